@@ -1,0 +1,44 @@
+"""Fixtures for what a user may lack: TensorFlow, the shared cases and Chromium."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# oneDNN's kernels treat NaN differently from TensorFlow's own, and from one processor to the next.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+@pytest.fixture(scope="session")
+def real_tf():
+    """`tensorflow.compat.v1`, the oracle."""
+    return pytest.importorskip("tensorflow.compat.v1", reason="TensorFlow is not installed")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of fault cases and models that lies beside the maintainers' checkouts."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "faults").is_dir():
+        pytest.skip("../shared is not there")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of the browser."""
+    pytest.importorskip("playwright", reason="Playwright is not installed")
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("Chromium is not on PATH")
+    return path
+
+
+def pytest_sessionfinish(session):
+    """Where everything is installed, a skip means that a test has silently stopped running."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("NBTFDBG_FORBID_SKIPS") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nNBTFDBG_FORBID_SKIPS is set, and tests were skipped.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
