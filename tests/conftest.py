@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,16 @@ def chromium():
     if path is None:
         pytest.skip("Chromium is not on PATH")
     return path
+
+
+@pytest.fixture(autouse=True)
+def _fresh_default_graph():
+    """Each test starts as a new program does."""
+    yield
+    if tf := sys.modules.get("nbtfdbg.tf"):
+        tf.reset_default_graph()
+        tf.enable_resource_variables()
+        tf.enable_v2_tensorshape()
 
 
 def pytest_sessionfinish(session):

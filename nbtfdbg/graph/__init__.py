@@ -1,0 +1,1 @@
+"""TensorFlow's graph model, and the interface through which ops are defined."""

@@ -1,0 +1,80 @@
+"""What an op definition is told about a NaN or Inf that it made, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbtfdbg.graph.errors import Element
+
+if TYPE_CHECKING:
+    from nbtfdbg.graph.operation import Operation
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`result[position]` is NaN or Inf, and `op` made it so.
+
+    `result` is an output or an updated variable. Variables among `inputs` are plain arrays, as
+    they were before the op. The inputs behind this element are finite, or are infinities that the
+    program wrote on purpose, such as a mask.
+    """
+
+    op: Operation
+    inputs: Sequence[Any]
+    result: np.ndarray
+    position: tuple[int, ...]
+
+    @property
+    def value(self) -> float:
+        return float(self.result[self.position])
+
+    def element_of(self, input: int) -> Element:
+        """The element of an input that broadcasts to the bad one."""
+        shape = np.shape(self.inputs[input])
+        aligned = self.position[len(self.position) - len(shape) :] if shape else ()
+        return Element(input, tuple(0 if size == 1 else i for i, size in zip(aligned, shape)))
+
+    def largest_of(self, input: int) -> Element:
+        """The finite element of an input that has the greatest magnitude."""
+        magnitudes = np.abs(np.asarray(self.inputs[input], np.float64))
+        flat = np.where(np.isfinite(magnitudes), magnitudes, -1).argmax()
+        return Element(input, tuple(map(int, np.unravel_index(flat, magnitudes.shape))))
+
+    def at(self, element: Element) -> float:
+        return float(self.inputs[element.input][element.position])
+
+    def quote(self, element: Element) -> str:
+        """An input element as messages name it: `probs:0[12,4]`."""
+        return self.op.inputs[element.input].name + format_position(element.position)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why an op made NaN or Inf, and what to change.
+
+    `reason` completes the sentence "Log made 3 -Inf, because ...". `fix` is whole sentences.
+    `overflow` says that nothing is wrong with the op except the size of its inputs, so that the
+    debugger should look for what made them large.
+    """
+
+    reason: str
+    fix: str
+    evidence: Sequence[Element] = ()
+    overflow: bool = False
+
+
+def format_position(position: Sequence[int]) -> str:
+    return "[" + ",".join(map(str, position)) + "]" if len(position) else ""
+
+
+def format_number(value: Any) -> str:
+    if isinstance(value, int | np.integer):
+        return str(value)
+    number = float(value)
+    if np.isfinite(number):
+        return f"{number:.4g}"
+    return "NaN" if np.isnan(number) else "+Inf" if number > 0 else "-Inf"

@@ -1,0 +1,60 @@
+"""The user's lines that made an op."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+import sysconfig
+from collections.abc import Callable
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = tuple({sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib", "platlib")})
+_MOST_FRAMES = 8
+
+# Slot for the notebook extension: gives "In[4]" for the temporary file name of a cell.
+cell_labelers: list[Callable[[str], str | None]] = []
+
+
+class SourceLine(NamedTuple):
+    filename: str
+    lineno: int
+    function: str
+
+    @property
+    def text(self) -> str:
+        """The line itself, or nothing if its file cannot be read."""
+        return linecache.getline(self.filename, self.lineno).strip()
+
+    def __str__(self) -> str:
+        labels = (labeler(self.filename) for labeler in cell_labelers)
+        return f"{next(filter(None, labels), self.filename)}:{self.lineno}"
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_library(filename: str) -> bool:
+    return filename.startswith(_LIBRARIES) or filename.startswith("<frozen ")
+
+
+def user_stack() -> tuple[SourceLine, ...]:
+    """The calling frames that the user wrote, innermost first.
+
+    Installed libraries count as the user's only when the whole program is installed.
+    """
+    frames: list[SourceLine] = []
+    installed: tuple[SourceLine, ...] = ()
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and len(frames) < _MOST_FRAMES:
+        code = frame.f_code
+        if not code.co_filename.startswith(_PACKAGE):
+            if not _is_library(code.co_filename):
+                frames.append(SourceLine(code.co_filename, frame.f_lineno, code.co_name))
+                if code.co_name == "<module>":
+                    break
+            elif not installed:
+                installed = (SourceLine(code.co_filename, frame.f_lineno, code.co_name),)
+        frame = frame.f_back
+    return tuple(frames) or installed

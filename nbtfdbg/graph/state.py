@@ -1,0 +1,113 @@
+"""What a session keeps between runs, and what a stateful op sees of it during one."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbtfdbg.graph.errors import FailedPreconditionError
+from nbtfdbg.kernels.program import aligned_empty
+
+if TYPE_CHECKING:
+    from nbtfdbg.graph.operation import Operation
+
+
+class VariableBuffer:
+    """A variable's memory: the value of both a reference tensor and a resource handle.
+
+    Kernels are bound to `array` and update it in place, so it is replaced only by an
+    assignment of another shape.
+    """
+
+    def __init__(self, state: State, op: Operation) -> None:
+        self.op = op
+        self.array: np.ndarray | None = None
+        self._state = state
+
+    def read(self) -> np.ndarray:
+        if self.array is None:
+            raise FailedPreconditionError(
+                None,
+                self.op,
+                f"Variable {self.op.name} is uninitialized: it was used before it had a value.",
+                fix="Run tf.global_variables_initializer() in this session first, and create it "
+                "after the optimizer, whose own variables need initialising too.",
+            )
+        return self.array
+
+    def assign(self, value: np.ndarray) -> None:
+        current = self.array
+        if current is not None and (current.shape, current.dtype) == (value.shape, value.dtype):
+            current[...] = value
+            return
+        holds_objects = value.dtype == object
+        fresh = np.empty_like(value) if holds_objects else aligned_empty(value.shape, value.dtype)
+        fresh[...] = value
+        self._state.layout += 1
+        self.array = fresh
+
+    def clear(self) -> None:
+        if self.array is not None:
+            self._state.layout += 1
+            self.array = None
+
+
+class State:
+    """Variables and random streams. A run is a pure function of these and its feeds."""
+
+    def __init__(self, entropy: int | None = None) -> None:
+        self.variables: dict[str, VariableBuffer] = {}
+        self.random_counters: dict[str, int] = {}
+        self.entropy = secrets.randbits(64) if entropy is None else entropy
+        self.layout = 0  # changes when a variable moves, which outdates bound kernels
+
+    def variable(self, op: Operation) -> VariableBuffer:
+        name = variable_name(op)
+        if name not in self.variables:
+            self.variables[name] = VariableBuffer(self, op)
+        return self.variables[name]
+
+
+def variable_name(op: Operation) -> str:
+    """Variable ops with one `shared_name` are one variable."""
+    return op.attrs.get("shared_name") or op.name
+
+
+class RunContext:
+    """The part of a run that ops with state may use. Replay and tracing override its methods."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.while_outside: Callable[[], contextlib.AbstractContextManager[Any]] = (
+            contextlib.nullcontext
+        )
+
+    def advance_random(self, op: Operation, count: int) -> int:
+        """Reserves `count` places in the op's random stream, and gives the first."""
+        first = self.state.random_counters.get(op.name, 0)
+        self.state.random_counters[op.name] = first + count
+        return first
+
+    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+        """Does what must never happen twice, such as calling the user's code or printing.
+
+        A recording stores the result, and a replay uses it without calling `function`.
+        """
+        with self.while_outside():
+            return function()
+
+    def keep(self, value: np.ndarray, input: int, offset: int = 0) -> np.ndarray:
+        """A copy of `value` for a container to hold; an input's memory is soon reused.
+
+        `value` is the part of the op's input number `input` that starts at flat index `offset`.
+        Saying so, here and in `recall`, lets a diagnosis follow an element through the container.
+        """
+        return np.array(value, order="C")
+
+    def recall(self, kept: np.ndarray, offset: int = 0) -> np.ndarray:
+        """Notes that `kept` goes into the op's floating output, from flat index `offset` on."""
+        return kept

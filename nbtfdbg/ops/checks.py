@@ -1,0 +1,46 @@
+"""Errors that point at the offending element, shared by the op families."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nbtfdbg.graph.errors import Element, InvalidArgumentError
+from nbtfdbg.graph.faults import format_position
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.kernels.checks import require_in_range
+from nbtfdbg.kernels.program import Program
+
+
+def first_position(mask: np.ndarray) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
+
+
+def index_error(
+    op: Operation, input: int, indices: np.ndarray, limit: int | np.ndarray, counted: str
+) -> InvalidArgumentError:
+    """The error for the first of `indices`, an input of `op`, that is outside `[0, limit)`.
+
+    `counted` says what there are `limit` of: "classes", "rows".
+    """
+    position = first_position((indices < 0) | (indices >= limit))
+    value, count = int(indices[position]), int(np.broadcast_to(limit, indices.shape)[position])
+    if value < 0:
+        fix = "Negative indices do not count from the end here. Mask them, or map them to 0 first."
+    elif value == count:
+        fix = f"Indices count from 0. If yours count from 1, subtract 1; else allow {count + 1} {counted}."
+    else:
+        fix = (
+            f"Allow at least {int(indices.max()) + 1} {counted}, or map unknown values into range."
+        )
+    where = op.inputs[input].name + format_position(position)
+    message = f"{where} = {value} is not in [0, {count}): there are only {count} {counted}."
+    return InvalidArgumentError(None, op, message, element=Element(input, position), fix=fix)
+
+
+def require_indices(
+    op: Operation, program: Program, input: int, indices: np.ndarray, limit: int, counted: str
+) -> None:
+    """Makes the run stop with `index_error` unless all `indices` are in `[0, limit)`."""
+    require_in_range(
+        program, indices, limit, lambda: index_error(op, input, indices, limit, counted)
+    )

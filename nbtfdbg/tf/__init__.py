@@ -1,0 +1,58 @@
+"""Graph building and `Session`, as in `tensorflow.compat.v1`, with no TensorFlow installed."""
+
+from nbtfdbg.graph.dtypes import (
+    DType,
+    as_dtype,
+    bfloat16,
+    bool,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    resource,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    variant,
+)
+from nbtfdbg.graph.errors import OpError
+from nbtfdbg.tf import (
+    debugging,
+    errors,
+    initializers,
+    linalg,
+    losses,
+    math,
+    nn,
+    random,
+    raw_ops,
+    train,
+)
+from nbtfdbg.tf._api.arrays import *
+from nbtfdbg.tf._api.clipping import *
+from nbtfdbg.tf._api.control_flow import *
+from nbtfdbg.tf._api.diagnostics import *
+from nbtfdbg.tf._api.elementwise import *
+from nbtfdbg.tf._api.framework import *
+from nbtfdbg.tf._api.gradients import *
+from nbtfdbg.tf._api.indexing import *
+from nbtfdbg.tf._api.initializers import *
+from nbtfdbg.tf._api.missing import missing_name_handler as _missing_name_handler
+from nbtfdbg.tf._api.products import *
+from nbtfdbg.tf._api.random_ops import *
+from nbtfdbg.tf._api.reductions import *
+from nbtfdbg.tf._api.segments import *
+from nbtfdbg.tf._api.sessions import *
+from nbtfdbg.tf._api.tensor_array import *
+from nbtfdbg.tf._api.variable_scopes import *
+from nbtfdbg.tf._api.variables import *
+
+half, double, newaxis = float16, float64, None
+__getattr__ = _missing_name_handler(__name__)

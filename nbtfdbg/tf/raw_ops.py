@@ -1,0 +1,31 @@
+"""`tf.raw_ops`: every registered op, called with its inputs and attributes as keywords."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from nbtfdbg.graph import registry
+from nbtfdbg.graph.shapes import TensorShape
+from nbtfdbg.ops.build import apply
+from nbtfdbg.tf._api.missing import missing_name_handler
+
+__all__: list[str] = []
+
+
+def __getattr__(op_type: str) -> Callable[..., Any]:
+    definition = registry.lookup(op_type)
+    if definition is None:
+        return missing_name_handler(__name__)(op_type)
+    names = [argument.name for argument in definition.arguments.inputs]
+
+    def build(**keywords: Any) -> Any:
+        if absent := [name for name in names if name not in keywords]:
+            raise TypeError(f"{op_type} needs the inputs {', '.join(absent)}.")
+        inputs = [keywords.pop(name) for name in names]
+        for key in keywords:
+            if key == "shape" or isinstance(definition.defaults.get(key), TensorShape):
+                keywords[key] = TensorShape(keywords[key])
+        return apply(op_type, *inputs, **keywords)
+
+    return build
