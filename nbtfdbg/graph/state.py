@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import secrets
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -40,6 +39,7 @@ class VariableBuffer:
         return self.array
 
     def assign(self, value: np.ndarray) -> None:
+        self._state.version += 1
         current = self.array
         if current is not None and (current.shape, current.dtype) == (value.shape, value.dtype):
             current[...] = value
@@ -64,6 +64,7 @@ class State:
         self.random_counters: dict[str, int] = {}
         self.entropy = secrets.randbits(64) if entropy is None else entropy
         self.layout = 0  # changes when a variable moves, which outdates bound kernels
+        self.version = 0  # changes whenever anything here may have
 
     def variable(self, op: Operation) -> VariableBuffer:
         name = variable_name(op)
@@ -82,9 +83,6 @@ class RunContext:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.while_outside: Callable[[], contextlib.AbstractContextManager[Any]] = (
-            contextlib.nullcontext
-        )
 
     def advance_random(self, op: Operation, count: int) -> int:
         """Reserves `count` places in the op's random stream, and gives the first."""
@@ -97,8 +95,7 @@ class RunContext:
 
         A recording stores the result, and a replay uses it without calling `function`.
         """
-        with self.while_outside():
-            return function()
+        return function()
 
     def keep(self, value: np.ndarray, input: int, offset: int = 0) -> np.ndarray:
         """A copy of `value` for a container to hold; an input's memory is soon reused.

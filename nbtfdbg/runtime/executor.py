@@ -1,0 +1,121 @@
+"""The one executor. Sessions run on it, and so do replays, on state of their own."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.registry import OpDef
+from nbtfdbg.graph.state import RunContext, State
+from nbtfdbg.kernels.denormals import flushing_denormals, keeping_denormals
+from nbtfdbg.runtime.execution import Execution
+from nbtfdbg.runtime.nodes import KernelProvider
+from nbtfdbg.runtime.observer import Observer, Request
+from nbtfdbg.runtime.plan import Plan
+from nbtfdbg.runtime.tables import VariableStatistics
+
+_MOST_PLANS = 64
+
+
+def embedded_kernels(op: Operation) -> OpDef | None:
+    return op.definition
+
+
+class Executor:
+    """Runs parts of one graph on one state.
+
+    Runs take turns, as each uses every core and replay needs an order. A run gives up its turn
+    while it waits for the user's code, which may itself be waiting for another run.
+    """
+
+    def __init__(
+        self, graph: Graph, state: State | None = None, provider: KernelProvider = embedded_kernels
+    ) -> None:
+        self.graph = graph
+        self.state = state or State()
+        self.provider = provider
+        self.turn = threading.RLock()
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._edits = graph.edits
+        self._variable_statistics = VariableStatistics(self.state)
+
+    def run(
+        self,
+        request: Request,
+        observers: Sequence[Observer] = (),
+        context: RunContext | None = None,
+    ) -> list[Any]:
+        """The value of each fetch. A replay passes a `context` that stands in for the world."""
+        with self.turn:
+            for observer in observers:
+                observer.run_started(self, request)
+            try:
+                if request.refusal is not None:
+                    raise request.refusal
+                results = self._run(request, observers, context or _LiveContext(self, observers))
+            except BaseException as error:
+                for observer in observers:
+                    observer.run_ended(None, error)
+                raise
+            for observer in observers:
+                observer.run_ended(results, None)
+            return results
+
+    def _run(
+        self, request: Request, observers: Sequence[Observer], context: RunContext
+    ) -> list[Any]:
+        if self._edits != self.graph.edits:
+            self._edits = self.graph.edits
+            self._plans.clear()
+        measured = any(observer.wants_statistics for observer in observers)
+        key = (request.fetches, request.targets, tuple(request.feeds), measured)
+        plan = self._plans.pop(key, None) or Plan(request, self.provider)
+        try:
+            if measured:
+                self._variable_statistics.catch_up()
+            self.state.version += plan.changes_state
+            values = [None] * plan.slot_count
+            execution = Execution(values, context, observers, self._variable_statistics)
+            with flushing_denormals(), np.errstate(all="ignore"):
+                results = plan.run(request.feeds, execution)
+            if measured:
+                self._variable_statistics.mark_current()
+            return results
+        finally:
+            self._plans[key] = plan  # the most recently used come last
+            if len(self._plans) > _MOST_PLANS:
+                del self._plans[next(iter(self._plans))]
+
+    @contextlib.contextmanager
+    def giving_way(self) -> Iterator[None]:
+        self.turn.release()
+        try:
+            yield
+        finally:
+            self.turn.acquire()
+            self._variable_statistics.catch_up()
+
+
+class _LiveContext(RunContext):
+    def __init__(self, executor: Executor, observers: Sequence[Observer]) -> None:
+        super().__init__(executor.state)
+        self._executor = executor
+        self._observers = observers
+
+    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+        try:
+            with self._executor.giving_way(), keeping_denormals():
+                outputs = function()
+        except BaseException as error:
+            for observer in self._observers:
+                observer.called_outside(op, error)
+            raise
+        for observer in self._observers:
+            observer.called_outside(op, outputs)
+        return outputs

@@ -1,0 +1,85 @@
+"""The executor's observation point. Recording, replay and tracing all look on from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbtfdbg.graph.operation import Operation, Tensor
+
+if TYPE_CHECKING:
+    from nbtfdbg.runtime.executor import Executor
+
+# The pass through each enclosing loop, outermost first. Outside loops it is empty.
+Iteration = tuple[int, ...]
+
+
+class Dead:
+    """The value of a tensor on a branch that was not taken."""
+
+    def __repr__(self) -> str:
+        return "DEAD"
+
+
+DEAD = Dead()
+
+
+@dataclass(slots=True)
+class Request:
+    """What one run is asked for. If its feeds were unusable, `refusal` is the error to raise."""
+
+    fetches: tuple[Tensor, ...]
+    targets: tuple[Operation, ...]
+    feeds: Mapping[Tensor, Any]
+    refusal: Exception | None = None
+
+
+@dataclass(eq=False, slots=True)
+class TableLayout:
+    """What the rows of a statistics table describe. Many runs share one layout.
+
+    A row holds `kernels.statistics.FIELDS`. `variables` gives the rows of the variables that the
+    table's ops touched, as those ops left them. Tensors that are the same in every run have
+    their rows in `fixed`.
+    """
+
+    rows: dict[Tensor, int] = field(default_factory=dict)
+    variables: dict[Operation, int] = field(default_factory=dict)
+    fixed: dict[Tensor, np.ndarray] = field(default_factory=dict)
+    shapes: dict[Tensor, tuple[int, ...]] = field(default_factory=dict)
+
+
+class Observer:
+    """Looks on during one run. It must change nothing, and copy any array that it keeps.
+
+    Statistics are gathered inside the compiled program and cost little. Asking for values makes
+    the executor stop after each op, though it runs the same kernels on the same memory.
+    """
+
+    wants_statistics = False
+    wants_values = False
+
+    def run_started(self, executor: Executor, request: Request) -> None:
+        """Nothing has run yet, and no other thread can touch the executor's state."""
+
+    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
+        """Some ops are done. The table is the observer's to keep."""
+
+    def before_op(self, op: Operation, iteration: Iteration, inputs: Sequence[Any]) -> None:
+        """An op is about to run. A variable that it may write is a `VariableBuffer`."""
+
+    def after_op(self, op: Operation, iteration: Iteration, outputs: Sequence[Any]) -> None:
+        """The op ran. The untaken output of a `Switch` is `DEAD`."""
+
+    def called_outside(self, op: Operation, outcome: list[Any] | BaseException) -> None:
+        """An op did something that a replay must not repeat."""
+
+    def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
+        """The run gave `results`, one for each fetch, or raised `error`."""
+
+
+# Each of these is asked for an observer at the start of every session's every run.
+watchers: list[Callable[[], Observer]] = []

@@ -1,0 +1,86 @@
+"""A run planned once for its fetches and fed tensors, to be replayed on every call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.graph.errors import InvalidArgumentError
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.state import VariableBuffer
+from nbtfdbg.runtime.execution import Execution, Step
+from nbtfdbg.runtime.nodes import KernelProvider, Node, Slot, Subgraph
+from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
+from nbtfdbg.runtime.schedule import Entry, Group, LoopSchedule, protect_reads, schedule
+from nbtfdbg.runtime.segment import Segment
+from nbtfdbg.runtime.steps import Loop, OpStep, step_for
+from nbtfdbg.runtime.tables import measure
+
+
+class Plan:
+    """Owns the buffers of its steps, so only one run may use it at a time."""
+
+    def __init__(self, request: Request, provider: KernelProvider) -> None:
+        subgraph = Subgraph(request.fetches, request.targets, list(request.feeds), provider)
+        entries = schedule(subgraph.root)
+        protect_reads(entries)
+        self.slot_count = len(subgraph.slots)
+        self.changes_state = any(map(_changes_state, subgraph.nodes.values()))
+        self._steps = _steps(entries, set())
+        self._feeds = {tensor: slot.index for tensor, slot in subgraph.feeds.items()}
+        self._fetches = [(t, slot.index) for t, slot in zip(request.fetches, subgraph.fetches)]
+        self._feed_layout: TableLayout | None = None
+
+    def run(self, feeds: Mapping[Tensor, Any], execution: Execution) -> list[Any]:
+        values = execution.values
+        for tensor, value in feeds.items():
+            values[self._feeds[tensor]] = value
+        if execution.statistics_observers and feeds:
+            self._feed_layout, table = measure(
+                list(feeds),
+                list(feeds.values()),
+                (),
+                execution.variable_statistics,
+                self._feed_layout,
+            )
+            execution.report(self._feed_layout, table)
+        for step in self._steps:
+            step.run(execution)
+        return [_result(tensor, values[index]) for tensor, index in self._fetches]
+
+
+def _changes_state(node: Node) -> bool:
+    definition = node.definition
+    return bool(node.updated) or (definition.stateful and definition.overrides("execute"))
+
+
+def _steps(entries: list[Entry], stable: set[Slot]) -> list[Step]:
+    steps: list[Step] = []
+    for entry in entries:
+        if isinstance(entry, Group):
+            steps.append(Segment(entry, stable))
+        elif isinstance(entry, LoopSchedule):
+            enters = [_op_step(node, stable) for node in entry.enters]
+            steps.append(Loop(enters, _steps(entry.body, stable)))
+        else:
+            steps.append(_op_step(entry, stable))
+    return steps
+
+
+def _op_step(node: Node, stable: set[Slot]) -> OpStep:
+    if node.role in ("Enter", "Switch") and node.inputs[0] in stable:
+        stable.update(node.outputs)
+    return step_for(node)
+
+
+def _result(tensor: Tensor, value: Any) -> Any:
+    if value is DEAD:
+        message = f"{tensor.name} has no value, since its branch of a cond was not taken."
+        raise InvalidArgumentError(None, tensor.op, message, fix="Fetch the cond's result instead.")
+    if isinstance(value, VariableBuffer):
+        value = value.read()
+    if isinstance(value, np.ndarray):
+        return value.copy() if value.ndim else value[()]
+    return value

@@ -1,0 +1,128 @@
+"""The step that runs a group of ops as one compiled program."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.kernels.buffers import aligned_empty
+from nbtfdbg.runtime.binding import Binding
+from nbtfdbg.runtime.execution import Execution
+from nbtfdbg.runtime.nodes import Level, Slot
+from nbtfdbg.runtime.observer import DEAD
+from nbtfdbg.runtime.schedule import Group
+
+# Bindings for other shapes are kept within these limits, so that batches of varying length
+# neither rebind on every step nor fill the memory.
+_MOST_BINDINGS = 128
+_MOST_BYTES = 256 * 2**20
+
+
+class _Match(enum.Enum):
+    """What must be the same about an input for a binding to be used again."""
+
+    NOTHING = enum.auto()  # a constant, or a mark that an op ran
+    VALUE = enum.auto()  # binding reads it
+    IDENTITY = enum.auto()  # another program's buffer, read where it is
+    SHAPE = enum.auto()  # a new array each time, copied in
+
+
+class Segment:
+    """Binds its group once for each set of input shapes, and then only replays the program.
+
+    `stable` holds the slots whose values are buffers of earlier segments, and gains this one's.
+    """
+
+    def __init__(self, group: Group, stable: set[Slot]) -> None:
+        self._nodes = nodes = group.nodes
+        positions = {node: position for position, node in enumerate(nodes)}
+        read_while_binding = {node.inputs[index] for node in nodes for index in node.static}
+        needed = dict.fromkeys(slot for node in nodes for slot in (*node.inputs, *node.controls))
+        self._inputs = [
+            (slot, _match(slot, slot in read_while_binding, slot in stable))
+            for slot in needed
+            if slot.producer not in positions
+        ]
+        self._last_uses = {
+            slot: math.inf
+            if slot.is_fetched
+            else max((positions.get(user, math.inf) for user in slot.consumers), default=position)
+            for node, position in positions.items()
+            for slot in node.outputs
+        }
+        self._marks = [node.done.index for node in nodes if node.done]
+        self._exported = [slot.index for slot, use in self._last_uses.items() if use == math.inf]
+        self._bindings: dict[tuple[Any, ...], tuple[Binding, list[tuple[int, np.ndarray]]]] = {}
+        self._layout = -1
+        if not group.isolated:
+            stable.update(self._last_uses)
+
+    def run(self, execution: Execution) -> None:
+        values = execution.values
+        parts: list[Any] = []
+        for slot, match in self._inputs:
+            value = values[slot.index]
+            if value is DEAD:
+                for index in self._exported + self._marks:
+                    values[index] = DEAD
+                return
+            if match is _Match.NOTHING:
+                continue
+            if match is _Match.IDENTITY or not isinstance(value, np.ndarray):
+                parts.append(id(value))
+            else:
+                parts.append(
+                    value.shape if match is _Match.SHAPE else (value.shape, value.tobytes())
+                )
+        if self._layout != execution.context.state.layout:
+            self._layout = execution.context.state.layout
+            self._bindings.clear()
+        key = tuple(parts)
+        binding, copies = found = self._bindings.pop(key, None) or self._bind(execution)
+        if binding.failure is None:
+            self._bindings[key] = found  # the most recently used come last
+        for index, buffer in copies:
+            buffer[...] = values[index]
+        binding.run(execution)
+        for index, value in binding.exports:
+            values[index] = value
+        for index in self._marks:
+            values[index] = True
+
+    def _bind(self, execution: Execution) -> tuple[Binding, list[tuple[int, np.ndarray]]]:
+        self._make_room()
+        inputs, copies = {}, []
+        for slot, match in self._inputs:
+            value = execution.values[slot.index]
+            if isinstance(value, np.ndarray) and match is _Match.VALUE:
+                value = value.copy()
+            elif isinstance(value, np.ndarray) and match is _Match.SHAPE:
+                holds_objects = value.dtype == object
+                value = value.copy() if holds_objects else aligned_empty(value.shape, value.dtype)
+                copies.append((slot.index, value))
+            inputs[slot] = value
+        return Binding(self._nodes, inputs, self._last_uses, execution), copies
+
+    def _make_room(self) -> None:
+        bindings = self._bindings
+        while len(bindings) >= _MOST_BINDINGS or (
+            len(bindings) > 1 and self._nbytes() > _MOST_BYTES
+        ):
+            del bindings[next(iter(bindings))]
+
+    def _nbytes(self) -> int:
+        return sum(
+            binding.nbytes + sum(buffer.nbytes for _, buffer in copies)
+            for binding, copies in self._bindings.values()
+        )
+
+
+def _match(slot: Slot, is_read_while_binding: bool, is_stable: bool) -> _Match:
+    if slot.tensor is None or slot.level is Level.CONSTANT:
+        return _Match.NOTHING
+    if slot.level is Level.SHAPED or is_read_while_binding:
+        return _Match.VALUE
+    return _Match.IDENTITY if is_stable else _Match.SHAPE

@@ -1,0 +1,124 @@
+"""`Session`: nested fetches and a `feed_dict` in, NumPy values out."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from nbtfdbg.graph import slots
+from nbtfdbg.graph.graph import Graph, get_default_graph
+from nbtfdbg.graph.nesting import map_structure
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.ops.slices import IndexedSlices
+from nbtfdbg.runtime.executor import Executor
+from nbtfdbg.runtime.feeds import FeedError, prepare_feeds
+from nbtfdbg.runtime.observer import Request, watchers
+
+
+class IndexedSlicesValue(NamedTuple):
+    values: Any
+    indices: Any
+    dense_shape: Any
+
+
+class Session:
+    """Runs a graph, and holds its variables. `config` is accepted and has no effect."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        if target:
+            raise ValueError(
+                f"This runtime works in this process, and cannot connect to {target!r}."
+            )
+        if graph is not None and not isinstance(graph, Graph):
+            raise TypeError(f"graph must be an nbtfdbg.tf.Graph, not a {type(graph).__name__}.")
+        self.graph = graph or get_default_graph()
+        self._executor: Executor | None = Executor(self.graph)
+        self._defaults = contextlib.ExitStack()
+
+    @property
+    def graph_def(self) -> Any:
+        return self.graph.as_graph_def()
+
+    @property
+    def sess_str(self) -> bytes:
+        return b""
+
+    def run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        options: Any = None,
+        run_metadata: Any = None,
+    ) -> Any:
+        """Runs what `fetches` need, and gives their values in the same structure (None for an op)."""
+        executor = self._executor
+        if executor is None:
+            raise RuntimeError("This session is closed, so it cannot run anything.")
+        wanted: dict[Tensor | Operation, None] = {}
+        structure = map_structure(lambda fetch: self._resolve(fetch, wanted), fetches)
+        tensors = tuple(element for element in wanted if isinstance(element, Tensor))
+        request = Request(tensors, tuple(op for op in wanted if isinstance(op, Operation)), {})
+        try:
+            request.feeds = prepare_feeds(self.graph, feed_dict)
+        except FeedError as error:
+            request.refusal = error
+        results = executor.run(request, [watcher() for watcher in tuple(watchers)])
+        return map_structure(dict(zip(tensors, results)).get, structure)
+
+    def _resolve(self, fetch: Any, wanted: dict[Tensor | Operation, None]) -> Any:
+        if isinstance(fetch, IndexedSlices):
+            parts = (fetch.values, fetch.indices, fetch.dense_shape)
+            return IndexedSlicesValue(
+                *(p if p is None else self._resolve(p, wanted) for p in parts)
+            )
+        try:
+            element = self.graph.as_graph_element(fetch)
+        except KeyError as error:
+            raise ValueError(f"Cannot fetch {fetch!r}. {error.args[0]}") from None
+        except TypeError:
+            raise TypeError(
+                f"Cannot fetch {fetch!r:.60}, a {type(fetch).__name__}: a fetch is a tensor, an op "
+                "or a name. Was its Python variable overwritten with an earlier run's result, or "
+                "is it a gradient that does not exist?"
+            ) from None
+        wanted[element] = None
+        return element
+
+    def make_callable(
+        self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
+    ) -> Callable[..., Any]:
+        """A function of the values for `feed_list` that runs `fetches`."""
+
+        def call(*values: Any, **options: Any) -> Any:
+            return self.run(fetches, dict(zip(feed_list or (), values, strict=True)), **options)
+
+        return call
+
+    def close(self) -> None:
+        self._executor = None
+
+    def as_default(self) -> contextlib.AbstractContextManager[Self]:
+        return slots.sessions.pushed(self)
+
+    def __enter__(self) -> Self:
+        self._defaults.enter_context(self.graph.as_default())
+        return self._defaults.enter_context(self.as_default())
+
+    def __exit__(self, *exception: object) -> None:
+        self._defaults.close()
+        self.close()
+
+
+class InteractiveSession(Session):
+    """A session that is the default one until it is closed, so that `x.eval()` works."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        super().__init__(target, graph, config)
+        if graph is not None:
+            self._defaults.enter_context(graph.as_default())
+        self._defaults.enter_context(self.as_default())
+
+    def close(self) -> None:
+        self._defaults.close()
+        super().close()
