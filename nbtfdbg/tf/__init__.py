@@ -42,6 +42,7 @@ from nbtfdbg.tf._api.diagnostics import *
 from nbtfdbg.tf._api.elementwise import *
 from nbtfdbg.tf._api.framework import *
 from nbtfdbg.tf._api.gradients import *
+from nbtfdbg.tf._api.graph_defs import *
 from nbtfdbg.tf._api.indexing import *
 from nbtfdbg.tf._api.initializers import *
 from nbtfdbg.tf._api.missing import missing_name_handler as _missing_name_handler

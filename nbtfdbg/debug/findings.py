@@ -1,0 +1,81 @@
+"""What a diagnosis tells the user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from nbtfdbg.graph.faults import format_number, format_position
+from nbtfdbg.graph.source import SourceLine
+
+if TYPE_CHECKING:
+    from nbtfdbg.debug.run import Run
+
+
+class ElementValue(NamedTuple):
+    """One element of a tensor."""
+
+    tensor: str
+    position: tuple[int, ...]
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.tensor}{format_position(self.position)} = {format_number(self.value)}"
+
+
+class Link(NamedTuple):
+    """One op on the way from a fault's inputs to the fetch or variable that it reached.
+
+    `role` is "input" before the op at fault, "origin" for that op, and "carrier" after it.
+    `summary` is a few words on the tensor: "3 zeros", "3 -Inf".
+    """
+
+    op: str
+    op_type: str
+    tensor: str
+    role: str
+    summary: str
+
+
+class Growth(NamedTuple):
+    """The largest magnitude in a tensor, on the steps or loop iterations before an overflow."""
+
+    tensor: str
+    over: str  # "step" or "iteration"
+    positions: tuple[int, ...]
+    magnitudes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that went wrong, or in `Recording.notes` one harmless oddity.
+
+    `elements` lists the first few of the `count` bad elements that `op` made, and `inputs` the
+    elements that it made the first of them from. For an op of a gradient, `source` is the line of
+    `forward_op`. `callers` are the user's frames above `source`, and `details` further sentences.
+    """
+
+    kind: str
+    run: Run
+    op: str
+    op_type: str
+    source: SourceLine | None
+    message: str
+    fix: str
+    iteration: tuple[int, ...] = ()
+    forward_op: str | None = None
+    callers: tuple[SourceLine, ...] = field(default=(), repr=False)
+    count: int = 0
+    elements: tuple[ElementValue, ...] = field(default=(), repr=False)
+    inputs: tuple[ElementValue, ...] = field(default=(), repr=False)
+    chain: tuple[Link, ...] = field(default=(), repr=False)
+    growth: Growth | None = field(default=None, repr=False)
+    details: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def step(self) -> int:
+        return self.run.step
+
+    def __str__(self) -> str:
+        line = f" ({self.source})" if self.source else ""
+        return f"Step {self.step}{line}: {self.message} {self.fix}".strip()

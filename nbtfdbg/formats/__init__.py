@@ -1,0 +1,1 @@
+"""TensorFlow's files and messages, to and from our graphs and arrays."""

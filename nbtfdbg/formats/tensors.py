@@ -1,0 +1,80 @@
+"""`TensorProto` and `TensorShapeProto`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
+
+from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.shapes import Shape, describe
+
+# A message cannot hold more, so a larger tensor is a few values and an order to repeat them.
+MOST_TENSOR_BYTES = 2 * 2**30
+
+# The field that lists a dtype's values, and the type of that list. `int_val` serves the rest.
+_VALUE_FIELDS = {
+    dtypes.float32: ("float_val", np.float32),
+    dtypes.float64: ("double_val", np.float64),
+    dtypes.float16: ("half_val", np.uint16),
+    dtypes.bfloat16: ("half_val", np.uint16),
+    dtypes.complex64: ("scomplex_val", np.float32),
+    dtypes.complex128: ("dcomplex_val", np.float64),
+    dtypes.int64: ("int64_val", np.int64),
+    dtypes.uint32: ("uint32_val", np.uint32),
+    dtypes.uint64: ("uint64_val", np.uint64),
+    dtypes.bool: ("bool_val", np.bool_),
+}
+
+
+def decode_shape(proto: TensorShapeProto) -> Shape:
+    return None if proto.unknown_rank else tuple(d.size if d.size >= 0 else None for d in proto.dim)
+
+
+def encode_shape(shape: Shape) -> TensorShapeProto:
+    if shape is None:
+        return TensorShapeProto(unknown_rank=True)
+    return TensorShapeProto(dim=[{"size": -1 if size is None else size} for size in shape])
+
+
+def decode_tensor(proto: TensorProto) -> np.ndarray:
+    """A read-only array. Where fewer values are listed than the shape holds, the last repeats."""
+    dtype = dtypes.from_wire(proto.dtype).base_dtype
+    shape = tuple(dim.size for dim in proto.tensor_shape.dim)
+    size = math.prod(shape)
+    if min(shape, default=0) < 0 or size * dtype.size > MOST_TENSOR_BYTES:
+        raise ValueError(f"a tensor of shape {describe(shape)} is malformed or over 2 GiB")
+    values = _listed_values(proto, dtype)
+    if values.size > size or (proto.tensor_content and values.size < size):
+        raise ValueError(f"a tensor of shape {describe(shape)} holds {values.size} values")
+    if values.size == 0:
+        values = np.full(min(size, 1), b"" if dtype is dtypes.string else 0, dtype.numpy)
+    if values.size == 1:
+        return np.broadcast_to(values.reshape(()), shape)
+    array = np.pad(values, (0, size - values.size), "edge") if values.size < size else values
+    array = array.reshape(shape)
+    array.flags.writeable = False
+    return array
+
+
+def _listed_values(proto: TensorProto, dtype: dtypes.DType) -> np.ndarray:
+    if dtype.numpy == object:
+        return np.array(list(proto.string_val), dtype=object)
+    if content := proto.tensor_content:
+        return np.frombuffer(content, dtype.numpy, len(content) // dtype.size)
+    if dtype not in _VALUE_FIELDS:
+        return np.array(proto.int_val, np.int64).astype(dtype.numpy)
+    field, listed_type = _VALUE_FIELDS[dtype]
+    return np.array(getattr(proto, field)).astype(listed_type).view(dtype.numpy)
+
+
+def encode_tensor(array: np.ndarray) -> TensorProto:
+    dtype = dtypes.as_dtype(array.dtype)
+    proto = TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=encode_shape(array.shape))
+    if dtype is dtypes.string:
+        proto.string_val.extend(array.flat)
+    else:
+        proto.tensor_content = array.tobytes()
+    return proto
