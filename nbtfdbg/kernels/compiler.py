@@ -16,7 +16,6 @@ three decorators imports Numba: that happens only when a kernel is missing from 
 
 import functools
 import hashlib
-import linecache
 from collections.abc import Callable
 from typing import Any
 
@@ -59,7 +58,7 @@ class Kernel:
         identity = (
             function.__module__,
             function.__qualname__,
-            _source_digest(function.__code__.co_filename),
+            disk_cache.source_digest(function.__code__.co_filename),
             self._key,
             signature,
         )
@@ -79,12 +78,6 @@ class Kernel:
             object_file = lowering.compile_kernel(self.function, signature, symbol)
         disk_cache.write(symbol, object_file)
         return object_file
-
-
-@functools.cache
-def _source_digest(filename: str) -> str:
-    """Covers kernels that are defined outside this package, which the disk cache does not watch."""
-    return hashlib.sha256("".join(linecache.getlines(filename)).encode()).hexdigest()
 
 
 def kernel(function: Callable[..., int | None] | None = None, *, key: object = None) -> Any:

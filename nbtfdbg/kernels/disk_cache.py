@@ -5,9 +5,12 @@ Here a file's name is a hash of all that went into it, so a file is never update
 """
 
 import contextlib
+import functools
 import hashlib
 import importlib.util
+import linecache
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -20,20 +23,32 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def _toolchain_digest() -> str:
-    """A hash of what all kernels depend on: this package, the compilers and the processor."""
+    """A hash of what all kernels depend on: the compilers and the processor."""
     numba = importlib.util.find_spec("numba")  # Importing it would take longer than a warm start.
     assert numba is not None and numba.origin is not None
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    digest = hashlib.sha256()
-    for path in (*sources, Path(numba.origin).with_name("_version.py")):
-        digest.update(path.read_bytes())
+    digest = hashlib.sha256(Path(numba.origin).with_name("_version.py").read_bytes())
     machine = (llvmlite.__version__, target.TRIPLE, target.CPU_NAME, target.CPU_FEATURES)
     digest.update(repr(machine).encode())
     return digest.hexdigest()[:20]
 
 
-# Taken at import, so that it describes the code in memory even if the files change later.
 _TOOLCHAIN = _toolchain_digest()
+# Read at import, so that they describe the code in memory even if the files change later.
+_SOURCES = {path.stem: path.read_text("utf-8") for path in Path(__file__).parent.glob("*.py")}
+_IMPORT = re.compile(r"nbtfdbg\.kernels(?:\.(\w+)| import (\([^)]*|.*))")
+
+
+@functools.cache
+def source_digest(filename: str) -> str:
+    """A hash of a kernel's file, and of the files of this package that it leads to by imports."""
+    path = Path(filename)
+    is_ours = path.parent == Path(__file__).parent
+    texts = [_SOURCES[path.stem] if is_ours else "".join(linecache.getlines(filename))]
+    for text in texts:
+        for name in re.findall(r"\w+", " ".join(map("".join, _IMPORT.findall(text)))):
+            if name in _SOURCES and _SOURCES[name] not in texts:
+                texts.append(_SOURCES[name])
+    return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
 def _path(name: str) -> Path:
