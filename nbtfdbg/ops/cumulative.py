@@ -1,0 +1,74 @@
+"""Running sums and products along one axis."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from nbtfdbg.graph import dtypes, shapes
+from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.registry import register
+from nbtfdbg.graph.shapes import Shape
+from nbtfdbg.kernels.program import Program
+from nbtfdbg.kernels.reductions import accumulate
+from nbtfdbg.ops import reduction_faults
+from nbtfdbg.ops.build import apply
+from nbtfdbg.ops.elementwise import NUMBERS
+from nbtfdbg.ops.precision import run_widened
+from nbtfdbg.ops.reduction_faults import Terms
+from nbtfdbg.ops.shape_rules import ShapeRule, scalar
+
+
+class Cumulative(ShapeRule):
+    signature = "x: T, axis: Tidx -> out: T"
+    defaults = {"exclusive": False, "reverse": False, "Tidx": dtypes.int32}
+    static_inputs = ["axis"]
+    allowed_types = NUMBERS
+    kind: Literal["sum", "prod"]
+
+    def shape_rule(self, op: Operation, shape: Shape, axis: Any) -> Shape:
+        return shape
+
+    def bind(self, op: Operation, program: Program, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
+        index = shapes.normalize_axis(scalar(axis, "the axis"), x.ndim)
+        flags = op.attrs["exclusive"], op.attrs["reverse"]
+        return run_widened(program, accumulate, x, index, self.kind, *flags)
+
+    def terms(self, fault: Fault) -> Terms:
+        box = [slice(index, index + 1) for index in fault.position]
+        axis, attrs = np.asarray(fault.inputs[1]).item(), fault.op.attrs
+        index, skipped = fault.position[axis], int(attrs["exclusive"])
+        box[axis] = (
+            slice(index + skipped, None) if attrs["reverse"] else slice(0, index + 1 - skipped)
+        )
+        return Terms(fault, box)
+
+
+def _summed_backwards(op: Operation, tensor: Tensor) -> Tensor:
+    flags = {"exclusive": op.attrs["exclusive"], "reverse": not op.attrs["reverse"]}
+    return apply("Cumsum", tensor, op.inputs[1], **flags)
+
+
+@register
+class Cumsum(Cumulative):
+    kind = "sum"
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        return [_summed_backwards(op, grad), None]
+
+    def explain(self, fault: Fault) -> Explanation | None:
+        return reduction_faults.of_sum(self.terms(fault))
+
+
+@register
+class Cumprod(Cumulative):
+    kind = "prod"
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        # As in TensorFlow, a factor of exactly 0 gets no gradient.
+        return [apply("DivNoNan", _summed_backwards(op, op.outputs[0] * grad), op.inputs[0]), None]
+
+    def explain(self, fault: Fault) -> Explanation | None:
+        return reduction_faults.of_product(self.terms(fault))
