@@ -18,6 +18,8 @@ _ENTRY_CTYPES = (ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
 releasing_gil = ctypes.CFUNCTYPE(*_ENTRY_CTYPES)
 holding_gil = ctypes.PYFUNCTYPE(*_ENTRY_CTYPES)
 
+_BIND_RUNTIME_CALLS_EAGERLY = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
+
 # Held while compiling or loading. A fork waits for it, so no child inherits half a compilation.
 lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
@@ -66,6 +68,11 @@ def optimize(module: llvm.ModuleRef, entry: str) -> None:
 
 def emit_object(module: llvm.ModuleRef) -> bytes:
     """The object file of `module`."""
+    # The loader reserves no room for lazily bound calls, and aborts the process when it meets one.
+    module.link_in(llvm.parse_assembly(_BIND_RUNTIME_CALLS_EAGERLY))
+    for function in module.functions:
+        if function.is_declaration and not function.name.startswith("llvm."):
+            function.add_function_attribute("nonlazybind")
     return _machine().emit_object(module)
 
 
