@@ -16,22 +16,30 @@ def first_position(mask: np.ndarray) -> tuple[int, ...]:
 
 
 def index_error(
-    op: Operation, input: int, indices: np.ndarray, limit: int | np.ndarray, counted: str
+    op: Operation,
+    input: int,
+    indices: np.ndarray,
+    limit: int | np.ndarray,
+    counted: str,
+    allow_negative: bool = False,
 ) -> InvalidArgumentError:
     """The error for the first of `indices`, an input of `op`, that is outside `[0, limit)`.
 
     `counted` says what there are `limit` of: "classes", "rows".
     """
-    position = first_position((indices < 0) | (indices >= limit))
+    position = first_position(((indices < 0) & (not allow_negative)) | (indices >= limit))
     value, count = int(indices[position]), int(np.broadcast_to(limit, indices.shape)[position])
+    # With one limit for each last index, only the indices that share this one's limit matter.
+    largest = int(np.max(indices[..., position[-1]] if np.ndim(limit) == 1 else indices))
     if value < 0:
         fix = "Negative indices do not count from the end here. Mask them, or map them to 0 first."
-    elif value == count:
-        fix = f"Indices count from 0. If yours count from 1, subtract 1; else allow {count + 1} {counted}."
-    else:
+    elif largest == count:
         fix = (
-            f"Allow at least {int(indices.max()) + 1} {counted}, or map unknown values into range."
+            "Indices count from 0. If yours count from 1, subtract 1; "
+            f"else allow {count + 1} {counted}."
         )
+    else:
+        fix = f"Allow at least {largest + 1} {counted}, or map unknown values into range."
     where = op.inputs[input].name + format_position(position)
     message = f"{where} = {value} is not in [0, {count}): there are only {count} {counted}."
     return InvalidArgumentError(None, op, message, element=Element(input, position), fix=fix)
@@ -44,3 +52,11 @@ def require_indices(
     require_in_range(
         program, indices, limit, lambda: index_error(op, input, indices, limit, counted)
     )
+
+
+def check_indices(
+    op: Operation, input: int, indices: np.ndarray, limit: int | np.ndarray, counted: str
+) -> None:
+    """`require_indices` for a NumPy kernel, whose indices are there now."""
+    if np.any((indices < 0) | (indices >= limit)):
+        raise index_error(op, input, indices, limit, counted)

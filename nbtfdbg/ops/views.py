@@ -5,47 +5,60 @@ The same statement serves compiled copies, strings, and shapes that are partly k
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.build import constant_value
+from nbtfdbg.ops.shape_rules import ShapeRule, as_list, is_small, partial_value
 
-_LARGEST_KNOWN_VALUE = 64  # elements; known values exist for shapes and axes, not for data
+Pieces = Iterable[tuple[np.ndarray, np.ndarray]]
 
 
-class Movement(OpDef):
-    """An op whose outputs are made of its inputs' elements, unchanged."""
+class Movement(ShapeRule):
+    """An op whose outputs are made of its inputs' elements, unchanged.
+
+    `compute` follows the dtype of the arrays that it is given, not the op's: they may be partly
+    known values, or the element numbers with which a diagnosis traces a NaN.
+    """
 
     moves_elements = True
 
     def known_values(self, op: Operation) -> Sequence[np.ndarray | None] | None:
-        if not all(t.dtype.is_integer and _is_small(t.dims) for t in op.outputs):
+        if not all(t.dtype.is_integer and is_small(t.dims) for t in op.outputs):
             return None
         inputs = []
-        for tensor, argument in zip(op.inputs, op.input_arguments()):
-            value = tensor.known_value
-            if argument.name in self.static_inputs:
-                value = constant_value(tensor)
-            elif _is_small(tensor.dims):
-                value = (
-                    np.full(tensor.shape.as_list(), None) if value is None else value.astype(object)
-                )
-            if value is None:
+        for tensor, is_moved in zip(op.inputs, self.moved_flags(op)):
+            value = partial_value(tensor) if is_moved else constant_value(tensor)
+            if value is None or not is_small(value.shape):
                 return None
-            inputs.append(value)
-        outputs = self.compute(op, *inputs)
-        outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-        return [np.asarray(output, dtype=object) for output in outputs]
+            inputs.append(value.astype(object) if is_moved else value)
+        try:
+            return [np.array(output, dtype=object) for output in as_list(self.compute(op, *inputs))]
+        except OpError:
+            return None  # a bad index is an error only in a run that needs this op
+
+    def moved_flags(self, op: Operation) -> list[bool]:
+        """Which inputs supply the elements, as against saying where they go."""
+        moved_type = self.arguments.outputs[0].type_attr
+        return [argument.type_attr == moved_type for argument in op.input_arguments()]
 
 
-def _is_small(dims: Any) -> bool:
-    return dims is not None and None not in dims and np.prod(dims) <= _LARGEST_KNOWN_VALUE
+def zero_like(op: Operation, array: np.ndarray) -> np.ndarray:
+    """What fills the gaps in `array`, which holds elements of the op's output."""
+    is_text = array.dtype == object and op.outputs[0].dtype is dtypes.string
+    return np.array(b"" if is_text else 0, array.dtype)
+
+
+def along(array: np.ndarray, axis: int, index: Any) -> np.ndarray:
+    """Indexes one axis. The result is a view even where it has no dimensions."""
+    return array[(slice(None),) * axis + (index, ...)]
 
 
 class View(Movement):
@@ -67,26 +80,20 @@ class View(Movement):
 class Assembly(Movement):
     """An op whose output is put together from pieces of its inputs."""
 
-    def output_shape(self, op: Operation, /, *inputs: Any, **_: Any) -> Sequence[int]:
-        raise NotImplementedError
-
-    def pieces(
-        self, op: Operation, output: np.ndarray, /, *inputs: Any, **_: Any
-    ) -> Sequence[tuple[np.ndarray, np.ndarray]]:
+    def pieces(self, op: Operation, output: np.ndarray, /, *inputs: Any, **_: Any) -> Pieces:
         """Pairs of views, (part of `output`, what broadcasts into it), written in order."""
         raise NotImplementedError
 
     def bind(self, op: Operation, program: Program, /, *inputs: Any, **_: Any) -> np.ndarray:
-        output = program.empty(tuple(self.output_shape(op, *inputs)), op.outputs[0].dtype.numpy)
+        output = program.empty(self.output_shape(op, *inputs), op.outputs[0].dtype.numpy)
         for target, source in self.pieces(op, output, *inputs):
-            copy(program, source, out=target)
+            if target.size:
+                copy(program, source, out=target)
         return output
 
     def compute(self, op: Operation, /, *inputs: Any, **_: Any) -> np.ndarray:
-        # The inputs' dtype, not the op's: they may be partly known values, or traced indices.
-        arguments = op.input_arguments()
-        data = [x for x, arg in zip(inputs, arguments) if arg.name not in self.static_inputs]
-        output = np.empty(tuple(self.output_shape(op, *inputs)), np.result_type(*data))
+        moved = inputs[self.moved_flags(op).index(True)]
+        output = np.empty(self.output_shape(op, *inputs), moved.dtype)
         for target, source in self.pieces(op, output, *inputs):
             target[...] = source
         return output

@@ -36,6 +36,8 @@ from nbtfdbg.tf import (
     train,
 )
 from nbtfdbg.tf._api.arrays import *
+from nbtfdbg.tf._api.blocks import *
+from nbtfdbg.tf._api.assertions import *
 from nbtfdbg.tf._api.clipping import *
 from nbtfdbg.tf._api.control_flow import *
 from nbtfdbg.tf._api.diagnostics import *
@@ -45,12 +47,15 @@ from nbtfdbg.tf._api.gradients import *
 from nbtfdbg.tf._api.graph_defs import *
 from nbtfdbg.tf._api.indexing import *
 from nbtfdbg.tf._api.initializers import *
+from nbtfdbg.tf._api.matrices import *
 from nbtfdbg.tf._api.missing import missing_name_handler as _missing_name_handler
 from nbtfdbg.tf._api.products import *
 from nbtfdbg.tf._api.random_ops import *
 from nbtfdbg.tf._api.reductions import *
+from nbtfdbg.tf._api.searching import *
 from nbtfdbg.tf._api.segments import *
 from nbtfdbg.tf._api.sessions import *
+from nbtfdbg.tf._api.templates import *
 from nbtfdbg.tf._api.tensor_array import *
 from nbtfdbg.tf._api.variable_scopes import *
 from nbtfdbg.tf._api.variables import *

@@ -1,6 +1,72 @@
 """`tf.nn`."""
 
+from nbtfdbg.tf._api.activations import (
+    crelu,
+    elu,
+    gelu,
+    leaky_relu,
+    relu,
+    relu6,
+    selu,
+    silu,
+    softplus,
+    softsign,
+    swish,
+)
+from nbtfdbg.tf._api.blocks import depth_to_space, space_to_batch, space_to_depth
+from nbtfdbg.tf._api.convolution import (
+    atrous_conv2d,
+    avg_pool,
+    avg_pool1d,
+    bias_add,
+    conv1d,
+    conv2d,
+    conv2d_transpose,
+    convolution,
+    depthwise_conv2d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    separable_conv2d,
+    xw_plus_b,
+)
+from nbtfdbg.tf._api.cross_entropy import (
+    log_poisson_loss,
+    log_softmax,
+    sigmoid_cross_entropy_with_logits,
+    softmax,
+    softmax_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits_v2,
+    sparse_softmax_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits,
+)
+from nbtfdbg.tf._api.elementwise import sigmoid, tanh
+from nbtfdbg.tf._api.embeddings import embedding_lookup
 from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.normalization import (
+    batch_normalization,
+    dropout,
+    fused_batch_norm,
+    l2_loss,
+    l2_normalize,
+    local_response_normalization,
+    moments,
+    weighted_moments,
+    zero_fraction,
+)
+from nbtfdbg.tf._api.normalization import local_response_normalization as lrn
+from nbtfdbg.tf._api.searching import in_top_k, top_k
 
-__all__: list[str] = []
+__all__ = [
+    "atrous_conv2d", "avg_pool", "avg_pool1d", "batch_normalization", "bias_add", "conv1d",
+    "conv2d", "conv2d_transpose", "convolution", "crelu", "depth_to_space", "depthwise_conv2d",
+    "dropout", "elu", "embedding_lookup", "fused_batch_norm", "gelu", "in_top_k", "l2_loss",
+    "l2_normalize", "leaky_relu", "local_response_normalization", "log_poisson_loss", "log_softmax",
+    "lrn", "max_pool", "max_pool1d", "max_pool2d", "moments", "relu", "relu6", "selu",
+    "separable_conv2d", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu", "softmax",
+    "softmax_cross_entropy_with_logits", "softmax_cross_entropy_with_logits_v2", "softplus",
+    "softsign", "space_to_batch", "space_to_depth", "sparse_softmax_cross_entropy_with_logits",
+    "swish", "tanh", "top_k", "weighted_cross_entropy_with_logits", "weighted_moments", "xw_plus_b",
+    "zero_fraction",
+]  # fmt: skip
 __getattr__ = missing_name_handler(__name__)

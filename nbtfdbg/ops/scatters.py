@@ -1,0 +1,144 @@
+"""Ops that write slices into a tensor at given positions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.graph import shapes
+from nbtfdbg.graph.errors import Element
+from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.registry import register
+from nbtfdbg.graph.shapes import Shape, describe
+from nbtfdbg.kernels import indexing
+from nbtfdbg.kernels.copying import copy
+from nbtfdbg.kernels.program import Program
+from nbtfdbg.ops.accumulation import explain_combination
+from nbtfdbg.ops.build import apply, cast, shape_of, zeros_like
+from nbtfdbg.ops.gathers import (
+    as_rows,
+    bind_row_numbers,
+    ignores_bad_positions,
+    require_integers,
+    row_numbers,
+    slices_shape,
+)
+from nbtfdbg.ops.shape_rules import ShapeRule, sizes
+from nbtfdbg.ops.views import Movement
+
+_NUMPY_COMBINERS = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
+
+
+def _like(op: Operation, op_type: str, *inputs: Any) -> Tensor:
+    """An op that treats bad positions as `op` does."""
+    return apply(op_type, *inputs, bad_indices_policy=op.attrs["bad_indices_policy"])
+
+
+class TensorScatter(ShapeRule):
+    """A copy of a tensor, with each update combined into the slice at its position, in order."""
+
+    signature = "tensor: T, indices: Tindices, updates: T -> output: T"
+    defaults = {"bad_indices_policy": ""}
+    combine = "add"
+    indices_input = 1  # the updates come next
+
+    def operands(self, op: Operation, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The tensor to start from, the indices and the updates."""
+        self.output_shape(op, *inputs)
+        return inputs
+
+    def shape_rule(self, op: Operation, tensor: Any, indices: Any, updates: Any) -> Shape:
+        require_integers(op, self.indices_input)
+        ignores_bad_positions(op)
+        needed = slices_shape(tensor, indices)
+        if not shapes.are_compatible(needed, updates):
+            raise ValueError(
+                f"indices of shape {describe(indices)} into {describe(tensor)} need updates "
+                f"of shape {describe(needed)}, not {describe(updates)}"
+            )
+        return tensor
+
+    def can_bind(self, op: Operation) -> bool:
+        return super().can_bind(op) and op.attrs["bad_indices_policy"] != "IGNORE"
+
+    def bind(self, op: Operation, program: Program, *inputs: np.ndarray) -> np.ndarray:
+        tensor, indices, updates = self.operands(op, *inputs)
+        rows = bind_row_numbers(op, program, self.indices_input, indices, tensor.shape)
+        output = copy(program, tensor)
+        indexing.scatter(program, as_rows(output, indices), rows, updates, self.combine)
+        return output
+
+    def compute(self, op: Operation, *inputs: np.ndarray) -> np.ndarray:
+        tensor, indices, updates = self.operands(op, *inputs)
+        rows = row_numbers(op, self.indices_input, indices, tensor.shape)
+        output = tensor.copy(order="C")
+        table, rows, updates = as_rows(output, indices), rows[rows >= 0], updates[rows >= 0]
+        if self.combine == "update":
+            table[rows] = updates
+        else:
+            with np.errstate(all="ignore"):
+                _NUMPY_COMBINERS[self.combine].at(table, rows, updates)
+        return output
+
+    def explain(self, fault: Fault) -> Explanation | None:
+        indices = fault.inputs[self.indices_input]
+        depth = indices.shape[-1]
+        hits = np.argwhere((indices == fault.position[:depth]).all(-1)).tolist()
+        terms = [Element(self.indices_input + 1, (*at, *fault.position[depth:])) for at in hits]
+        start = [Element(0, fault.position)] if self.indices_input else []
+        return explain_combination(fault, self.combine, start + terms)
+
+
+@register
+class ScatterNd(TensorScatter):
+    signature = "indices: Tindices, updates: T, shape: Tindices -> output: T"
+    static_inputs = ("shape",)
+    indices_input = 0
+
+    def shape_rule(self, op: Operation, indices: Any, updates: Any, shape: Any) -> Shape:
+        return super().shape_rule(op, sizes(shape, "the shape"), indices, updates)
+
+    def operands(self, op: Operation, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        indices, updates, _ = inputs
+        zeros = np.broadcast_to(np.zeros((), updates.dtype), self.output_shape(op, *inputs))
+        return zeros, indices, updates
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        return [None, _like(op, "GatherNd", grad, op.inputs[0])]
+
+
+@register
+class TensorScatterUpdate(TensorScatter, Movement):
+    combine = "update"
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        _, indices, updates = op.inputs
+        kept = _like(op, "TensorScatterUpdate", grad, indices, zeros_like(updates))
+        return [kept, None, _like(op, "GatherNd", grad, indices)]
+
+
+@register
+class TensorScatterAdd(TensorScatter):
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        taken = _like(op, "GatherNd", grad, op.inputs[1])
+        return [grad, None, -taken if self.combine == "sub" else taken]
+
+
+@register
+class TensorScatterMax(TensorScatter):
+    combine = "max"
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        """The elements that tie for the result share its gradient equally."""
+        (tensor, indices, updates), (output,) = op.inputs, op.outputs
+        kept = cast(apply("Equal", tensor, output), grad.dtype)
+        won = cast(apply("Equal", updates, _like(op, "GatherNd", output, indices)), grad.dtype)
+        shape = shape_of(tensor, indices.dtype.base_dtype)
+        share = grad / (kept + _like(op, "ScatterNd", indices, won, shape))
+        return [share * kept, None, _like(op, "GatherNd", share, indices) * won]
+
+
+register(TensorScatterAdd().variant("TensorScatterSub", combine="sub"))
+register(TensorScatterMax().variant("TensorScatterMin", combine="min"))
