@@ -1,4 +1,4 @@
-"""Variables: their handles, reads, assignments and scattered updates.
+"""Variables: their handles, reads and assignments.
 
 A reference variable is a tensor of a `_ref` dtype and a resource variable is a handle. Both are a
 `VariableBuffer` at run time, so each op is stated once and registered in both spellings.
@@ -11,18 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph import dtypes, registry, shapes
-from nbtfdbg.graph.errors import Element
-from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph import dtypes, shapes
+from nbtfdbg.graph.errors import OutOfRangeError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.graph.state import RunContext, VariableBuffer
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
-from nbtfdbg.ops.build import apply, constant, shape_of
-from nbtfdbg.ops.checks import index_error
-from nbtfdbg.ops.slices import IndexedSlices
 
 
 def declaration_of(tensor: Tensor) -> Operation | None:
@@ -42,7 +38,7 @@ def variable_shape(tensor: Tensor) -> Shape:
     return None if declaration is None else declaration.attrs["shape"].sizes
 
 
-def _read(variable: VariableBuffer, dtype: np.dtype) -> np.ndarray:
+def read_as(variable: VariableBuffer, dtype: np.dtype) -> np.ndarray:
     """A handle has no dtype of its own, so an op's idea of it is checked here."""
     array = variable.read()
     if array.dtype != dtype:
@@ -94,7 +90,7 @@ class ReadVariableOp(OpDef):
         return self.compute(op, variable)
 
     def compute(self, op: Operation, variable: VariableBuffer) -> np.ndarray:
-        return _read(variable, op.outputs[0].dtype.numpy)
+        return read_as(variable, op.outputs[0].dtype.numpy)
 
     def gradient(self, op: Operation, grad: Tensor) -> Tensor:
         return grad
@@ -146,7 +142,7 @@ class Update(OpDef):
         return variable if op.outputs else ()
 
 
-def _register_update(
+def register_update(
     update: Update, ref_type: str, resource_type: str, inputs: str, **resource_defaults: Any
 ) -> None:
     """Registers both spellings. `inputs` are those after the variable, whose dtype is `{T}`."""
@@ -173,7 +169,7 @@ class Assign(Update):
         self, op: Operation, context: RunContext, variable: VariableBuffer, value: np.ndarray
     ) -> Any:
         if variable.array is not None:
-            current = _read(variable, value.dtype)
+            current = read_as(variable, value.dtype)
             if op.attrs["validate_shape"]:
                 _check_same_shape(variable, current, value)
         variable.assign(value)
@@ -212,149 +208,38 @@ class Increment(Update):
     def bind(
         self, op: Operation, program: Program, variable: VariableBuffer, value: np.ndarray
     ) -> Any:
-        current = _read(variable, value.dtype)
+        current = read_as(variable, value.dtype)
         _check_same_shape(variable, current, value)
         elementwise(program, self.formula, current, value, out=current)
         return self.result(op, variable)
 
 
-_register_update(Assign(), "Assign", "AssignVariableOp", "value: {T}", validate_shape=False)
-_register_update(Increment(_add), "AssignAdd", "AssignAddVariableOp", "value: {T}")
-_register_update(Increment(_subtract), "AssignSub", "AssignSubVariableOp", "value: {T}")
+register_update(Assign(), "Assign", "AssignVariableOp", "value: {T}", validate_shape=False)
+register_update(Increment(_add), "AssignAdd", "AssignAddVariableOp", "value: {T}")
+register_update(Increment(_subtract), "AssignSub", "AssignSubVariableOp", "value: {T}")
 
 
-@register
-class ResourceGather(OpDef):
-    """`GatherV2` straight from a variable's memory."""
+class CountUpTo(Update):
+    """Adds one to a counter and gives its earlier value, unless that has reached `limit`."""
 
-    signature = "resource: resource, indices: Tindices -> output: dtype"
-    defaults = {"batch_dims": 0, "validate_indices": True}
-    stateful = moves_elements = True
+    allowed_types = (dtypes.int32, dtypes.int64)
 
     def shapes(self, op: Operation) -> list[Shape]:
-        table, indices = variable_shape(op.inputs[0]), op.inputs[1].dims
-        if table is None or indices is None:
-            return [None]
-        axis = shapes.normalize_axis(self._axis(op, len(indices)), len(table))
-        return [(*shapes.merge(table[:axis], indices[:axis]), *indices[axis:], *table[axis + 1 :])]
+        return [shapes.with_rank(variable_shape(op.inputs[0]), 0)]
 
-    def _axis(self, op: Operation, rank: int) -> int:
-        batch_dims = op.attrs["batch_dims"]
-        return batch_dims + rank if batch_dims < 0 else batch_dims
-
-    def _as_gather(self, op: Operation, variable: VariableBuffer, indices: np.ndarray) -> Any:
-        table = _read(variable, op.outputs[0].dtype.numpy)
-        return registry.lookup("GatherV2"), (table, indices, np.array(self._axis(op, indices.ndim)))
-
-    def bind(self, op: Operation, program: Program, *inputs: Any) -> np.ndarray:
-        gather, arguments = self._as_gather(op, *inputs)
-        return gather.bind(op, program, *arguments)
-
-    def compute(self, op: Operation, *inputs: Any) -> np.ndarray:
-        gather, arguments = self._as_gather(op, *inputs)
-        return gather.compute(op, *arguments)
-
-    def gradient(self, op: Operation, grad: Tensor) -> IndexedSlices:
-        if op.attrs["batch_dims"]:
-            raise LookupError(f"{op.name} has batch_dims; gather from variable.value() instead.")
-        handle, indices = op.inputs
-        sizes = variable_shape(handle)
-        if sizes is None or None in sizes:
-            shape = apply("VariableShape", handle)
-            rows = apply("ConcatV2", [shape_of(apply("Reshape", indices, [-1])), shape[1:]], 0)
-        else:
-            shape = constant(np.array(sizes, np.int32))
-            rows = [-1, *sizes[1:]]
-        return IndexedSlices(apply("Reshape", grad, rows), apply("Reshape", indices, [-1]), shape)
+    def compute(self, op: Operation, variable: VariableBuffer) -> np.ndarray:
+        counter, limit = read_as(variable, op.outputs[0].dtype.numpy), op.attrs["limit"]
+        shapes.with_rank(counter.shape, 0)
+        if counter >= limit:
+            raise OutOfRangeError(None, op, f"{variable.op.name} has reached its limit of {limit}.")
+        before = counter.copy()
+        counter += 1
+        return before
 
 
-def _overwrite(target: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> None:
-    target[indices] = updates
-
-
-def _divide(target: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> None:
-    if target.dtype.kind not in "iu":
-        np.divide.at(target, indices, updates)
-        return
-    if not updates.all():
-        raise ValueError("an integer variable cannot be divided by zero")
-    for index, divisor in zip(indices, updates):
-        target[index] = (target[index] - np.fmod(target[index], divisor)) // divisor
-
-
-class Scatter(Update):
-    """Combines `updates[i]` into row `indices[i]`, in order. A scalar update serves all rows."""
-
-    def __init__(self, kind: str, combine: Callable[..., None]) -> None:
-        self.kind = kind
-        self.combine = combine
-        self.defaults = {"use_locking": kind == "update"}
-
-    def shapes(self, op: Operation) -> list[Shape]:
-        table, indices, updates = variable_shape(op.inputs[0]), *(t.dims for t in op.inputs[1:])
-        if table is not None and indices is not None and updates:
-            shapes.merge(indices + table[1:], updates)
-        return [table] * len(op.outputs)
-
-    def _rows(
-        self, variable: VariableBuffer, indices: np.ndarray, updates: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The variable's memory, the indices as a vector, and one update for each index."""
-        table = _read(variable, updates.dtype)
-        if table.ndim == 0:
-            raise ValueError(f"variable {variable.op.name} is a scalar, so it has no rows")
-        if updates.ndim and updates.shape != indices.shape + table.shape[1:]:
-            raise ValueError(
-                f"updates must be a scalar or have shape "
-                f"{describe(indices.shape + table.shape[1:])}, not {describe(updates.shape)}"
-            )
-        shape = (indices.size, *table.shape[1:])
-        rows = updates.reshape(shape) if updates.ndim else np.broadcast_to(updates, shape)
-        return table, indices.reshape(-1), rows
-
-    def compute(
-        self, op: Operation, variable: VariableBuffer, indices: np.ndarray, updates: np.ndarray
-    ) -> Any:
-        table, flat, rows = self._rows(variable, indices, updates)
-        check_rows(op, 1, indices, len(table))
-        with np.errstate(all="ignore"):
-            self.combine(table, flat, rows)
-        return self.result(op, variable)
-
-    def explain(self, fault: Fault) -> Explanation | None:
-        _, indices, updates = fault.inputs
-        if self.kind != "div":
-            return None
-        for where in np.argwhere(indices == fault.position[0]).tolist():
-            divisor = Element(2, (*where, *fault.position[1:]) if np.ndim(updates) else ())
-            if fault.at(divisor) == 0:
-                dividend = fault.element_of(0)
-                return Explanation(
-                    f"it divided {fault.quote(dividend)} = {format_number(fault.at(dividend))} "
-                    f"by {fault.quote(divisor)} = 0",
-                    "Keep the divisors away from zero, for example with tf.maximum(updates, 1e-8).",
-                    [dividend, divisor],
-                )
-        return None
-
-
-def check_rows(op: Operation, input: int, indices: np.ndarray, count: int) -> None:
-    if indices.size and not 0 <= indices.min() <= indices.max() < count:
-        raise index_error(op, input, indices, count, "rows")
-
-
-for _name, _combine in {
-    "Update": _overwrite,
-    "Add": np.add.at,
-    "Sub": np.subtract.at,
-    "Mul": np.multiply.at,
-    "Div": _divide,
-    "Min": np.minimum.at,
-    "Max": np.maximum.at,
+for _type, _input in {
+    "CountUpTo": "ref: Ref(T)",
+    "ResourceCountUpTo": "resource: resource",
 }.items():
-    _register_update(
-        Scatter(_name.lower(), _combine),
-        f"Scatter{_name}",
-        f"ResourceScatter{_name}",
-        "indices: Tindices, updates: {T}",
-    )
+    _updates = (_input.partition(":")[0],)
+    register(CountUpTo().variant(_type, signature=f"{_input} -> output: T", updates=_updates))

@@ -1,6 +1,42 @@
 """`tf.initializers`."""
 
+from nbtfdbg.tf._api.initializers import Constant as constant
+from nbtfdbg.tf._api.initializers import GlorotNormal as glorot_normal
+from nbtfdbg.tf._api.initializers import GlorotUniform as glorot_uniform
+from nbtfdbg.tf._api.initializers import Identity as identity
+from nbtfdbg.tf._api.initializers import Ones as ones
+from nbtfdbg.tf._api.initializers import Orthogonal as orthogonal
+from nbtfdbg.tf._api.initializers import RandomNormal as random_normal
+from nbtfdbg.tf._api.initializers import RandomUniform as random_uniform
+from nbtfdbg.tf._api.initializers import TruncatedNormal as truncated_normal
+from nbtfdbg.tf._api.initializers import UniformUnitScaling as uniform_unit_scaling
+from nbtfdbg.tf._api.initializers import VarianceScaling as variance_scaling
+from nbtfdbg.tf._api.initializers import Zeros as zeros
+from nbtfdbg.tf._api.initializers import he_normal, he_uniform, lecun_normal, lecun_uniform
 from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.variables import global_variables_initializer as global_variables
+from nbtfdbg.tf._api.variables import local_variables_initializer as local_variables
+from nbtfdbg.tf._api.variables import variables_initializer as variables
 
-__all__: list[str] = []
+__all__ = [
+    "constant",
+    "global_variables",
+    "glorot_normal",
+    "glorot_uniform",
+    "he_normal",
+    "he_uniform",
+    "identity",
+    "lecun_normal",
+    "lecun_uniform",
+    "local_variables",
+    "ones",
+    "orthogonal",
+    "random_normal",
+    "random_uniform",
+    "truncated_normal",
+    "uniform_unit_scaling",
+    "variables",
+    "variance_scaling",
+    "zeros",
+]
 __getattr__ = missing_name_handler(__name__)

@@ -1,6 +1,35 @@
 """`tf.random`."""
 
 from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.random_ops import (
+    categorical,
+    get_seed,
+    multinomial,
+    set_random_seed,
+    stateless_categorical,
+    stateless_multinomial,
+    stateless_normal,
+    stateless_truncated_normal,
+    stateless_uniform,
+    truncated_normal,
+)
+from nbtfdbg.tf._api.random_ops import random_normal as normal
+from nbtfdbg.tf._api.random_ops import random_shuffle as shuffle
+from nbtfdbg.tf._api.random_ops import random_uniform as uniform
 
-__all__: list[str] = []
+__all__ = [
+    "categorical",
+    "get_seed",
+    "multinomial",
+    "normal",
+    "set_random_seed",
+    "shuffle",
+    "stateless_categorical",
+    "stateless_multinomial",
+    "stateless_normal",
+    "stateless_truncated_normal",
+    "stateless_uniform",
+    "truncated_normal",
+    "uniform",
+]
 __getattr__ = missing_name_handler(__name__)

@@ -24,6 +24,7 @@ __all__ = [
     "assign",
     "assign_add",
     "assign_sub",
+    "count_up_to",
     "global_variables",
     "global_variables_initializer",
     "initialize_all_variables",
@@ -39,6 +40,9 @@ __all__ = [
     "scatter_max",
     "scatter_min",
     "scatter_mul",
+    "scatter_nd_add",
+    "scatter_nd_sub",
+    "scatter_nd_update",
     "scatter_sub",
     "scatter_update",
     "trainable_variables",
@@ -238,6 +242,18 @@ class Variable(Operand):
     scatter_mul, scatter_div = _scatter_method("ScatterMul"), _scatter_method("ScatterDiv")
     scatter_min, scatter_max = _scatter_method("ScatterMin"), _scatter_method("ScatterMax")
 
+    def scatter_nd_update(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return scatter_nd_update(self, indices, updates, name=name)
+
+    def scatter_nd_add(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return scatter_nd_add(self, indices, updates, name=name)
+
+    def scatter_nd_sub(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return scatter_nd_sub(self, indices, updates, name=name)
+
+    def count_up_to(self, limit: int) -> Tensor:
+        return count_up_to(self, limit)
+
     def eval(self, session: Any = None) -> Any:
         return slots.session_for(self.name, session).run(self)
 
@@ -273,7 +289,8 @@ def _write(
     if not isinstance(target, Variable):
         raise TypeError(f"Only a variable can be written to, and {target!r:.80} is not one.")
     op_type = f"Resource{op_type}" if op_type.startswith("Scatter") else f"{op_type}VariableOp"
-    op = apply(op_type, handle, *arguments, dtype=target.dtype, name=name)
+    dtype = {"T" if "ScatterNd" in op_type else "dtype": target.dtype}
+    op = apply(op_type, handle, *arguments, name=name, **dtype)
     if not read_value:
         return op
     with target.graph.control_dependencies([op]):
@@ -306,7 +323,7 @@ def _scatter_function(kind: str) -> Callable[..., Tensor]:
     def scatter(
         ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None
     ) -> Tensor:
-        return _write(f"Scatter{kind.title()}", ref, [indices, updates], name)
+        return _write("Scatter" + kind.title().replace("_", ""), ref, [indices, updates], name)
 
     scatter.__name__ = scatter.__qualname__ = f"scatter_{kind}"
     return scatter
@@ -316,6 +333,15 @@ scatter_update = _scatter_function("update")
 scatter_add, scatter_sub = _scatter_function("add"), _scatter_function("sub")
 scatter_mul, scatter_div = _scatter_function("mul"), _scatter_function("div")
 scatter_min, scatter_max = _scatter_function("min"), _scatter_function("max")
+scatter_nd_update = _scatter_function("nd_update")
+scatter_nd_add, scatter_nd_sub = _scatter_function("nd_add"), _scatter_function("nd_sub")
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    """The counter's value, after which it goes up by one. At `limit` it raises OutOfRangeError."""
+    handle = ref.handle if isinstance(ref, Variable) else ref
+    op_type = "CountUpTo" if handle.dtype.is_ref else "ResourceCountUpTo"
+    return apply(op_type, handle, limit=limit, T=ref.dtype, name=name)
 
 
 def is_variable_initialized(variable: Any) -> Tensor:
