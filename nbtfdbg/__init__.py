@@ -1,1 +1,50 @@
-"""A debugger for TensorFlow graphs."""
+"""A notebook debugger for TensorFlow graphs that names the cause of a NaN.
+
+Names are imported on first use, so that `%load_ext nbtfdbg` is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nbtfdbg import tf
+    from nbtfdbg.debug.findings import Finding
+    from nbtfdbg.debug.recorder import record
+    from nbtfdbg.debug.recording import Recording
+    from nbtfdbg.debug.run import Run
+    from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
+    from nbtfdbg.runtime.model import Model, load
+
+__all__ = [
+    "Finding",
+    "Model",
+    "Recording",
+    "Run",
+    "TensorStats",
+    "load",
+    "record",
+    "tensor_stats",
+    "tf",
+]
+
+_MODULES = {
+    "debug.findings": ["Finding"],
+    "debug.recorder": ["record"],
+    "debug.recording": ["Recording"],
+    "debug.run": ["Run"],
+    "kernels.statistics": ["TensorStats", "tensor_stats"],
+    "magics.extension": ["load_ipython_extension", "unload_ipython_extension"],
+    "runtime.model": ["Model", "load"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in (*_HOMES, *__all__):
+        raise AttributeError(f"module 'nbtfdbg' has no attribute {name!r}")
+    module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

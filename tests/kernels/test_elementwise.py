@@ -103,6 +103,8 @@ def test_checks_stop_the_program_only_on_bad_data():
     require_all(program, flags, KeyError)
     program.run()
     flags[1] = False
-    pytest.raises(KeyError, program.run)
+    with pytest.raises(KeyError):
+        program.run()
     indices[0] = -1
-    pytest.raises(IndexError, program.run)
+    with pytest.raises(IndexError):
+        program.run()

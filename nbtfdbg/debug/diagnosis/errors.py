@@ -1,0 +1,75 @@
+"""Puts a run's exception into words, and follows the value that caused it to its feed."""
+
+from __future__ import annotations
+
+from nbtfdbg.debug.diagnosis.causes import Spot, direct_sources
+from nbtfdbg.debug.diagnosis.wording import element, finding_at, link, place
+from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.run import Run
+from nbtfdbg.debug.trace import Trace, Value
+from nbtfdbg.graph.operation import Operation
+
+_GENERAL_FIX = "Check the shapes and values of this op's inputs, which the recording has."
+
+
+def op_of(run: Run) -> Operation | None:
+    """The op that raised, or else the first that the run was asked for."""
+    wanted = [*(tensor.op for tensor in run._series.fetches), *run._series.targets]
+    return getattr(run.error, "op", None) or next(iter(wanted), None)
+
+
+def offending_spot(run: Run, trace: Trace) -> Spot | None:
+    offender = getattr(run.error, "element", None)
+    if offender is None or not trace.events or trace.events[-1].op is not op_of(run):
+        return None
+    return Spot(trace.events[-1].inputs[offender.input], offender.position)
+
+
+def describe(run: Run, spot: Spot | None, cause: Finding | None) -> Finding:
+    """`cause` is the account of `spot`, if that is NaN or Inf."""
+    error, op = run.error, op_of(run)
+    said = getattr(error, "message", None) or str(error)
+    message = f"{op.name if op else 'The run'} raised {type(error).__name__}: {said}"
+    fix = getattr(error, "fix", None) or _GENERAL_FIX
+    if op is None:
+        return Finding("error", run, "", "", None, message, fix)
+    if cause is not None:
+        told = {"chain": cause.chain, "inputs": cause.inputs, "details": (cause.message,)}
+        return finding_at(op, "error", run, message, cause.fix, **told)
+    if spot is None or spot.number.dtype.kind not in "iuf":
+        return finding_at(op, "error", run, message, fix)
+    way = _way_back(spot)
+    first = way[0]
+    if _is_fed(first.value):
+        at = f", {place(first.position)}" if first.position else ""
+        message += f" The value came from the feed {first.value.name}{at}: {element(first)}."
+    return finding_at(
+        op,
+        "error",
+        run,
+        message,
+        fix,
+        inputs=tuple(map(element, dict.fromkeys([spot, first]))),
+        chain=tuple(link(each.value, "input") for each in way),
+    )
+
+
+def _is_fed(value: Value) -> bool:
+    return value.event is None and value.variable is None
+
+
+def _way_back(spot: Spot) -> list[Spot]:
+    """The elements from a feed to `spot`, if ops only moved or changed them one by one."""
+    consumers: dict[Spot, Spot | None] = {spot: None}
+    pending = [spot]
+    for current in pending:
+        if _is_fed(current.value):
+            way = [current]
+            while (following := consumers[way[-1]]) is not None:
+                way.append(following)
+            return way
+        for source in (current.value.event and direct_sources(current)) or ():
+            if source not in consumers and source.value.array.dtype.kind in "iuf":
+                consumers[source] = current
+                pending.append(source)
+    return [spot]

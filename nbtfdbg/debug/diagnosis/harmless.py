@@ -1,0 +1,57 @@
+"""NaN and Inf that are meant, or that do no harm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from nbtfdbg.debug.diagnosis.causes import Spot
+from nbtfdbg.debug.diagnosis.screening import NONFINITE, Screen
+from nbtfdbg.debug.diagnosis.wording import finding_at, nonfinite_counts
+from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.run import Run
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import stats_from_row
+
+KIND = "harmless_nonfinite"
+
+
+def was_harmlessly_fed(tensor: Tensor, run: Run, screen: Screen) -> bool:
+    """Whether an earlier run was fed NaN or Inf here and stayed healthy, as with a mask."""
+    return tensor in screen.oddities and screen.oddities[tensor].index < run.index
+
+
+def starts_infinite(variable: Operation) -> bool:
+    """Whether the variable is initialised with Inf, as a best loss so far is."""
+    users = variable.outputs[0].consumers()
+    pending = [op.inputs[1].op for op in users if op.type in ("Assign", "AssignVariableOp")]
+    for op in pending:
+        if op.type == "Const":
+            if op.outputs[0].dtype.is_floating and np.isinf(op.attrs["value"]).any():
+                return True
+        elif op.definition and (op.definition.moves_elements or op.definition.is_elementwise):
+            pending += [tensor.op for tensor in op.inputs if tensor.op not in pending]
+    return False
+
+
+def on_purpose_note(run: Run, spots: Sequence[Spot]) -> Finding:
+    source, end = spots[0].value.tensor.op, spots[-1]
+    message = f"{end.value.name} has {format_number(end.number)}, which {source.name} puts there."
+    return finding_at(source, KIND, run, message, "")
+
+
+def masked_notes(oddities: Mapping[Tensor, Run]) -> Iterator[tuple[Operation, Finding]]:
+    """One for each op that began a NaN or Inf which reached no fetch and no variable."""
+    noted: set[Operation] = set()
+    for tensor, run in list(oddities.items()):
+        op = tensor.op
+        rows = (row for _, row in run._rows_of(tensor) if row[NONFINITE].any())
+        row = next(rows, None)
+        if row is None or op.original in noted or any(each in oddities for each in op.inputs):
+            continue
+        noted.add(op.original)
+        counts = nonfinite_counts(stats_from_row(row))
+        message = f"{tensor.name} has {counts}, which reached no fetch and no variable."
+        yield op, finding_at(op, KIND, run, message, "")

@@ -1,0 +1,139 @@
+"""Decides which faults to report, as runs come in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.debug.diagnosis import errors, harmless, nonfinite
+from nbtfdbg.debug.diagnosis.causes import Spot, spot_at
+from nbtfdbg.debug.diagnosis.origins import Path, Search, Start
+from nbtfdbg.debug.diagnosis.screening import Screen, Sink, Suspect, is_failure
+from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.run import NotKeptError, Run
+from nbtfdbg.debug.trace import Trace
+from nbtfdbg.graph.operation import Operation
+
+
+class Verdict:
+    """Findings in the order of their runs, since a later fault often comes of an earlier one."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.findings: list[Finding] = []
+        self._caveats: list[str] = []
+        self._runs = runs
+        self._screen = Screen()
+        self._screened = self._examined = 0
+        self._blamed: set[Any] = set()
+        self._on_purpose: dict[Operation, Finding] = {}
+        self._variables: dict[Operation, Start] = {}  # what each bad one counts as from now on
+
+    @property
+    def caveats(self) -> list[str]:
+        skipped = self._screen.unexamined
+        repeats = (
+            f"The same things went wrong again in {skipped:,} more runs, which were not examined."
+        )
+        return self._caveats + [repeats] * bool(skipped)
+
+    def notes(self) -> list[Finding]:
+        masked = harmless.masked_notes(self._screen.oddities)
+        return [*self._on_purpose.values(), *(n for op, n in masked if op not in self._on_purpose)]
+
+    def screen(self) -> None:
+        """Pins the runs that `update` will want to replay."""
+        for run in self._runs[self._screened :]:
+            self._screen.look(run)
+            self._screened += 1
+
+    def update(self) -> None:
+        self.screen()
+        for suspect in self._screen.suspects[self._examined :]:
+            self._examine(suspect)
+            self._examined += 1
+
+    def _examine(self, suspect: Suspect) -> None:
+        run = suspect.run
+        try:
+            trace = run._trace()
+        except NotKeptError as error:
+            self._caveats.append(f"Run {run.index} could not be examined. {error}")
+            trace = Trace()
+        if trace.doubt:
+            self._caveats.append(f"The account of run {run.index} may be wrong: {trace.doubt}.")
+        search = Search(trace, functools.partial(self._start_of, run))
+        if is_failure(run.error):
+            spot = errors.offending_spot(run, trace)
+            path = search.path_to(spot) if spot and spot.badness else None
+            cause = path and nonfinite.describe(run, trace, path, is_refused=True)
+            self._report((type(run.error), errors.op_of(run)), errors.describe(run, spot, cause))
+            if path and cause and path.start is not Start.KNOWN_FAULT:
+                self._report(self._culprit(run, cause), cause)
+        spoiled: dict[Operation, Start] = {}
+        for sink in suspect.sinks:
+            spot = _first_bad_spot(trace, sink)
+            if spot is None:
+                self._report_untraced(run, sink)
+                continue
+            is_harmless = self._judge(run, trace, search.path_to(spot))
+            if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
+                spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
+        self._variables.update(spoiled)
+
+    def _judge(self, run: Run, trace: Trace, path: Path) -> bool:
+        """Reports a path if it is news, and tells whether it is harmless."""
+        if path.start is Start.KNOWN_FAULT:
+            return False
+        spots = path.spots()
+        culprit = nonfinite.culprit_of(path.start, spots)
+        if culprit is None:
+            source = spots[0].value.tensor.op
+            self._on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
+            return True
+        # Spoiled variables share one cure, and an op shares its fault with its gradient.
+        key: Any = run.graph if path.start is Start.VARIABLE else nonfinite.op_of(culprit).original
+        if key not in self._blamed and (finding := nonfinite.describe(run, trace, path)):
+            if finding.growth and finding.growth.over == "step":
+                self._blamed.add(key)
+                key = run._series  # once training diverges, one op after another overflows
+            self._report(key, finding)
+        return False
+
+    def _culprit(self, run: Run, finding: Finding) -> Operation:
+        return run.graph.get_operation_by_name(finding.op).original
+
+    def _report(self, key: Any, finding: Finding) -> None:
+        if key not in self._blamed:
+            self._blamed.add(key)
+            self.findings.append(finding)
+
+    def _report_untraced(self, run: Run, sink: Sink) -> None:
+        if not self.findings:
+            self._report(run, nonfinite.untraced(run, sink))
+
+    def _start_of(self, run: Run, spot: Spot) -> Start:
+        value, is_infinite = spot.value, spot.badness == "Inf"
+        if value.event is not None:
+            is_written = is_infinite and value.event.op.type == "Const"
+            return Start.ON_PURPOSE if is_written else Start.OP
+        if value.variable is None:
+            is_mask = is_infinite and harmless.was_harmlessly_fed(value.tensor, run, self._screen)
+            return Start.ON_PURPOSE if is_mask else Start.FEED
+        if value.variable in self._variables:
+            return self._variables[value.variable]
+        is_initial = is_infinite and harmless.starts_infinite(value.variable)
+        return Start.ON_PURPOSE if is_initial else Start.VARIABLE
+
+
+def _first_bad_spot(trace: Trace, sink: Sink) -> Spot | None:
+    if isinstance(sink.holder, Operation):
+        value = trace.variables.get(sink.holder)
+    else:
+        value = next(reversed(trace.values.get(sink.holder, {}).values()), None)
+    if value is None or not value.has_nonfinite:
+        return None
+    is_bad = np.isnan(value.array) if sink.is_nan else np.isinf(value.array)
+    return spot_at(value, is_bad.argmax()) if is_bad.any() else None

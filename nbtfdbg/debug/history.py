@@ -1,0 +1,130 @@
+"""The runs of one session, as spans: a keyframe, and the calls that follow on from it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.debug.memory import Memory, lasting_copy
+from nbtfdbg.debug.replay import Call, Keyframe, Replayer
+from nbtfdbg.debug.run import NotKeptError, Run, Series, Table
+from nbtfdbg.debug.trace import Trace
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.state import State
+from nbtfdbg.runtime.observer import Request
+
+# A span ends when replaying it would take this long, unless keyframes would then cost more than
+# the given share of the running time. It also ends when its feeds fill a share of the budget.
+_SPAN_SECONDS = 0.1
+_KEYFRAME_SHARE = 0.03
+_BUDGET_SHARE = 0.125
+
+
+class ReplayedRun(Run):
+    """A run of the embedded runtime. Its values are recomputed when someone asks."""
+
+    __slots__ = ("_is_pinned", "_place")
+
+    def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
+        super().__init__(series, tables, error)
+        self._place: tuple[Span, int] | None = None
+        self._is_pinned = False
+
+    def _pin(self) -> None:
+        self._is_pinned = True
+
+    def _trace(self) -> Trace:
+        if self._place is None:
+            raise NotKeptError(
+                f"The values of run {self.index} (step {self.step}) were dropped to stay within "
+                f"the memory budget; {'its fetches' if self._is_thinned else 'its tensors'} still "
+                "have statistics. Record with a larger memory_budget to keep more."
+            )
+        span, number = self._place
+        if span.calls[number].request.refusal is not None:
+            return Trace()
+        return span.replayer.trace(span.keyframe, span.calls, number, self._tables)
+
+
+class Span:
+    """Consecutive runs, with no change to the state between them."""
+
+    def __init__(self, replayer: Replayer, keyframe: Keyframe, memory: Memory) -> None:
+        self.replayer = replayer
+        self.keyframe = keyframe
+        self.calls: list[Call] = []
+        self.seconds = 0.0
+        self.feed_bytes = 0
+        self.is_dropped = False
+        self._runs: list[ReplayedRun] = []
+        self._memory = memory
+        memory.hold(keyframe.variables.values())
+
+    def add(self, run: ReplayedRun, call: Call) -> None:
+        before = self._memory.value_bytes
+        self._memory.hold(call.arrays())
+        self.feed_bytes += self._memory.value_bytes - before
+        self.calls.append(call)
+        self._runs.append(run)
+        run._place = self, len(self.calls) - 1
+
+    def drop(self) -> None:
+        for number, run in enumerate(self._runs):
+            if run._is_pinned:
+                keyframe = self.replayer.keyframe_before(self.keyframe, self.calls, number)
+                Span(self.replayer, keyframe, self._memory).add(run, self.calls[number])
+            else:
+                run._place = None
+                self._memory.dropped_runs += 1
+        self._memory.release(self._arrays())
+        self.is_dropped = True
+
+    def _arrays(self) -> Iterator[Any]:
+        yield from self.keyframe.variables.values()
+        for call in self.calls:
+            yield from call.arrays()
+
+
+class History:
+    """Decides where a session's spans begin."""
+
+    def __init__(self, replayer: Replayer, memory: Memory) -> None:
+        self._replayer = replayer
+        self._memory = memory
+        self._span: Span | None = None
+        self._longest = _SPAN_SECONDS
+        self._version: int | None = None  # of the state, if the span's calls alone led to it
+        self._running = 0
+        self._overlapped = False
+        self._feeds: dict[Tensor, np.ndarray] = {}
+
+    def begin(self, state: State, request: Request) -> tuple[Span, Call]:
+        span = self._span
+        if span is None or state.version != self._version or self._is_over(span):
+            started = time.perf_counter()
+            keyframe = Keyframe.of(state, span and span.keyframe)
+            self._longest = max(_SPAN_SECONDS, (time.perf_counter() - started) / _KEYFRAME_SHARE)
+            span = self._span = Span(self._replayer, keyframe, self._memory)
+        # A second run can begin while the first waits for the user's code.
+        self._overlapped = self._running > 0
+        self._running += 1
+        self._version = None
+        feeds = {t: lasting_copy(array, self._feeds.get(t)) for t, array in request.feeds.items()}
+        self._feeds.update(feeds)
+        return span, Call(Request(request.fetches, request.targets, feeds, request.refusal))
+
+    def end(self, state: State, span: Span, run: ReplayedRun, call: Call) -> None:
+        self._running -= 1
+        if run.error is None and not self._overlapped:
+            self._version = state.version
+        if not span.calls:
+            self._memory.spans.append(span)
+        if not span.is_dropped:
+            span.add(run, call)
+
+    def _is_over(self, span: Span) -> bool:
+        is_full = span.feed_bytes > _BUDGET_SHARE * self._memory.budget
+        return span.is_dropped or span.seconds > self._longest or is_full

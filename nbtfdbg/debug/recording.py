@@ -1,0 +1,131 @@
+"""A `Recording`: the runs of a program, and the verdict on them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbtfdbg.debug.diagnosis.verdict import Verdict
+from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.memory import Memory
+from nbtfdbg.debug.run import Run, Series
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import MEAN, NAN, NEG_INF, POS_INF, SIZE
+
+# Slot for the views: "text/plain" and "text/html" renderings of a recording.
+renderers: dict[str, Callable[[Recording], str]] = {}
+
+
+class Curve(NamedTuple):
+    """A fetched scalar over the steps of a series, NaN and Inf included."""
+
+    tensor: str
+    steps: np.ndarray
+    values: np.ndarray
+
+
+class Recording:
+    """What `record()` gives. It can be used while it grows, and after its sessions are closed."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._lock = threading.RLock()
+        self._runs: list[Run] = []
+        self._series: dict[Any, Series] = {}
+        self._verdict = Verdict(self._runs)
+
+    @property
+    def runs(self) -> Sequence[Run]:
+        """One for each call, in order."""
+        return self._runs
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What to act on, most important first. Empty for a healthy program."""
+        return list(self._diagnosed().findings)
+
+    @property
+    def notes(self) -> list[Finding]:
+        """Harmless oddities, such as a -Inf mask."""
+        return self._diagnosed().notes()
+
+    @property
+    def caveats(self) -> list[str]:
+        """What could not be checked or kept, in sentences."""
+        caveats, memory = list(self._diagnosed().caveats), self._memory
+        if memory.dropped_runs:
+            caveats.append(
+                f"To stay within {memory.budget / 2**20:,.4g} MiB, the values of "
+                f"{memory.dropped_runs:,} early runs were dropped."
+            )
+        if memory.thinned_runs:
+            caveats.append(
+                f"The first {memory.thinned_runs:,} runs keep statistics of their fetches only."
+            )
+        return caveats
+
+    def __repr__(self) -> str:
+        findings = len(self.findings)
+        return (
+            f"<Recording of {len(self._runs)} runs, with {findings} finding{'s'[: findings != 1]}>"
+        )
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {kind: render(self) for kind, render in renderers.items()}
+
+    # The rest serves the debugger itself.
+
+    def _diagnosed(self) -> Verdict:
+        with self._lock:
+            self._verdict.update()
+        return self._verdict
+
+    def _series_for(
+        self, graph: Graph, fetches: tuple[Tensor, ...], targets: tuple[Operation, ...]
+    ) -> Series:
+        key = graph, frozenset(fetches + targets)
+        if key not in self._series:
+            self._series[key] = Series(graph, fetches, targets)
+        return self._series[key]
+
+    def _add(self, run: Run) -> None:
+        run.index, run.step = len(self._runs), len(run._series.runs)
+        self._runs.append(run)
+        run._series.runs.append(run)
+        self._memory.add_statistics(run)
+        if self._memory.is_exceeded:
+            self._verdict.screen()
+            self._memory.shrink()
+
+    def _loss_curve(self, run: Run | None = None) -> Curve | None:
+        """The likeliest loss of the series of `run`, or else of the longest series with one."""
+        longest_first = sorted(self._series.values(), key=lambda series: -len(series.runs))
+        for series in longest_first if run is None else [run._series, *longest_first]:
+            if (loss := loss_of(series)) is not None:
+                rows = {r.step: row for r in tuple(series.runs) for _, row in r._rows_of(loss)}
+                values = np.array([_scalar(row) for row in rows.values()])
+                return Curve(loss.name, np.array(list(rows)), values)
+        return None
+
+
+def loss_of(series: Series) -> Tensor | None:
+    """The fetched scalar that is named like a loss, or else the first."""
+    first = next((run for run in series.runs if run.error is None), None)
+    scalars = [
+        tensor
+        for tensor in series.fetches
+        if first and tensor.dtype.is_floating
+        if any(row[SIZE] == 1 for _, row in first._rows_of(tensor))
+    ]
+    named = (t for t in scalars if any(word in t.name.lower() for word in ("loss", "cost")))
+    return next(named, scalars[0] if scalars else None)
+
+
+def _scalar(row: np.ndarray) -> float:
+    return (
+        np.nan if row[NAN] else np.inf if row[POS_INF] else -np.inf if row[NEG_INF] else row[MEAN]
+    )

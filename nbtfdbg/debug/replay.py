@@ -1,0 +1,157 @@
+"""Recomputes a run from a keyframe and the feeds since, on state that no session has."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.debug.memory import lasting_copy
+from nbtfdbg.debug.run import Table
+from nbtfdbg.debug.trace import Trace, Tracer
+from nbtfdbg.graph.errors import AbortedError, OpError
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.state import RunContext, State
+from nbtfdbg.runtime.executor import Executor
+from nbtfdbg.runtime.nodes import KernelProvider
+from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
+
+Outcome = tuple[Operation, list[Any] | BaseException]
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    """A copy of a `State`."""
+
+    variables: dict[Operation, np.ndarray]
+    random_counters: dict[str, int]
+    entropy: int
+
+    @classmethod
+    def of(cls, state: State, earlier: Keyframe | None = None) -> Keyframe:
+        """Shares with `earlier` the variables that have not changed."""
+        before = earlier.variables if earlier else {}
+        variables = {
+            buffer.op: lasting_copy(buffer.array, before.get(buffer.op))
+            for buffer in state.variables.values()
+            if buffer.array is not None
+        }
+        return cls(variables, dict(state.random_counters), state.entropy)
+
+    def restore(self, state: State) -> None:
+        for buffer in state.variables.values():
+            if buffer.op not in self.variables:
+                buffer.clear()
+        for op, array in self.variables.items():
+            state.variable(op).assign(array)
+        state.random_counters, state.entropy = dict(self.random_counters), self.entropy
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """What a run took from outside: its feeds, and what each call of the user's code gave."""
+
+    request: Request
+    outcomes: Sequence[Outcome] = ()
+    changed_state: bool = True
+
+    def arrays(self) -> Iterator[Any]:
+        yield from self.request.feeds.values()
+        for _, outcome in self.outcomes:
+            yield from outcome if isinstance(outcome, list) else ()
+
+
+class _ReplayContext(RunContext):
+    def __init__(self, state: State, call: Call, tracer: Tracer | None = None) -> None:
+        super().__init__(state)
+        self._outcomes = iter(call.outcomes)
+        self._tracer = tracer
+
+    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+        caller, outcome = next(self._outcomes, (None, None))
+        if caller is not op or not isinstance(outcome, list):
+            raise AbortedError(None, op, "The recorded run got no result here.")
+        return outcome
+
+    def keep(self, value: np.ndarray, input: int, offset: int = 0) -> np.ndarray:
+        kept = super().keep(value, input, offset)
+        if self._tracer:
+            self._tracer.keep(kept, input, offset)
+        return kept
+
+    def recall(self, kept: np.ndarray, offset: int = 0) -> np.ndarray:
+        if self._tracer:
+            self._tracer.recall(kept, offset)
+        return kept
+
+
+class _Checker(Observer):
+    """Compares a replay's statistics with the recorded ones, bit for bit."""
+
+    wants_statistics = True
+
+    def __init__(self, recorded: Sequence[Table]) -> None:
+        self.differing: str | None = None
+        self._rows = {
+            (tensor, iteration): rows[row]
+            for layout, iteration, rows in recorded
+            for tensor, row in layout.rows.items()
+        }
+
+    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
+        for tensor, row in layout.rows.items():
+            recorded = self._rows.get((tensor, iteration))
+            if recorded is not None and recorded.tobytes() != table[row].tobytes():
+                self.differing = self.differing or tensor.name
+
+
+class Replayer:
+    """Replays runs of one graph. It remembers where it stands, so stepping forward is quick."""
+
+    def __init__(self, graph: Graph, provider: KernelProvider) -> None:
+        self._executor = Executor(graph, State(), provider)
+        self._lock = threading.RLock()
+        self._calls: Sequence[Call] | None = None
+        self._done = 0
+        self._traced: tuple[Call, Trace] | None = None
+
+    def keyframe_before(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Keyframe:
+        """The state in which `calls[number]` began, given the one in which `calls[0]` did."""
+        with self._lock:
+            self._roll_forward(keyframe, calls, number)
+            return Keyframe.of(self._executor.state, keyframe)
+
+    def trace(
+        self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]
+    ) -> Trace:
+        call = calls[number]
+        with self._lock:
+            if self._traced is None or self._traced[0] is not call:
+                self._traced = None  # frees it before the next is made
+                self._roll_forward(keyframe, calls, number)
+                tracer, checker = Tracer(), _Checker(recorded)
+                context = _ReplayContext(self._executor.state, call, tracer)
+                self._calls = None
+                with contextlib.suppress(OpError):  # the trace of a failed run ends where it did
+                    self._executor.run(call.request, [tracer, checker], context)
+                    self._calls, self._done = calls, number + 1
+                if checker.differing:
+                    tracer.trace.doubt = f"its replay gave another value for {checker.differing}"
+                self._traced = call, tracer.trace
+            return self._traced[1]
+
+    def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
+        state = self._executor.state
+        start = self._done if self._calls is calls and self._done <= number else None
+        self._calls = None  # in case of an interrupt
+        if start is None:
+            keyframe.restore(state)
+        for call in calls[start:number]:
+            if call.changed_state:
+                self._executor.run(call.request, (), _ReplayContext(state, call))
+        self._calls, self._done = calls, number

@@ -1,0 +1,156 @@
+"""One recorded call, whichever engine ran it and wherever its values are kept."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nbtfdbg.debug.trace import Trace
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import TensorStats, stats_from_row, tensor_stats
+from nbtfdbg.runtime.observer import Iteration, TableLayout
+
+Item = TypeVar("Item")
+IterationChoice = int | tuple[int, ...] | None
+
+
+class NotKeptError(LookupError):
+    """A run's values, or some of its statistics, are no longer in the recording."""
+
+
+class Table(NamedTuple):
+    """The statistics of some of a run's tensors."""
+
+    layout: TableLayout
+    iteration: Iteration
+    rows: np.ndarray
+
+
+@dataclass(eq=False)
+class Series:
+    """The runs that were asked for the same things."""
+
+    graph: Graph
+    fetches: tuple[Tensor, ...]
+    targets: tuple[Operation, ...]
+    runs: list[Run] = field(default_factory=list)
+
+
+class Run:
+    """One call. `index` counts all runs, and `step` those with the same fetches, both from 0.
+
+    `error` is what the call raised, if anything. An engine's subclass supplies `_trace`.
+    """
+
+    __slots__ = ("_is_thinned", "_series", "_tables", "error", "index", "step")
+
+    def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
+        self.index = self.step = -1  # until a recording takes it
+        self.error = error
+        self._series = series
+        self._tables = tables
+        self._is_thinned = False
+
+    @property
+    def graph(self) -> Graph:
+        return self._series.graph
+
+    def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
+        """The value that a tensor had. A variable's is the one that the run began with.
+
+        In a loop, `iteration` says which pass; in nested loops it is a tuple, outermost first.
+        Negative numbers count from the end.
+        """
+        tensor = self._resolve(name)
+        value = self._choose(tensor, self._trace().values.get(tensor, {}), iteration)
+        if not isinstance(value.array, np.ndarray):
+            raise KeyError(f"{tensor.name} held no array in run {self.index}.")
+        return value.array.copy()
+
+    def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
+        """The statistics that a tensor had. Unlike its value, they need no replay."""
+        tensor = self._resolve(name)
+        rows = dict(self._rows_of(tensor))
+        if not rows and self._is_thinned:
+            return tensor_stats(self.tensor(tensor, iteration))
+        return stats_from_row(self._choose(tensor, rows, iteration))
+
+    def __index__(self) -> int:
+        return self.index
+
+    def __repr__(self) -> str:
+        wanted = ", ".join(each.name for each in (*self._series.fetches, *self._series.targets))
+        raised = f", raised {type(self.error).__name__}" if self.error else ""
+        return f"<Run {self.index}: step {self.step} of {wanted:.80}{raised}>"
+
+    # The rest serves the debugger itself.
+
+    def _trace(self) -> Trace:
+        """Every op's inputs and outputs. Raises `NotKeptError` if they cannot be had."""
+        raise NotImplementedError
+
+    def _pin(self) -> None:
+        """Asks that this run's values outlast the memory budget."""
+
+    def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
+        for layout, iteration, rows in self._tables:
+            if tensor in layout.rows:
+                yield iteration, rows[layout.rows[tensor]]
+            elif tensor in layout.fixed:
+                yield iteration, layout.fixed[tensor]
+
+    def _shape_of(self, tensor: Tensor) -> tuple[int, ...]:
+        return next(t.layout.shapes[tensor] for t in self._tables if tensor in t.layout.shapes)
+
+    def _variable_rows(self) -> dict[Operation, np.ndarray]:
+        """The statistics of each variable that the run touched, as it left them."""
+        return {
+            variable: rows[row]
+            for layout, _, rows in self._tables
+            for variable, row in layout.variables.items()
+        }
+
+    def _resolve(self, name: Any) -> Tensor:
+        return self.graph.get_tensor_by_name(_tensor_name(name))
+
+    def _choose(self, tensor: Tensor, found: Mapping[Iteration, Item], choice: Any) -> Item:
+        passes = list(found)
+        if not passes:
+            raise KeyError(
+                f"{tensor.name} has no value in run {self.index}: the run's fetches did not need "
+                "it, its branch was not taken, or the run stopped before it."
+            )
+        depth = len(passes[0])
+        if choice is None and len(passes) == 1:
+            return found[passes[0]]
+        wanted = () if choice is None else choice if isinstance(choice, tuple) else (choice,)
+        if len(wanted) != depth:
+            needs = "a number" if depth == 1 else f"a tuple of {depth} numbers"
+            raise ValueError(
+                f"{tensor.name} is in a loop and had {len(passes)} values: give iteration= {needs}."
+                if depth
+                else f"{tensor.name} is not in a loop, so it takes no iteration."
+            )
+        for level, number in enumerate(map(operator.index, wanted)):
+            first, last = passes[0][level], passes[-1][level]
+            passes = [
+                p for p in passes if p[level] == (last + 1 + number if number < 0 else number)
+            ]
+            if not passes:
+                raise KeyError(
+                    f"{tensor.name} has no value in iteration {choice}; it ran in {first} to {last}."
+                )
+        return found[passes[0]]
+
+
+def _tensor_name(given: Any) -> str:
+    """An op's name stands for its first output, and a tensor or a variable for its name."""
+    name = getattr(given, "name", given)
+    if not isinstance(name, str):
+        raise TypeError(f"Expected a tensor or its name, such as 'loss:0', but got {given!r:.80}.")
+    return name if ":" in name else f"{name}:0"
