@@ -35,6 +35,7 @@ class Scopes(threading.local):
     control_inputs: tuple[Operation, ...] = ()
     context: ControlFlowContext | None = None
     forward: Operation | None = None
+    gradient_scope = ""  # the name of the `gradients` call that is applying a rule
 
     @contextlib.contextmanager
     def changed(self, **values: Any) -> Iterator[None]:

@@ -21,8 +21,10 @@ from nbtfdbg.kernels.functions import where
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops import advice
 from nbtfdbg.ops.build import apply, zeros_like
+from nbtfdbg.ops.containers import as_container
 from nbtfdbg.ops.elementwise import BINARY, FLOATS, NUMBERS, SIGNED, UNARY, define, split_by
 from nbtfdbg.ops.hazards import Hazard, Scene, finite
+from nbtfdbg.ops.list_values import TensorList
 from nbtfdbg.ops.surroundings import maker
 
 FINITE_MASK = (
@@ -244,7 +246,11 @@ class AddN(OpDef):
             total = elementwise(program, _total, total, *inputs[start : start + step])
         return total
 
-    def compute(self, op: Operation, /, *inputs: Any, **_: Any) -> np.ndarray:
+    def compute(self, op: Operation, /, *inputs: Any, **_: Any) -> Any:
+        if op.attrs["T"] == "variant":
+            return functools.reduce(
+                TensorList.__add__, (as_container(x, TensorList) for x in inputs)
+            )
         if not self.can_bind(op):
             raise ValueError(f"tensors of type {op.attrs['T'].name} cannot be added")
         return super().compute(op, *inputs)
@@ -263,6 +269,3 @@ class AddN(OpDef):
             "and infinities of opposite sign have no sum"
         )
         return Explanation(reason, FINITE_MASK, [high, low])
-
-
-register(AddN().variant("AccumulateNV2"))

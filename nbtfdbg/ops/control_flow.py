@@ -3,6 +3,9 @@
 `Switch` sends its input one way and marks the other output dead; ops with a dead input are
 skipped; `Merge` takes whichever input is alive. `Enter`, `NextIteration` and `Exit` carry values
 into, around and out of a loop.
+
+The gradient rules here serve bare nodes, as a file has them. What `tf.cond` and `tf.while_loop`
+built is differentiated whole, in `tf._api.backprop`.
 """
 
 from __future__ import annotations
@@ -10,9 +13,10 @@ from __future__ import annotations
 import functools
 
 from nbtfdbg.graph import shapes
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
+from nbtfdbg.ops.build import apply
 
 
 class Routing(OpDef):
@@ -22,7 +26,7 @@ class Routing(OpDef):
     role = ""
 
     def shapes(self, op: Operation) -> list[Shape]:
-        return [op.inputs[0].dims] * len(op.outputs)
+        return [op.inputs[0].dims for _ in op.outputs]
 
 
 class Enter(Routing):
@@ -32,13 +36,31 @@ class Enter(Routing):
         return [op.inputs[0].known_value] if op.attrs["is_constant"] else None
 
 
+class Switch(Routing):
+    def known_values(self, op: Operation) -> list:
+        return [op.inputs[0].known_value] * 2
+
+    def gradient(self, op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
+        data, predicate = op.inputs
+        if None in grads:  # a variable's handle has no zeros of its own
+            dtype = next(grad.dtype for grad in grads if grad is not None)
+            zeros = apply("ZerosLike", apply("ReadVariableOp", data, dtype=dtype))
+            sides = apply("Switch", zeros, predicate)
+            grads = tuple(side if grad is None else grad for grad, side in zip(grads, sides))
+        return [apply("Merge", grads)[0], None]
+
+
 class Merge(Routing):
     def shapes(self, op: Operation) -> list[Shape]:
         return [functools.reduce(shapes.relax, [tensor.dims for tensor in op.inputs]), ()]
 
+    def gradient(self, op: Operation, grad: Tensor, _: None) -> list[Tensor]:
+        chosen = [apply("Equal", op.outputs[1], index) for index in range(len(op.inputs))]
+        return [apply("Switch", grad, is_chosen)[1] for is_chosen in chosen]
+
 
 for _definition, _role, _signature in [
-    (Routing(), "Switch", "data: {T}, pred: bool -> output_false: {T}, output_true: {T}"),
+    (Switch(), "Switch", "data: {T}, pred: bool -> output_false: {T}, output_true: {T}"),
     (Merge(), "Merge", "inputs: {NT} -> output: {T}, value_index: int32"),
     (Enter(), "Enter", "data: {T} -> output: {T}"),
     (Routing(), "Exit", "data: {T} -> output: {T}"),

@@ -16,6 +16,8 @@ from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.functions import where
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.build import apply
+from nbtfdbg.ops.containers import as_container
+from nbtfdbg.ops.list_values import TensorList
 from nbtfdbg.ops.shape_rules import ShapeArithmetic, ShapeRule, count, scalar, sizes
 from nbtfdbg.ops.views import View
 
@@ -47,12 +49,14 @@ class FilledLike(OpDef):
     def shapes(self, op: Operation) -> list[Shape]:
         return [op.inputs[0].dims]
 
-    def compute(self, op: Operation, x: np.ndarray) -> np.ndarray:
+    def compute(self, op: Operation, x: np.ndarray) -> Any:
         dtype = op.outputs[0].dtype
         if dtype.is_numeric or dtype.is_bool:
             return np.full(x.shape, self.value, dtype.numpy)
         if dtype is dtypes.string and self.value == 0:
             return np.full(x.shape, b"", object)
+        if dtype is dtypes.variant and self.value == 0:
+            return as_container(x, TensorList).zeros_like()
         raise UnimplementedError(None, op, f"{self.type} is not available for {dtype.name}.")
 
 

@@ -33,6 +33,7 @@ from nbtfdbg.tf import (
     nn,
     random,
     raw_ops,
+    strings,
     train,
 )
 from nbtfdbg.tf._api.arrays import *
@@ -41,6 +42,7 @@ from nbtfdbg.tf._api.assertions import *
 from nbtfdbg.tf._api.clipping import *
 from nbtfdbg.tf._api.control_flow import *
 from nbtfdbg.tf._api.diagnostics import *
+from nbtfdbg.tf._api.diagonals import *
 from nbtfdbg.tf._api.elementwise import *
 from nbtfdbg.tf._api.framework import *
 from nbtfdbg.tf._api.gradients import *
@@ -53,8 +55,10 @@ from nbtfdbg.tf._api.products import *
 from nbtfdbg.tf._api.random_ops import *
 from nbtfdbg.tf._api.reductions import *
 from nbtfdbg.tf._api.searching import *
+from nbtfdbg.tf._api.row_loops import *
 from nbtfdbg.tf._api.segments import *
 from nbtfdbg.tf._api.sessions import *
+from nbtfdbg.tf._api.strings import *
 from nbtfdbg.tf._api.templates import *
 from nbtfdbg.tf._api.tensor_array import *
 from nbtfdbg.tf._api.variable_scopes import *

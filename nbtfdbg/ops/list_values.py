@@ -1,0 +1,137 @@
+"""The run-time value of a tensor list: immutable, yet cheap to change one element of.
+
+Entries sit in a shallow tree of dicts, and a change copies only the path to its entry. Places
+that were never set take no memory, so the mostly empty lists of gradients are cheap to add.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.graph import shapes
+from nbtfdbg.graph.dtypes import DType, as_dtype
+from nbtfdbg.graph.shapes import Shape, describe
+from nbtfdbg.ops.containers import Entry, is_known
+
+_BITS = 6  # of an index, for each level of the tree
+_TOP = 3 * _BITS
+
+_Tree = dict[int, Any]
+
+
+class TensorList:
+    """`length` places, each with an entry or unset. An unset place reads as zeros."""
+
+    __slots__ = ("_tree", "capacity", "element_dtype", "element_shape", "length")
+
+    # To ops that only move elements, a list is a scalar.
+    shape, ndim, size, dtype = (), 0, 1, np.dtype(object)
+
+    def __init__(
+        self, element_dtype: DType, element_shape: Shape, length: int = 0, capacity: int = -1
+    ) -> None:
+        if length < 0:
+            raise ValueError(f"a list cannot have {length} elements")
+        self.element_dtype = as_dtype(element_dtype)
+        self.element_shape = element_shape
+        self.length = length
+        self.capacity = capacity  # negative for no limit
+        self._tree: _Tree = {}
+
+    def _changed(self, tree: _Tree, length: int) -> TensorList:
+        other = TensorList(self.element_dtype, self.element_shape, length, self.capacity)
+        other._tree = tree
+        return other
+
+    def get(self, index: int) -> Entry | None:
+        node: Any = self._tree
+        for shift in range(_TOP, -1, -_BITS):
+            if (node := node.get(index >> shift)) is None:
+                break
+        return node
+
+    def items(self) -> Iterator[tuple[int, Entry]]:
+        """The places that are set, in no particular order."""
+        return _items(self._tree, _TOP)
+
+    def with_entries(self, items: Iterable[tuple[int, Entry]]) -> TensorList:
+        """A list with these places set, and long enough to have them."""
+        tree, length = self._tree, self.length
+        for index, entry in items:
+            if index < 0:
+                raise ValueError(f"a list has no element {index}")
+            if self.element_shape != entry.shape:
+                shapes.merge(self.element_shape, entry.shape)
+            tree, length = _put(tree, _TOP, index, entry), max(length, index + 1)
+        return self._changed(tree, length)
+
+    def pushed(self, entry: Entry) -> TensorList:
+        if 0 <= self.capacity <= self.length:
+            raise ValueError(f"the list is full, with {self.length} elements")
+        return self.with_entries([(self.length, entry)])
+
+    def resized(self, length: int) -> TensorList:
+        tree = self._tree
+        for index in range(max(length, 0), self.length):
+            if self.get(index) is not None:
+                tree = _put(tree, _TOP, index, None)
+        return self._changed(tree, length)
+
+    def full_shape(self, stated: Shape, entries: Iterable[Entry | None]) -> Any:
+        """The shape of the elements, taken from `entries` if the list and the op leave it open."""
+        shape = shapes.merge(self.element_shape, stated)
+        if not is_known(shape):
+            shape = functools.reduce(shapes.merge, (e.shape for e in entries if e), shape)
+        if not is_known(shape):
+            raise ValueError(
+                f"no element that is set completes the element shape {describe(shape)}"
+            )
+        return shape
+
+    def zeros_like(self) -> TensorList:
+        return self._changed({}, self.length).with_entries(
+            (index, Entry(entry.shape, _zero_terms(entry))) for index, entry in self.items()
+        )
+
+    def __add__(self, other: TensorList) -> TensorList:
+        if (self.length, self.element_dtype) != (other.length, other.element_dtype):
+            raise ValueError(f"{self!r} and {other!r} cannot be added")
+        total = self._changed(_sum(self._tree, other._tree, _TOP), self.length)
+        total.element_shape = shapes.merge(self.element_shape, other.element_shape)
+        return total
+
+    def __repr__(self) -> str:
+        element = f"{self.element_dtype.name} {describe(self.element_shape)}"
+        return f"<TensorList of {self.length} {element}>"
+
+
+def _zero_terms(entry: Entry) -> tuple[TensorList, ...]:
+    """A list inside a list keeps its length."""
+    return tuple(term.zeros_like() for term in entry.terms[:1] if isinstance(term, TensorList))
+
+
+def _put(node: _Tree, shift: int, index: int, entry: Entry | None) -> _Tree:
+    key = index >> shift
+    return {**node, key: _put(node.get(key, {}), shift - _BITS, index, entry) if shift else entry}
+
+
+def _items(node: _Tree, shift: int) -> Iterator[tuple[int, Entry]]:
+    for key, child in node.items():
+        if shift:
+            yield from _items(child, shift - _BITS)
+        elif child is not None:
+            yield key, child
+
+
+def _sum(first: _Tree, second: _Tree, shift: int) -> _Tree:
+    total = dict(first)
+    for key, child in second.items():
+        if (present := total.get(key)) is None:
+            total[key] = child
+        elif child is not None:
+            total[key] = _sum(present, child, shift - _BITS) if shift else present.plus(child)
+    return total
