@@ -65,7 +65,7 @@ def top_positions(program: Program, x: np.ndarray, k: int) -> np.ndarray:
 def _in_top(start: int, stop: int, out: Any, x: Any, targets: Any, length: int, k: int) -> None:
     for task in range(start, stop):
         row, target = advance(x, task * length), targets[task]
-        out[task] = False
+        out[task] = 0
         if 0 <= target < length:
             score, better, unusable = row[target], 0, 0
             for i in range(length):
@@ -80,5 +80,6 @@ def in_top(program: Program, x: np.ndarray, targets: np.ndarray, k: int) -> np.n
     if targets.shape != (rows,):
         raise ValueError(f"{rows} rows need as many targets, not shape {targets.shape}")
     out = program.empty((rows,), np.bool_)
-    program.add(_in_top, rows, out, x, targets, length, k, cost=x.size * _COMPARISON_COST)
+    cost = x.size * _COMPARISON_COST
+    program.add(_in_top, rows, out.view(np.uint8), x, targets, length, k, cost=cost)
     return out

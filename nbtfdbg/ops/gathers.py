@@ -13,7 +13,7 @@ from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, describe, normalize_axis
 from nbtfdbg.kernels import indexing
 from nbtfdbg.kernels.program import Program
-from nbtfdbg.ops.build import apply, cast, constant_value, shape_of
+from nbtfdbg.ops.build import apply, cast, constant, constant_value, shape_of
 from nbtfdbg.ops.checks import check_indices, index_error
 from nbtfdbg.ops.shape_rules import of_rank, require_rank_at_least, scalar
 from nbtfdbg.ops.slices import IndexedSlices
@@ -60,7 +60,7 @@ class GatherV2(Movement):
         return (*batch, *params[batch_dims:axis], *indices[batch_dims:], *params[axis + 1 :])
 
     def _layout(self, op: Operation, params: Any, indices: Any, axis: Any) -> tuple[Any, int, int]:
-        """The output's shape, the axis and the number of batch axes. `ResourceGather` comes here."""
+        """The output's shape, the axis and the number of batch axes. `op` may be any gather."""
         shape = self.shape_rule(op, params.shape, indices.shape, axis.tolist())
         return shape, axis.item() % params.ndim, _batch_dims(op, indices.ndim)
 
@@ -109,6 +109,14 @@ register(
         defaults={"validate_indices": True},
     )
 )
+
+
+def gather_or_zeros(table: Tensor, indices: Tensor) -> Tensor:
+    """The rows of `table` at `indices`, and a row of zeros for each negative index."""
+    one_row = apply("ConcatV2", [[1], shape_of(table)[1:]], 0)
+    zeros = apply("Fill", one_row, constant(0, table.dtype))
+    rows = apply("Maximum", cast(indices, dtypes.int64) + 1, 0)
+    return apply("GatherV2", apply("ConcatV2", [zeros, table], 0), rows, 0)
 
 
 def slices_shape(tensor: Shape, indices: Shape) -> Shape:

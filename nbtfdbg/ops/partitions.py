@@ -12,8 +12,9 @@ from nbtfdbg.graph import shapes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, describe
-from nbtfdbg.ops.build import apply, constant_value, shape_of
+from nbtfdbg.ops.build import apply, constant, constant_value, shape_of
 from nbtfdbg.ops.checks import check_indices
+from nbtfdbg.ops.gathers import gather_or_zeros
 from nbtfdbg.ops.views import Movement, zero_like
 
 
@@ -91,7 +92,18 @@ class DynamicStitch(Movement):
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         indices, _ = _halves(op.inputs)
-        return [None] * len(indices) + [apply("GatherV2", grad, rows, 0) for rows in indices]
+        # Number all the writes, to find those that a later one replaced: they get no gradient.
+        numbers, start = [], constant(0)
+        for rows in indices:
+            end = start + apply("Size", rows)
+            numbers.append(apply("Reshape", apply("Range", start, end, 1), shape_of(rows)))
+            start = end
+        last_writes = apply("DynamicStitch", indices, numbers)
+        grads: list[Tensor | None] = [None] * len(indices)
+        for rows, own in zip(indices, numbers):
+            is_last = apply("Equal", apply("GatherV2", last_writes, rows, 0), own)
+            grads.append(gather_or_zeros(grad, apply("SelectV2", is_last, rows, -1)))
+        return grads
 
 
 register(DynamicStitch().variant("ParallelDynamicStitch"))

@@ -16,10 +16,10 @@ from nbtfdbg.kernels import indexing
 from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.accumulation import explain_combination
-from nbtfdbg.ops.build import apply, cast, constant, shape_of, zeros_like
+from nbtfdbg.ops.build import apply, cast, shape_of, zeros_like
 from nbtfdbg.ops.checks import check_indices, first_position, index_error
 from nbtfdbg.ops.elementwise import NUMBERS
-from nbtfdbg.ops.gathers import require_integers
+from nbtfdbg.ops.gathers import gather_or_zeros, require_integers
 from nbtfdbg.ops.partitions import of_rows, row_shape
 from nbtfdbg.ops.shape_rules import ShapeRule, count, require_rank_at_least
 from nbtfdbg.ops.slices import IndexedSlices
@@ -41,22 +41,14 @@ def _neutral(combine: str, dtype: np.dtype) -> np.ndarray:
     return np.array({"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[combine], dtype)
 
 
-def _spread(per_segment: Tensor, ids: Tensor) -> Tensor:
-    """Each row's segment's value. A row whose id is negative is in no segment, and gets zero."""
-    one_row = apply("ConcatV2", [[1], shape_of(per_segment)[1:]], 0)
-    zeros = apply("Fill", one_row, constant(0, per_segment.dtype))
-    rows = apply("Maximum", cast(ids, dtypes.int64) + 1, 0)
-    return apply("GatherV2", apply("ConcatV2", [zeros, per_segment], 0), rows, 0)
-
-
 def _gradient(reduction: str, data: Tensor, ids: Tensor, output: Tensor, grad: Tensor) -> Tensor:
     """The gradient for `data` of a reduction over its rows, sorted or not."""
     dtype, segments = grad.dtype, shape_of(output)[0]
 
     def segment_total(values: Tensor) -> Tensor:
-        return _spread(apply("UnsortedSegmentSum", values, ids, segments), ids)
+        return gather_or_zeros(apply("UnsortedSegmentSum", values, ids, segments), ids)
 
-    spread = _spread(grad, ids)
+    spread = gather_or_zeros(grad, ids)
     if reduction == "Sum":
         return spread
     if reduction in ("Mean", "SqrtN"):
@@ -66,10 +58,12 @@ def _gradient(reduction: str, data: Tensor, ids: Tensor, output: Tensor, grad: T
         # The product of a row's fellows, found without ever dividing by zero.
         is_zero = apply("Equal", data, 0)
         factors = apply("SelectV2", is_zero, 1, data)
-        fellows = _spread(apply("UnsortedSegmentProd", factors, ids, segments), ids) / factors
+        fellows = (
+            gather_or_zeros(apply("UnsortedSegmentProd", factors, ids, segments), ids) / factors
+        )
         zero_fellows = segment_total(cast(is_zero, dtype)) - cast(is_zero, dtype)
         return spread * apply("SelectV2", zero_fellows > 0, 0, fellows)
-    won = apply("Equal", data, _spread(output, ids))
+    won = apply("Equal", data, gather_or_zeros(output, ids))
     ties = apply("Maximum", segment_total(cast(won, dtype)), 1)
     return apply("SelectV2", won, spread / ties, zeros_like(data))
 

@@ -26,6 +26,7 @@ from nbtfdbg.graph.errors import OpError
 from nbtfdbg.tf import (
     debugging,
     errors,
+    image,
     initializers,
     linalg,
     losses,

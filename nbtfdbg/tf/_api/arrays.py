@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.graph.shapes import Dimension
+from nbtfdbg.graph.values import as_constant
 from nbtfdbg.ops.build import apply, cast, constant, constant_value, convert, name_scope
 from nbtfdbg.tf._api.renamed import renamed
 
@@ -167,15 +168,22 @@ def range(
     if limit is None:
         start, limit = 0, start
     with name_scope(name, "Range", [start, limit, delta]) as scope:
-        bounds = [
-            convert(bound, None if isinstance(bound, Operand) else dtype, label)
-            for bound, label in ((start, "start"), (limit, "limit"), (delta, "delta"))
-        ]
-        types = [dtypes.as_dtype(dtype or bound.dtype).base_dtype for bound in bounds]
+        bounds = {"start": start, "limit": limit, "delta": delta}
+        types = [dtypes.as_dtype(dtype or _type_of(bound)).base_dtype for bound in bounds.values()]
         if unfit := [each.name for each in types if each not in _RANGE_TYPES]:
             raise TypeError(f"tf.range cannot count in {unfit[0]}. Use tf.cast.")
         widest = max(types, key=_RANGE_TYPES.index)
-        return apply("Range", *(cast(bound, widest) for bound in bounds), name=scope)
+        inputs = [
+            cast(convert(bound), widest)
+            if isinstance(bound, Operand)
+            else constant(bound, widest, key)
+            for key, bound in bounds.items()
+        ]
+        return apply("Range", *inputs, name=scope)
+
+
+def _type_of(value: Any) -> Any:
+    return value.dtype if hasattr(value, "dtype") else as_constant(value).dtype
 
 
 def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: int = 0) -> Tensor:

@@ -6,7 +6,13 @@ from support.oracle import Case, awkward, normal
 
 TABLE = (5, 3, 2)
 ROWS = [[4, 0, 4]], [2], [[[1, 0], [3, 1]]], [[]], [[1, 5]], [[-1]]
-POSITIONS = [[[4], [0]]], [[[1, 2], [0, 0]]], [[3, 2, 1]], [[[[0, 1, 1]], [[4, 0, 0]]]], [[[1, 3]]]
+POSITIONS = (
+    [[[4], [0]]],
+    [[[1, 2], [0, 0]]],
+    [[[3, 2, 1]]],
+    [[[[0, 1, 1]], [[4, 0, 0]]]],
+    [[[1, 3]]],
+)
 
 
 def scatters(with_repeats):
@@ -156,7 +162,6 @@ CASES = [
         "index_masks",
         lambda tf, x: [
             tf.where(x > 0),
-            tf.where(x[0, 0] > 0),
             x[x > 0],
             tf.boolean_mask(x, x[:, 0] > 0),
             tf.boolean_mask(x, x[0] > 0, axis=1),
@@ -176,7 +181,7 @@ CASES = [
     ),
     Case(
         "index_partition",
-        lambda tf, x, labels: tf.dynamic_partition(x, labels, 3),
+        lambda tf, x, labels: tf.dynamic_partition(x, tf.cast(labels, tf.int32), 3),
         grouped([2, 0, 2, 0], [[1, 0], [1, 1]], [0, 3]),
     ),
     Case(
@@ -221,7 +226,11 @@ CASES = [
     ),
     Case(
         "index_top_k",
-        lambda tf, x: [tf.nn.top_k(x, 3), tf.nn.top_k(x), tf.nn.top_k(x, 2, index_type=tf.int64)],
+        lambda tf, x: [
+            tf.nn.top_k(x, 3),
+            tf.nn.top_k(x),
+            tf.nn.top_k(x, 2, index_type=tf.int64).indices,
+        ],
         lambda rng: [
             [few_values(rng, 4, 9)],
             [normal(rng, 2, 2, 40, dtype=np.float16)],

@@ -1,0 +1,269 @@
+"""Ops on text. A string tensor is an object array of `bytes`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.graph import dtypes, shapes
+from nbtfdbg.graph.errors import Element, InvalidArgumentError
+from nbtfdbg.graph.faults import Explanation, Fault, format_position
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.registry import register
+from nbtfdbg.graph.shapes import Shape, normalize_axis
+from nbtfdbg.kernels.fingerprint import fingerprint
+from nbtfdbg.ops.shape_rules import ShapeRule, of_rank, rank_of, scalar
+
+_INTEGER = re.compile(rb"[+-]?\d+")
+_CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # of UTF-8, whether valid or not
+
+
+class _Unfit(ValueError):
+    """An element that an op cannot take. The arguments are what is wrong with it, and a fix."""
+
+
+class EachString(ShapeRule):
+    """Applies `function(op, *elements)` to the elements of inputs that broadcast together."""
+
+    is_elementwise = True
+    function: Callable[..., Any]
+
+    def shape_rule(self, op: Operation, *inputs: Shape) -> Shape:
+        return shapes.broadcast(*inputs)
+
+    def compute(self, op: Operation, *inputs: np.ndarray) -> np.ndarray:
+        output = np.empty(self.output_shape(op, *inputs), op.outputs[0].dtype.numpy)
+        first, *others = np.broadcast_arrays(*inputs)
+        for position in np.ndindex(output.shape):
+            try:
+                with np.errstate(over="ignore"):
+                    item = self.function(op, first[position], *(x[position] for x in others))
+                    output[position] = item
+            except _Unfit as error:
+                problem, fix = error.args
+                element = Fault(op, inputs, output, position).element_of(0)
+                where = op.inputs[0].name + format_position(element.position)
+                message = f"{where} = {first[position]!r:.80} {problem}."
+                raise InvalidArgumentError(None, op, message, element=element, fix=fix) from None
+        return output
+
+
+def _each(op_type: str, signature: str, function: Callable[..., Any], **defaults: Any) -> None:
+    fields = {"signature": signature, "function": function, "defaults": defaults}
+    register(EachString().variant(op_type, **fields))
+
+
+def _units(op: Operation, text: bytes) -> Sequence[Any]:
+    """The bytes or characters that the op counts in."""
+    if op.attrs["unit"] not in ("BYTE", "UTF8_CHAR"):
+        raise ValueError(f"unit must be BYTE or UTF8_CHAR, not {op.attrs['unit']!r}")
+    return text if op.attrs["unit"] == "BYTE" else _CHARACTER.findall(text)
+
+
+def _substring(op: Operation, text: bytes, start: Any, length: Any) -> bytes:
+    units = _units(op, text)
+    if abs(int(start)) > len(units):
+        raise _Unfit(f"has no position {start}", "Limit the position with tf.strings.length.")
+    part = units[start:][:length] if length >= 0 else units[start:]
+    return part if isinstance(part, bytes) else b"".join(part)
+
+
+def _recase(method: str) -> Callable[[Operation, bytes], bytes]:
+    def recase(op: Operation, text: bytes) -> bytes:
+        if op.attrs["encoding"] not in ("", "utf-8"):
+            raise ValueError(f"encoding must be '' or 'utf-8', not {op.attrs['encoding']!r}")
+        if not op.attrs["encoding"]:
+            return getattr(text, method)()
+        return getattr(text.decode(errors="replace"), method)().encode()
+
+    return recase
+
+
+def _as_string(op: Operation, value: Any) -> bytes:
+    dtype, attrs = op.inputs[0].dtype.base_dtype, op.attrs
+    if dtype is dtypes.string:
+        return value.rjust(attrs["width"])
+    if dtype.is_bool:
+        return b"true" if value else b"false"
+    if attrs["fill"] not in ("", " ", "0", "+", "-", "#"):
+        raise ValueError(f"fill must be one of ' 0+-#', not {attrs['fill']!r}")
+    styles = "e" * attrs["scientific"] + "g" * attrs["shortest"]
+    if len(styles) > 1 or (dtype.is_integer and (styles or attrs["precision"] >= 0)):
+        raise ValueError("precision, and one of scientific and shortest, apply to floats only")
+    width = str(attrs["width"]) if attrs["width"] > 0 else ""
+    if dtype.is_integer:
+        return f"%{attrs['fill']}{width}d".encode() % int(value)
+    precision = f".{attrs['precision']}" if attrs["precision"] >= 0 else ""
+    fill = attrs["fill"] if math.isfinite(value) else attrs["fill"].strip("0")
+    return f"%{fill}{width}{precision}{styles or 'f'}".encode() % float(value)
+
+
+def _bucket(op: Operation, text: bytes) -> int:
+    if op.attrs["num_buckets"] < 1:
+        raise ValueError(f"num_buckets must be at least 1, not {op.attrs['num_buckets']}")
+    return fingerprint(text) % op.attrs["num_buckets"]
+
+
+_TEXT_TO_TEXT = "input: string -> output: string"
+_each("StringLower", _TEXT_TO_TEXT, _recase("lower"), encoding="")
+_each("StringUpper", _TEXT_TO_TEXT, _recase("upper"), encoding="")
+_each("StringStrip", _TEXT_TO_TEXT, lambda op, text: text.strip())
+_each("StringLength", "input: string -> output: int32", lambda *x: len(_units(*x)), unit="BYTE")
+_each("StringToHashBucketFast", "input: string -> output: int64", _bucket)
+_each("Substr", "input: string, pos: T, len: T -> output: string", _substring, unit="BYTE")
+_each(
+    "StringJoin",
+    "inputs: N*string -> output: string",
+    lambda op, *texts: op.get_attr("separator").join(texts),
+    separator="",
+)
+_each(
+    "AsString",
+    "input: T -> output: string",
+    _as_string,
+    precision=-1,
+    scientific=False,
+    shortest=False,
+    width=-1,
+    fill="",
+)
+
+
+@register
+class StringToNumber(EachString):
+    signature = "string_tensor: string -> output: out_type"
+    defaults = {"out_type": dtypes.float32}
+
+    def function(self, op: Operation, text: bytes) -> int | float:
+        dtype = op.outputs[0].dtype
+        unfit = _Unfit(
+            f"is no {dtype.name}", "Remove or replace such entries, for example with tf.where."
+        )
+        if dtype.is_integer:
+            if _INTEGER.fullmatch(text.strip()) and dtype.min <= int(text) <= dtype.max:
+                return int(text)
+            raise unfit
+        try:  # Python alone allows underscores between digits
+            return float(text.replace(b"_", b"?"))
+        except ValueError:
+            raise unfit from None
+
+    def explain(self, fault: Fault) -> Explanation:
+        element = Element(0, fault.position)
+        return Explanation(
+            f"it read the text {fault.quote(element)} = {fault.inputs[0][fault.position]!r:.80}",
+            "Remove or replace such entries in the data.",
+            [element],
+        )
+
+
+@register
+class ReduceJoin(ShapeRule):
+    """The first of the axes is joined first, so it varies fastest in the result."""
+
+    signature = "inputs: string, reduction_indices: int32 -> output: string"
+    defaults = {"keep_dims": False, "separator": ""}
+    static_inputs = ("reduction_indices",)
+
+    def shape_rule(self, op: Operation, x: Shape, axes: Any) -> Shape:
+        listed = np.ravel(np.array(axes, object)).tolist()
+        if x is None or None in listed:
+            return of_rank(rank_of(x)) if op.attrs["keep_dims"] else None
+        joined = {normalize_axis(axis, len(x)) for axis in listed}
+        if len(joined) < len(listed):
+            raise ValueError(f"{listed} names an axis twice")
+        if op.attrs["keep_dims"]:
+            return tuple(1 if axis in joined else size for axis, size in enumerate(x))
+        return tuple(size for axis, size in enumerate(x) if axis not in joined)
+
+    def compute(self, op: Operation, x: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        output = np.empty(self.output_shape(op, x, axes), object)
+        joined = axes.ravel().tolist()[::-1]
+        rows = np.moveaxis(x, joined, range(-len(joined), 0))
+        rows = rows.reshape(output.size, math.prod(x.shape[axis] for axis in joined))
+        output.ravel()[:] = [op.get_attr("separator").join(row) for row in rows]
+        return output
+
+
+@register
+class StringSplit(ShapeRule):
+    """Splits at any byte of the delimiter, or into bytes. The outputs are a sparse matrix."""
+
+    signature = "input: string, delimiter: string -> indices: int64, values: string, shape: int64"
+    defaults: dict[str, Any] = {"skip_empty": True}
+
+    def shape_rule(self, op: Operation, texts: Shape, separator: Shape) -> list[Shape]:
+        shapes.with_rank(texts, 1)
+        shapes.with_rank(separator, 0)
+        return [(None, 2), (None,), (2,)]
+
+    def tokens(self, op: Operation, text: bytes, separator: bytes) -> list[bytes]:
+        if not (separator and text):
+            return [bytes([byte]) for byte in text]
+        parts = re.split(b"[" + re.escape(separator) + b"]", text)
+        return [part for part in parts if part or not op.attrs["skip_empty"]]
+
+    def compute(self, op: Operation, texts: np.ndarray, separator: Any) -> list[np.ndarray]:
+        self.output_shape(op, texts, separator)
+        rows = [self.tokens(op, text, scalar(separator, "the separator")) for text in texts]
+        indices = [(i, j) for i, row in enumerate(rows) for j in range(len(row))]
+        return [
+            np.array(indices, np.int64).reshape(-1, 2),
+            np.array([token for row in rows for token in row], object),
+            np.array([len(rows), max(map(len, rows), default=0)], np.int64),
+        ]
+
+
+@register
+class StringSplitV2(StringSplit):
+    """Splits as Python does: at the whole separator, or at white space."""
+
+    signature = StringSplit.signature.replace("delimiter", "sep")
+    defaults = {"maxsplit": -1}
+
+    def tokens(self, op: Operation, text: bytes, separator: bytes) -> list[bytes]:
+        return text.split(separator or None, op.attrs["maxsplit"] or -1)
+
+
+@register
+class StringNGrams(ShapeRule):
+    """`data_splits` holds where each row of tokens starts, and where the last one ends."""
+
+    signature = "data: string, data_splits: Tsplits -> ngrams: string, ngrams_splits: Tsplits"
+    defaults = {"Tsplits": dtypes.int64}
+
+    def shape_rule(self, op: Operation, data: Shape, splits: Shape) -> list[Shape]:
+        shapes.with_rank(data, 1)
+        if min(op.attrs["ngram_widths"], default=1) < 1:
+            raise ValueError(f"ngram_widths must be positive, not {op.attrs['ngram_widths']}")
+        return [(None,), shapes.with_rank(splits, 1)]
+
+    def _ngrams(self, op: Operation, tokens: list[bytes]) -> list[bytes]:
+        def padded(count: int) -> list[bytes]:
+            return [op.get_attr("left_pad")] * count + tokens + [op.get_attr("right_pad")] * count
+
+        runs, padding = [], op.attrs["pad_width"]
+        for width in op.attrs["ngram_widths"]:
+            row = padded(width - 1 if padding < 0 else min(padding, width - 1))
+            runs += [row[start : start + width] for start in range(len(row) - width + 1)]
+        if tokens and not runs and op.attrs["preserve_short_sequences"]:
+            runs = [padded(padding)]
+        return [op.get_attr("separator").join(run) for run in runs]
+
+    def compute(self, op: Operation, data: np.ndarray, splits: np.ndarray) -> list[np.ndarray]:
+        self.output_shape(op, data, splits)
+        edges = splits.tolist()
+        if not data.size:
+            return [data, np.zeros_like(splits)]
+        if edges[:1] != [0] or edges[-1] != len(data) or edges != sorted(edges):
+            raise ValueError(f"data_splits must rise from 0 to {len(data)}")
+        rows = [
+            self._ngrams(op, data[start:end].tolist()) for start, end in itertools.pairwise(edges)
+        ]
+        ngrams = np.array([ngram for row in rows for ngram in row], object)
+        return [ngrams, np.cumsum([0, *map(len, rows)], dtype=splits.dtype)]
