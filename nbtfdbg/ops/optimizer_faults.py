@@ -124,8 +124,8 @@ def _bad_squares(terms: _Terms) -> Explanation | None:
         squares = squares - mean * mean
         if squares + terms["epsilon"] < 0:
             return terms.because(
-                f"it takes the root of the gradient's variance, {terms.quote('ms')} less the square "
-                f"of {terms.quote('mg')}, which came to {format_number(squares)}",
+                f"it takes the root of the gradient's variance, {terms.quote('ms')} less the "
+                f"square of {terms.quote('mg')}, which came to {format_number(squares)}",
                 "A steady gradient lets rounding make this variance negative. "
                 "Raise epsilon, or use centered=False.",
                 "ms",

@@ -245,7 +245,7 @@ class Multinomial(Random):
         classes = np.empty((rows, count), op.outputs[0].dtype.numpy)
         if classes.size == 0:
             return classes
-        reserved = rows * (count + -count % WORDS_PER_BLOCK) * (1 + (logits.dtype == np.float64))
+        reserved = rows * (count + -count % WORDS_PER_BLOCK) * 2  # two words a draw
         stream = reserve(reserved * _BLOCKS_PER_VALUE)
         draws = as_fractions(words(stream, 2 * classes.size), np.float64).reshape(rows, count)
         scores = logits.astype(np.float64)

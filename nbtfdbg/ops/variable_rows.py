@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph import shapes
-from nbtfdbg.graph.errors import Element
-from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.errors import Element, InvalidArgumentError
+from nbtfdbg.graph.faults import Explanation, Fault, format_number, format_position
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, describe
@@ -17,7 +17,7 @@ from nbtfdbg.kernels import indexing
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.accumulation import explain_combination
 from nbtfdbg.ops.build import apply, constant, shape_of
-from nbtfdbg.ops.checks import check_indices, index_error
+from nbtfdbg.ops.checks import check_indices, first_position, index_error
 from nbtfdbg.ops.gathers import (
     GatherV2,
     as_rows,
@@ -29,6 +29,8 @@ from nbtfdbg.ops.gathers import (
 )
 from nbtfdbg.ops.slices import IndexedSlices
 from nbtfdbg.ops.variables import Update, read_as, register_update, variable_shape
+
+_DIVISOR_FIX = "Keep the divisors away from zero, for example with tf.maximum(updates, 1e-8)."
 
 
 @register
@@ -44,7 +46,8 @@ class ResourceGather(OpDef):
         if table is None or indices is None:
             return [None]
         axis = shapes.normalize_axis(self._axis(op, len(indices)), len(table))
-        return [(*shapes.merge(table[:axis], indices[:axis]), *indices[axis:], *table[axis + 1 :])]
+        batch = shapes.merge(table[:axis], indices[:axis]) or ()
+        return [(*batch, *indices[axis:], *table[axis + 1 :])]
 
     def _axis(self, op: Operation, rank: int) -> int:
         batch_dims = op.attrs["batch_dims"]
@@ -76,12 +79,19 @@ class ResourceGather(OpDef):
         return IndexedSlices(apply("Reshape", grad, rows), apply("Reshape", indices, [-1]), shape)
 
 
+def _check_divisors(op: Operation, updates: np.ndarray) -> None:
+    """As in TensorFlow, only a reference variable of floats may be divided by zero."""
+    if (op.outputs and op.outputs[0].dtype.is_floating) or not (updates == 0).any():
+        return
+    position = first_position(updates == 0)
+    message = f"{op.inputs[2].name}{format_position(position)} is 0, so it cannot be a divisor."
+    raise InvalidArgumentError(None, op, message, element=Element(2, position), fix=_DIVISOR_FIX)
+
+
 def _divide(table: np.ndarray, rows: np.ndarray, updates: np.ndarray) -> None:
     if table.dtype.kind not in "iu":
         np.divide.at(table, rows, updates)
         return
-    if not updates.all():
-        raise ValueError("an integer variable cannot be divided by zero")
     for row, divisor in zip(rows, updates):
         table[row] = (table[row] - np.fmod(table[row], divisor)) // divisor
 
@@ -107,7 +117,7 @@ class Scatter(Update):
         needed = None if table is None or indices is None else indices + table[1:]
         if updates and not shapes.are_compatible(needed, updates):
             raise ValueError(
-                f"updates must be a scalar or have shape {describe(needed)}, not {describe(updates)}"
+                f"updates must be a scalar or of shape {describe(needed)}, not {describe(updates)}"
             )
 
     def table(self, variable: VariableBuffer, indices: Any, updates: Any) -> np.ndarray:
@@ -134,9 +144,10 @@ class Scatter(Update):
             return super().compute(op, variable, indices, updates)
         table = self.table(variable, indices, updates)
         check_indices(op, 1, indices, len(table), "rows")
-        updates = np.broadcast_to(updates, indices.shape + table.shape[1:])
         if self.combine == "div":
-            _divide(table, indices.ravel(), updates.reshape(indices.size, *table.shape[1:]))
+            _check_divisors(op, updates)
+            rows = np.broadcast_to(updates, indices.shape + table.shape[1:])
+            _divide(table, indices.ravel(), rows.reshape(indices.size, *table.shape[1:]))
         else:
             table[indices] = updates
         return self.result(op, variable)
@@ -157,7 +168,7 @@ class Scatter(Update):
         return Explanation(
             f"it divided {fault.quote(start)} = {format_number(fault.at(start))} "
             f"by {fault.quote(divisor)} = 0",
-            "Keep the divisors away from zero, for example with tf.maximum(updates, 1e-8).",
+            _DIVISOR_FIX,
             [start, divisor],
         )
 

@@ -23,6 +23,7 @@ from nbtfdbg.tf._api.assertions import (
 )
 from nbtfdbg.tf._api.diagnostics import check_numerics
 from nbtfdbg.tf._api.diagnostics import verify_tensor_all_finite as assert_all_finite
+from nbtfdbg.tf._api.elementwise import is_finite, is_inf, is_nan
 from nbtfdbg.tf._api.missing import missing_name_handler
 
 __all__ = [
@@ -47,5 +48,8 @@ __all__ = [
     "assert_scalar",
     "assert_type",
     "check_numerics",
+    "is_finite",
+    "is_inf",
+    "is_nan",
 ]
 __getattr__ = missing_name_handler(__name__)

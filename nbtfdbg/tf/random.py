@@ -16,10 +16,12 @@ from nbtfdbg.tf._api.random_ops import (
 from nbtfdbg.tf._api.random_ops import random_normal as normal
 from nbtfdbg.tf._api.random_ops import random_shuffle as shuffle
 from nbtfdbg.tf._api.random_ops import random_uniform as uniform
+from nbtfdbg.tf._api.sampled_losses import log_uniform_candidate_sampler, uniform_candidate_sampler
 
 __all__ = [
     "categorical",
     "get_seed",
+    "log_uniform_candidate_sampler",
     "multinomial",
     "normal",
     "set_random_seed",
@@ -31,5 +33,6 @@ __all__ = [
     "stateless_uniform",
     "truncated_normal",
     "uniform",
+    "uniform_candidate_sampler",
 ]
 __getattr__ = missing_name_handler(__name__)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.build import apply, cast, convert, name_scope
@@ -63,9 +62,9 @@ class ExponentialMovingAverage:
             return
         self._averages[value] = average = create_slot(value, self.name, 0)
         if self._zero_debias:
-            name = f"{average.op.name}/local_step"
-            count = Variable(0, trainable=False, dtype=dtypes.int64, name=name)
-            self._corrections[value] = create_slot(average, "biased", 0), count
+            biased, name = create_slot(average, "biased", 0), f"{average.op.name}/local_step"
+            count = Variable(0, trainable=False, dtype=average.dtype, name=name)
+            self._corrections[value] = biased, count
 
     def _update(self, value: Any, decay: Tensor) -> Operation:
         average = self._averages[value]
@@ -75,7 +74,7 @@ class ExponentialMovingAverage:
                 return average.assign_sub((average - value) * rate, name=scope, read_value=False)
             biased, count = self._corrections[value]
             total = biased.assign_sub((biased - value) * rate)
-            weight = 1 - (1 - rate) ** cast(count.assign_add(1), average.dtype)
+            weight = 1 - (1 - rate) ** count.assign_add(1)
             return average.assign(total / weight, name=scope, read_value=False)
 
     def average(self, var: Any) -> Variable | None:

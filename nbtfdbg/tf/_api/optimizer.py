@@ -42,7 +42,7 @@ class Optimizer:
     """Base of the optimizers.
 
     A subclass either sets `_rule`, `_slot_values` and `_settings`, which describe one of the
-    `Apply*` ops, or overrides `_apply_dense` and the other methods that TensorFlow documents for it.
+    `Apply*` ops, or overrides `_apply_dense` and the other methods that TensorFlow documents.
     """
 
     GATE_NONE, GATE_OP, GATE_GRAPH = 0, 1, 2
@@ -128,7 +128,7 @@ class Optimizer:
         if not pairs:
             raise ValueError(
                 f"No gradients reach any of the variables {[var.name for _, var in given]}. Look "
-                "between them and the loss for an op that has none, such as argmax, round or a cast."
+                "between them and the loss for an op that has none, such as argmax or a cast."
             )
         variables = [var for _, var in pairs]
         with variables[0].graph.as_default():

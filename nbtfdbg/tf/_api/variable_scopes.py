@@ -33,7 +33,12 @@ __all__ = [
     "variable_scope",
 ]
 
-AUTO_REUSE = enum.Enum("ReuseMode", "AUTO_REUSE")["AUTO_REUSE"]
+
+class _ReuseMode(enum.Enum):
+    AUTO_REUSE = 1
+
+
+AUTO_REUSE = _ReuseMode.AUTO_REUSE
 
 
 def _setter(field: str) -> Callable[[VariableScope, Any], None]:
@@ -233,7 +238,8 @@ def _dtype_for(dtype: Any, initializer: Any, scope: VariableScope) -> Any:
 
 def get_local_variable(name: str, *args: Any, **kwargs: Any) -> Any:
     collections = [*(kwargs.get("collections") or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(name, *args, **kwargs | {"trainable": False, "collections": collections})
+    kwargs.update(trainable=False, collections=collections)
+    return get_variable(name, *args, **kwargs)
 
 
 def _find_or_make(

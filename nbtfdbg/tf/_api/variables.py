@@ -268,7 +268,7 @@ class Variable(Operand):
 def _require_known_shape(value: Tensor) -> None:
     if not value.shape.is_fully_defined():
         raise ValueError(
-            f"The initial value {value.name} has the shape {value.shape}, which is not fully known. "
+            f"The initial value {value.name} has the shape {value.shape}, which is partly unknown. "
             "Give it a fixed shape, or pass validate_shape=False."
         )
 

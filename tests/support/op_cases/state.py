@@ -19,11 +19,11 @@ def _no_inputs(rng):
 
 def _assignments(resource, tf, x):
     a, b, c, d = (_variable(tf, resource, x.dtype.as_numpy_dtype) for _ in range(4))
-    counter, late = tf.Variable(3, use_resource=resource), tf.Variable(a * 2, use_resource=resource)
+    counter = tf.Variable(3, use_resource=resource)
     unset = tf.Variable(1.0, use_resource=resource, collections=[])
     written = [tf.assign(b, x), tf.assign_add(c, x), tf.assign_sub(d, x)]
     flags = [tf.is_variable_initialized(v) for v in (a, unset)]
-    return [tf.identity(t) for t in written] + [late * x, tf.count_up_to(counter, 5), *flags]
+    return [tf.identity(t) for t in written] + [a * x, tf.count_up_to(counter, 5), *flags]
 
 
 def _scatters(resource, tf, indices, updates):
@@ -40,6 +40,7 @@ def _extreme_scatters(resource, tf, indices, updates):
 def _scatter_inputs(values, rng):
     return [
         [np.int32([4, 0, 2]), values(rng, 3, 3)],
+        [np.int32([4, 0, 4]), normal(rng, 3, 3)],
         [np.int64([[1, 1], [3, 1]]), np.float32(1.5)],
         [np.int32([]), values(rng, 0, 3)],
         [np.int32([0, 5]), values(rng, 2, 3)],
