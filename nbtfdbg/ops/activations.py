@@ -106,7 +106,7 @@ def _define_exponential_unit(type: str, scale: float, depth: float) -> None:
     define(
         backward,
         _FROM_ACTIVATIONS,
-        lambda grad, y: where(y < 0, grad * (y + depth), grad * scale),
+        lambda grad, y: where(y >= 0, grad * scale, grad * (y + depth)),
         derivative=lambda grad, dy, y, z: (apply(backward, grad, y), split_by(y < 0, grad * dy)[0]),
     )
 

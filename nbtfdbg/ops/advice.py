@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops import surroundings
@@ -10,16 +12,16 @@ from nbtfdbg.ops.surroundings import ADDITIONS, CLIPS, DIVISIONS, maker, terms
 
 _FROM_LOGITS = {
     "Softmax": (
-        "{source} is a softmax, which rounds to exactly 0 or 1 when its logits are far apart. "
+        "A softmax ({source}) rounds to exactly 0 or 1 when its logits are far apart. "
         "Work from the logits: tf.nn.softmax_cross_entropy_with_logits_v2 for the loss, or "
         "tf.nn.log_softmax for log-probabilities."
     ),
     "Sigmoid": (
-        "{source} is a sigmoid, which rounds to exactly 0 or 1 for large logits. Work from the "
+        "A sigmoid ({source}) rounds to exactly 0 or 1 for large logits. Work from the "
         "logits: tf.nn.sigmoid_cross_entropy_with_logits for the loss, or tf.log_sigmoid(z) for "
         "log(p) and tf.log_sigmoid(-z) for log(1 - p)."
     ),
-    "Exp": "{source} is an exponential that underflowed to 0. Use its exponent, with no exp or log.",
+    "Exp": "{source} is an exponential that underflowed to 0. Use its exponent directly.",
 }
 
 
@@ -28,7 +30,7 @@ def for_lost_epsilon(scene: Scene, tensor: Tensor) -> str | None:
     if op is None:
         return None
     return scene.fill(
-        "The epsilon that {source} adds is too small for {dtype}, and rounds to 0. "
+        "The epsilon in {source} is too small for {dtype}, and rounds to 0. "
         "Use at least {epsilon}, or do this step in a wider type with tf.cast.",
         source=op.name,
     )
@@ -49,19 +51,30 @@ def for_log_of_zero(scene: Scene) -> str:
     source = maker(x)
     if source.type in ("Sum", "Mean"):
         kinds = {op.type for op in terms(source.inputs[0], DIVISIONS | {"Mul"})}
+        if surroundings.is_shifted_exponential(maker(source.inputs[0])):
+            return (
+                "Every term of this log-sum-exp is -Inf, or it has none. Keep one entry unmasked, "
+                "or mask with a large finite number such as -1e9 (-1e4 in float16)."
+            )
         if "Exp" in kinds:
             return (
                 f"Every exponential in {source.name} underflowed to 0. Keep the terms as "
                 "logarithms and add them with tf.reduce_logsumexp."
             )
         if "Softmax" in kinds:
-            return scene.fill(_FROM_LOGITS["Softmax"], source=f"What {source.name} adds up")
+            return scene.fill(_FROM_LOGITS["Softmax"], source=f"added up in {source.name}")
     if source.type in ("Prod", "Cumprod"):
         return f"The product {source.name} is 0. Add up the logs of its factors instead."
     if "Determinant" in source.type:
         return scene.fill(
             "The determinant is 0 or has underflowed. Use tf.linalg.logdet, after adding "
             "{epsilon} * tf.eye(n) to the matrix."
+        )
+    if surroundings.is_added_to_logits(scene.op.outputs[0]):
+        return (
+            "The log of a mask gives logits of -Inf, which become NaN in p * log(p) or in a row "
+            "with nothing left open. Mask with a finite number: logits + (mask - 1) * 1e9 "
+            "(1e4 in float16)."
         )
     if complement is not None:
         return lead + "Keep the difference itself above 0: " + _floored("tf.log", "1 - p", scene)
@@ -116,6 +129,12 @@ def for_root_of_zero(scene: Scene) -> str:
     cause = ""
     if surroundings.is_sum_of_squares(maker(x)):
         cause = "A sum of squares is exactly 0 for identical points, a zero vector or no spread. "
+        if re.search(r"(^|/)(norm|reduce_std)(_\d+)?/", scene.op.name):
+            return cause + scene.fill(
+                "tf.norm and tf.math.reduce_std take no epsilon, so write the root out: "
+                "tf.sqrt(tf.reduce_sum(tf.square(x), axis) + {epsilon}) or "
+                "tf.sqrt(tf.math.reduce_variance(x, axis) + {epsilon})."
+            )
     return cause + scene.fill(
         "Add an epsilon inside the root, as in tf.sqrt(x + {epsilon}); "
         "adding it outside does not help the gradient."
@@ -166,8 +185,8 @@ def for_exp_overflow(scene: Scene) -> str:
         if user.type == "Sum" and any(op.type in DIVISIONS for op in users):
             return "Write exp(x) / sum(exp(x)) as tf.nn.softmax(x), which cannot overflow."
     return scene.fill(
-        "Bound the exponent, as in tf.minimum(x, {safe_exponent}) or much lower for a "
-        "log-variance or log-rate, and check the scale of the data that made it so large."
+        "Bound the exponent: tf.minimum(x, {safe_exponent}) at most, or tf.clip_by_value(x, -10, "
+        "10) for a log-variance or log-rate. Check the scale of the data that made it so large."
     )
 
 

@@ -14,7 +14,7 @@ from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.kernels.reductions import accumulate
 from nbtfdbg.ops import reduction_faults
-from nbtfdbg.ops.build import apply
+from nbtfdbg.ops.build import apply, cast
 from nbtfdbg.ops.elementwise import NUMBERS
 from nbtfdbg.ops.precision import run_widened
 from nbtfdbg.ops.reduction_faults import Terms
@@ -67,8 +67,15 @@ class Cumprod(Cumulative):
     kind = "prod"
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
-        # As in TensorFlow, a factor of exactly 0 gets no gradient.
-        return [apply("DivNoNan", _summed_backwards(op, op.outputs[0] * grad), op.inputs[0]), None]
+        x, axis = op.inputs
+        quotients = apply("DivNoNan", _summed_backwards(op, op.outputs[0] * grad), x)
+        # A zero cannot be divided out. Only the first has a slope: the products without it.
+        is_zero, reverse = apply("Equal", x, 0), op.attrs["reverse"]
+        zeros_so_far = apply("Cumsum", cast(is_zero, dtypes.int32), axis, reverse=reverse)
+        is_first = is_zero & apply("Equal", zeros_so_far, 1)
+        flags = {"exclusive": op.attrs["exclusive"], "reverse": reverse}
+        without = apply("Cumprod", apply("SelectV2", is_first, 1, x), axis, **flags)
+        return [apply("SelectV2", is_first, _summed_backwards(op, without * grad), quotients), None]
 
     def explain(self, fault: Fault) -> Explanation | None:
         return reduction_faults.of_product(self.terms(fault))

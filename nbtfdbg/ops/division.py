@@ -196,7 +196,6 @@ _reciprocal = define(
         Hazard(lambda x: x == 0, "it divides 1 by {0}", advice.for_zero_divisor),
         Hazard(finite, "1 divided by {0} is beyond {largest}, the largest {dtype}", _TINY_DIVISOR),
     ],
-    guarded="1 / tf.where(keep, x, tf.ones_like(x))",
 )
 register(_reciprocal.variant("Inv"))
 

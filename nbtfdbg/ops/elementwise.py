@@ -25,6 +25,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.elementwise import elementwise
+from nbtfdbg.kernels.functions import copysign
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.build import apply, sum_to_shape_of
 from nbtfdbg.ops.hazards import Hazard, first_explanation
@@ -131,6 +132,11 @@ def _may_broadcast(op: Operation, tensor: Tensor) -> bool:
 def define(type: str, signature: str, formula: Callable[..., Any] | None, **fields: Any) -> OpDef:
     """Registers an `Elementwise` op."""
     return register(Elementwise(type, signature, formula, **fields))
+
+
+def flushed(x: Any) -> Any:
+    """In a formula, `x` with denormals as zeros. The C library reads bits, and gives stray NaNs."""
+    return x if x.dtype.kind in "iu" else copysign(x + 0.0, x)
 
 
 def zero_for(tensor: Tensor) -> np.ndarray:

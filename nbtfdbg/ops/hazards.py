@@ -59,11 +59,9 @@ class Scene:
         self.op = op
         self.fault = fault
         self.dtype = dtypes.as_dtype(fault.result.dtype)
-        self.elements = [fault.element_of(index) for index in range(len(fault.inputs))]
-        self.values = [0.0 if self._is_flushed(i) else self._stored(i) for i in self._indices()]
-
-    def _indices(self) -> range:
-        return range(len(self.elements))
+        indices = range(len(fault.inputs))
+        self.elements = [fault.element_of(index) for index in indices]
+        self.values = [0.0 if self._is_flushed(i) else self._stored(i) for i in indices]
 
     def _stored(self, index: int) -> float:
         return self.fault.at(self.elements[index])
@@ -78,12 +76,15 @@ class Scene:
     def quote(self, index: int) -> str:
         note = " (so small that it counts as 0)" if self._is_flushed(index) else ""
         name = self.fault.quote(self.elements[index])
-        return f"{name} = {format_number(self._stored(index))}{note}"
+        value = self._stored(index)
+        # Which side of 1 a value lies on can be the whole story, so it must not be rounded to 1.
+        text = f"{value:.9g}" if 0 < abs(abs(value) - 1) < 1e-3 else format_number(value)
+        return f"{name} = {text}{note}"
 
     def fill(self, template: str, **fields: Any) -> str:
         largest = float(self.dtype.max)
         return template.format(
-            *map(self.quote, self._indices()),
+            *map(self.quote, range(len(self.elements))),
             dtype=self.dtype.name,
             largest=f"{largest:.5g}",
             exp_limit=format_number(math.log(largest)),
@@ -91,7 +92,6 @@ class Scene:
             square_limit=format_number(math.sqrt(largest)),
             epsilon=epsilon_for(self.dtype),
             margin=_MARGINS.get(self.dtype.name, "1e-6"),
-            excess=format_number(abs(self.values[0]) - 1),
             result=format_number(self.fault.value),
             **fields,
         )
@@ -110,12 +110,14 @@ def first_explanation(
         return None
     fix = hazard.fix(scene) if callable(hazard.fix) else scene.fill(hazard.fix)
     if guarded and (select := masking_select(op)):
-        trap = (
-            f"The tf.where after it ({select.name}) hides bad values from the result but not from "
-            f"the gradient, where 0 times Inf is NaN. Make the input safe before the op: {guarded}."
-        )
-        # If the forward values were fine, the mask did its job and the trap is the whole story.
-        fix = f"{fix} {trap}" if fault.op is op else trap
+        trap = "the gradient, where 0 times Inf is NaN. Make the input safe before the op"
+        if fault.op is op:
+            fix += f" Masking it with tf.where ({select.name}) would not protect {trap}: {guarded}."
+        else:  # the forward values were fine, so the mask most likely did its job
+            fix = (
+                f"The tf.where after it ({select.name}) hides bad values from the result but not "
+                f"from {trap}: {guarded}. If this element is not masked: {fix}"
+            )
     fields = (field for _, field, _, _ in string.Formatter().parse(hazard.reason))
     quoted = dict.fromkeys(int(field) for field in fields if field and field.isdecimal())
     evidence = [scene.elements[index] for index in quoted]

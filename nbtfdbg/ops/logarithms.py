@@ -85,7 +85,7 @@ define(
     BINARY,
     lambda x, y: where(x == 0, 0, x * functions.log(y)),
     derivative=lambda grad, x, y, z: (
-        apply("Xlogy", _is_nonzero(x), y) * grad,
+        apply("Log", y) * grad,
         apply("Xdivy", x, y) * grad,
     ),
     hazards=[
@@ -97,7 +97,13 @@ define(
             "the slope of x log(y) is x/y, and it divides {0} by {1}",
             _KEEP_Y_POSITIVE,
             within=["Xdivy"],
-        )
+        ),
+        Hazard(
+            lambda y: y <= 0,
+            "the slope of x log(y) with respect to x is log(y) even where x is 0, and y is {0}",
+            "Keep y above 0 as well: tf.math.xlogy(x, tf.maximum(y, {epsilon})).",
+            within=["Log"],
+        ),
     ],
 )
 
@@ -106,7 +112,7 @@ define(
     BINARY,
     lambda x, y: where(x == 0, 0, x * functions.log1p(y)),
     derivative=lambda grad, x, y, z: (
-        apply("Xlog1py", _is_nonzero(x), y) * grad,
+        apply("Log1p", y) * grad,
         apply("Xdivy", x, y + 1) * grad,
     ),
     hazards=[

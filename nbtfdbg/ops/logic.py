@@ -22,6 +22,7 @@ _TEST = "x: T -> y: bool"
 _CONNECTIVE = "x: bool, y: bool -> z: bool"
 _CHOICE = "condition: bool, t: T, e: T -> output: T"
 
+_function: Any
 for _type, _signature, _function, _allowed in [
     ("Less", _COMPARISON, operator.lt, NUMBERS),
     ("LessEqual", _COMPARISON, operator.le, NUMBERS),

@@ -8,18 +8,18 @@ from typing import Any
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.kernels import functions
+from nbtfdbg.kernels.functions import where
 from nbtfdbg.ops import advice
 from nbtfdbg.ops.arithmetic import FINITE_MASK
 from nbtfdbg.ops.build import apply
 from nbtfdbg.ops.division import Restricted
-from nbtfdbg.ops.elementwise import BINARY, FROM_OUTPUT, NUMBERS, UNARY, define, zero_for
+from nbtfdbg.ops.elementwise import BINARY, FROM_OUTPUT, NUMBERS, UNARY, define, flushed, zero_for
 from nbtfdbg.ops.hazards import Hazard, Scene, finite
 from nbtfdbg.ops.precision import FLOATS
 
 _NEGATIVE_ROOT = Hazard(
     lambda x: x < 0, "{0}, and a negative number has no real square root", advice.for_negative_input
 )
-_GUARDED_ROOT = "tf.sqrt(tf.where(keep, x, tf.ones_like(x)))"
 
 define(
     "Square",
@@ -57,7 +57,6 @@ define(
             within=["SqrtGrad"],
         ),
     ],
-    guarded=_GUARDED_ROOT,
 )
 
 
@@ -66,7 +65,13 @@ def _sqrt_grad_gradient(grad: Tensor, y: Tensor, dy: Tensor, z: Tensor) -> list[
     return [-scaled * z, 0.5 * scaled]
 
 
-define("SqrtGrad", FROM_OUTPUT, lambda y, dy: 0.5 * dy / y, derivative=_sqrt_grad_gradient)
+# As in TensorFlow, a gradient of 0 stays 0 even at an infinite slope, so a masked root is safe.
+define(
+    "SqrtGrad",
+    FROM_OUTPUT,
+    lambda y, dy: where(dy == 0, 0, 0.5 * dy / y),
+    derivative=_sqrt_grad_gradient,
+)
 
 define(
     "Rsqrt",
@@ -82,17 +87,16 @@ define(
             lambda y, grad: y > 1 and finite(grad),
             "the slope of rsqrt grows as the cube of its result, which is {0}, "
             "and the gradient does not fit {dtype}",
-            "Use a larger epsilon, as in tf.rsqrt(x + {epsilon}), or do this step in a wider type.",
+            "Use a larger epsilon, as in tf.rsqrt(x + {margin}), or do this step in a wider type.",
             within=["RsqrtGrad"],
         )
     ],
-    guarded=_GUARDED_ROOT.replace("sqrt", "rsqrt"),
 )
 
 define(
     "RsqrtGrad",
     FROM_OUTPUT,
-    lambda y, dy: -0.5 * (dy * y) * (y * y),
+    lambda y, dy: where(dy == 0, 0, -0.5 * (dy * y) * (y * y)),
     derivative=lambda grad, y, dy, z: (-1.5 * grad * dy * (y * y), apply("RsqrtGrad", y, grad)),
 )
 
@@ -165,7 +169,7 @@ register(
     Pow(
         "Pow",
         BINARY,
-        functions.power,
+        lambda x, y: functions.power(flushed(x), flushed(y)),
         allowed_types=NUMBERS,
         derivative=_pow_gradient,
         hazards=[

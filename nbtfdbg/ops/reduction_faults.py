@@ -56,6 +56,8 @@ def of_sum(terms: Terms) -> Explanation | None:
         f"the sum of {terms.values.size:,} terms, with {terms.quote(largest)} the largest, "
         f"goes beyond {terms.limit}"
     )
+    if terms.fault.op.type == "Mean":
+        reason = f"a mean adds before it divides, and {reason}"
     fix = "Scale the terms down. If they grew during training, lower the learning rate."
     if terms.dtype is dtypes.float16:
         fix = "Add up in float32: pass tf.cast(x, tf.float32), and keep the result in float32."
@@ -130,8 +132,9 @@ def of_empty_mean(terms: Terms) -> Explanation | None:
 def of_empty_extreme(terms: Terms, kind: str) -> Explanation | None:
     if terms.values.size:
         return None
+    result = format_number(terms.fault.value)
     bound = "tf.maximum(result, lowest)" if kind == "max" else "tf.minimum(result, highest)"
     return Explanation(
-        f"{_emptiness(terms)}, and the {kind}imum of no values is {format_number(terms.fault.value)}",
+        f"{_emptiness(terms)}, and the {kind}imum of no values is {result}",
         f"Give the empty case a finite value with {bound}, or skip batches that select nothing.",
     )

@@ -20,9 +20,11 @@ from nbtfdbg.kernels.reductions import Kind, position_of_extreme, reduce
 from nbtfdbg.ops import reduction_faults
 from nbtfdbg.ops.build import apply, cast, constant_value, shape_of
 from nbtfdbg.ops.elementwise import FLOATS, NUMBERS
-from nbtfdbg.ops.precision import converted, widened_floats
+from nbtfdbg.ops.precision import converted, run_widened, widened_floats
 from nbtfdbg.ops.reduction_faults import Terms
 from nbtfdbg.ops.shape_rules import ShapeRule, is_small, of_rank, replaced, scalar
+
+_FLOAT16_OVERFLOW = 65520  # the least number that rounds to Inf
 
 
 def distinct_axes(axes: Any, rank: int) -> list[int]:
@@ -91,7 +93,7 @@ class Reduction(ShapeRule):
 
 
 def with_kept_dims(op: Operation, tensor: Tensor) -> Tensor:
-    """`tensor`, which is shaped like a reduction's output, in a shape that broadcasts to its input."""
+    """`tensor`, shaped like a reduction's output, in a shape that broadcasts to its input."""
     x, axes = op.inputs
     if op.attrs["keep_dims"] or op.outputs[0].dims == ():
         return tensor
@@ -137,13 +139,19 @@ class Mean(Reduction):
     kind = "mean"
 
     def reduced(self, program: Program, x: np.ndarray, axes: list[int]) -> np.ndarray:
+        count = math.prod(x.shape[axis] for axis in axes)
+        if x.dtype == np.float16:
+            # TensorFlow holds the sum and the count in float16, and its overflows must reproduce.
+            total = run_widened(program, reduce, "sum", x, axes)
+            stored = np.array(count if count < _FLOAT16_OVERFLOW else math.inf, x.dtype)
+            return elementwise(program, operator.truediv, total, stored)
         if x.dtype.kind not in "iu":
             return super().reduced(program, x, axes)
         wide = converted(program, x, np.uint64 if x.dtype.kind == "u" else np.int64)
-        count = np.array(max(math.prod(x.shape[axis] for axis in axes), 1), wide.dtype)
+        divisor = np.array(max(count, 1), wide.dtype)
         total = reduce(program, "sum", wide, axes)
         return converted(
-            program, elementwise(program, functions.trunc_divide, total, count), x.dtype
+            program, elementwise(program, functions.trunc_divide, total, divisor), x.dtype
         )
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:

@@ -40,7 +40,7 @@ def _digamma(given: Any) -> Any:
     result = result - sum(1 / (positive + k) for k in range(_SHIFT))
     fraction = x - functions.rint(x)
     reflected = where(fraction == 0, math.nan, result - math.pi / functions.tan(math.pi * fraction))
-    return where(x <= 0, reflected, result).astype(given.dtype)
+    return where(x == 0, -math.inf, where(x < 0, reflected, result)).astype(given.dtype)
 
 
 def _trigamma(given: Tensor) -> Tensor:

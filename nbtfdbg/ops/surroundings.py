@@ -55,6 +55,13 @@ def is_sum_of_squares(op: Operation) -> bool:
     return op.type in ("Sum", "Mean") and is_square(maker(op.inputs[0]))
 
 
+def is_shifted_exponential(op: Operation) -> bool:
+    """Whether `op` is exp(x - max(x)), as in a stable softmax or log-sum-exp."""
+    if op.type != "Exp" or (shifted := maker(op.inputs[0])).type != "Sub":
+        return False
+    return any(term.type == "Max" for term in terms(shifted.inputs[1], {"Select", "SelectV2"}))
+
+
 def is_uncentred_variance(tensor: Tensor) -> bool:
     """Whether `tensor` is E[x^2] - E[x]^2, perhaps with an epsilon."""
     for op in terms(tensor, ADDITIONS):
@@ -70,6 +77,11 @@ def is_expanded_distance(tensor: Tensor) -> bool:
     parts = terms(tensor, ADDITIONS | {"Sub", "Mul"})
     has_norms = any(is_sum_of_squares(op) or "DiagPart" in op.type for op in parts)
     return has_norms and any("MatMul" in op.type for op in parts)
+
+
+def is_added_to_logits(tensor: Tensor) -> bool:
+    sums = (op.outputs[0] for op in tensor.consumers() if op.type in ADDITIONS)
+    return any("Softmax" in op.type for total in sums for op in total.consumers())
 
 
 def lost_epsilon(tensor: Tensor) -> Operation | None:

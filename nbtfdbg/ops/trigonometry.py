@@ -8,7 +8,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels import functions
 from nbtfdbg.ops import advice, surroundings
 from nbtfdbg.ops.build import apply
-from nbtfdbg.ops.elementwise import UNARY, define
+from nbtfdbg.ops.elementwise import UNARY, define, flushed
 from nbtfdbg.ops.hazards import Hazard, Scene, always, finite
 
 _INFINITE_ANGLE = Hazard(
@@ -83,14 +83,14 @@ for _type, _formula, _sign in [("Asin", functions.asin, 1), ("Acos", functions.a
         hazards=[
             Hazard(
                 lambda x: abs(x) > 1,
-                f"{{0}} is outside [-1, 1], by {{excess}}, and {_name} is not defined there",
+                f"{{0}} is outside [-1, 1], and {_name} is not defined there",
                 _for_unit_interval,
             )
         ],
         gradient_hazards=[
             Hazard(
                 always,
-                f"the slope of {_name}(x) divides by sqrt(1 - x^2), which is 0 at x = 1 or -1: {{0}}",
+                f"the slope of {_name}(x) divides by sqrt(1 - x^2), which is 0 at 1 and -1: {{0}}",
                 _for_unit_interval,
                 within=["Reciprocal"],
             ),
@@ -120,7 +120,7 @@ def _atan2_gradient(grad: Tensor, y: Tensor, x: Tensor, angle: Tensor) -> list[T
 define(
     "Atan2",
     "y: T, x: T -> z: T",
-    functions.atan2,
+    lambda y, x: functions.atan2(flushed(y), flushed(x)),
     derivative=_atan2_gradient,
     gradient_hazards=[
         Hazard(
@@ -198,7 +198,7 @@ define(
         Hazard(lambda x: abs(x) == 1, "{0}, and atanh is infinite at 1 and -1", _for_unit_interval),
         Hazard(
             lambda x: abs(x) > 1,
-            "{0} is outside [-1, 1], by {excess}, and atanh is not defined there",
+            "{0} is outside [-1, 1], and atanh is not defined there",
             _for_unit_interval,
         ),
     ],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph import dtypes
-from nbtfdbg.graph.operation import Operand, Tensor
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops import build, operators
 from nbtfdbg.ops.build import apply, convert, name_scope
 from nbtfdbg.ops.operators import operands
@@ -27,7 +27,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-def unary(op_type: str, summary: str) -> Callable[..., Tensor]:
+def name_generated_functions(namespace: dict[str, Any]) -> None:
+    """Names each function that a factory made after its variable, for `help` and for errors."""
+    for name, value in namespace.items():
+        if "<locals>" in getattr(value, "__qualname__", ""):
+            value.__name__ = value.__qualname__ = name
+
+
+def _unary(op_type: str, summary: str) -> Callable[..., Tensor]:
     """The function that adds one op with one input."""
 
     def function(x: Any, name: str | None = None) -> Tensor:
@@ -37,7 +44,7 @@ def unary(op_type: str, summary: str) -> Callable[..., Tensor]:
     return function
 
 
-def binary(op_type: str, summary: str, default_name: str | None = None) -> Callable[..., Tensor]:
+def _binary(op_type: str, summary: str, default_name: str | None = None) -> Callable[..., Tensor]:
     """The function that adds one op with two inputs, which broadcast."""
 
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -47,69 +54,69 @@ def binary(op_type: str, summary: str, default_name: str | None = None) -> Calla
     return function
 
 
-abs = unary("Abs", "The magnitude of `x`.")
-negative = unary("Neg", "`-x`.")
-sign = unary("Sign", "-1, 0 or 1, by the sign of `x`.")
-reciprocal = unary("Reciprocal", "`1 / x`.")
-floor = unary("Floor", "The nearest whole number that is not above `x`.")
-ceil = unary("Ceil", "The nearest whole number that is not below `x`.")
-rint = unary("Rint", "The nearest whole number; halves go to the even one.")
-square = unary("Square", "`x * x`.")
-sqrt = unary("Sqrt", "The square root. Its gradient is infinite at 0.")
-rsqrt = unary("Rsqrt", "`1 / sqrt(x)`.")
-exp = unary("Exp", "`e ** x`.")
-expm1 = unary("Expm1", "`exp(x) - 1`, accurate near 0.")
-log = unary("Log", "The natural logarithm.")
-log1p = unary("Log1p", "`log(1 + x)`, accurate near 0.")
-sin = unary("Sin", "The sine of an angle in radians.")
-cos = unary("Cos", "The cosine of an angle in radians.")
-tan = unary("Tan", "The tangent of an angle in radians.")
-asin = unary("Asin", "The inverse sine, for `x` in [-1, 1].")
-acos = unary("Acos", "The inverse cosine, for `x` in [-1, 1].")
-atan = unary("Atan", "The inverse tangent.")
-sinh = unary("Sinh", "The hyperbolic sine.")
-cosh = unary("Cosh", "The hyperbolic cosine.")
-tanh = unary("Tanh", "The hyperbolic tangent.")
-asinh = unary("Asinh", "The inverse hyperbolic sine.")
-acosh = unary("Acosh", "The inverse hyperbolic cosine, for `x` of at least 1.")
-atanh = unary("Atanh", "The inverse hyperbolic tangent, for `x` between -1 and 1.")
-sigmoid = unary("Sigmoid", "`1 / (1 + exp(-x))`.")
-erf = unary("Erf", "The error function.")
-erfc = unary("Erfc", "`1 - erf(x)`, accurate for large `x`.")
-lgamma = unary("Lgamma", "The logarithm of the gamma function's magnitude.")
-digamma = unary("Digamma", "The derivative of `lgamma`.")
-is_nan = unary("IsNan", "Which elements are NaN.")
-is_inf = unary("IsInf", "Which elements are infinite.")
-is_finite = unary("IsFinite", "Which elements are neither NaN nor infinite.")
-logical_not = unary("LogicalNot", "`not x`.")
+abs = _unary("Abs", "The magnitude of `x`.")
+negative = _unary("Neg", "`-x`.")
+sign = _unary("Sign", "-1, 0 or 1, by the sign of `x`.")
+reciprocal = _unary("Reciprocal", "`1 / x`.")
+floor = _unary("Floor", "The nearest whole number that is not above `x`.")
+ceil = _unary("Ceil", "The nearest whole number that is not below `x`.")
+rint = _unary("Rint", "The nearest whole number; halves go to the even one.")
+square = _unary("Square", "`x * x`.")
+sqrt = _unary("Sqrt", "The square root. Its gradient is infinite at 0.")
+rsqrt = _unary("Rsqrt", "`1 / sqrt(x)`.")
+exp = _unary("Exp", "`e ** x`.")
+expm1 = _unary("Expm1", "`exp(x) - 1`, accurate near 0.")
+log = _unary("Log", "The natural logarithm.")
+log1p = _unary("Log1p", "`log(1 + x)`, accurate near 0.")
+sin = _unary("Sin", "The sine of an angle in radians.")
+cos = _unary("Cos", "The cosine of an angle in radians.")
+tan = _unary("Tan", "The tangent of an angle in radians.")
+asin = _unary("Asin", "The inverse sine, for `x` in [-1, 1].")
+acos = _unary("Acos", "The inverse cosine, for `x` in [-1, 1].")
+atan = _unary("Atan", "The inverse tangent.")
+sinh = _unary("Sinh", "The hyperbolic sine.")
+cosh = _unary("Cosh", "The hyperbolic cosine.")
+tanh = _unary("Tanh", "The hyperbolic tangent.")
+asinh = _unary("Asinh", "The inverse hyperbolic sine.")
+acosh = _unary("Acosh", "The inverse hyperbolic cosine, for `x` of at least 1.")
+atanh = _unary("Atanh", "The inverse hyperbolic tangent, for `x` between -1 and 1.")
+sigmoid = _unary("Sigmoid", "`1 / (1 + exp(-x))`.")
+erf = _unary("Erf", "The error function.")
+erfc = _unary("Erfc", "`1 - erf(x)`, accurate for large `x`.")
+lgamma = _unary("Lgamma", "The logarithm of the gamma function's magnitude.")
+digamma = _unary("Digamma", "The derivative of `lgamma`.")
+is_nan = _unary("IsNan", "Which elements are NaN.")
+is_inf = _unary("IsInf", "Which elements are infinite.")
+is_finite = _unary("IsFinite", "Which elements are neither NaN nor infinite.")
+logical_not = _unary("LogicalNot", "`not x`.")
 
-subtract = binary("Sub", "`x - y`.")
-multiply = binary("Mul", "`x * y`.")
-realdiv = binary("RealDiv", "`x / y` for floats.")
-div_no_nan = binary("DivNoNan", "`x / y`, or 0 where `y` is 0.", "div_no_nan")
-floordiv = binary("FloorDiv", "`x / y` rounded down.", "floordiv")
-floor_div = binary("FloorDiv", "`x / y` rounded down.")
-truncatediv = binary("TruncateDiv", "`x / y` rounded towards 0.")
-floormod = mod = binary("FloorMod", "The remainder, with the sign of `y`.")
-truncatemod = binary("TruncateMod", "The remainder, with the sign of `x`.")
-pow = binary("Pow", "`x ** y`.")
-squared_difference = binary("SquaredDifference", "`(x - y) ** 2`.")
-maximum = binary("Maximum", "The larger of `x` and `y`, or NaN if either is.")
-minimum = binary("Minimum", "The smaller of `x` and `y`, or NaN if either is.")
-equal = binary("Equal", "`x == y`.")
-not_equal = binary("NotEqual", "`x != y`.")
-less = binary("Less", "`x < y`.")
-less_equal = binary("LessEqual", "`x <= y`.")
-greater = binary("Greater", "`x > y`.")
-greater_equal = binary("GreaterEqual", "`x >= y`.")
-logical_and = binary("LogicalAnd", "`x and y`.")
-logical_or = binary("LogicalOr", "`x or y`.")
+subtract = _binary("Sub", "`x - y`.")
+multiply = _binary("Mul", "`x * y`.")
+realdiv = _binary("RealDiv", "`x / y` for floats.")
+div_no_nan = _binary("DivNoNan", "`x / y`, or 0 where `y` is 0.", "div_no_nan")
+floordiv = _binary("FloorDiv", "`x / y` rounded down.", "floordiv")
+floor_div = _binary("FloorDiv", "`x / y` rounded down.")
+truncatediv = _binary("TruncateDiv", "`x / y` rounded towards 0.")
+floormod = mod = _binary("FloorMod", "The remainder, with the sign of `y`.")
+truncatemod = _binary("TruncateMod", "The remainder, with the sign of `x`.")
+pow = _binary("Pow", "`x ** y`.")
+squared_difference = _binary("SquaredDifference", "`(x - y) ** 2`.")
+maximum = _binary("Maximum", "The larger of `x` and `y`, or NaN if either is.")
+minimum = _binary("Minimum", "The smaller of `x` and `y`, or NaN if either is.")
+equal = _binary("Equal", "`x == y`.")
+not_equal = _binary("NotEqual", "`x != y`.")
+less = _binary("Less", "`x < y`.")
+less_equal = _binary("LessEqual", "`x <= y`.")
+greater = _binary("Greater", "`x > y`.")
+greater_equal = _binary("GreaterEqual", "`x >= y`.")
+logical_and = _binary("LogicalAnd", "`x and y`.")
+logical_or = _binary("LogicalOr", "`x or y`.")
 
 # These are only in `tf.math`.
-multiply_no_nan = binary("MulNoNan", "`x * y`, or 0 where `y` is 0.", "multiply_no_nan")
-xdivy = binary("Xdivy", "`x / y`, or 0 where `x` is 0.")
-xlogy = binary("Xlogy", "`x * log(y)`, or 0 where `x` is 0.")
-xlog1py = binary("Xlog1py", "`x * log1p(y)`, or 0 where `x` is 0.")
+multiply_no_nan = _binary("MulNoNan", "`x * y`, or 0 where `y` is 0.", "multiply_no_nan")
+xdivy = _binary("Xdivy", "`x / y`, or 0 where `x` is 0.")
+xlogy = _binary("Xlogy", "`x * log(y)`, or 0 where `x` is 0.")
+xlog1py = _binary("Xlog1py", "`x * log1p(y)`, or 0 where `x` is 0.")
 
 
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -159,7 +166,7 @@ def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
 
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
     """`scalar * x`, which keeps a sparse gradient sparse."""
-    factor = convert(scalar, x.dtype if isinstance(x, Operand) else None, "scalar")
+    factor = convert(scalar, getattr(x, "dtype", None), "scalar")
     if factor.dims:
         raise ValueError(f"scalar_mul needs a scalar, but {factor.name} has shape {factor.shape}.")
     return on_values(x, lambda values: apply("Mul", factor, values, name=name))
@@ -240,3 +247,5 @@ to_double = _caster(dtypes.float64, "ToDouble")
 to_bfloat16 = _caster(dtypes.bfloat16, "ToBFloat16")
 to_int32 = _caster(dtypes.int32, "ToInt32")
 to_int64 = _caster(dtypes.int64, "ToInt64")
+
+name_generated_functions(globals())

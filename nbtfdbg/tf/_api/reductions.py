@@ -11,20 +11,14 @@ import numpy as np
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, cast, convert, name_scope, shape_of, zeros_like
+from nbtfdbg.tf._api.elementwise import name_generated_functions
+from nbtfdbg.tf._api.renamed import renamed
 
 __all__ = [
     "arg_max", "arg_min", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "norm",
     "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
     "reduce_prod", "reduce_sum",
 ]  # fmt: skip
-
-
-def _either(**spellings: Any) -> Any:
-    """The value of an argument that has an older name too."""
-    given = [value for value in spellings.values() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"{' and '.join(spellings)} mean the same, so give only one of them.")
-    return given[0] if given else None
 
 
 def _reduce(op_type: str, x: Any, axis: Any, keepdims: Any, name: str | None = None) -> Tensor:
@@ -51,8 +45,8 @@ def _reduction(op_type: str, summary: str) -> Callable[..., Tensor]:
         reduction_indices: Any = None,
         keep_dims: bool | None = None,
     ) -> Tensor:
-        axis = _either(axis=axis, reduction_indices=reduction_indices)
-        keepdims = _either(keepdims=keepdims, keep_dims=keep_dims)
+        axis = renamed("axis", axis, "reduction_indices", reduction_indices)
+        keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
         return _reduce(op_type, input_tensor, axis, keepdims, name)
 
     function.__doc__ = f"{summary}, along `axis` or else of all elements."
@@ -78,8 +72,8 @@ def reduce_logsumexp(
     keep_dims: bool | None = None,
 ) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
-    axis = _either(axis=axis, reduction_indices=reduction_indices)
-    keepdims = _either(keepdims=keepdims, keep_dims=keep_dims)
+    axis = renamed("axis", axis, "reduction_indices", reduction_indices)
+    keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
     with name_scope(name, "ReduceLogSumExp", [input_tensor]):
         x = convert(input_tensor)
         peak = reduce_max(x, axis, True)
@@ -122,7 +116,7 @@ def count_nonzero(
     input: Any = None,
 ) -> Tensor:
     """How many elements are not 0, False or the empty string."""
-    x = _either(input_tensor=input_tensor, input=input)
+    x = renamed("input_tensor", input_tensor, "input", input)
     with name_scope(name, "count_nonzero", [x]):
         x = convert(x, name="input")
         zero = b"" if x.dtype.base_dtype is dtypes.string else np.zeros((), x.dtype.numpy)
@@ -140,7 +134,7 @@ def norm(
     keep_dims: bool | None = None,
 ) -> Tensor:
     """A vector norm, or a matrix norm if `axis` is a pair. The 2-norm has no gradient at 0."""
-    keepdims = _either(keepdims=keepdims, keep_dims=keep_dims)
+    keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
     is_matrix = isinstance(axis, tuple | list) and len(axis) == 2
     _check_norm(ord, axis, is_matrix)
     axes = None if axis is None else np.ravel(axis).tolist()
@@ -180,7 +174,7 @@ def _position(op_type: str, extreme: str) -> Callable[..., Tensor]:
         dimension: Any = None,
         output_type: Any = dtypes.int64,
     ) -> Tensor:
-        axis = _either(axis=axis, dimension=dimension)
+        axis = renamed("axis", axis, "dimension", dimension)
         return apply(
             op_type, input, 0 if axis is None else axis, output_type=output_type, name=name
         )
@@ -219,3 +213,6 @@ def cumprod(
 ) -> Tensor:
     """The running product. An `exclusive` one leaves out each position's own element."""
     return apply("Cumprod", x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+name_generated_functions(globals())
