@@ -14,8 +14,10 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 @pytest.fixture(scope="session")
 def real_tf():
-    """`tensorflow.compat.v1`, the oracle."""
-    return pytest.importorskip("tensorflow.compat.v1", reason="TensorFlow is not installed")
+    """`tensorflow.compat.v1`, the oracle. Outside functions it builds `Switch` and `Merge`."""
+    tf = pytest.importorskip("tensorflow.compat.v1", reason="TensorFlow is not installed")
+    tf.disable_control_flow_v2()
+    return tf
 
 
 @pytest.fixture(scope="session")

@@ -55,7 +55,7 @@ def static_element_shape(handle: Tensor, stated: Tensor | None = None) -> Shape:
 
 def _keeps_element_shape(op: Operation) -> bool:
     is_update = op.type.startswith("TensorList") and op.attrs.get("element_dtype") != dtypes.variant
-    return is_update or op.type in ("Identity", "Enter", "Switch")
+    return is_update or op.type in ("Identity", "Enter", "Switch", "ZerosLike")
 
 
 def length(handle: Tensor) -> Tensor:

@@ -72,7 +72,10 @@ def cond(
     fn2: Function | None = None,
 ) -> Any:
     """What `true_fn` or `false_fn` builds. Only the ops made inside the chosen one run."""
-    functions: list[Any] = [false_fn or fn2, true_fn or fn1]
+    functions: list[Any] = [
+        fn2 if false_fn is None else false_fn,
+        fn1 if true_fn is None else true_fn,
+    ]
     _require_functions(true_fn=functions[1], false_fn=functions[0])
     with name_scope(name, "cond", [pred]):
         conditional = Conditional(_predicate(pred))
@@ -146,19 +149,21 @@ def case(
             pairs.sort(key=lambda pair: pair[0].name)  # TensorFlow's order
         pairs = [(_predicate(predicate), function) for predicate, function in pairs]
         checks = []
-        if exclusive or default is None:
-            count = apply("AddN", [cast(predicate, dtypes.int32) for predicate, _ in pairs])
-            if exclusive:
-                checks.append(_check(count <= 1, "Several conditions of tf.case are true:", count))
-            if default is None:
-                checks.append(_check(count > 0, "No condition of tf.case is true.", count))
-                default = pairs.pop()[1]
+        if default is None:
+            checks.append(_check(_count_true(pairs) > 0, "No condition of tf.case is true."))
+            default = pairs.pop()[1]
+        if exclusive and pairs:
+            checks.append(_check(_count_true(pairs) < 2, "Several conditions of tf.case are true."))
         with control_dependencies(checks):
             return _first_true(pairs, default, strict)
 
 
-def _check(condition: Tensor, *data: Any) -> Operation:
-    return apply("Assert", condition, data)
+def _count_true(pairs: Sequence[Any]) -> Tensor:
+    return apply("AddN", [cast(predicate, dtypes.int32) for predicate, _ in pairs])
+
+
+def _check(condition: Tensor, message: str) -> Operation:
+    return apply("Assert", condition, [message])
 
 
 def _first_true(pairs: Sequence[Any], otherwise: Any, strict: bool) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import Graph, get_default_graph
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.graph.shapes import Shape
+from nbtfdbg.graph.shapes import Shape, TensorShape
 from nbtfdbg.ops.build import apply, apply_op, cast, constant, convert, shape_of
 from nbtfdbg.ops.slices import IndexedSlices
 from nbtfdbg.ops.tensor_lists import ANY_SHAPE, NO_LIMIT
@@ -123,7 +123,11 @@ class Region:
     def export(self, tensor: Tensor) -> Tensor:
         """A tensor of the outer region from which a gradient can get `tensor`'s value back."""
         if tensor not in self._exports:
-            self._exports[tensor] = self._export(tensor)
+            value = tensor
+            if tensor.dtype is dtypes.resource:  # TensorFlow's lists cannot hold a bare handle
+                with self.inside():
+                    value = apply("OptionalFromValue", [tensor])
+            self._exports[tensor] = self._export(value)
         return self._exports[tensor]
 
     def _recall(self, tensor: Tensor) -> Tensor:
@@ -132,7 +136,13 @@ class Region:
         with self.inside():
             if tensor.op.type == "Const":
                 return constant(tensor.op.attrs["value"])
-            value = self._restore(self.forward.export(tensor), tensor.dtype.base_dtype)
+            exported, dtype = self.forward.export(tensor), tensor.dtype.base_dtype
+            if dtype is dtypes.resource:
+                wrapped = self._restore(exported, dtypes.variant)
+                attrs: Any = {"output_types": [dtype], "output_shapes": [TensorShape(None)]}
+                (value,) = apply("OptionalGetValue", wrapped, **attrs)
+            else:
+                value = self._restore(exported, dtype)
         value.dims, value.known_value = tensor.dims, tensor.known_value
         return value
 
@@ -199,8 +209,6 @@ class Branch(Region):
 def _dummy(dtype: dtypes.DType) -> Tensor:
     if dtype is dtypes.variant:
         return empty_list(dtypes.float32)
-    if dtype is dtypes.resource:
-        return apply("StackV2", 0, elem_type=dtypes.float32)
     return constant(b"" if dtype is dtypes.string else False, dtype)
 
 

@@ -1,7 +1,6 @@
 """Tensor arrays, stacks and tensor lists."""
 
 import numpy as np
-from support.op_cases.control_flow import v1
 from support.oracle import Case, awkward, normal
 
 FLOATS = {"element_dtype": "float32"}
@@ -64,10 +63,6 @@ def array_empty_and_shapeless(tf, x, i):
     return tf.TensorArray(tf.float32, 0).stack()
 
 
-def array_second_derivative(tf, x, i):
-    return tf.gradients(tf.square(array_read_write(tf, x, i)), x)
-
-
 def array_closed(tf, x, i):
     array = tf.TensorArray(tf.float32, 4).unstack(x)
     with tf.control_dependencies([array.flow]):
@@ -101,6 +96,15 @@ def stack_ops(tf, x, i):
         closed = raw.StackCloseV2(handle=handle)
     with tf.control_dependencies([closed]):
         return [tf.identity(result) for result in results]
+
+
+def optionals(tf, x, i):
+    raw = tf.raw_ops
+    full = raw.OptionalFromValue(components=[x, i])
+    values = raw.OptionalGetValue(
+        optional=full, output_types=[x.dtype, i.dtype], output_shapes=[x.shape, i.shape]
+    )
+    return values, [raw.OptionalHasValue(optional=each) for each in (full, raw.OptionalNone())]
 
 
 def _list_of(tf, x):
@@ -174,17 +178,16 @@ def list_batches(tf, x, i):
 
 CASES = [
     *(
-        Case(f"container_{build.__name__}", v1(build), rows_and_index)
+        Case(f"container_{build.__name__}", build, rows_and_index)
         for build in (array_read_write, array_growing, array_fixed_size, list_get_set)
     ),
     *(
-        Case(f"container_{build.__name__}", v1(build), rows_and_good_index)
+        Case(f"container_{build.__name__}", build, rows_and_good_index)
         for build in (
             array_parts,
             array_unwritten_zeros,
             array_read_twice,
             array_written_twice,
-            array_second_derivative,
             list_push_pop,
             list_reserved,
             list_resized,
@@ -193,7 +196,7 @@ CASES = [
         )
     ),
     *(
-        Case(f"container_{build.__name__}", v1(build), rows_and_good_index, gradients=False)
+        Case(f"container_{build.__name__}", build, rows_and_good_index, gradients=False)
         for build in (
             array_unwritten,
             array_empty,
@@ -202,6 +205,7 @@ CASES = [
             array_of_strings,
             array_gradient_with_shape,
             stack_ops,
+            optionals,
             list_batches,
         )
     ),

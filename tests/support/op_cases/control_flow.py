@@ -1,35 +1,11 @@
 """Sources, conds, loops and their gradients."""
 
 import collections
-import contextlib
-import functools
 
 import numpy as np
 from support.oracle import Case, awkward, normal
 
 State = collections.namedtuple("State", "hidden extras")
-
-
-@contextlib.contextmanager
-def _v1_control_flow(tf):
-    was_v2 = hasattr(tf, "control_flow_v2_enabled") and tf.control_flow_v2_enabled()
-    tf.disable_control_flow_v2()
-    try:
-        yield
-    finally:
-        if was_v2:
-            tf.enable_control_flow_v2()
-
-
-def v1(build):
-    """Makes TensorFlow build `Switch` and `Merge` nodes too."""
-
-    @functools.wraps(build)
-    def wrapped(tf, *inputs):
-        with _v1_control_flow(tf):
-            return build(tf, *inputs)
-
-    return wrapped
 
 
 def rows_and_count(rng):
@@ -123,7 +99,8 @@ def cases(tf, x, w, n):
 
 
 def exclusive_cases(tf, x, w, n):
-    return tf.case([(n > 3, lambda: x * x), (n > 0, lambda: -x)], exclusive=True)
+    pairs = [(n > 3, lambda: x * x), (n > 2, lambda: -x), (n > 0, lambda: x * 3)]
+    return tf.case(pairs, exclusive=True)
 
 
 def switch_cases(tf, x, w, n):
@@ -219,7 +196,7 @@ def mapped(tf, x, w, n):
         return {"product": tf.sin(pair[0]) * pair[1] * w[0], "signs": pair[0] > 0}
 
     x, w = tf.reshape(x, [-1, 3]), tf.reshape(w, [3, 3])
-    return tf.map_fn(both, (x[:n], x[:n] * 2), {"product": tf.float32, "signs": tf.bool})
+    return tf.map_fn(both, (x[: n + 1], x[: n + 1] * 2), {"product": tf.float32, "signs": tf.bool})
 
 
 def nested_maps(tf, x, w, n):
@@ -255,7 +232,7 @@ def custom_gradients(tf, x, w, n):
 
 # Those that TensorFlow also builds for us to import.
 LOOP_CASES = [
-    Case(f"flow_{build.__name__}", v1(build), rows_and_count, tolerance=1e-4)
+    Case(f"flow_{build.__name__}", build, rows_and_count, tolerance=1e-4)
     for build in (
         cases,
         exclusive_cases,
@@ -275,20 +252,20 @@ LOOP_CASES = [
         custom_gradients,
     )
 ] + [
-    Case("flow_resource_variables", v1(_training(True)), rows_and_count, gradients=False),
-    Case("flow_reference_variables", v1(_training(False)), rows_and_count, gradients=False),
-    Case("flow_hessian", v1(hessian), rows_and_count, gradients=False),
+    Case("flow_resource_variables", _training(True), rows_and_count, gradients=False),
+    Case("flow_reference_variables", _training(False), rows_and_count, gradients=False),
+    Case("flow_hessian", hessian, rows_and_count, gradients=False),
 ]
 
 CASES = [
     *LOOP_CASES,
     Case("flow_switch_case", switch_cases, rows_and_count),
     *(
-        Case(f"flow_{build.__name__}", v1(build), either_way)
+        Case(f"flow_{build.__name__}", build, either_way)
         for build in (sources, bare_switch, cond_plain, cond_nested, cond_second_derivative)
     ),
     *(
-        Case(f"flow_{build.__name__}", v1(build), either_way, gradients=False)
+        Case(f"flow_{build.__name__}", build, either_way, gradients=False)
         for build in (prevented_gradient, bare_references, bare_references_gradient, cond_assigns)
     ),
 ]
