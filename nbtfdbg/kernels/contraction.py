@@ -61,11 +61,6 @@ class Contraction(NamedTuple):
     origin: tuple[int, int, int] = (0, 0, 0)
 
 
-def element_strides(array: np.ndarray) -> list[int]:
-    """The strides of an array, counted in elements."""
-    return [stride // array.itemsize for stride in array.strides]
-
-
 def contract(
     program: Program, loops: Contraction, a: np.ndarray, b: np.ndarray, out: np.ndarray
 ) -> None:
@@ -110,13 +105,13 @@ def _plan(
 
     a_origin, b_origin, out_origin = loops.origin
     arguments = (
-        _offsets(((axis.size, axis.a) for axis in loops.batch), a_origin),
-        _offsets(((axis.size, axis.b) for axis in loops.batch), b_origin),
-        _offsets(((axis.size, axis.out) for axis in loops.batch), out_origin),
-        _offsets((axis.size, axis.a) for axis in loops.rows),
-        _offsets((axis.size, axis.out) for axis in loops.rows),
-        _offsets((axis.size, axis.a) for axis in loops.steps),
-        _offsets((axis.size, axis.b) for axis in loops.steps),
+        offsets(((axis.size, axis.a) for axis in loops.batch), a_origin),
+        offsets(((axis.size, axis.b) for axis in loops.batch), b_origin),
+        offsets(((axis.size, axis.out) for axis in loops.batch), out_origin),
+        offsets((axis.size, axis.a) for axis in loops.rows),
+        offsets((axis.size, axis.out) for axis in loops.rows),
+        offsets((axis.size, axis.a) for axis in loops.steps),
+        offsets((axis.size, axis.b) for axis in loops.steps),
         # Blocks of rows are even, which tall and short tiles cover without waste.
         _bounds(rows, row_blocks, 2),
         _bounds(columns, column_blocks, width),
@@ -132,7 +127,7 @@ def _plan(
     return _Launch(_kernel(tile, loops.columns.a), tasks, parts, cost, arguments)
 
 
-def _offsets(loops: Iterable[tuple[int, int]], origin: int = 0) -> np.ndarray:
+def offsets(loops: Iterable[tuple[int, int]], origin: int = 0) -> np.ndarray:
     """The offsets that nested loops of given sizes and strides visit, in order."""
     offsets = np.array([origin], np.int64)
     for size, stride in loops:
