@@ -62,6 +62,7 @@ from nbtfdbg.tf._api.sessions import *
 from nbtfdbg.tf._api.strings import *
 from nbtfdbg.tf._api.templates import *
 from nbtfdbg.tf._api.tensor_array import *
+from nbtfdbg.tf._api.variable_collections import *
 from nbtfdbg.tf._api.variable_scopes import *
 from nbtfdbg.tf._api.variables import *
 

@@ -13,22 +13,21 @@ from nbtfdbg.tf._api.activations import (
     softsign,
     swish,
 )
+from nbtfdbg.tf._api.biases import bias_add, xw_plus_b
 from nbtfdbg.tf._api.blocks import depth_to_space, space_to_batch, space_to_depth
 from nbtfdbg.tf._api.convolution import (
     atrous_conv2d,
-    avg_pool,
-    avg_pool1d,
-    bias_add,
+    atrous_conv2d_transpose,
     conv1d,
+    conv1d_transpose,
     conv2d,
     conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
     convolution,
     depthwise_conv2d,
-    max_pool,
-    max_pool1d,
-    max_pool2d,
+    depthwise_conv2d_native,
     separable_conv2d,
-    xw_plus_b,
 )
 from nbtfdbg.tf._api.cross_entropy import (
     log_poisson_loss,
@@ -55,18 +54,40 @@ from nbtfdbg.tf._api.normalization import (
     zero_fraction,
 )
 from nbtfdbg.tf._api.normalization import local_response_normalization as lrn
+from nbtfdbg.tf._api.pooling import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    avg_pool_v2,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    max_pool_v2,
+    pool,
+)
+from nbtfdbg.tf._api.sampled_losses import (
+    log_uniform_candidate_sampler,
+    nce_loss,
+    sampled_softmax_loss,
+    uniform_candidate_sampler,
+)
 from nbtfdbg.tf._api.searching import in_top_k, top_k
 
 __all__ = [
-    "atrous_conv2d", "avg_pool", "avg_pool1d", "batch_normalization", "bias_add", "conv1d",
-    "conv2d", "conv2d_transpose", "convolution", "crelu", "depth_to_space", "depthwise_conv2d",
-    "dropout", "elu", "embedding_lookup", "fused_batch_norm", "gelu", "in_top_k", "l2_loss",
-    "l2_normalize", "leaky_relu", "local_response_normalization", "log_poisson_loss", "log_softmax",
-    "lrn", "max_pool", "max_pool1d", "max_pool2d", "moments", "relu", "relu6", "selu",
+    "atrous_conv2d", "atrous_conv2d_transpose", "avg_pool", "avg_pool1d", "avg_pool2d",
+    "avg_pool3d", "avg_pool_v2", "batch_normalization", "bias_add", "conv1d", "conv1d_transpose",
+    "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "convolution", "crelu",
+    "depth_to_space", "depthwise_conv2d", "depthwise_conv2d_native", "dropout", "elu",
+    "embedding_lookup", "fused_batch_norm", "gelu", "in_top_k", "l2_loss", "l2_normalize",
+    "leaky_relu", "local_response_normalization", "log_poisson_loss", "log_softmax",
+    "log_uniform_candidate_sampler", "lrn", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d",
+    "max_pool_v2", "moments", "nce_loss", "pool", "relu", "relu6", "sampled_softmax_loss", "selu",
     "separable_conv2d", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu", "softmax",
     "softmax_cross_entropy_with_logits", "softmax_cross_entropy_with_logits_v2", "softplus",
     "softsign", "space_to_batch", "space_to_depth", "sparse_softmax_cross_entropy_with_logits",
-    "swish", "tanh", "top_k", "weighted_cross_entropy_with_logits", "weighted_moments", "xw_plus_b",
-    "zero_fraction",
+    "swish", "tanh", "top_k", "uniform_candidate_sampler", "weighted_cross_entropy_with_logits",
+    "weighted_moments", "xw_plus_b", "zero_fraction",
 ]  # fmt: skip
 __getattr__ = missing_name_handler(__name__)
