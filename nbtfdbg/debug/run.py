@@ -40,6 +40,10 @@ class Series:
     targets: tuple[Operation, ...]
     runs: list[Run] = field(default_factory=list)
 
+    @property
+    def names(self) -> list[str]:
+        return [tensor.name for tensor in self.fetches] + [op.name for op in self.targets]
+
 
 class Run:
     """One call. `index` counts all runs, and `step` those with the same fetches, both from 0.
@@ -84,7 +88,7 @@ class Run:
         return self.index
 
     def __repr__(self) -> str:
-        wanted = ", ".join(each.name for each in (*self._series.fetches, *self._series.targets))
+        wanted = ", ".join(self._series.names)
         raised = f", raised {type(self.error).__name__}" if self.error else ""
         return f"<Run {self.index}: step {self.step} of {wanted:.80}{raised}>"
 
@@ -143,7 +147,7 @@ class Run:
             ]
             if not passes:
                 raise KeyError(
-                    f"{tensor.name} has no value in iteration {choice}; it ran in {first} to {last}."
+                    f"{tensor.name} has no iteration {choice}; it ran in {first} to {last}."
                 )
         return found[passes[0]]
 

@@ -124,6 +124,9 @@ def _check_arguments(node: _Node, definition: registry.OpDef) -> None:
         types = stated if argument.has_type_list and isinstance(stated, list) else [stated]
         if not all(isinstance(dtype, dtypes.DType) for dtype in types):
             raise ValueError(f"node {node.name} has no usable attribute {argument.type_attr}")
+    for name, default in definition.defaults.items():
+        if type(node.attrs[name]) is not type(default):
+            raise ValueError(f"node {node.name} has no usable attribute {name}")
     count = len(signature.spread(definition.arguments.inputs, node.attrs))
     if count != len(node.inputs):
         raise ValueError(
@@ -196,8 +199,11 @@ def _infer_what_is_sure(op: Operation, closes_loop: bool) -> None:
     # A loop's value may change shape between passes. A node whose shapes do not fit fails only
     # if a run needs it.
     if not closes_loop:
-        with contextlib.suppress(ValueError, LookupError, OpError):
-            infer_outputs(op, definition)
+        try:
+            with contextlib.suppress(ValueError, LookupError, OpError):
+                infer_outputs(op, definition)
+        except (AttributeError, TypeError) as error:
+            raise ValueError(f"node {op.name} has an attribute of the wrong kind") from error
 
 
 def _forward_op(name: str, ops: dict[str, Operation]) -> Operation | None:

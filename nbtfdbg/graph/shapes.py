@@ -75,8 +75,8 @@ class Dimension:
     __floordiv__ = _arithmetic(operator.floordiv)
     __rfloordiv__ = _arithmetic(lambda right, left: left // right)
     __mod__ = _arithmetic(operator.mod)
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
-    __ne__ = _comparison(operator.ne)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
     __lt__ = _comparison(operator.lt)
     __le__ = _comparison(operator.le)
     __gt__ = _comparison(operator.gt)

@@ -13,7 +13,7 @@ _COST = 0.1  # nanoseconds for each element
 
 @kernel
 def _any_outside(start: int, stop: int, values: Any, low: int, limit: int) -> int:
-    outside = 0
+    outside: Any = 0
     for i in range(start, stop):
         value = np.int64(values[i])
         outside |= (value < low) | (value >= limit)

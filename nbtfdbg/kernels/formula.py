@@ -166,7 +166,7 @@ def _floor_remainder(x: Expr, y: Expr) -> Expr:
 
 def _to_integer(x: Expr, dtype: np.dtype) -> Expr:
     """What does not fit becomes the smallest integer, as it does in TensorFlow on x86."""
-    via = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
+    via: Any = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
     smallest = int(np.iinfo(via).min)
     result = where(abs(x) < float(-smallest), Expr("convert", via, (x,)), smallest).astype(dtype)
     if dtype == np.uint64:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from llvmlite import ir
 
@@ -10,7 +11,7 @@ from nbtfdbg.kernels.machine_code import WORD
 LANE_INDEX = ir.IntType(32)
 _FLOAT_BYTES = {ir.FloatType(): 4, ir.DoubleType(): 8}
 
-Index = ir.Value | int
+Index: TypeAlias = ir.Value | int
 
 
 def word(value: Index) -> ir.Value:

@@ -159,7 +159,7 @@ class _Pool:
         allocate = _c_function("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
         memory = allocate(size + _LINE, 8)
         self.address = memory + -memory % (8 * _LINE)
-        self._words = np.frombuffer((ctypes.c_int64 * size).from_address(self.address), np.int64)
+        self._words = np.ctypeslib.as_array((ctypes.c_int64 * size).from_address(self.address))
         self.count = min(max(_default_thread_count(), 1), _MAX_THREADS)
         self.forget_workers()
 

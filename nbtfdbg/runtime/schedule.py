@@ -60,7 +60,7 @@ def schedule(frame: Frame) -> list[Entry]:
     entries: list[Entry] = []
     current = _ALONE
     while ready:
-        key = min(ready, key=lambda k: (k[0], _preference(k, current), ready[k][0][0]))  # noqa: B023
+        key = min(ready, key=lambda k: (k[0], _preference(k, current), ready[k][0][0]))
         _, item = heapq.heappop(ready[key])
         if not ready[key]:
             del ready[key]
@@ -100,7 +100,7 @@ def _prerequisites(item: Node | Frame, frame: Frame) -> set[Node | Frame]:
 def _writes(item: Node | Frame) -> bool:
     if isinstance(item, Node):
         return bool(item.updated)
-    return any(map(_writes, (*item.nodes, *item.children.values())))
+    return any(map(_writes, item.nodes)) or any(map(_writes, item.children.values()))
 
 
 def _joins_group(node: Node) -> bool:

@@ -70,6 +70,14 @@ class _PassOn(OpStep):
         return inputs
 
 
+class _Exit(_PassOn):
+    def run(self, execution: Execution) -> None:
+        inside = execution.iteration
+        execution.iteration = inside[:-1]  # observers see its value as one outside the loop
+        super().run(execution)
+        execution.iteration = inside
+
+
 class _NextIteration(OpStep):
     def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
         # The next pass overwrites the buffer that this value is in.
@@ -103,7 +111,7 @@ _STEP_OF_ROLE = {
     "": OpStep,
     "ControlTrigger": _ControlTrigger,
     "Enter": _PassOn,
-    "Exit": _PassOn,
+    "Exit": _Exit,
     "LoopCond": _PassOn,
     "Merge": _Merge,
     "NextIteration": _NextIteration,

@@ -51,7 +51,8 @@ def measure(
     previous: TableLayout | None,
 ) -> tuple[TableLayout, np.ndarray]:
     """A table of values that exist already. Reuses the `previous` layout if that still fits."""
-    layout, rows = TableLayout(), []
+    layout = TableLayout()
+    rows: list[np.ndarray] = []
     for variable in written:
         if isinstance(variable, VariableBuffer) and variable.array is not None:
             variables.update(variable)

@@ -136,8 +136,8 @@ class _Experiments:
         self._event = event
         self._spot = spot
         self._tames_the_rest = False
-        self._direct = direct and {source.value: source for source in direct}
-        suspects = self._direct or [source for source in event.inputs if source.has_nonfinite]
+        self._direct = {source.value: source for source in direct or ()}
+        suspects = [*self._direct] or [source for source in event.inputs if source.has_nonfinite]
         self._bad = {source: np.flatnonzero(~np.isfinite(source.array)) for source in suspects}
 
     def causes(self) -> list[Spot]:

@@ -66,8 +66,9 @@ def _growth(tensor: Tensor, over: str, sizes: dict[int, float]) -> Growth | None
 def _growth_in_words(growth: Growth) -> str:
     (first, *_, last), (low, *_, high) = growth.positions, growth.magnitudes
     rate = np.exp((np.log(high) - np.log(low)) / (last - first))
+    times = f"{rate:,.0f}" if 100 <= rate < 1e6 else f"{rate:.3g}"
     return (
-        f"{growth.tensor} grew about {rate:,.3g} times per {growth.over}, from {format_number(low)} "
+        f"{growth.tensor} grew about {times} times per {growth.over}, from {format_number(low)} "
         f"at {growth.over} {first} to {format_number(high)} at {growth.over} {last}."
     )
 

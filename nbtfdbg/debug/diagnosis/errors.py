@@ -42,7 +42,8 @@ def describe(run: Run, spot: Spot | None, cause: Finding | None) -> Finding:
     first = way[0]
     if _is_fed(first.value):
         at = f", {place(first.position)}" if first.position else ""
-        message += f" The value came from the feed {first.value.name}{at}: {element(first)}."
+        message += f" The value came from the feed {first.value.name}{at}"
+        message += "." if first.number == spot.number else f", where it was {first.number}."
     return finding_at(
         op,
         "error",

@@ -11,6 +11,7 @@ from nbtfdbg.debug.diagnosis.screening import NONFINITE, Screen
 from nbtfdbg.debug.diagnosis.wording import finding_at, nonfinite_counts
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.run import Run
+from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import stats_from_row
@@ -44,12 +45,16 @@ def on_purpose_note(run: Run, spots: Sequence[Spot]) -> Finding:
 
 def masked_notes(oddities: Mapping[Tensor, Run]) -> Iterator[tuple[Operation, Finding]]:
     """One for each op that began a NaN or Inf which reached no fetch and no variable."""
+
+    def is_carrier(tensor: Tensor) -> bool:
+        return tensor in oddities or tensor.dtype in (dtypes.resource, dtypes.variant)
+
     noted: set[Operation] = set()
     for tensor, run in list(oddities.items()):
         op = tensor.op
         rows = (row for _, row in run._rows_of(tensor) if row[NONFINITE].any())
         row = next(rows, None)
-        if row is None or op.original in noted or any(each in oddities for each in op.inputs):
+        if row is None or op.original in noted or any(map(is_carrier, op.inputs)):
             continue
         noted.add(op.original)
         counts = nonfinite_counts(stats_from_row(row))

@@ -139,7 +139,8 @@ def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding
     event, result = spot.value.event, spot.value.array
     assert event is not None
     op = event.op
-    explanation = _explain(event, Fault(op, [x.array for x in event.inputs], result, spot.position))
+    fault = Fault(op, [source.array for source in event.inputs], result, spot.position)
+    explanation = _own_account(fault) or _general_account(event, fault, before)
     evidence = [Spot(event.inputs[index], position) for index, position in explanation.evidence]
     is_new = _newly_bad(event, spot, bool(before))
     counts = nonfinite_counts(tensor_stats(result[is_new]))
@@ -171,29 +172,28 @@ def _newly_bad(event: Event, spot: Spot, only_nan: bool) -> np.ndarray:
     return is_new
 
 
-def _explain(event: Event, fault: Fault) -> Explanation:
-    forward, own = event.op.forward, event.op.definition
+def _own_account(fault: Fault) -> Explanation | None:
+    """What the op's definition says, or for part of a gradient, the forward op's."""
+    forward, definition = fault.op.forward, fault.op.definition
     with np.errstate(all="ignore"):
-        theirs = (
-            forward and forward.definition and forward.definition.explain_gradient(forward, fault)
-        )
-        return theirs or (own and own.explain(fault)) or _general_account(event, fault)
+        if forward is not None and forward.definition is not None:
+            explanation = forward.definition.explain_gradient(forward, fault)
+            if explanation is not None:
+                return explanation
+        return None if definition is None else definition.explain(fault)
 
 
-def _general_account(event: Event, fault: Fault) -> Explanation:
+def _general_account(event: Event, fault: Fault, before: Sequence[Spot]) -> Explanation:
     """For an op that has no way to go wrong but overflow, or whose definition names none."""
-    numbers = [
-        i for i, source in enumerate(event.inputs) if source.is_floating and source.array.size
-    ]
+    if before:
+        return Explanation(
+            f"it computes with {element(before[-1])}",
+            "Use a large finite number such as 1e9 (1e4 in float16) instead of Inf, or keep "
+            "the masked entries out of this op with tf.where.",
+        )
+    numbers = [i for i, x in enumerate(event.inputs) if x.is_floating and x.array.size]
     if not numbers:
         return Explanation("that is what it gave", "Check what this op is given and returns.")
-    for index in numbers:
-        if np.isinf(fault.inputs[index]).any():
-            return Explanation(
-                f"it computed with an infinity in {event.inputs[index].name}",
-                "Use a large finite number such as 1e9 (1e4 in float16) instead of Inf, or keep "
-                "the masked entries out of this op with tf.where.",
-            )
     is_elementwise = event.definition is not None and event.definition.is_elementwise
     evidence = [fault.element_of(i) if is_elementwise else fault.largest_of(i) for i in numbers]
     evidence = sorted(evidence, key=lambda each: -abs(fault.at(each)))[:2]

@@ -104,6 +104,6 @@ def _sinks_in(holder: Tensor | Operation, row: np.ndarray) -> list[Sink]:
 
 
 def _nonfinite_tensors(table: Table) -> list[Tensor]:
-    layout, is_odd = table.layout, table.rows[:, NONFINITE].any(axis=1)
+    layout, is_odd = table.layout, table.rows[:, NONFINITE].sum(axis=1)
     fixed = [tensor for tensor, row in layout.fixed.items() if row[NONFINITE].any()]
     return fixed + [tensor for tensor, row in layout.rows.items() if is_odd[row]]

@@ -27,7 +27,8 @@ class Verdict:
         self._runs = runs
         self._screen = Screen()
         self._screened = self._examined = 0
-        self._blamed: set[Any] = set()
+        self._blamed: set[Operation] = set()
+        self._reported: set[Any] = set()
         self._on_purpose: dict[Operation, Finding] = {}
         self._variables: dict[Operation, Start] = {}  # what each bad one counts as from now on
 
@@ -41,7 +42,8 @@ class Verdict:
 
     def notes(self) -> list[Finding]:
         masked = harmless.masked_notes(self._screen.oddities)
-        return [*self._on_purpose.values(), *(n for op, n in masked if op not in self._on_purpose)]
+        notes = dict(masked) | self._on_purpose
+        return [note for op, note in notes.items() if op.original not in self._blamed]
 
     def screen(self) -> None:
         """Pins the runs that `update` will want to replay."""
@@ -71,7 +73,7 @@ class Verdict:
             cause = path and nonfinite.describe(run, trace, path, is_refused=True)
             self._report((type(run.error), errors.op_of(run)), errors.describe(run, spot, cause))
             if path and cause and path.start is not Start.KNOWN_FAULT:
-                self._report(self._culprit(run, cause), cause)
+                self._report(_kinship(cause), cause)
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
             spot = _first_bad_spot(trace, sink)
@@ -93,21 +95,15 @@ class Verdict:
             source = spots[0].value.tensor.op
             self._on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
             return True
-        # Spoiled variables share one cure, and an op shares its fault with its gradient.
-        key: Any = run.graph if path.start is Start.VARIABLE else nonfinite.op_of(culprit).original
-        if key not in self._blamed and (finding := nonfinite.describe(run, trace, path)):
-            if finding.growth and finding.growth.over == "step":
-                self._blamed.add(key)
-                key = run._series  # once training diverges, one op after another overflows
-            self._report(key, finding)
+        op = nonfinite.op_of(culprit).original  # an op shares its fault with its gradient
+        if op not in self._blamed and (finding := nonfinite.describe(run, trace, path)):
+            self._blamed.add(op)
+            self._report(_kinship(finding), finding)
         return False
 
-    def _culprit(self, run: Run, finding: Finding) -> Operation:
-        return run.graph.get_operation_by_name(finding.op).original
-
     def _report(self, key: Any, finding: Finding) -> None:
-        if key not in self._blamed:
-            self._blamed.add(key)
+        if key not in self._reported:
+            self._reported.add(key)
             self.findings.append(finding)
 
     def _report_untraced(self, run: Run, sink: Sink) -> None:
@@ -126,6 +122,18 @@ class Verdict:
             return self._variables[value.variable]
         is_initial = is_infinite and harmless.starts_infinite(value.variable)
         return Start.ON_PURPOSE if is_initial else Start.VARIABLE
+
+
+def _kinship(finding: Finding) -> Any:
+    """What is equal in findings that one change would cure. Only the first of them is reported."""
+    run = finding.run
+    if finding.kind == "nonfinite_at_start":
+        return run.graph
+    if finding.growth and finding.growth.over == "step":
+        return run._series  # once training diverges, one op after another overflows
+    op = run.graph.get_operation_by_name(finding.op).original
+    is_data = finding.op_type == "Placeholder"
+    return op if is_data else (run.graph, op.type, op.stack, finding.fix)
 
 
 def _first_bad_spot(trace: Trace, sink: Sink) -> Spot | None:

@@ -15,7 +15,7 @@ from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
 
 def finding_at(op: Operation, kind: str, run: Run, message: str, fix: str, **more: Any) -> Finding:
     """A finding that blames `op`. `more` may give another `op_type`."""
-    fields = {
+    fields: dict[str, Any] = {
         "op_type": op.type,
         "forward_op": op.original.name if op.forward else None,
         "callers": op.original.stack[1:],

@@ -1,0 +1,29 @@
+"""The acceptance scripts beside the maintainers' checkouts, with TensorFlow out of reach."""
+
+import subprocess
+import sys
+
+import pytest
+
+WITHOUT_TENSORFLOW = """
+import runpy, sys
+sys.modules["tensorflow"] = sys.modules["keras"] = None
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def accept(shared, script, *arguments):
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW, shared / "accept" / script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("mode", ["script", "graph"])
+def test_verdicts(shared, mode):
+    accept(shared, "faults.py", mode, shared / "faults", "nonfinite", "error", "healthy")
+
+
+def test_models(shared):
+    names = "tf2onnx_fc tf2onnx_gru mlnet_cifar_frozen kws_cnn kws_lstm fsrcnn_small_x2"
+    accept(shared, "models.py", shared / "models", *names.split(), "rust_regression_legacy")
