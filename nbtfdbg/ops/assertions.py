@@ -40,8 +40,12 @@ class Assert(OpDef):
         return ()
 
 
+def _shown(item: np.ndarray, count: int) -> str:
+    return f"[{first_elements(item, count)}]" if item.ndim else first_elements(item, 1)
+
+
 def _assertion_error(op: Operation, inputs: Sequence[np.ndarray]) -> InvalidArgumentError:
-    shown = " ".join(f"[{first_elements(item, op.attrs['summarize'])}]" for item in inputs[1:])
+    shown = " ".join(_shown(item, op.attrs["summarize"]) for item in inputs[1:])
     message = f"An assertion failed: {shown}"
     element = _failing_element(op, inputs)
     if element is not None:

@@ -14,9 +14,9 @@ from nbtfdbg.tf._api.initializers import VarianceScaling as variance_scaling
 from nbtfdbg.tf._api.initializers import Zeros as zeros
 from nbtfdbg.tf._api.initializers import he_normal, he_uniform, lecun_normal, lecun_uniform
 from nbtfdbg.tf._api.missing import missing_name_handler
-from nbtfdbg.tf._api.variables import global_variables_initializer as global_variables
-from nbtfdbg.tf._api.variables import local_variables_initializer as local_variables
-from nbtfdbg.tf._api.variables import variables_initializer as variables
+from nbtfdbg.tf._api.variable_collections import global_variables_initializer as global_variables
+from nbtfdbg.tf._api.variable_collections import local_variables_initializer as local_variables
+from nbtfdbg.tf._api.variable_collections import variables_initializer as variables
 
 __all__ = [
     "constant",

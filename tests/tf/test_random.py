@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nbtfdbg
 from nbtfdbg import tf
 
 
@@ -70,3 +71,24 @@ def test_integers_need_bounds_in_order():
         tf.random_uniform([2], dtype=tf.int32)
     with pytest.raises(tf.errors.InvalidArgumentError, match="in order"):
         _two_runs(tf.random_uniform([2], 3, 3, tf.int32))
+
+
+def test_a_replay_draws_the_same_values_and_calls_nothing_twice(capsys):
+    calls = []
+
+    def noted(value):
+        calls.append(value)
+        return value + np.float32(len(calls))
+
+    noise = tf.random_shuffle(tf.random_normal([6]), name="noise")
+    total = tf.Variable(tf.truncated_normal([6]))
+    shown = tf.Print(tf.py_func(noted, [noise], tf.float32), [], "step")
+    step = tf.identity(total.assign_add(shown), name="total")
+    with nbtfdbg.record() as recording, tf.Session() as session:
+        session.run(total.initializer)
+        totals = [session.run(step) for _ in range(5)]
+    for index in (3, 0, 4):
+        run = recording.runs[index + 1]
+        np.testing.assert_array_equal(run.tensor("noise:0"), calls[index])
+        np.testing.assert_array_equal(run.tensor("total:0"), totals[index])
+    assert (len(calls), capsys.readouterr().err) == (5, "step\n" * 5)

@@ -62,7 +62,7 @@ def _assert_all(
 ) -> Operation:
     if data is None:
         data = [] if message is None else [message]
-        data.append(f"{claim} does not hold everywhere")
+        data.append(f"{claim} does not hold everywhere, with")
         data += [part for tensor in shown for part in (f"{tensor.name} =", tensor)]
     axes = apply("Range", 0, apply("Rank", holds), 1)
     return Assert(apply("All", holds, axes), data, summarize)

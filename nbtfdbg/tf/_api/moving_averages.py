@@ -10,12 +10,12 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.build import apply, cast, convert, name_scope
 from nbtfdbg.tf._api.framework import add_to_collection, group, init_scope
 from nbtfdbg.tf._api.optimizer import create_slot
-from nbtfdbg.tf._api.variables import (
-    Variable,
+from nbtfdbg.tf._api.variable_collections import (
     global_variables,
     moving_average_variables,
     trainable_variables,
 )
+from nbtfdbg.tf._api.variables import Variable
 
 
 class ExponentialMovingAverage:

@@ -1,4 +1,4 @@
-"""`tf.Variable`, the functions that write to one, and the collections that hold them."""
+"""`tf.Variable`, and the functions that write to one."""
 
 from __future__ import annotations
 
@@ -7,34 +7,24 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from nbtfdbg.graph import slots
-from nbtfdbg.graph.graph import Graph, get_default_graph
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operand, Operation, Tensor
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.build import apply, convert, name_scope
 from nbtfdbg.ops.slices import IndexedSlices
-from nbtfdbg.tf._api.framework import group, init_scope, resource_variables_enabled
+from nbtfdbg.tf._api.framework import init_scope, resource_variables_enabled
 from nbtfdbg.tf._api.initial_values import with_safe_reads
 
 __all__ = [
     "Variable",
     "VariableAggregation",
     "VariableSynchronization",
-    "all_variables",
     "assign",
     "assign_add",
     "assign_sub",
     "count_up_to",
-    "global_variables",
-    "global_variables_initializer",
-    "initialize_all_variables",
-    "initialize_local_variables",
-    "initialize_variables",
     "is_variable_initialized",
-    "local_variables",
-    "local_variables_initializer",
-    "model_variables",
-    "moving_average_variables",
     "scatter_add",
     "scatter_div",
     "scatter_max",
@@ -45,8 +35,6 @@ __all__ = [
     "scatter_nd_update",
     "scatter_sub",
     "scatter_update",
-    "trainable_variables",
-    "variables_initializer",
 ]
 
 # These say how replicas of a variable are kept in step. There is only one replica here.
@@ -348,41 +336,3 @@ def is_variable_initialized(variable: Any) -> Tensor:
     if isinstance(variable, Variable):
         return variable.is_initialized()
     return apply("IsVariableInitialized", variable)
-
-
-def global_variables(scope: str | None = None) -> list[Variable]:
-    return get_default_graph().get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
-
-
-def local_variables(scope: str | None = None) -> list[Variable]:
-    return get_default_graph().get_collection(GraphKeys.LOCAL_VARIABLES, scope)
-
-
-def trainable_variables(scope: str | None = None) -> list[Variable]:
-    return get_default_graph().get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
-
-
-def model_variables(scope: str | None = None) -> list[Variable]:
-    return get_default_graph().get_collection(GraphKeys.MODEL_VARIABLES, scope)
-
-
-def moving_average_variables(scope: str | None = None) -> list[Variable]:
-    return get_default_graph().get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
-
-
-def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:
-    return group([variable.initializer for variable in var_list], name=name)
-
-
-def global_variables_initializer() -> Operation:
-    return variables_initializer(global_variables())
-
-
-def local_variables_initializer() -> Operation:
-    return variables_initializer(local_variables())
-
-
-all_variables = global_variables
-initialize_variables = variables_initializer
-initialize_all_variables = global_variables_initializer
-initialize_local_variables = local_variables_initializer

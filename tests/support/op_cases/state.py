@@ -104,8 +104,7 @@ def _two_steps(make, tf, grad, indices):
 
 
 def _step_inputs(rng):
-    indices = np.int32([3, 0, 3, 4, 3])
-    return [[normal(rng, 5, 3), indices], [normal(rng, 5, 3, dtype=np.float64), indices]]
+    return [[normal(rng, 5, 3), np.int32(rows)] for rows in ([3, 0, 3, 4, 3], [4, 3, 2, 1, 0])]
 
 
 def _dense_step(make, tf, grad):
@@ -255,6 +254,12 @@ CASES = [
     ),
     Case(
         "optimizer_schedules", _schedules, lambda rng: [[np.int64(i)] for i in (0, 3, 10, 11, 37)]
+    ),
+    Case(
+        "optimizer_adam_float64",
+        partial(_dense_step, OPTIMIZERS["adam"]),
+        lambda rng: [[awkward(rng, 5, 3, dtype=np.float64)]],
+        gradients=False,
     ),
     Case("variable_moving_averages", _moving_averages, lambda rng: [[normal(rng, 5, 3)]], False),
     *(
