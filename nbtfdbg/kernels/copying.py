@@ -1,5 +1,8 @@
 """Copies between arrays of any strides."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from nbtfdbg.kernels.elementwise import elementwise
@@ -9,6 +12,11 @@ from nbtfdbg.kernels.program import Program
 
 def _itself(x: Expr) -> Expr:
     return x
+
+
+@functools.cache
+def conversion_to(dtype: np.dtype) -> Callable[[Expr], Expr]:
+    return lambda x: x.astype(dtype)
 
 
 def copy(program: Program, source: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

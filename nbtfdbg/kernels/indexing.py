@@ -5,13 +5,13 @@ All arrays must be C-contiguous. `error` makes what a run raises for an index ou
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nbtfdbg.kernels.compiler import Kernel, kernel
-from nbtfdbg.kernels.copying import copy
+from nbtfdbg.kernels.copying import conversion_to, copy
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.intrinsics import advance
 from nbtfdbg.kernels.program import ErrorFactory, Program
@@ -132,11 +132,6 @@ def _scatter_kernel(combiner: int) -> Kernel:
     return scatter_rows
 
 
-@functools.cache
-def _conversion(dtype: np.dtype) -> Callable[[Any], Any]:
-    return lambda x: x.astype(dtype)
-
-
 def scatter(
     program: Program,
     table: np.ndarray,
@@ -159,10 +154,10 @@ def scatter(
     if not indices.size:
         return
     if combine != "update" and table.dtype.name in ("float16", "bfloat16"):
-        widen = _conversion(np.dtype(np.float32))
+        widen = conversion_to(np.dtype(np.float32))
         wide, updates = elementwise(program, widen, table), elementwise(program, widen, updates)
         scatter(program, wide, indices, updates, combine, error, skip_negative)
-        elementwise(program, _conversion(table.dtype), wide, out=table)
+        elementwise(program, conversion_to(table.dtype), wide, out=table)
         return
     if not updates.flags.c_contiguous:
         updates = copy(program, updates)

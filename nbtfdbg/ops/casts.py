@@ -9,11 +9,12 @@ import numpy as np
 from nbtfdbg.graph.errors import UnimplementedError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
+from nbtfdbg.kernels.copying import conversion_to
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.build import cast
 from nbtfdbg.ops.elementwise import Elementwise
 from nbtfdbg.ops.hazards import Hazard, Scene, finite
-from nbtfdbg.ops.precision import conversion_to, converted
+from nbtfdbg.ops.precision import converted
 from nbtfdbg.ops.surroundings import scalar_constant
 
 

@@ -130,7 +130,7 @@ class MirrorPadGrad(ShapeRule):
     defaults = MirrorPad.defaults
     static_inputs = ("paddings",)
 
-    def shape_rule(self, op: Operation, x: Shape, paddings: Any) -> Shape:
+    def shape_rule(self, op: Operation, x: Any, paddings: Any) -> Shape:
         pairs = margins(paddings, "paddings", rank_of(x))
         if x is None:
             return of_rank(rank_of(pairs))

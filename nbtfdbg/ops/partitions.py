@@ -83,7 +83,7 @@ class DynamicStitch(Movement):
 
     def compute(self, op: Operation, *inputs: np.ndarray) -> np.ndarray:
         indices, data = _halves(inputs)
-        shape = (_length(indices), *self.output_shape(op, *inputs)[1:])
+        shape: Any = (_length(indices), *self.output_shape(op, *inputs)[1:])
         output = np.full(shape, zero_like(op, data[0]))
         for input, (rows, values) in enumerate(zip(indices, data)):
             check_indices(op, input, rows, len(output), "rows")

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nbtfdbg.graph import dtypes
+from nbtfdbg.kernels.copying import conversion_to
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
 
 FLOATS = (dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64)
-
-
-@functools.cache
-def conversion_to(dtype: np.dtype) -> Callable[[Any], Any]:
-    return lambda x: x.astype(dtype)
 
 
 def converted(program: Program, x: np.ndarray, dtype: Any) -> np.ndarray:

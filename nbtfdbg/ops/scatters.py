@@ -16,7 +16,8 @@ from nbtfdbg.kernels import indexing
 from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.accumulation import explain_combination
-from nbtfdbg.ops.build import apply, cast, shape_of, zeros_like
+from nbtfdbg.ops.build import apply, cast, shape_of, sum_to_shape_of, zeros_like
+from nbtfdbg.ops.checks import check_indices
 from nbtfdbg.ops.gathers import (
     as_rows,
     bind_row_numbers,
@@ -49,7 +50,8 @@ class TensorScatter(ShapeRule):
         self.output_shape(op, *inputs)
         return inputs
 
-    def shape_rule(self, op: Operation, tensor: Any, indices: Any, updates: Any) -> Shape:
+    def shape_rule(self, op: Operation, *inputs: Any) -> Shape:
+        tensor, indices, updates = inputs
         require_integers(op, self.indices_input)
         ignores_bad_positions(op)
         needed = slices_shape(tensor, indices)
@@ -97,7 +99,8 @@ class ScatterNd(TensorScatter):
     static_inputs = ("shape",)
     indices_input = 0
 
-    def shape_rule(self, op: Operation, indices: Any, updates: Any, shape: Any) -> Shape:
+    def shape_rule(self, op: Operation, *inputs: Any) -> Shape:
+        indices, updates, shape = inputs
         return super().shape_rule(op, sizes(shape, "the shape"), indices, updates)
 
     def operands(self, op: Operation, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -142,3 +145,47 @@ class TensorScatterMax(TensorScatter):
 
 register(TensorScatterAdd().variant("TensorScatterSub", combine="sub"))
 register(TensorScatterMax().variant("TensorScatterMin", combine="min"))
+
+
+@register
+class SparseToDense(Movement):
+    """Indices of rank 0 or 1 are positions in a vector. One value may serve for all."""
+
+    signature = (
+        "sparse_indices: Tindices, output_shape: Tindices, sparse_values: T, default_value: T"
+        " -> dense: T"
+    )
+    defaults = {"validate_indices": True}
+    static_inputs = ("output_shape",)
+
+    def shape_rule(self, op: Operation, indices: Any, shape: Any, values: Any, fill: Any) -> Shape:
+        require_integers(op, 0)
+        shapes.with_rank(fill, 0)
+        if indices is None:
+            return sizes(shape, "output_shape")
+        if len(indices) > 2:
+            raise ValueError(f"the indices can be at most a matrix, not {describe(indices)}")
+        entries, depth = (*indices, 1, 1)[:2]
+        if values:
+            shapes.merge(values, (entries,))
+        return sizes(shape, "output_shape", depth)
+
+    def compute(self, op: Operation, indices: Any, shape: Any, values: Any, fill: Any) -> Any:
+        output = np.full(self.output_shape(op, indices, shape, values, fill), fill)
+        check_indices(op, 0, indices, shape if indices.ndim == 2 else len(output), "entries")
+        positions = indices.reshape(len(indices) if indices.ndim else 1, output.ndim)
+        flat = np.ravel_multi_index(tuple(positions.T), output.shape).reshape(-1)
+        if op.attrs["validate_indices"] and np.any(np.diff(flat) <= 0):
+            raise ValueError(
+                "the indices must be in rising order with none repeated; sort them, or pass "
+                "validate_indices=False"
+            )
+        output.reshape(-1)[flat] = values
+        return output
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
+        indices, shape, values, _ = op.inputs
+        positions = apply("Reshape", indices, [-1, apply("Size", shape)])
+        taken = apply("GatherNd", grad, positions)
+        rest = apply("Sum", apply("Reshape", grad, [-1]), 0) - apply("Sum", taken, 0)
+        return [None, None, sum_to_shape_of(values, taken), rest]

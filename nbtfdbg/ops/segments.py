@@ -201,28 +201,3 @@ for _name in ("Sum", "Mean", "SqrtN"):
             defaults={**_sparse.defaults, "Tnumsegments": dtypes.int32},
         )
     )
-
-
-@register
-class Bincount(ShapeRule):
-    """Values of `size` or more are not counted. With no weights, each value counts as 1."""
-
-    signature = "arr: int32, size: int32, weights: T -> bins: T"
-    static_inputs = ("size",)
-
-    def shape_rule(self, op: Operation, values: Shape, size: Any, weights: Shape) -> Shape:
-        if weights is not None and None not in weights and 0 not in weights:
-            shapes.merge(values, weights)
-        return (count(size, "size"),)
-
-    def compute(self, op: Operation, values: Any, size: Any, weights: Any) -> np.ndarray:
-        bins = np.zeros(self.output_shape(op, values, size, weights), weights.dtype)
-        check_indices(op, 0, np.minimum(values, 0), max(len(bins), 1), "bins")
-        counted = values < len(bins)
-        with np.errstate(all="ignore"):
-            np.add.at(bins, values[counted], weights[counted] if weights.size else 1)
-        return bins
-
-    def explain(self, fault: Fault) -> Explanation | None:
-        hits = np.argwhere(fault.inputs[0] == fault.position[0]).tolist()
-        return explain_combination(fault, "add", [Element(2, tuple(at)) for at in hits])

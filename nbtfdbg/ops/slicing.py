@@ -54,7 +54,7 @@ class Slice(View):
         return [padded]
 
 
-def window(array: np.ndarray, begin: Any, shape: Any) -> np.ndarray:
+def window(array: Any, begin: Any, shape: Any) -> np.ndarray:
     return array[(*(slice(first, first + size) for first, size in zip(begin, shape)), ...)]
 
 

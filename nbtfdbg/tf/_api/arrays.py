@@ -123,9 +123,9 @@ def _filled(shape: Any, number: int, dtype: Any, scope: str) -> Tensor:
         shape = convert(shape)
         shape = shape if shape.rank == 1 else reshape(shape, [-1])
         return fill(shape, constant(value), scope)
-    sizes = [Dimension(size).value for size in known.ravel().tolist()]
-    if math.prod(sizes) < _LARGEST_FILLED_CONSTANT:  # type: ignore[arg-type]
-        return constant(np.full(sizes, value), dtype, scope)  # type: ignore[arg-type]
+    sizes = shapes.TensorShape(known.ravel().tolist()).as_list()
+    if math.prod(sizes) < _LARGEST_FILLED_CONSTANT:
+        return constant(np.full(sizes, value), dtype, scope)
     return fill(constant(sizes, name="shape_as_tensor"), constant(value), scope)
 
 

@@ -25,6 +25,7 @@ __all__ = [
     "repeat",
     "scatter_nd",
     "sequence_mask",
+    "sparse_to_dense",
     "tensor_scatter_add",
     "tensor_scatter_nd_add",
     "tensor_scatter_nd_max",
@@ -96,6 +97,18 @@ def scatter_nd(
     )
 
 
+def sparse_to_dense(
+    sparse_indices: Any,
+    output_shape: Any,
+    sparse_values: Any,
+    default_value: Any = 0,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    inputs = sparse_indices, output_shape, sparse_values, default_value
+    return apply("SparseToDense", *inputs, validate_indices=validate_indices, name=name)
+
+
 def _tensor_scatter(op_type: str) -> Callable[..., Tensor]:
     def tensor_scatter(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
         """A copy of `tensor` in which the slices at `indices` are combined with `updates`."""
@@ -147,14 +160,15 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
         input, repeats = convert(input), cast(convert(repeats), dtypes.int32)
         if axis is None or input.rank == 0:
             input, axis = arrays.reshape(input, [-1]), 0
-        counts = arrays.broadcast_to(repeats, [arrays.shape(input)[axis]])
+        known = constant_value(repeats)
+        if known is not None and np.any(known < 0):
+            raise ValueError(f"repeats cannot be negative, but is {known}.")
+        # A count that only turns out negative in a run leaves its slice out, as in TensorFlow.
+        counts = arrays.broadcast_to(apply("Maximum", repeats, 0), [arrays.shape(input)[axis]])
         ends = apply("Cumsum", counts, 0)
         positions = arrays.range(apply("Sum", counts, 0))
         sources = apply("UpperBound", ends[None], positions[None])[0]
         result = apply("GatherV2", input, sources, axis)
-        known = constant_value(repeats)
-        if known is not None and np.any(known < 0):
-            raise ValueError(f"repeats cannot be negative, but is {known}.")
         if known is not None and input.dims is not None:
             size = input.dims[axis] if known.size == 1 else 1
             length = None if size is None else size * int(known.sum())

@@ -225,6 +225,30 @@ CASES = [
         ints(([1, 3, 1, 0], [1, 2, 1, 3]), ([-1], [0]), ([1], [5])),
     ),
     Case(
+        "index_dense_counts",
+        lambda tf, x, weights: [
+            tf.raw_ops.DenseBincount(input=x, size=3, weights=weights),
+            tf.raw_ops.DenseBincount(input=x, size=4, weights=tf.zeros([0]), binary_output=True),
+        ],
+        lambda rng: [[rng.integers(0, 5, size), normal(rng, *size)] for size in [(9,), (3, 6)]],
+        gradients=False,
+    ),
+    Case(
+        "index_sparse_to_dense",
+        lambda tf, x, at: [tf.sparse_to_dense(at, [3, 4], x[1:], x[0])],
+        with_ints((3,), [[[0, 3], [2, 1]]], [[[2, 1], [0, 3]]], [[[0, 4], [2, 1]]]),
+    ),
+    Case(
+        "index_sparse_to_vector",
+        lambda tf, at: tf.sparse_to_dense(at, [4], 7, validate_indices=False),
+        ints([[3, 0, 3]], [2], [[]], [[4]]),
+    ),
+    Case(
+        "index_fed_repeats",
+        lambda tf, x, counts: tf.repeat(x, counts, 0),
+        with_ints((3, 2), [[2, 0, 1]], [[0, 0, 0]], [[2, -1, 1]]),
+    ),
+    Case(
         "index_top_k",
         lambda tf, x: [
             tf.nn.top_k(x, 3),
