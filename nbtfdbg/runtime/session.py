@@ -51,7 +51,7 @@ class Session:
         options: Any = None,
         run_metadata: Any = None,
     ) -> Any:
-        """Runs what `fetches` need, and gives their values in the same structure (None for an op)."""
+        """Gives the values of `fetches` in the same structure, with None for an op."""
         executor = self._executor
         if executor is None:
             raise RuntimeError("This session is closed, so it cannot run anything.")
