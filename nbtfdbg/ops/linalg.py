@@ -20,10 +20,10 @@ from nbtfdbg.ops import build
 from nbtfdbg.ops.build import apply
 from nbtfdbg.ops.checks import first_position
 
-_RIDGE = "Add a small multiple of the identity first, as in a + 1e-5 * tf.eye(n), or use float64."
+RIDGE = "Add a small multiple of the identity first, as in a + 1e-5 * tf.eye(n), or use float64."
 
 
-def _square(shape: Shape) -> Shape:
+def square_shape(shape: Shape) -> Shape:
     if shape is None:
         return None
     if len(shape) < 2 or not shapes.are_compatible(shape[-2:-1], shape[-1:]):
@@ -49,7 +49,7 @@ class _Factors(NamedTuple):
 
 
 def _factorize(matrices: np.ndarray) -> _Factors:
-    _square(matrices.shape)
+    square_shape(matrices.shape)
     batch, size = matrices.shape[:-2], matrices.shape[-1]
     count = int(np.prod(batch))
     packed, each = matrices.reshape(count, size, size).copy(), np.arange(count)
@@ -97,7 +97,7 @@ def _require_invertible(op: Operation, matrices: np.ndarray, pivots: np.ndarray)
         op,
         f"The matrix {op.inputs[0].name}{format_position(batch)} is not invertible: {cause}.",
         element=Element(0, (*batch, *position)),
-        fix=_RIDGE if is_finite.all() else "Find where that value comes from.",
+        fix=RIDGE if is_finite.all() else "Find where that value comes from.",
     )
 
 
@@ -108,11 +108,11 @@ def _solve(op: Operation, matrices: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     return _substitute(factors.packed, _substitute(factors.packed, rhs, True, unit=True), False)
 
 
-def _product(a: Tensor, b: Tensor, adj_x: bool = False, adj_y: bool = False) -> Tensor:
+def product(a: Tensor, b: Tensor, adj_x: bool = False, adj_y: bool = False) -> Tensor:
     return apply("BatchMatMulV2", a, b, adj_x=adj_x, adj_y=adj_y, name="MatMul")
 
 
-def _transposed(matrices: Tensor) -> Tensor:
+def transposed(matrices: Tensor) -> Tensor:
     return apply("Einsum", [matrices], equation="...ij->...ji", name="transpose")
 
 
@@ -126,10 +126,10 @@ class _OnMatrices(OpDef):
     allowed_types = (dtypes.float32, dtypes.float64)
 
     def shapes(self, op: Operation) -> list[Shape]:
-        return [_square(op.inputs[0].dims)]
+        return [square_shape(op.inputs[0].dims)]
 
     def compute(self, op: Operation, *inputs: np.ndarray) -> Any:
-        _square(inputs[0].shape)
+        square_shape(inputs[0].shape)
         with np.errstate(all="ignore"):
             return self.evaluate(op, *inputs)
 
@@ -150,7 +150,7 @@ class _Inverting(_OnMatrices):
         return Explanation(
             f"the matrix {name} is nearly singular: it divides by pivots as small as "
             f"{format_number(pivots[k])}",
-            _RIDGE,
+            RIDGE,
             [Element(0, (*batch, k, k))],
         )
 
@@ -167,8 +167,8 @@ class MatrixInverse(_Inverting):
 
     def gradient(self, op: Operation, grad: Tensor) -> Tensor:
         inverse = op.outputs[0]
-        result = -_product(inverse, _product(grad, inverse, adj_y=True), adj_x=True)
-        return _transposed(result) if op.attrs["adjoint"] else result
+        result = -product(inverse, product(grad, inverse, adj_y=True), adj_x=True)
+        return transposed(result) if op.attrs["adjoint"] else result
 
 
 @register
@@ -180,7 +180,7 @@ class MatrixSolve(_Inverting):
         return [self.solution_shape(op.inputs[0].dims, op.inputs[1].dims)]
 
     def solution_shape(self, matrices: Shape, rhs: Shape) -> Shape:
-        matrices = _square(matrices)
+        matrices = square_shape(matrices)
         if matrices is None or rhs is None:
             return None
         if len(rhs) < 2 or not shapes.are_compatible(matrices[-1:], rhs[-2:-1]):
@@ -199,8 +199,9 @@ class MatrixSolve(_Inverting):
         attrs = {name: op.attrs[name] for name in self.defaults}
         attrs["adjoint"] = not op.attrs["adjoint"]
         for_rhs = apply(op.type, op.inputs[0], grad, **attrs)
-        pair = (op.outputs[0], for_rhs) if op.attrs["adjoint"] else (for_rhs, op.outputs[0])
-        return [-_product(*pair, adj_y=True), for_rhs]
+        solution = op.outputs[0]
+        left, right = (solution, for_rhs) if op.attrs["adjoint"] else (for_rhs, solution)
+        return [-product(left, right, adj_y=True), for_rhs]
 
 
 @register
@@ -224,13 +225,13 @@ class MatrixTriangularSolve(MatrixSolve):
 @register
 class MatrixDeterminant(_OnMatrices):
     def shapes(self, op: Operation) -> list[Shape]:
-        shape = _square(op.inputs[0].dims)
+        shape = square_shape(op.inputs[0].dims)
         return [None if shape is None else shape[:-2]] * len(op.outputs)
 
     def evaluate(self, op: Operation, matrices: np.ndarray) -> Any:
         factors = _factorize(matrices)
-        product = factors.sign * np.prod(factors.pivots, axis=-1, dtype=np.float64)
-        return np.asarray(product, matrices.dtype)
+        determinant = factors.sign * np.prod(factors.pivots, axis=-1, dtype=np.float64)
+        return np.asarray(determinant, matrices.dtype)
 
     def gradient(self, op: Operation, grad: Tensor) -> Tensor:
         return _scaled_inverse(op, grad * op.outputs[0])
@@ -267,7 +268,7 @@ class LogMatrixDeterminant(MatrixDeterminant):
         if fault.value != -np.inf:
             return None
         name, _ = _culprit(fault, fault.position)
-        return Explanation(f"the matrix {name} is singular, so this is log(0)", _RIDGE)
+        return Explanation(f"the matrix {name} is singular, so this is log(0)", RIDGE)
 
 
 def _cholesky(matrices: np.ndarray) -> np.ndarray:
@@ -290,11 +291,11 @@ class Cholesky(_OnMatrices):
 
     def gradient(self, op: Operation, grad: Tensor) -> Tensor:
         lower = op.outputs[0]
-        inner = _product(lower, grad, adj_x=True)
+        inner = product(lower, grad, adj_x=True)
         inner = apply("MatrixBandPart", inner, -1, 0) - 0.5 * apply("MatrixBandPart", inner, 0, 0)
         half = apply("MatrixTriangularSolve", lower, inner, adjoint=True)
-        whole = apply("MatrixTriangularSolve", lower, _transposed(half), adjoint=True)
-        return 0.5 * (whole + _transposed(whole))
+        whole = apply("MatrixTriangularSolve", lower, transposed(half), adjoint=True)
+        return 0.5 * (whole + transposed(whole))
 
     def explain(self, fault: Fault) -> Explanation | None:
         batch = fault.position[:-2]
@@ -307,6 +308,6 @@ class Cholesky(_OnMatrices):
         return Explanation(
             f"the matrix {name} is not positive definite in {matrix.dtype}: factorising fails at "
             f"row {k}, and its smallest eigenvalue is {format_number(smallest)}",
-            f"{_RIDGE} If the matrix is learned, learn a triangular L and use L @ L^T.",
+            f"{RIDGE} If the matrix is learned, learn a triangular L and use L @ L^T.",
             [Element(0, (*batch, k, k))],
         )

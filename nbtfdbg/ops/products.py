@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products and the cross product."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from nbtfdbg.graph.faults import Explanation, Fault, format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Dims, Shape
+from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.matmul import matmul
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops import build
@@ -20,6 +21,7 @@ from nbtfdbg.ops.build import apply
 from nbtfdbg.ops.checks import first_position
 from nbtfdbg.ops.elementwise import NUMBERS
 from nbtfdbg.ops.precision import converted, run_widened
+from nbtfdbg.ops.shape_rules import ShapeRule, require_rank_at_least
 
 
 class _Product(OpDef):
@@ -149,3 +151,28 @@ class BatchMatMulV3(BatchMatMulV2):
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         grads = zip(op.inputs, super().gradient(op, grad))
         return [None if g is None else build.cast(g, x.dtype) for x, g in grads]
+
+
+def _minor(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a * b - c * d
+
+
+@register
+class Cross(ShapeRule):
+    signature = "a: T, b: T -> product: T"
+    allowed_types = NUMBERS
+
+    def shape_rule(self, op: Operation, a: Shape, b: Shape) -> Shape:
+        both = shapes.merge(a, b)
+        require_rank_at_least(both, 1)
+        return None if both is None else shapes.merge(both, (*both[:-1], 3))
+
+    def bind(self, op: Operation, program: Program, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        out = program.empty(self.output_shape(op, a, b), a.dtype)
+        for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            terms = a[..., j], b[..., k], a[..., k], b[..., j]
+            elementwise(program, _minor, *terms, out=out[..., i])
+        return out
+
+    def gradient(self, op: Operation, grad: Tensor) -> list[Tensor]:
+        return [apply("Cross", op.inputs[1], grad), apply("Cross", grad, op.inputs[0])]

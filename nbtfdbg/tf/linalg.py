@@ -1,20 +1,48 @@
 """`tf.linalg`."""
 
 from nbtfdbg.tf._api.clipping import global_norm
-from nbtfdbg.tf._api.matrices import cholesky, cholesky_solve, logdet, slogdet
+from nbtfdbg.tf._api.diagonals import diag as tensor_diag
+from nbtfdbg.tf._api.diagonals import diag_part as tensor_diag_part
+from nbtfdbg.tf._api.diagonals import eye
+from nbtfdbg.tf._api.diagonals import matrix_band_part as band_part
+from nbtfdbg.tf._api.diagonals import matrix_diag as diag
+from nbtfdbg.tf._api.diagonals import matrix_diag_part as diag_part
+from nbtfdbg.tf._api.diagonals import matrix_set_diag as set_diag
+from nbtfdbg.tf._api.matrices import (
+    adjoint,
+    cholesky,
+    cholesky_solve,
+    logdet,
+    pinv,
+    qr,
+    slogdet,
+    svd,
+)
 from nbtfdbg.tf._api.matrices import matrix_determinant as det
 from nbtfdbg.tf._api.matrices import matrix_inverse as inv
 from nbtfdbg.tf._api.matrices import matrix_solve as solve
+from nbtfdbg.tf._api.matrices import matrix_solve_ls as lstsq
 from nbtfdbg.tf._api.matrices import matrix_triangular_solve as triangular_solve
+from nbtfdbg.tf._api.matrices import self_adjoint_eig as eigh
+from nbtfdbg.tf._api.matrices import self_adjoint_eigvals as eigvalsh
 from nbtfdbg.tf._api.missing import missing_name_handler
 from nbtfdbg.tf._api.normalization import l2_normalize
-from nbtfdbg.tf._api.products import einsum, matmul, matrix_transpose, matvec, tensordot, trace
+from nbtfdbg.tf._api.products import (
+    cross,
+    einsum,
+    matmul,
+    matrix_transpose,
+    matvec,
+    tensordot,
+    trace,
+)
 from nbtfdbg.tf._api.products import matrix_transpose as transpose
 from nbtfdbg.tf._api.reductions import norm
 
 __all__ = [
-    "cholesky", "cholesky_solve", "det", "einsum", "global_norm", "inv", "l2_normalize", "logdet",
-    "matmul", "matrix_transpose", "matvec", "norm", "slogdet", "solve", "tensordot", "trace",
-    "transpose", "triangular_solve",
+    "adjoint", "band_part", "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part",
+    "eigh", "eigvalsh", "einsum", "eye", "global_norm", "inv", "l2_normalize", "logdet", "lstsq",
+    "matmul", "matrix_transpose", "matvec", "norm", "pinv", "qr", "set_diag", "slogdet", "solve",
+    "svd", "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve",
 ]  # fmt: skip
 __getattr__ = missing_name_handler(__name__)

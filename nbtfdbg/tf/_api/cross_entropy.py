@@ -126,9 +126,10 @@ def softmax_cross_entropy_with_logits_v2(
         precise = _classes_last(_precise(logits), axis)
         labels = _classes_last(build.cast(convert(labels, name="labels"), precise.dtype), axis)
         loss, _ = apply("SoftmaxCrossEntropyWithLogits", _rows(precise), _rows(labels), name=scope)
-        if precise.rank != 2:
-            loss = apply("Reshape", loss, build.shape_of(precise)[:-1])
-            loss.set_shape(precise.shape[:-1])
+        # Scripts fetch the loss by the name that it has in TensorFlow.
+        shape = [-1] if precise.rank == 2 else build.shape_of(precise)[:-1]
+        loss = apply("Reshape", loss, shape, name="Reshape_2")
+        loss.set_shape(precise.shape[:-1])
         return build.cast(loss, logits.dtype)
 
 

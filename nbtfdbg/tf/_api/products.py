@@ -12,9 +12,10 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.ops import build
 from nbtfdbg.ops.build import apply, convert, name_scope
+from nbtfdbg.tf._api.diagonals import matrix_diag_part
 from nbtfdbg.tf._api.layout import known_rank, transposed
 
-__all__ = ["einsum", "matmul", "matrix_transpose", "tensordot", "trace"]
+__all__ = ["cross", "einsum", "matmul", "matrix_transpose", "tensordot", "trace"]
 
 _ELLIPSIS = "..."
 
@@ -83,9 +84,13 @@ def matrix_transpose(
         return transposed(a, [*range(a.rank - 2), a.rank - 1, a.rank - 2])
 
 
+def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
+    return apply("Cross", a, b, name=name)
+
+
 def trace(x: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "Trace", [x]) as scope:
-        return apply("Sum", apply("MatrixDiagPart", x, name="diag_part"), [-1], name=scope)
+        return apply("Sum", matrix_diag_part(x), [-1], name=scope)
 
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:

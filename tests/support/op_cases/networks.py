@@ -104,6 +104,16 @@ def weighted_losses(tf, labels, predictions, weights):
     ]
 
 
+def sampled_losses(tf, weights, biases, labels, inputs):
+    arguments = weights, biases, labels, inputs, 6, 12, 2
+    sample = tf.nn.uniform_candidate_sampler(labels, 2, 6, True, 12, seed=1)
+    return [
+        tf.nn.nce_loss(*arguments, sample),
+        tf.nn.nce_loss(*arguments, sample, remove_accidental_hits=True),
+        tf.nn.sampled_softmax_loss(*arguments, seed=2),
+    ]
+
+
 CASES = [
     Case("bias", lambda tf, x, b: tf.nn.bias_add(x, b), biases),
     Case("bias, first version", lambda tf, x, b: tf.raw_ops.BiasAddV1(value=x, bias=b), biases),
@@ -215,6 +225,23 @@ CASES = [
             tf.nn.dropout(x, 0.5, noise_shape=[1, 9], seed=3),
         ],
         lambda rng: [[normal(rng, 4, 9), np.float32(0.6)], [awkward(rng, 4, 9), np.float32(1)]],
+    ),
+    Case(
+        "candidates",
+        lambda tf, classes: [
+            sampler(classes, 2, 9, unique, 12, seed=5)
+            for sampler in (tf.nn.uniform_candidate_sampler, tf.nn.log_uniform_candidate_sampler)
+            for unique in (False, True)
+        ],
+        lambda rng: [[rng.integers(0, 12, (3, 2))], [rng.integers(0, 12, (5, 2))], [[[0, 12]]]],
+    ),
+    Case(
+        "candidates in losses",
+        sampled_losses,
+        lambda rng: [
+            [normal(rng, 12, 4), normal(rng, 12), rng.integers(0, 12, (5, 2)), normal(rng, 5, 4)]
+        ],
+        static_shapes=True,
     ),
     Case(
         "weighted losses",

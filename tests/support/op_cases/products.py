@@ -3,9 +3,11 @@
 import itertools
 
 import numpy as np
+from google.protobuf import text_format
 from support.oracle import Case, awkward, normal
 
 FLAGS = list(itertools.product([False, True], repeat=2))
+_FLOAT = "attr { key: '%s' value { type: DT_FLOAT } }"
 
 
 def of_shapes(*trials, dtype=np.float32):
@@ -53,7 +55,24 @@ def systems(rng):
     ]
 
 
+def fused_layers(tf, *inputs):
+    """No function builds this op, so it is read from a GraphDef."""
+    nodes = [f"node {{ name: '{x}' op: 'Placeholder' {_FLOAT % 'dtype'} }}" for x in "abc"]
+    names = ["Bias", "Relu", "Relu6", "Elu", "LeakyRelu"]
+    for name in names:
+        steps = "s: 'BiasAdd'" + f" s: '{name}'" * (name != "Bias")
+        nodes.append(
+            f"node {{ name: '{name}' op: '_FusedMatMul' input: ['a', 'b', 'c'] {_FLOAT % 'T'} "
+            "attr { key: 'num_args' value { i: 1 } } "
+            f"attr {{ key: 'fused_ops' value {{ list {{ {steps} }} }} }} }}"
+        )
+    graph_def = text_format.Parse(" ".join(nodes), tf.GraphDef())
+    mapped = {f"{x}:0": tensor for x, tensor in zip("abc", inputs)}
+    return tf.import_graph_def(graph_def, mapped, [f"{name}:0" for name in names])
+
+
 CASES = [
+    Case("matmul, fused", fused_layers, of_shapes([(5, 30), (30, 4), (4,)]), gradients=False),
     Case("matmul", all_transposes, factors),
     Case(
         "matmul of batches",
@@ -133,7 +152,8 @@ CASES = [
     ),
     Case(
         "matrix cholesky that fails",
-        lambda tf, a: [tf.cholesky(a), tf.linalg.logdet(a)],
+        # TensorFlow leaves the upper triangle of a failed factor unwritten.
+        lambda tf, a: [tf.linalg.band_part(tf.cholesky(a), -1, 0), tf.linalg.logdet(a)],
         lambda rng: [[np.array([np.eye(2), [[1, 2], [2, 1]], np.zeros((2, 2))])]],
         gradients=False,
     ),
