@@ -55,7 +55,7 @@ class _Convolution(ShapeRule):
 
     def _checked_shapes(self, layout: Sliding, inputs: Sequence[Any]) -> tuple[Any, Any, Any]:
         """The shape in each role, with channels last."""
-        stated = [*inputs, None][:3]
+        stated: list[Any] = [*inputs, None][:3]
         if self.role != OUTPUT:
             stated[self.role] = sizes(stated[self.role], self.arguments.inputs[self.role].name)
         filters = shapes.with_rank(stated[FILTERS], layout.rank + 2)

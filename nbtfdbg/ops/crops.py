@@ -89,7 +89,8 @@ class CropAndResize(_Crops):
         crops, *others = _corners(image, which, rows, columns)
         if op.attrs["method"] == "bilinear":
             top = _between(crops, others[0], columns.weight)
-            crops = _between(top, _between(*others[1:], weight=columns.weight), rows.weight)
+            bottom = _between(others[1], others[2], columns.weight)
+            crops = _between(top, bottom, rows.weight)
         outside = np.float32(op.attrs["extrapolation_value"])
         return np.where((rows.inside & columns.inside)[..., None], crops, outside)
 
