@@ -14,7 +14,7 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
-from nbtfdbg.graph.shapes import Dims, Shape, describe
+from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.graph.state import RunContext
 
 Kind = TypeVar("Kind")
@@ -145,10 +145,10 @@ def give_stacked(
 
 
 def give_joined(
-    context: RunContext, entries: Sequence[Entry], row: Dims, dtype: DType
+    context: RunContext, entries: Sequence[Entry], row: Any, dtype: DType
 ) -> tuple[np.ndarray, np.ndarray]:
     """The entries end to end, and the length of each. Their rows must have the shape `row`."""
-    parts, offset = [np.empty((0, *row), dtype.numpy)], 0  # type: ignore[arg-type]
+    parts, offset = [np.empty((0, *row), dtype.numpy)], 0
     for entry in entries:
         if row_shape(entry.shape) != row:
             raise ValueError(

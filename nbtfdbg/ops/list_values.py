@@ -76,8 +76,10 @@ class TensorList:
 
     def resized(self, length: int) -> TensorList:
         tree = self._tree
-        for index in range(max(length, 0), self.length):
-            if self.get(index) is not None:
+        dropped = range(max(length, 0), self.length)
+        is_short = len(dropped) < 2**_BITS  # a long stretch may be almost all unset
+        for index in dropped if is_short else (index for index, _ in self.items()):
+            if index in dropped and self.get(index) is not None:
                 tree = _put(tree, _TOP, index, None)
         return self._changed(tree, length)
 

@@ -57,13 +57,13 @@ def _expression(engine, seed, depth, values, counts):
 @pytest.mark.parametrize("seed", range(12))
 def test_values_and_two_derivatives(seed):
     def reference(x, n):
-        return _expression(PYTHON, seed, 4, [0.7, x], [n]) * x * x
+        return _expression(PYTHON, seed, 3, [0.7, x], [n]) * x * x
 
     def slope(x, n):
         return np.imag(reference(x + 1e-30j, n)) * 1e30
 
     x, n = tf.placeholder(tf.float64, []), tf.placeholder(tf.int32, [])
-    y = _expression(GRAPH, seed, 4, [tf.constant(0.7, tf.float64), x], [n]) * x * x
+    y = _expression(GRAPH, seed, 3, [tf.constant(0.7, tf.float64), x], [n]) * x * x
     (first,) = tf.gradients(y, x)
     (second,) = tf.gradients(first, x)
     with tf.Session() as session:

@@ -143,7 +143,9 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Callable[..., Any]:
 
         def gradient(op: Operation, *grads: Any) -> list[Any]:
             upstream = grads[: len(outputs)]
-            found = rule(*upstream, variables=variables) if variables else (rule(*upstream), [])
+            found: Any = (
+                rule(*upstream, variables=variables) if variables else (rule(*upstream), [])
+            )
             by_input, by_variable = flatten(found[0]), flatten(found[1])
             if len(by_input) == len(inputs):
                 by_input = [g for g, item in zip(by_input, inputs) if isinstance(item, Tensor)]

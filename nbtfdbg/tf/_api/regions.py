@@ -218,7 +218,7 @@ class Conditional:
     def __init__(self, predicate: Tensor, forward: Conditional | None = None) -> None:
         gates = apply("Switch", predicate, predicate)
         self.predicate: Tensor = apply("Identity", predicate, name="pred_id")
-        self.branches = [
+        self.branches: list[Branch] = [
             Branch(self, index, gate, forward and forward.branches[index])
             for index, gate in enumerate(gates)
         ]
@@ -244,8 +244,8 @@ class Conditional:
 
 def _sparse_parts(value: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     if not isinstance(value, IndexedSlices):
-        shape = shape_of(value)
-        return value, apply("Range", 0, shape[0], 1), shape
+        sizes = shape_of(value)
+        return value, apply("Range", 0, sizes[0], 1), sizes
     shape = None if value.dense_shape is None else cast(convert(value.dense_shape), dtypes.int32)
     return convert(value.values), cast(convert(value.indices), dtypes.int32), shape
 
@@ -274,7 +274,10 @@ class Loop(Region):
         self.back_prop = back_prop
         self.variables: list[LoopVariable] = []
         self.results: dict[Operation, None] = {}
-        self._attrs = {"frame_name": self.name, "parallel_iterations": parallel_iterations}
+        self._attrs: dict[str, Any] = {
+            "frame_name": self.name,
+            "parallel_iterations": parallel_iterations,
+        }
         self._condition: Tensor | None = None
         self._passes: Tensor | None = None
 
@@ -343,7 +346,7 @@ class Loop(Region):
 
     def reversed(self) -> Loop:
         """A new loop with a pass for each of this one's, last first."""
-        loop = Loop(self._attrs["parallel_iterations"], forward=self)  # type: ignore[arg-type]
+        loop = Loop(self._attrs["parallel_iterations"], forward=self)
         remaining = loop.add_variable(self.count_passes(), ())
         with loop.inside():
             loop.set_condition(remaining.merged > 0)
