@@ -43,8 +43,20 @@ def __getattr__(name: str) -> Any:
     if name not in (*_HOMES, *__all__):
         raise AttributeError(f"module 'nbtfdbg' has no attribute {name!r}")
     module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
+    if module.__name__.startswith("nbtfdbg.debug."):
+        _wire_views()
     return getattr(module, name) if name in _HOMES else module
 
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _wire_views() -> None:
+    """Makes a bare `Recording` display its verdict card."""
+    from nbtfdbg.debug.recording import renderers
+    from nbtfdbg.views import card_html, card_text
+    from nbtfdbg.views.card import card_of
+
+    renderers.setdefault("text/plain", lambda recording: card_text.render(card_of(recording)))
+    renderers.setdefault("text/html", lambda recording: card_html.render(card_of(recording)))

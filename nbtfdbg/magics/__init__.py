@@ -1,0 +1,1 @@
+"""The IPython extension: parses options, calls the API and displays the result."""

@@ -1,0 +1,108 @@
+"""What `%load_ext nbtfdbg` does. It imports neither NumPy nor the runtime."""
+
+from __future__ import annotations
+
+import argparse
+import keyword
+import re
+import shlex
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.core.magic_arguments import argument, magic_arguments
+
+from nbtfdbg.graph.source import cell_labelers
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?b)?|b)?", re.IGNORECASE)
+
+
+def _variable_name(text: str) -> str:
+    if not text.isidentifier() or keyword.iskeyword(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a Python variable name")
+    return text
+
+
+def _byte_count(text: str) -> int:
+    if match := _SIZE.fullmatch(text.strip().lower()):
+        number, prefix, unit = match.groups()
+        size = float(number) * (1000 if unit == "b" else 1024) ** " kmgt".index(prefix or " ")
+        if size < 2**63:
+            return int(size)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 2GiB")
+
+
+@magics_class
+class DebuggerMagics(Magics):
+    shell: InteractiveShell
+
+    @magic_arguments()
+    @argument(
+        "-o",
+        "--output",
+        metavar="NAME",
+        type=_variable_name,
+        help="Store the Recording in this variable, also after an error or an interrupt.",
+    )
+    @argument(
+        "--fresh",
+        action="store_true",
+        help="Start from an empty default graph, which later cells go on using. Without this, "
+        "running a cell again adds its ops to the graph again, as in TensorFlow.",
+    )
+    @argument(
+        "--memory",
+        metavar="SIZE",
+        type=_byte_count,
+        help="The recording's memory budget, such as 500MB or 4GiB (default: 1GiB). Past it, "
+        "old steps lose their values and keep their statistics. The first faulty step stays.",
+    )
+    @cell_magic
+    def tfrun(self, line: str, cell: str) -> None:
+        """Run the cell, record its Session.run calls, and name the cause of a NaN, Inf or error.
+
+        The cell is ordinary Python, and runs in your namespace. Below its output comes the
+        verdict: which op went wrong, on which step, from which line, why, and what to change.
+
+        Example::
+
+            %%tfrun -o rec --fresh
+            from nbtfdbg import tf
+
+            x = tf.placeholder(tf.float32, [None], name="x")
+            loss = tf.reduce_sum(tf.log(x))
+            with tf.Session() as sess:
+                sess.run(loss, {x: [1.0, 0.0]})
+
+        Afterwards, rec.findings lists what went wrong, and rec.runs[0].tensor("x:0") gives the
+        value of any tensor in any run.
+        """
+        try:
+            words = shlex.split(line, comments=True)
+        except ValueError as error:
+            raise UsageError(f"%%tfrun cannot read its options: {error}") from None
+        options = self.tfrun.parser.parse_args(words)
+
+        from nbtfdbg.magics.tfrun import run_recorded
+
+        run_recorded(self.shell, cell, options.output, options.fresh, options.memory)
+
+    def label_of(self, filename: str) -> str | None:
+        """`In[4]` for the file name under which that cell was compiled."""
+        kind_and_label = self.shell.compile.format_code_name(filename)
+        return kind_and_label[1] if kind_and_label else None
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    unload_ipython_extension(shell)
+    magics = DebuggerMagics(shell)
+    shell.register_magics(magics)
+    cell_labelers.append(magics.label_of)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    if magics := shell.magics_manager.registry.pop(DebuggerMagics.__name__, None):
+        for kind, names in magics.magics.items():
+            for name in names:
+                shell.magics_manager.magics[kind].pop(name, None)
+        cell_labelers.remove(magics.label_of)

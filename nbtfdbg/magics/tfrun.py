@@ -1,0 +1,45 @@
+"""What `%%tfrun` does once its options are read."""
+
+from __future__ import annotations
+
+import contextlib
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from nbtfdbg import record
+from nbtfdbg.debug.memory import DEFAULT_BUDGET
+from nbtfdbg.graph.graph import reset_default_graph
+from nbtfdbg.magics.body import Body
+from nbtfdbg.magics.progress import NotebookProgress, Progress
+from nbtfdbg.views import card_html, card_text
+from nbtfdbg.views.card import card_of
+
+
+def run_recorded(
+    shell: InteractiveShell, text: str, output: str | None, is_fresh: bool, memory: int | None
+) -> None:
+    body = Body(shell, text)
+    if is_fresh:
+        try:
+            reset_default_graph()
+        except AssertionError as refusal:
+            raise UsageError(f"--fresh: {refusal}") from None
+    is_notebook = hasattr(shell, "kernel")
+    with contextlib.ExitStack() as progress:  # It outlasts the recording: diagnosis may compile.
+        with record(memory_budget=DEFAULT_BUDGET if memory is None else memory) as recording:
+            reporter = NotebookProgress if is_notebook else Progress
+            progress.enter_context(reporter(recording.runs).watching())
+            try:
+                error = body.run()
+            finally:
+                if output:
+                    shell.user_ns[output] = recording
+        card = card_of(recording, error)
+    bundle = {"text/plain": card_text.render(card)}
+    if "text/html" in shell.display_formatter.active_types:
+        bundle["text/html"] = card_html.render(card)
+    display(bundle, raw=True)
+    if error is not None:
+        body.fail(error)

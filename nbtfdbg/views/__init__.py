@@ -1,0 +1,1 @@
+"""Shows recordings as text, static HTML and figures. Nothing here analyses them."""

@@ -1,0 +1,206 @@
+"""The verdict card's content, which `card_text` and `card_html` lay out.
+
+Every string and list is cut to size here, so that no recording can make a card large.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtfdbg.debug.findings import ElementValue, Finding, Growth, Link
+from nbtfdbg.debug.recording import Curve, Recording, loss_of
+from nbtfdbg.debug.run import Run
+from nbtfdbg.graph.faults import format_number, format_position
+from nbtfdbg.graph.source import SourceLine
+
+_MOST_FINDINGS = 6
+_MOST_SENTENCES = 12
+_MOST_LINKS = 60
+_MOST_ELEMENTS = 4
+_MOST_CALLERS = 2
+_LONGEST_SENTENCE = 700
+_LONGEST_LINE = 240
+_LONGEST_NAME = 80
+# Control characters could drive a terminal, and lone surrogates cannot be encoded.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Status(enum.Enum):
+    FAILED = "FAILED"
+    HEALTHY = "HEALTHY"
+    INTERRUPTED = "INTERRUPTED"
+    STOPPED = "STOPPED"
+    EMPTY = "NO RUNS"
+
+
+class Line(NamedTuple):
+    """A line of the user's program, and where it is: `In[4]:9`."""
+
+    place: str
+    text: str
+
+
+class Plot(NamedTuple):
+    """A number over steps or iterations. `mark` is where the fault happened."""
+
+    caption: str
+    over: str
+    positions: np.ndarray
+    values: np.ndarray
+    mark: int | None
+
+
+@dataclass(frozen=True)
+class Account:
+    """One finding. In a chain, a number stands for that many links that are left out."""
+
+    when: str
+    message: str
+    fix: str
+    lines: list[Line]  # the op's own, then its callers
+    gradient: str  # for an op of a gradient, what it has to do with the line
+    chain: list[Link | int]
+    whole_chain: list[Link | int]  # empty if `chain` leaves nothing out
+    chain_length: int
+    details: list[str]
+    elements: list[str]
+    inputs: list[str]
+    growth: Plot | None
+
+
+@dataclass(frozen=True)
+class Card:
+    """`summary` is the verdict if there are no accounts, and else tells how the cell ended."""
+
+    status: Status
+    summary: str
+    accounts: list[Account]
+    unlisted: int  # findings beyond the accounts
+    loss: Plot | None
+    notes: list[str]
+    note_count: int
+    caveats: list[str]
+
+
+def card_of(recording: Recording, error: BaseException | None = None) -> Card:
+    """`error` is what ended the recorded cell early, if anything did."""
+    findings, notes, runs = recording.findings, recording.notes, recording.runs
+    if error is None and runs and isinstance(runs[-1].error, KeyboardInterrupt):
+        error = runs[-1].error
+    status, summary = _outcome(findings, len(runs), error)
+    return Card(
+        status=status,
+        summary=summary,
+        accounts=[_account(finding) for finding in findings[:_MOST_FINDINGS]],
+        unlisted=len(findings[_MOST_FINDINGS:]),
+        loss=_loss(recording, findings[0].run if findings else None),
+        notes=_sentences([str(note) for note in notes]),
+        note_count=len(notes),
+        caveats=_sentences(recording.caveats),
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _outcome(findings: list[Finding], runs: int, error: BaseException | None) -> tuple[Status, str]:
+    is_interrupt = isinstance(error, KeyboardInterrupt)
+    ending = "was interrupted" if is_interrupt else f"raised {_name(type(error).__name__)}"
+    stopped = f"The cell {ending} after {counted(runs, 'run')}."
+    if findings:
+        is_told = error is None or any(finding.run.error is error for finding in findings)
+        return Status.FAILED, "" if is_told else stopped
+    checked = "NaN, Inf or op error spoiled a fetch or variable"
+    unchecked = "Faults that stay finite are not checked."
+    if error is not None:
+        status = Status.INTERRUPTED if is_interrupt else Status.STOPPED
+        if runs:
+            return status, f"{stopped} Until then, no {checked}. {unchecked}"
+        return status, f"The cell {ending} before any run, so nothing was checked."
+    if runs:
+        return Status.HEALTHY, f"No {checked} in {counted(runs, 'run')}. {unchecked}"
+    return Status.EMPTY, "Nothing was checked: no session of nbtfdbg.tf ran while recording."
+
+
+def _account(finding: Finding) -> Account:
+    sources = [finding.source, *finding.callers[:_MOST_CALLERS]] if finding.source else []
+    links = [link._replace(tensor=_name(link.tensor)) for link in finding.chain]
+    origin = next((i for i, link in enumerate(links) if link.role == "origin"), 0)
+    chain = _folded(links, origin + 2, 1)
+    elements = [_element(each) for each in finding.elements[:_MOST_ELEMENTS]]
+    if elements and finding.count > len(elements):
+        elements.append(f"and {finding.count - len(elements):,} more")
+    forward = finding.forward_op
+    return Account(
+        when=f"at step {finding.step} of {len(finding.run._series.runs)}",
+        message=_clip(finding.message),
+        fix=_clip(finding.fix),
+        lines=[_line(source) for source in sources],
+        gradient=f"{_name(finding.op)} is in the gradient of {_name(forward)}." if forward else "",
+        chain=chain if len(chain) > 1 else [],
+        whole_chain=_folded(links, _MOST_LINKS - 10, 10) if len(chain) < len(links) else [],
+        chain_length=len(links),
+        details=_sentences(finding.details),
+        elements=elements,
+        inputs=[_element(each) for each in finding.inputs[:_MOST_ELEMENTS]],
+        growth=_growth(finding.growth) if finding.growth else None,
+    )
+
+
+def _folded(links: Sequence[Link], head: int, tail: int) -> list[Link | int]:
+    hidden = len(links) - head - tail
+    return [*links[:head], hidden, *links[-tail:]] if hidden > 1 else [*links]
+
+
+def _loss(recording: Recording, run: Run | None) -> Plot | None:
+    curve = recording._loss_curve(run)
+    if curve is None or len(curve.steps) < 2 or not np.isfinite(curve.values).any():
+        return None
+    # The curve may be of other runs than the faulty one, and then counts other steps.
+    mark = run.step if run is not None and loss_of(run._series) is not None else None
+    return Plot(_course(curve), "step", curve.steps, curve.values, mark)
+
+
+def _course(curve: Curve) -> str:
+    """The first value, and either the last or the two around the first that is not finite."""
+    bad = np.flatnonzero(~np.isfinite(curve.values))
+    shown = (0, max(bad[0] - 1, 0), bad[0]) if bad.size else (0, len(curve.steps) - 1)
+    points = (f"{format_number(curve.values[i])} at step {curve.steps[i]}" for i in shown)
+    return f"{_name(curve.tensor)} was {', '.join(dict.fromkeys(points))}"
+
+
+def _growth(growth: Growth) -> Plot:
+    caption = f"Largest magnitude in {_name(growth.tensor)}"
+    return Plot(caption, growth.over, np.array(growth.positions), np.array(growth.magnitudes), None)
+
+
+def _line(source: SourceLine) -> Line:
+    return Line(_name(str(source)), _clip(source.text, _LONGEST_LINE))
+
+
+def _element(element: ElementValue) -> str:
+    where = _name(element.tensor) + format_position(element.position)
+    return f"{where} = {format_number(element.value)}"
+
+
+def _sentences(sentences: Sequence[str]) -> list[str]:
+    hidden = len(sentences[_MOST_SENTENCES:])
+    return [*map(_clip, sentences[:_MOST_SENTENCES])] + [f"And {hidden:,} more."] * bool(hidden)
+
+
+def _name(name: str) -> str:
+    return _clip(name, _LONGEST_NAME)
+
+
+def _clip(text: str, longest: int = _LONGEST_SENTENCE) -> str:
+    """Cuts from the middle, since the end of a name or a message says as much as its start."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[-longest // 2 :]}"
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

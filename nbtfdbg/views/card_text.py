@@ -1,0 +1,67 @@
+"""The verdict card as plain text. Long lines are left for the terminal to wrap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from nbtfdbg.debug.findings import Link
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.views.card import Account, Card, Plot, counted
+
+_LABEL_WIDTH = 10
+_GROWTH_POINTS = 6
+
+
+def render(card: Card) -> str:
+    return "\n".join(_lines(card))
+
+
+def _lines(card: Card) -> Iterator[str]:
+    if not card.accounts:
+        notes = f" ({counted(card.note_count, 'harmless note')} in .notes)" * bool(card.notes)
+        yield f"{card.status.value}: {card.summary}{notes}"
+    else:
+        first, *further = card.accounts
+        yield from _account(card.status.value, first)
+        yield from _row("Loss", [card.loss.caption] if card.loss else [])
+        for account in further:
+            yield from _account("ALSO", account)
+        if card.unlisted:
+            yield f"ALSO {counted(card.unlisted, 'more finding')}, in .findings"
+        yield from _row("Notes", card.notes)
+        yield from _row("Cell", [card.summary])
+    yield from _row("Caveats", card.caveats)
+
+
+def _account(heading: str, account: Account) -> Iterator[str]:
+    yield f"{heading} {account.when}: {account.message}"
+    lines = [
+        f"{'called from ' * bool(depth)}{line.place}  {line.text}".rstrip()
+        for depth, line in enumerate(account.lines)
+    ]
+    yield from _row("Where", [*lines, account.gradient])
+    yield from _row("Try", [account.fix])
+    yield from _row("Context", account.details)
+    yield from _row("Path", [" > ".join(map(_link, account.chain))])
+    yield from _row("Elements", [", ".join(account.elements)])
+    yield from _row("Inputs", [", ".join(account.inputs)])
+    yield from _row("Growth", [_growth(account.growth)] if account.growth else [])
+
+
+def _row(label: str, entries: Sequence[str]) -> Iterator[str]:
+    for line in "\n".join(filter(None, entries)).splitlines():
+        yield f"  {label:<{_LABEL_WIDTH}}{line}"
+        label = ""
+
+
+def _link(link: Link | int) -> str:
+    if isinstance(link, int):
+        return f"{link:,} more"
+    text = f"{link.tensor} ({link.summary})"
+    return f"[{text}]" if link.role == "origin" else text
+
+
+def _growth(plot: Plot) -> str:
+    points = list(zip(plot.positions, plot.values))[-_GROWTH_POINTS:]
+    sizes = ", ".join(f"{format_number(size)} ({at})" for at, size in points)
+    return f"{plot.caption}, by {plot.over}: {sizes}"

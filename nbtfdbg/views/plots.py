@@ -1,0 +1,108 @@
+"""The card's plots. They use no pyplot, and neither follow nor change Matplotlib's settings."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nbtfdbg.views.card import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+WIDTH, HEIGHT = 680, 130  # in CSS pixels; the image has twice as many
+# The background is transparent, so these must show on both white and black.
+_INK, _LINE, _FAULT = "#7d838c", "#2f86e0", "#e5484d"
+_LOGARITHMIC_FROM = 1000  # ratio of the largest value to the smallest
+_MOST_DOTS = 40
+_LARGEST = 1e300  # Matplotlib overflows in laying out an axis that is wider
+
+
+def png_of(plot: Plot) -> bytes:
+    # Importing Matplotlib takes longer than most verdicts, and a terminal never needs it.
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        figure = Figure(figsize=(WIDTH / 100, HEIGHT / 100))
+        _draw(figure.add_axes((0.1, 0.17, 0.85, 0.7)), plot)
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=200, transparent=True)
+    return png.getvalue()
+
+
+def _draw(axes: Axes, plot: Plot) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    positions, is_finite = plot.positions, np.isfinite(plot.values)
+    heights = np.where(is_finite, plot.values, np.nan).clip(-_LARGEST, _LARGEST)
+    low, high = np.nanmin(heights), np.nanmax(heights)
+    is_logarithmic = bool(0 < low < high / _LOGARITHMIC_FROM)
+    if is_logarithmic:
+        heights = np.log10(heights)
+    label = _power_of_ten if is_logarithmic else "{:.6g}".format
+    axes.yaxis.set_major_formatter(lambda height, _: label(height))
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=is_logarithmic))
+
+    # A long tail of NaN would squeeze the steps that led to it into a corner.
+    first, last = positions[0], max(positions[-1], plot.mark or 0)
+    eventful = max(positions[is_finite][-1], plot.mark or 0)
+    last = min(last, eventful + max(3, (eventful - first) // 4))
+    axes.set_xlim(first - 0.02 * (last - first), last + 0.02 * (last - first))
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:.0f}")
+
+    # A finite value between two gaps has no line to it.
+    is_alone = is_finite & ~np.r_[False, is_finite[:-1]] & ~np.r_[is_finite[1:], False]
+    dotted = is_finite if is_finite.sum() <= _MOST_DOTS else is_alone
+    axes.plot(positions, heights, color=_LINE, linewidth=1.3)
+    axes.plot(positions[dotted], heights[dotted], "o", color=_LINE, markersize=2.6)
+    axes.margins(y=0.1)
+    _shade(axes, positions, ~is_finite & (positions <= last))
+    if plot.mark is not None:
+        _mark(axes, plot.mark, f"{plot.over} {plot.mark}")
+
+    axes.spines[["left", "right", "top"]].set_visible(False)
+    axes.spines["bottom"].set_color(_INK)
+    axes.grid(axis="y", color=_INK, alpha=0.25, linewidth=0.6)
+    axes.tick_params(colors=_INK, labelsize=8, length=0, pad=4)
+    axes.annotate(
+        plot.over,
+        (0, 0),
+        (-6, -4),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        color=_INK,
+        fontsize=8,
+        ha="right",
+        va="top",
+    )
+
+
+def _shade(axes: Axes, positions: np.ndarray, is_bad: np.ndarray) -> None:
+    """Tints the stretches that are NaN or Inf, and says so in the last if it has room."""
+    edges = np.flatnonzero(np.diff(np.r_[False, is_bad, False]))
+    if not edges.size:
+        return
+    left, right = axes.get_xlim()
+    starts = positions[edges[::2]].astype(float)
+    widths = positions[edges[1::2] - 1] - starts + 0.02 * (right - left) * (len(starts) == 1)
+    full_height = axes.get_xaxis_transform()
+    bars = list(zip(starts, np.maximum(widths, 0.5)))
+    axes.broken_barh(bars, (0, 1), transform=full_height, color=_FAULT, alpha=0.13, linewidth=0)
+    if widths[-1] > 0.12 * (right - left):
+        centre, look = starts[-1] + widths[-1] / 2, {"color": _FAULT, "fontsize": 8}
+        axes.text(centre, 0.5, "NaN or Inf", look, transform=full_height, ha="center", va="center")
+
+
+def _mark(axes: Axes, position: int, label: str) -> None:
+    look = {"color": _FAULT, "fontsize": 8, "fontweight": "bold"}
+    axes.axvline(position, color=_FAULT, linewidth=1.2)
+    axes.text(position, 1.05, label, look, transform=axes.get_xaxis_transform(), ha="center")
+
+
+def _power_of_ten(exponent: float) -> str:
+    return f"{10**exponent:g}" if abs(exponent) < 4 else f"1e{exponent:.0f}"
