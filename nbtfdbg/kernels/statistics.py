@@ -5,7 +5,9 @@ vector pass serves a block of ordinary numbers. Its sums show when they cannot b
 Inf, squares out of range, a large mean with a small spread), and only then is it read again.
 """
 
+import functools
 import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,10 +175,26 @@ def statistics_row(x: np.ndarray) -> np.ndarray:
         x = np.abs(x)
     if x.dtype.kind not in "biuf" and x.dtype != BFLOAT16:
         return np.array([x.size, 0, 0, 0, 0, *[math.nan] * 4])
-    row, program = np.empty(_ROW), Program()
-    statistics(program, x, row)
+    if x.size > _BLOCK:
+        program, row = _bound_to(x)
+    else:
+        buffer, program, row = _bound_to_buffer(x.size, x.dtype, threading.get_ident())
+        buffer[...] = x.reshape(-1)
     program.run()
-    return row
+    return row.copy()
+
+
+def _bound_to(x: np.ndarray) -> tuple[Program, np.ndarray]:
+    program, row = Program(), np.empty(_ROW)
+    statistics(program, x, row)
+    return program, row
+
+
+@functools.lru_cache(maxsize=256)
+def _bound_to_buffer(size: int, dtype: np.dtype, thread: int) -> tuple[Any, Program, np.ndarray]:
+    """Copying a small array is several times quicker than binding a program to it."""
+    buffer = np.empty(size, dtype)
+    return buffer, *_bound_to(buffer)
 
 
 def stats_from_row(row: np.ndarray) -> TensorStats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -107,10 +108,12 @@ class _LiveContext(RunContext):
         super().__init__(executor.state)
         self._executor = executor
         self._observers = observers
+        self._callers_context = contextvars.copy_context()  # has NumPy's error settings
 
     def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
         try:
-            with self._executor.giving_way(), keeping_denormals():
+            warnings = np.errstate(**self._callers_context.run(np.geterr))
+            with self._executor.giving_way(), keeping_denormals(), warnings:
                 outputs = function()
         except BaseException as error:
             for observer in self._observers:

@@ -150,3 +150,9 @@ def test_a_users_op_runs_differentiates_and_is_blamed(monkeypatch):
         assert session.run([y, *tf.gradients(y, x)], {x: 2}) == [8, 12]
         session.run(y, {x: 1e20})
     assert recording.findings[0].op_type == "Cube"
+
+
+def test_the_users_function_sees_numpy_as_its_caller_set_it():
+    result = tf.py_func(lambda: np.log(np.float32(0)), [], tf.float32)
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        tf.Session().run(result)
