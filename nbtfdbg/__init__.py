@@ -12,16 +12,22 @@ if TYPE_CHECKING:
     from nbtfdbg.debug.recorder import record
     from nbtfdbg.debug.recording import Recording
     from nbtfdbg.debug.run import Run
+    from nbtfdbg.graph import op_selector
+    from nbtfdbg.hooks.hook import Hook
+    from nbtfdbg.hooks.wrapper import SessionWrapper
     from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
     from nbtfdbg.runtime.model import Model, load
 
 __all__ = [
     "Finding",
+    "Hook",
     "Model",
     "Recording",
     "Run",
+    "SessionWrapper",
     "TensorStats",
     "load",
+    "op_selector",
     "record",
     "tensor_stats",
     "tf",
@@ -32,6 +38,9 @@ _MODULES = {
     "debug.recorder": ["record"],
     "debug.recording": ["Recording"],
     "debug.run": ["Run"],
+    "graph.op_selector": ["op_selector"],
+    "hooks.hook": ["Hook"],
+    "hooks.wrapper": ["SessionWrapper"],
     "kernels.statistics": ["TensorStats", "tensor_stats"],
     "magics.extension": ["load_ipython_extension", "unload_ipython_extension"],
     "runtime.model": ["Model", "load"],
@@ -45,7 +54,7 @@ def __getattr__(name: str) -> Any:
     module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
     if module.__name__.startswith("nbtfdbg.debug."):
         _wire_views()
-    return getattr(module, name) if name in _HOMES else module
+    return module if module.__name__.endswith(f".{name}") else getattr(module, name)
 
 
 def __dir__() -> list[str]:
