@@ -14,6 +14,7 @@ from nbtfdbg.ops.slices import IndexedSlices
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.feeds import FeedError, prepare_feeds
 from nbtfdbg.runtime.observer import Request, watchers
+from nbtfdbg.runtime.options import watchers_of
 
 
 class IndexedSlicesValue(NamedTuple):
@@ -63,7 +64,8 @@ class Session:
             request.feeds = prepare_feeds(self.graph, feed_dict)
         except FeedError as error:
             request.refusal = error
-        results = executor.run(request, [watcher() for watcher in tuple(watchers)])
+        observers = [watcher() for watcher in (*watchers, *watchers_of(options))]
+        results = executor.run(request, observers)
         return map_structure(dict(zip(tensors, results)).get, structure)
 
     def _resolve(self, fetch: Any, wanted: dict[Tensor | Operation, None]) -> Any:
@@ -89,11 +91,7 @@ class Session:
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
     ) -> Callable[..., Any]:
         """A function of the values for `feed_list` that runs `fetches`."""
-
-        def call(*values: Any, **options: Any) -> Any:
-            return self.run(fetches, dict(zip(feed_list or (), values, strict=True)), **options)
-
-        return call
+        return callable_for(self, fetches, feed_list)
 
     def close(self) -> None:
         self._executor = None
@@ -108,6 +106,13 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self._defaults.close()
         self.close()
+
+
+def callable_for(session: Any, fetches: Any, feed_list: Sequence[Any] | None) -> Callable[..., Any]:
+    def call(*values: Any, **options: Any) -> Any:
+        return session.run(fetches, dict(zip(feed_list or (), values, strict=True)), **options)
+
+    return call
 
 
 class InteractiveSession(Session):

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorboard.compat.proto.config_pb2 import ConfigProto, GPUOptions
+from tensorboard.compat.proto.config_pb2 import ConfigProto, GPUOptions, RunMetadata, RunOptions
 
 from nbtfdbg.graph import slots
 from nbtfdbg.runtime.session import InteractiveSession, Session
 
-__all__ = ["ConfigProto", "GPUOptions", "InteractiveSession", "Session", "get_default_session"]
+__all__ = [
+    "ConfigProto",
+    "GPUOptions",
+    "InteractiveSession",
+    "RunMetadata",
+    "RunOptions",
+    "Session",
+    "get_default_session",
+]
 
 
 def get_default_session() -> Any:
