@@ -49,6 +49,7 @@ def _run_notebook(path: Path) -> int:
     # With no folders to search, "python3" is this interpreter and not one that the user registered.
     specs = KernelSpecManager(kernel_dirs=[])
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs)
+    manager.transport_encryption = "auto"
     client = PrintingClient(notebook, manager, resources={"metadata": {"path": str(path.parent)}})
     try:
         client.execute(cleanup_kc=True)

@@ -67,7 +67,7 @@ class Progress:
 
 
 class NotebookProgress(Progress):
-    """One line, which is updated in place and empty in the end unless it has compiling to report."""
+    """One line that is updated in place. It ends empty, unless it has compiling to report."""
 
     patience = 2.0
     interval = 0.5

@@ -19,9 +19,10 @@ from nbtfdbg.debug.run import Run
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
 
-_MOST_FINDINGS = 6
+_MOST_FINDINGS = 5
 _MOST_SENTENCES = 12
-_MOST_LINKS = 60
+_MOST_DETAILS = 4
+_MOST_LINKS = 40
 _MOST_ELEMENTS = 4
 _MOST_CALLERS = 2
 _LONGEST_SENTENCE = 700
@@ -147,7 +148,7 @@ def _account(finding: Finding) -> Account:
         chain=chain if len(chain) > 1 else [],
         whole_chain=_folded(links, _MOST_LINKS - 10, 10) if len(chain) < len(links) else [],
         chain_length=len(links),
-        details=_sentences(finding.details),
+        details=_sentences(finding.details, _MOST_DETAILS),
         elements=elements,
         inputs=[_element(each) for each in finding.inputs[:_MOST_ELEMENTS]],
         growth=_growth(finding.growth) if finding.growth else None,
@@ -190,9 +191,9 @@ def _element(element: ElementValue) -> str:
     return f"{where} = {format_number(element.value)}"
 
 
-def _sentences(sentences: Sequence[str]) -> list[str]:
-    hidden = len(sentences[_MOST_SENTENCES:])
-    return [*map(_clip, sentences[:_MOST_SENTENCES])] + [f"And {hidden:,} more."] * bool(hidden)
+def _sentences(sentences: Sequence[str], most: int = _MOST_SENTENCES) -> list[str]:
+    hidden = len(sentences[most:])
+    return [*map(_clip, sentences[:most])] + [f"And {hidden:,} more."] * bool(hidden)
 
 
 def _name(name: str) -> str:

@@ -1,0 +1,209 @@
+import subprocess
+import sys
+
+import pytest
+from IPython.core.error import UsageError
+from IPython.terminal.interactiveshell import TerminalInteractiveShell
+from traitlets.config import Config
+
+from nbtfdbg import tf
+from nbtfdbg.graph.source import cell_labelers
+from nbtfdbg.kernels.compiler import compile_listeners
+from nbtfdbg.magics import progress
+from nbtfdbg.runtime.observer import watchers
+
+LOG_OF_ZERO = """\
+x = tf.placeholder(tf.float32, [2], name="x")
+loss = tf.reduce_sum(tf.log(x))
+sess = tf.Session()
+for value in (2, 1, 0):
+    sess.run(loss, {x: [1, value]})
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell replaces it.
+    config = Config({"HistoryManager": {"hist_file": ":memory:"}})
+    shell = TerminalInteractiveShell.instance(config=config, simple_prompt=True, colors="nocolor")
+    run(shell, "%load_ext nbtfdbg\nfrom nbtfdbg import tf")
+    yield shell
+    shell.run_line_magic("unload_ext", "nbtfdbg")
+    TerminalInteractiveShell.clear_instance()
+
+
+def run(shell, cell):
+    return shell.run_cell(cell, store_history=True)
+
+
+def test_the_verdict_follows_the_cells_own_output(shell, capsys):
+    result = run(shell, f"%%tfrun -o rec\nprint('begun')\n{LOG_OF_ZERO}40 + 2")
+    out = capsys.readouterr().out
+    assert result.success and result.result == 42 == shell.user_ns["_"]
+    assert out.index("begun") < out.index("Out[2]: 42") < out.index("FAILED at step 2 of 3")
+    assert "In[2]:4  loss = tf.reduce_sum(tf.log(x))" in out
+    assert shell.user_ns["rec"].findings[0].op == "Log" and shell.user_ns["value"] == 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "1 + 1;",
+        "1 + 1",
+        "y = 3",
+        "%precision 3",
+        "print(1)\n2 # two",
+        "  print('indented')",
+        "# no",
+    ],
+)
+def test_the_output_is_that_of_a_plain_cell(shell, capsys, body):
+    plain = run(shell, body), capsys.readouterr().out
+    recorded = run(shell, f"%%tfrun\n{body}"), capsys.readouterr().out
+    assert recorded[0].success and recorded[0].result == plain[0].result
+    assert recorded[1].startswith(plain[1].replace("[2]", "[3]") + "NO RUNS")
+
+
+@pytest.mark.parametrize("above", ["%%tfrun -o rec\n", "\n\n%%tfrun -o rec\n\n \n"])
+def test_lines_are_numbered_as_the_user_sees_them(shell, above):
+    run(shell, above + LOG_OF_ZERO)
+    source = shell.user_ns["rec"].findings[0].source
+    assert str(source) == f"In[2]:{above.count(chr(10)) + 2}"
+    assert source.text == LOG_OF_ZERO.splitlines()[1]
+
+
+def test_an_op_from_an_earlier_cell_is_labelled_with_that_cell(shell):
+    run(shell, "\n".join(LOG_OF_ZERO.splitlines()[:3]))
+    run(shell, "%%tfrun -o rec\nsess.run(loss, {x: [0, 1]})")
+    assert str(shell.user_ns["rec"].findings[0].source) == "In[2]:2"
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "words"),
+    [
+        ("1 / 0", ZeroDivisionError, "raised ZeroDivisionError after 3 runs"),
+        ("raise KeyboardInterrupt", KeyboardInterrupt, "interrupted after 3 runs"),
+    ],
+)
+def test_an_error_fails_the_cell_once_and_still_gives_a_verdict(shell, capsys, line, kind, words):
+    result = run(shell, f"%%tfrun -o rec\n{LOG_OF_ZERO}{line}\nreached = True")
+    out = capsys.readouterr().out
+    assert isinstance(result.error_in_exec, kind) and not shell.last_execution_succeeded
+    assert out.count("Traceback") == 1 and "In[2], line 7" in out and "run_cell_magic" not in out
+    assert "FAILED at step 2" in out and words in out
+    assert len(shell.user_ns["rec"].runs) == 3 and "reached" not in shell.user_ns
+    assert not watchers and not compile_listeners
+    assert run(shell, "pass").success and shell.last_execution_succeeded
+
+
+@pytest.mark.parametrize("line", ["def (", "return 3"])
+def test_a_syntax_error_names_its_line(shell, capsys, line):
+    assert not run(shell, f"%%tfrun\npass\n{line}").success
+    out = capsys.readouterr().out
+    assert "In[2], line 3" in out and "nothing was checked" in out
+
+
+def test_a_program_that_calls_the_magic_gets_the_error(shell):
+    with pytest.raises(ZeroDivisionError):
+        shell.run_cell_magic("tfrun", "-o rec", LOG_OF_ZERO + "1 / 0")
+    assert shell.user_ns["rec"].findings[0].source.lineno == 3
+
+
+def test_the_shells_events_fire_once(shell):
+    fired = []
+    shell.events.register("post_run_cell", fired.append)
+    run(shell, "%%tfrun\npass")
+    assert len(fired) == 1
+
+
+def test_a_rerun_adds_to_the_graph_unless_it_is_fresh(shell):
+    cell = "%%tfrun {}\nw = tf.get_variable('w', [1])"
+    assert run(shell, cell.format("")).success
+    assert "--fresh" in str(run(shell, cell.format("")).error_in_exec)
+    old = tf.get_default_graph()
+    assert run(shell, cell.format("--fresh")).success
+    assert run(shell, "(w + tf.constant(1.0)).graph").result is tf.get_default_graph() is not old
+
+
+def test_fresh_is_refused_inside_another_default_graph(shell):
+    with tf.Graph().as_default():
+        assert isinstance(run(shell, "%%tfrun --fresh\npass").error_in_exec, UsageError)
+
+
+@pytest.mark.parametrize(
+    ("options", "budget"),
+    [
+        ("-o rec", 2**30),
+        ("-o 'rec' --memory \"1.5 GiB\"", 3 * 2**29),
+        ("--output=rec --memory 500MB  # it's small", 500_000_000),
+        ("--memory 2k --output rec", 2048),
+        ("-o rec --memory 0", 0),
+    ],
+)
+def test_options(shell, options, budget):
+    run(shell, f"%%tfrun {options}\npass")
+    assert shell.user_ns["rec"]._memory.budget == budget
+
+
+@pytest.mark.parametrize(
+    ("rest", "words"),
+    [
+        ("-o 1st", "not a Python variable name"),
+        ("-o class", "not a Python variable name"),
+        ("-o", "expected one argument"),
+        ("-o 'rec", "quotation"),
+        ("--memory lots", "not a size"),
+        ("--memory 99999999999TB", "not a size"),
+        ("--colour", "unrecognized"),
+        ("\nawait thing()", "nbtfdbg.record()"),
+    ],
+)
+def test_misuse_gets_one_line_and_runs_nothing(shell, capsys, rest, words):
+    assert not run(shell, f"%%tfrun {rest}\nreached = True").success
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("UsageError") and words in line and "reached" not in shell.user_ns
+
+
+def test_help_covers_every_option(shell):
+    text = shell.object_inspect_text("%%tfrun")
+    assert all(word in text for word in ("--output NAME", "--fresh", "--memory SIZE", "Example"))
+
+
+def test_reloading_and_unloading(shell):
+    run(shell, "%reload_ext nbtfdbg")
+    assert len(cell_labelers) == 1 and run(shell, "%%tfrun\npass").success
+    run(shell, "%unload_ext nbtfdbg")
+    assert not cell_labelers and shell.find_cell_magic("tfrun") is None
+    run(shell, "%load_ext nbtfdbg")
+    assert run(shell, "%%tfrun\npass").success
+
+
+def test_loading_imports_nothing_heavy():
+    program = """
+import sys
+from IPython import InteractiveShell
+InteractiveShell.instance().run_line_magic("load_ext", "nbtfdbg")
+print(sorted({"numpy", "numba", "matplotlib", "nbtfdbg.magics.extension"} & set(sys.modules)))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.strip() == "['nbtfdbg.magics.extension']"
+
+
+def test_a_terminal_is_told_of_compiling_once_and_of_long_work(shell, capsys, monkeypatch):
+    monkeypatch.setattr(progress.Progress, "patience", 0)
+    monkeypatch.setattr(progress.Progress, "interval", 0)
+    shell.user_ns["listeners"] = compile_listeners
+    run(shell, f"%%tfrun\n{LOG_OF_ZERO}for name in 'ab': listeners[-1](name)")
+    err = capsys.readouterr().err
+    assert err.count("Compiling") == 1 and "Recorded 2 runs" in err
+
+
+def test_a_notebooks_progress_line_is_empty_in_the_end(monkeypatch):
+    shown = []
+    for method in ("display", "update"):
+        monkeypatch.setattr(progress.DisplayHandle, method, lambda _, data, raw: shown.append(data))
+    monkeypatch.setattr(progress.NotebookProgress, "patience", 0)
+    with progress.NotebookProgress([1, 2]).watching():
+        watchers[-1]()
+    assert "Recorded 2 runs" in shown[0]["text/html"] and shown[1:] == [{"text/plain": ""}]

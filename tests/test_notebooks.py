@@ -1,0 +1,64 @@
+"""The example notebooks, and the command that runs them."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from support.jupyterlab import notebook_of
+
+from nbtfdbg.__main__ import main
+
+NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
+
+
+@functools.cache
+def execute(path, **environment):
+    command = [sys.executable, "-m", "nbtfdbg", "notebook", str(path)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_each_notebook_runs_and_is_stored_without_outputs(path):
+    result = execute(path)
+    assert result.returncode == 0, result.stderr
+    assert not any(cell.get("outputs") for cell in nbformat.read(path, as_version=4).cells)
+
+
+def test_the_first_notebook_finds_its_nan_and_the_suggested_fix_cures_it():
+    faulty, _, fixed = execute(NOTEBOOKS[0]).stdout.partition("probability of")
+    assert int(re.search(r"FAILED at step (\d+) of 600: Log ", faulty)[1]) > 10
+    assert "In[3]:4" in faulty and "softmax_cross_entropy_with_logits_v2" in faulty
+    assert "HEALTHY" in fixed and float(re.search(r"accuracy ([\d.]+)%", fixed)[1]) > 90
+
+
+def test_a_failed_cell_on_an_empty_cache_with_another_python_registered(tmp_path):
+    other = tmp_path / "kernels/python3/kernel.json"
+    other.parent.mkdir(parents=True)
+    other.write_text(json.dumps({"argv": ["no-such-python"], "display_name": "Other"}))
+    cell = """%%tfrun
+from nbtfdbg import tf
+x = tf.placeholder(tf.int32, [1], name="x")
+tf.Session().run(tf.gather([1.0], x + 1), {x: [7]})
+"""
+    path = tmp_path / "broken.ipynb"
+    nbformat.write(notebook_of("%load_ext nbtfdbg", cell, "print('reached')"), path)
+    result = execute(path, NUMBA_CACHE_DIR=str(tmp_path), JUPYTER_PATH=str(tmp_path))
+    assert result.returncode == 1 and "failed with InvalidArgumentError" in result.stderr
+    assert result.stderr.count("Traceback") == 1
+    assert "Compiling" in result.stdout and "FAILED at step 0" in result.stdout
+    assert "reached" not in result.stdout
+
+
+@pytest.mark.parametrize("content", [None, b"text", b"[]", b"{}", b"\xff\xfe"])
+def test_what_is_no_notebook_gets_a_short_error(tmp_path, capsys, content):
+    path = tmp_path / "a.ipynb"
+    if content is not None:
+        path.write_bytes(content)
+    assert main(["notebook", str(path)]) == 1
+    assert capsys.readouterr().err.startswith(f"nbtfdbg: cannot read {path}")
