@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -120,6 +120,15 @@ class Tensor(Operand):
         return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'
 
 
+class Origin(NamedTuple):
+    """The node of a file that an op was inlined from. The ops that route a call's values have
+    the call's own origin."""
+
+    function: str  # empty for the top-level graph
+    node: str  # its name within that function
+    call: str  # the op that called the function, named without any prefix of the import
+
+
 class Operation:
     """One node. `Graph.create_op` makes them.
 
@@ -150,6 +159,7 @@ class Operation:
         self.stack: tuple[SourceLine, ...] = ()
         self.forward: Operation | None = None
         self.context: Any = None
+        self.origin: Origin | None = None
         for tensor in self.inputs:
             tensor._consumers.append(self)
 

@@ -48,6 +48,8 @@ class OpDef:
     is_elementwise = False
     # The outputs are selections of one input, and may share its memory.
     is_view = False
+    # Each output is the input at the same position, and has nothing to do with the others.
+    is_pairwise = False
     # The dtypes that attribute `T` may have. Empty means any.
     allowed_types: Sequence[Any] = ()
 

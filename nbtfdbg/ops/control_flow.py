@@ -12,6 +12,8 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
+
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
@@ -76,6 +78,19 @@ for _definition, _role, _signature in [
 
 register(Routing().variant("LoopCond", role="LoopCond", signature="input: bool -> output: bool"))
 register(Routing().variant("ControlTrigger", role="ControlTrigger"))
+
+
+@register
+class ToBool(OpDef):
+    """A condition that is not a bool: a scalar is true unless zero, anything else unless empty."""
+
+    signature = "input: T -> output: bool"
+
+    def shapes(self, op: Operation) -> list[Shape]:
+        return [()]
+
+    def compute(self, op: Operation, value: np.ndarray) -> bool:
+        return bool(value.size if value.ndim else value)
 
 
 def role_of(op: Operation) -> str:

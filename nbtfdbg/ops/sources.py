@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph import shapes
+from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
@@ -101,8 +101,19 @@ class PreventGradient(Unchanged):
 
 @register
 class IdentityN(OpDef):
+    """Several identities in one op. An inlined call with several results ends in one."""
+
     signature = "input: T... -> output: T..."
-    moves_elements = True
+    moves_elements = is_view = is_pairwise = True
+
+    def can_bind(self, op: Operation) -> bool:
+        return all(t.dtype.numpy != object or t.dtype is dtypes.resource for t in op.inputs)
+
+    def bind(self, op: Operation, program: Any, *values: Any) -> tuple[Any, ...]:
+        return values
+
+    def known_values(self, op: Operation) -> list[np.ndarray | None]:
+        return [tensor.known_value for tensor in op.inputs]
 
     def shapes(self, op: Operation) -> list[Shape]:
         return [tensor.dims for tensor in op.inputs]

@@ -26,7 +26,8 @@ def declaration_of(tensor: Tensor) -> Operation | None:
     op, seen = tensor.op, set()
     while op.inputs and op not in seen and op.definition is not None and op.definition.is_view:
         seen.add(op)
-        op = op.inputs[0].op
+        tensor = op.inputs[tensor.value_index if op.definition.is_pairwise else 0]
+        op = tensor.op
     return op if isinstance(op.definition, Declaration) else None
 
 

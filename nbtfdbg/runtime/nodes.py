@@ -237,8 +237,9 @@ def _settle_level(node: Node) -> None:
     if level is Level.SHAPED and not all(t.dtype.is_integer for t in node.op.outputs):
         level = Level.DYNAMIC
     node.level = level
-    for slot in node.outputs:
-        slot.level = level
+    for index, slot in enumerate(node.outputs):
+        is_passed = definition.is_pairwise and index not in node.dereferenced
+        slot.level = node.inputs[index].level if is_passed else level
 
 
 def _settle_guard(node: Node) -> None:
@@ -281,9 +282,11 @@ def _follow_variables(node: Node) -> None:
     names = {slot.variable for slot in node.inputs if _is_handle(slot)}
     reads_variable = bool(node.dereferenced) or (bool(names) and node.definition.stateful)
     shares = reads_variable or any(slot.shares_variable for slot in node.inputs)
-    for slot in node.outputs:
+    for index, slot in enumerate(node.outputs):
         if not _is_handle(slot):
             slot.shares_variable = shares and node.definition.is_view
+        elif node.definition.is_pairwise:
+            slot.variable = node.inputs[index].variable
         elif not node.inputs:
             slot.variable = variable_name(node.op)
         elif len(names) == 1:

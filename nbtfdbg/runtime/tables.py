@@ -122,6 +122,7 @@ class TableBinder:
         # A view of all of its input, such as a reshape or a transpose, has the same elements.
         sources = [x for i, x in enumerate(inputs) if i not in node.static]
         source = sources[0] if node.definition.is_view else None
+        source = array if node.definition.is_pairwise else source
         is_whole = isinstance(source, np.ndarray) and source.size == array.size
         if is_whole and id(source) in self._rows and node.definition.moves_elements:
             row = self._rows[id(source)][0]

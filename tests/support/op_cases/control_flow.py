@@ -29,6 +29,11 @@ def sources(tf, x, y, flag):
     return total, tf.tuple([x * y, flag])
 
 
+def truth_values(tf, x, y, flag):
+    values = (x, flag, tf.size(x), tf.reduce_sum(y), "", "no", [0])
+    return [tf.raw_ops.ToBool(input=value) for value in values]
+
+
 def prevented_gradient(tf, x, y, flag):
     guarded = tf.raw_ops.PreventGradient(input=x, message="on purpose")
     try:
@@ -259,6 +264,7 @@ LOOP_CASES = [
 
 CASES = [
     *LOOP_CASES,
+    Case("flow_truth_values", truth_values, either_way, gradients=False),
     Case("flow_switch_case", switch_cases, rows_and_count),
     *(
         Case(f"flow_{build.__name__}", build, either_way)

@@ -1,0 +1,85 @@
+"""A file's nodes as plain records, checked against their ops' definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+from nbtfdbg.formats.attributes import decode_attr
+from nbtfdbg.graph import dtypes, signature
+from nbtfdbg.graph.operation import Origin
+from nbtfdbg.graph.registry import OpDef
+from nbtfdbg.graph.shapes import TensorShape
+
+MOST_OUTPUTS = 100_000  # of one node
+# The `shared_name` with which TensorFlow marks a resource that is shared with no other.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
+Endpoint = tuple[str, int]  # a node's name and one of its outputs
+Lookup = Callable[[str], OpDef | None]
+
+
+@dataclass(slots=True)
+class Node:
+    name: str
+    type: str
+    attrs: dict[str, Any]
+    inputs: list[Endpoint]
+    controls: list[str]
+    device: str = ""
+    origin: Origin | None = None
+
+
+def split_tensor_name(name: str) -> Endpoint:
+    node, colon, index = name.rpartition(":")
+    return (node, int(index)) if colon and index.isdecimal() else (name, 0)
+
+
+def read_nodes(
+    protos: Iterable[NodeDef], lookup: Lookup, is_legacy: bool = False
+) -> dict[str, Node]:
+    """In a legacy graph, a placeholder's empty shape means any shape."""
+    nodes: dict[str, Node] = {}
+    for proto in protos:
+        if proto.name in nodes:
+            raise ValueError(f"two nodes are named {proto.name}")
+        definition = lookup(proto.op)
+        attrs = dict(definition.defaults) if definition else {}
+        try:
+            # `_output_shapes` is often stale.
+            stated = ((key, v) for key, v in proto.attr.items() if key != "_output_shapes")
+            attrs.update((key, decode_attr(value)) for key, value in stated)
+        except ValueError as error:
+            raise ValueError(f"in node {proto.name}, {error}") from None
+        if is_legacy and proto.op == "Placeholder" and attrs["shape"] == []:
+            attrs["shape"] = TensorShape(None)
+        if str(attrs.get("shared_name")) == _ANONYMOUS:
+            attrs["shared_name"] = ""
+        inputs = [split_tensor_name(name) for name in proto.input if not name.startswith("^")]
+        controls = [name[1:] for name in proto.input if name.startswith("^")]
+        node = nodes[proto.name] = Node(proto.name, proto.op, attrs, inputs, controls, proto.device)
+        if definition is not None:
+            _check_arguments(node, definition)
+    return nodes
+
+
+def _check_arguments(node: Node, definition: OpDef) -> None:
+    for argument in (*definition.arguments.inputs, *definition.arguments.outputs):
+        length = node.attrs.get(argument.length_attr) if argument.length_attr else 1
+        if not isinstance(length, int) or not 0 <= length <= MOST_OUTPUTS:
+            raise ValueError(f"node {node.name} has no usable attribute {argument.length_attr}")
+        stated = node.attrs.get(argument.type_attr or "", argument.fixed_type)
+        types = stated if argument.has_type_list and isinstance(stated, list) else [stated]
+        if not all(isinstance(dtype, dtypes.DType) for dtype in types):
+            raise ValueError(f"node {node.name} has no usable attribute {argument.type_attr}")
+    for name, default in definition.defaults.items():
+        if type(node.attrs[name]) is not type(default):
+            raise ValueError(f"node {node.name} has no usable attribute {name}")
+    count = len(signature.spread(definition.arguments.inputs, node.attrs))
+    if count != len(node.inputs):
+        raise ValueError(
+            f"node {node.name} has {len(node.inputs)} inputs, where {node.type} takes {count}"
+        )
