@@ -20,7 +20,7 @@ NOTEBOOK = Path(__file__).resolve().parents[1] / "notebooks/01_find_a_nan.ipynb"
 LOAD_LIMIT = 1.0
 VERDICT_LIMITS = {"empty cache": 15.0, "warm cache": 3.0}
 # Run ahead of the cells that would make them, so that their cost shows on lines of its own.
-IMPORTS = ["import numpy", "import sklearn.datasets", "from nbtfdbg import tf"]
+IMPORTS = ["import numpy", "import ml_dtypes", "from nbtfdbg import tf"]
 LATE_IMPORTS = ["import nbtfdbg.magics.tfrun", "import matplotlib.figure"]
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
+from typing import Any
 
 from IPython.core.error import InputRejected, UsageError
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
@@ -19,8 +20,8 @@ class Body:
 
     def __init__(self, shell: InteractiveShell, text: str) -> None:
         self._shell = shell
-        # There is no running cell if a program calls `run_cell_magic` itself.
-        self._cell: ExecutionResult | None = shell.displayhook.exec_result
+        # The running cell's result. It is None if a program calls `run_cell_magic` itself.
+        self._cell: Any = shell.displayhook.exec_result
         code = shell.transform_cell(text)
         if shell.should_run_async(text, transformed_cell=code):
             raise UsageError(

@@ -38,7 +38,7 @@ def run_recorded(
                     shell.user_ns[output] = recording
         card = card_of(recording, error)
     bundle = {"text/plain": card_text.render(card)}
-    if "text/html" in shell.display_formatter.active_types:
+    if is_notebook:
         bundle["text/html"] = card_html.render(card)
     display(bundle, raw=True)
     if error is not None:

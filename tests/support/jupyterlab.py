@@ -135,7 +135,7 @@ class Tab:
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=THEMES[theme])
-        self.page.wait_for_selector(f"body[data-jp-theme-name='{THEMES[theme]}']")
+        self.page.wait_for_selector(f"body[data-jp-theme-name='{THEMES[theme]}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def contents(self):
