@@ -6,19 +6,28 @@ Names are imported on first use, so that `%load_ext nbtfdbg` is quick.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbtfdbg.graph import slots as _slots
+
 if TYPE_CHECKING:
-    from nbtfdbg import tf
+    from nbtfdbg import autograph, hooks
+    from nbtfdbg.debug.stop_on_fault import StopOnFaultHook
+    from nbtfdbg.hooks.monitored import MonitoredSession
+    from nbtfdbg import op_selector, tensor_tracer, tf
     from nbtfdbg.debug.findings import Finding
     from nbtfdbg.debug.recorder import record
     from nbtfdbg.debug.recording import Recording
     from nbtfdbg.debug.run import Run
-    from nbtfdbg.graph import op_selector
+    from nbtfdbg.debug.tracing.tracer import TensorTracer
     from nbtfdbg.hooks.hook import Hook
     from nbtfdbg.hooks.wrapper import SessionWrapper
     from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
     from nbtfdbg.runtime.model import Model, load
 
 __all__ = [
+    "MonitoredSession",
+    "StopOnFaultHook",
+    "autograph",
+    "hooks",
     "Finding",
     "Hook",
     "Model",
@@ -26,10 +35,12 @@ __all__ = [
     "Run",
     "SessionWrapper",
     "TensorStats",
+    "TensorTracer",
     "load",
     "op_selector",
     "record",
     "tensor_stats",
+    "tensor_tracer",
     "tf",
 ]
 
@@ -38,14 +49,16 @@ _MODULES = {
     "debug.recorder": ["record"],
     "debug.recording": ["Recording"],
     "debug.run": ["Run"],
-    "graph.op_selector": ["op_selector"],
+    "debug.tracing.tracer": ["TensorTracer"],
     "hooks.hook": ["Hook"],
+    "hooks.monitored": ["MonitoredSession"],
     "hooks.wrapper": ["SessionWrapper"],
     "kernels.statistics": ["TensorStats", "tensor_stats"],
     "magics.extension": ["load_ipython_extension", "unload_ipython_extension"],
     "runtime.model": ["Model", "load"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+_slots.lenders["nbtfdbg.tf.train"] = "nbtfdbg.hooks.tensorflow_names"
 
 
 def __getattr__(name: str) -> Any:
@@ -54,7 +67,7 @@ def __getattr__(name: str) -> Any:
     module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
     if module.__name__.startswith("nbtfdbg.debug."):
         _wire_views()
-    return module if module.__name__.endswith(f".{name}") else getattr(module, name)
+    return getattr(module, name) if name in _HOMES else module
 
 
 def __dir__() -> list[str]:

@@ -57,6 +57,13 @@ class DebuggerMagics(Magics):
         help="The recording's memory budget, such as 500MB or 4GiB (default: 1GiB). Past it, "
         "old steps lose their values and keep their statistics. The first faulty step stays.",
     )
+    @argument(
+        "--trace",
+        metavar="MODE",
+        help="Also show Tensor Tracer's output, as a table and a heatmap of tensors by steps. "
+        "MODE is norm, max-abs, nan-inf, summary, part-tensor, full-tensor or trace-back-if-nan. "
+        "TENSOR_TRACER_FLAGS chooses the tensors.",
+    )
     @cell_magic
     def tfrun(self, line: str, cell: str) -> None:
         """Run the cell, record its Session.run calls, and name the cause of a NaN, Inf or error.
@@ -85,7 +92,7 @@ class DebuggerMagics(Magics):
 
         from nbtfdbg.magics.tfrun import run_recorded
 
-        run_recorded(self.shell, cell, options.output, options.fresh, options.memory)
+        run_recorded(self.shell, cell, options.output, options.fresh, options.memory, options.trace)
 
     def label_of(self, filename: str) -> str | None:
         """`In[4]` for the file name under which that cell was compiled."""

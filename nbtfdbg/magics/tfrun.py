@@ -18,16 +18,25 @@ from nbtfdbg.views.card import card_of
 
 
 def run_recorded(
-    shell: InteractiveShell, text: str, output: str | None, is_fresh: bool, memory: int | None
+    shell: InteractiveShell,
+    text: str,
+    output: str | None,
+    is_fresh: bool,
+    memory: int | None,
+    trace_mode: str | None,
 ) -> None:
     body = Body(shell, text)
-    if is_fresh:
-        try:
-            reset_default_graph()
-        except AssertionError as refusal:
-            raise UsageError(f"--fresh: {refusal}") from None
     is_notebook = hasattr(shell, "kernel")
     with contextlib.ExitStack() as progress:  # It outlasts the recording: diagnosis may compile.
+        if trace_mode is not None:
+            from nbtfdbg.magics.trace_option import showing_trace
+
+            progress.enter_context(showing_trace(trace_mode, is_notebook))
+        if is_fresh:
+            try:
+                reset_default_graph()
+            except AssertionError as refusal:
+                raise UsageError(f"--fresh: {refusal}") from None
         with record(memory_budget=DEFAULT_BUDGET if memory is None else memory) as recording:
             reporter = NotebookProgress if is_notebook else Progress
             progress.enter_context(reporter(recording.runs).watching())

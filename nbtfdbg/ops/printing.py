@@ -52,6 +52,11 @@ def _nested(array: Any, edge: int, depth: int = 1) -> str:
     return f"[{gap.join(texts)}]"
 
 
+def tensor_text(array: np.ndarray, edge: int) -> str:
+    """A tensor as `tf.print` shows it. A negative `edge` shows every element."""
+    return _nested(array, edge) if array.size else "[]"
+
+
 @register
 class StringFormat(OpDef):
     signature = "inputs: T... -> output: string"
@@ -66,7 +71,7 @@ class StringFormat(OpDef):
     def compute(self, op: Operation, *inputs: np.ndarray) -> np.ndarray:
         text, *rest = op.attrs["template"].split(op.attrs["placeholder"])
         for value, following in zip(inputs, rest, strict=True):
-            text += (_nested(value, op.attrs["summarize"]) if value.size else "[]") + following
+            text += tensor_text(value, op.attrs["summarize"]) + following
         return np.array(text.encode(errors="surrogateescape"), object)
 
 

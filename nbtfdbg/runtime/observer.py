@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +31,16 @@ DEAD = Dead()
 
 @dataclass(slots=True)
 class Request:
-    """What one run is asked for. If its feeds were unusable, `refusal` is the error to raise."""
+    """What one run is asked for. If its feeds were unusable, `refusal` is the error to raise.
+
+    If hooks added to it, `callers` has the fetches and targets that the program itself asked for.
+    """
 
     fetches: tuple[Tensor, ...]
     targets: tuple[Operation, ...]
     feeds: Mapping[Tensor, Any]
     refusal: Exception | None = None
+    callers: frozenset[Tensor | Operation] | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -83,3 +89,16 @@ class Observer:
 
 # Each of these is asked for an observer at the start of every session's every run.
 watchers: list[Callable[[], Observer]] = []
+# The graph collection of those that are asked only about that graph's runs.
+GRAPH_WATCHERS = ("watchers",)
+is_watched = contextvars.ContextVar("is_watched", default=True)
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Hides from both kinds this thread's bookkeeping, such as a hook's read of the step."""
+    token = is_watched.set(False)
+    try:
+        yield
+    finally:
+        is_watched.reset(token)

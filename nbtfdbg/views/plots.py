@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,24 +12,29 @@ from nbtfdbg.views.card import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 WIDTH, HEIGHT = 680, 130  # in CSS pixels; the image has twice as many
 # The background is transparent, so these must show on both white and black.
-_INK, _LINE, _FAULT = "#7d838c", "#2f86e0", "#e5484d"
+INK, _LINE, FAULT = "#7d838c", "#2f86e0", "#e5484d"
 _LOGARITHMIC_FROM = 1000  # ratio of the largest value to the smallest
 _MOST_DOTS = 40
 _LARGEST = 1e300  # Matplotlib overflows in laying out an axis that is wider
 
 
 def png_of(plot: Plot) -> bytes:
+    return draw_png(lambda figure: _draw(figure.add_axes((0.1, 0.17, 0.85, 0.7)), plot), HEIGHT)
+
+
+def draw_png(draw: Callable[[Figure], None], height: int) -> bytes:
     # Importing Matplotlib takes longer than most verdicts, and a terminal never needs it.
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        figure = Figure(figsize=(WIDTH / 100, HEIGHT / 100))
-        _draw(figure.add_axes((0.1, 0.17, 0.85, 0.7)), plot)
+        figure = Figure(figsize=(WIDTH / 100, height / 100))
+        draw(figure)
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=200, transparent=True)
     return png.getvalue()
@@ -66,16 +72,16 @@ def _draw(axes: Axes, plot: Plot) -> None:
         _mark(axes, plot.mark, f"{plot.over} {plot.mark}")
 
     axes.spines[["left", "right", "top"]].set_visible(False)
-    axes.spines["bottom"].set_color(_INK)
-    axes.grid(axis="y", color=_INK, alpha=0.25, linewidth=0.6)
-    axes.tick_params(colors=_INK, labelsize=8, length=0, pad=4)
+    axes.spines["bottom"].set_color(INK)
+    axes.grid(axis="y", color=INK, alpha=0.25, linewidth=0.6)
+    axes.tick_params(colors=INK, labelsize=8, length=0, pad=4)
     axes.annotate(
         plot.over,
         (0, 0),
         (-6, -4),
         xycoords="axes fraction",
         textcoords="offset points",
-        color=_INK,
+        color=INK,
         fontsize=8,
         ha="right",
         va="top",
@@ -92,15 +98,15 @@ def _shade(axes: Axes, positions: np.ndarray, is_bad: np.ndarray) -> None:
     widths = positions[edges[1::2] - 1] - starts + 0.02 * (right - left) * (len(starts) == 1)
     full_height = axes.get_xaxis_transform()
     bars = list(zip(starts, np.maximum(widths, 0.5)))
-    axes.broken_barh(bars, (0, 1), transform=full_height, color=_FAULT, alpha=0.13, linewidth=0)
+    axes.broken_barh(bars, (0, 1), transform=full_height, color=FAULT, alpha=0.13, linewidth=0)
     if widths[-1] > 0.12 * (right - left):
-        centre, look = starts[-1] + widths[-1] / 2, {"color": _FAULT, "fontsize": 8}
+        centre, look = starts[-1] + widths[-1] / 2, {"color": FAULT, "fontsize": 8}
         axes.text(centre, 0.5, "NaN or Inf", look, transform=full_height, ha="center", va="center")
 
 
 def _mark(axes: Axes, position: int, label: str) -> None:
-    look = {"color": _FAULT, "fontsize": 8, "fontweight": "bold"}
-    axes.axvline(position, color=_FAULT, linewidth=1.2)
+    look = {"color": FAULT, "fontsize": 8, "fontweight": "bold"}
+    axes.axvline(position, color=FAULT, linewidth=1.2)
     axes.text(position, 1.05, label, look, transform=axes.get_xaxis_transform(), ha="center")
 
 

@@ -1,0 +1,1 @@
+"""Tensor Tracer: a few numbers, or the values, of chosen tensors in every run."""

@@ -1,0 +1,185 @@
+"""The observer that takes one run's numbers and values."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbtfdbg.debug.tracing.flags import TRACE_BACK, VALUE_MODES, Flags, warn
+from nbtfdbg.debug.tracing.selection import Selection, within_steps
+from nbtfdbg.debug.tracing.signatures import NOT_COMPUTED, signature, sparsity
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.state import State, VariableBuffer, variable_name
+from nbtfdbg.kernels.statistics import FIELDS, NAN, NEG_INF, statistics_row
+from nbtfdbg.runtime.executor import Executor
+from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
+from nbtfdbg.tf._api.global_step import get_global_step
+
+_MOST_LAYOUTS = 4096  # shapes that keep changing make new ones without end
+
+
+class Places(NamedTuple):
+    """Where one table's traced tensors are: `rows` of the table, then the `fixed` rows."""
+
+    cache_indices: np.ndarray
+    rows: np.ndarray
+    fixed: np.ndarray
+
+    def rows_of(self, table: np.ndarray) -> np.ndarray:
+        rows = table.take(self.rows, 0)
+        return np.concatenate((rows, self.fixed)) if len(self.fixed) else rows
+
+
+class Probe:
+    """What is taken from each run of one selection, and where it goes."""
+
+    def __init__(self, selection: Selection, flags: Flags, columns: Sequence[str]) -> None:
+        self.flags, self.columns, self.graph = flags, columns, selection.graph
+        self.tensors = selection.traced
+        self.cache_indices = {tensor: index for index, tensor in enumerate(self.tensors)}
+        self.emitting = frozenset(selection.emitting)
+        self.output: Callable[[RunTracer], None] | None = None
+        self._places: dict[TableLayout, Places] = {}
+        self._thread = threading.local()
+
+    @property
+    def current_run(self) -> RunTracer | None:
+        """The run that this thread is making, for the ops that hand its trace to the host."""
+        return getattr(self._thread, "run", None)
+
+    @current_run.setter
+    def current_run(self, run: RunTracer | None) -> None:
+        self._thread.run = run
+
+    def places_in(self, layout: TableLayout) -> Places:
+        places = self._places.get(layout)
+        if places is None:
+            if len(self._places) >= _MOST_LAYOUTS:
+                self._places.clear()
+            varying = [tensor for tensor in layout.rows if tensor in self.emitting]
+            fixed = [tensor for tensor in layout.fixed if tensor in self.emitting]
+            places = self._places[layout] = Places(
+                np.array([self.cache_indices[tensor] for tensor in varying + fixed], np.intp),
+                np.array([layout.rows[tensor] for tensor in varying], np.intp),
+                np.reshape([layout.fixed[tensor] for tensor in fixed], (-1, len(FIELDS))),
+            )
+        return places
+
+
+Choice = Callable[[tuple[Tensor, ...], tuple[Operation, ...]], Probe | None]
+
+
+class RunTracer(Observer):
+    """Traces a run if `choose` gives a probe for its fetches, and otherwise asks for nothing.
+
+    `values` lists what the mode prints in full, in the order it was computed.
+    """
+
+    def __init__(self, choose: Choice) -> None:
+        self._choose = choose
+        self._is_active = False
+
+    def run_started(self, executor: Executor, request: Request) -> None:
+        probe = self._choose(request.fetches, request.targets)
+        if probe is None or probe.output is None:
+            return
+        self._is_active, self.probe, mode = True, probe, probe.flags.trace_mode
+        self.wants_statistics = bool(probe.columns)
+        self.wants_values = mode in VALUE_MODES or "sparsity" in probe.columns
+        self.is_complete = self.was_handed_to_host = False
+        self.values: list[tuple[Tensor, np.ndarray]] = []
+        self._tables: list[tuple[TableLayout, np.ndarray]] = []
+        self._sparsities: dict[int, float] = {}
+        self._latest: dict[Tensor, tuple[np.ndarray, bool]] = {}
+        self._outer_run, probe.current_run = probe.current_run, self
+        self.step = _global_step(probe, executor.state) if _shows_steps(probe.flags) else 0
+        if self.wants_values:
+            for tensor, value in request.feeds.items():
+                self._take(tensor, value, is_fed=True)
+
+    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
+        self._tables.append((layout, table))
+
+    def after_op(self, op: Operation, iteration: Iteration, outputs: Sequence[Any]) -> None:
+        for tensor, value in zip(op.outputs, outputs):
+            self._take(tensor, value)
+
+    def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
+        if not self._is_active:
+            return
+        probe, self.is_complete = self.probe, error is None
+        probe.current_run = self._outer_run
+        try:
+            if probe.output is not None:
+                probe.output(self)
+        except OSError as failure:  # the program matters more than its trace
+            probe.output = None
+            warn(f"The tracer has stopped, since it cannot write: {failure}.")
+
+    def numbers(self) -> np.ndarray:
+        """[tensors, signatures] in float32. In a loop the last pass counts."""
+        probe = self.probe
+        numbers = np.full((len(probe.tensors), len(probe.columns)), NOT_COMPUTED, np.float32)
+        newest: dict[TableLayout, np.ndarray] = {}
+        for layout, table in reversed(self._tables):
+            newest.setdefault(layout, table)
+        places = [(probe.places_in(layout), table) for layout, table in reversed(newest.items())]
+        if places:
+            indices = np.concatenate([place.cache_indices for place, _ in places])
+            rows = np.concatenate([place.rows_of(table) for place, table in places])
+            with np.errstate(all="ignore"):
+                for column, name in zip(numbers.T, probe.columns):
+                    if name == "sparsity":
+                        column[list(self._sparsities)] = list(self._sparsities.values())
+                    else:
+                        column[indices] = signature(name, rows)
+        return numbers
+
+    def each_number(self) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """The one signature of a tensor, as a vector, each time that it was computed."""
+        for layout, table in self._tables:
+            place = self.probe.places_in(layout)
+            with np.errstate(all="ignore"):
+                values = signature(self.probe.columns[0], place.rows_of(table)).astype(np.float32)
+            yield from zip((self.probe.tensors[i] for i in place.cache_indices), values[:, None])
+
+    def _take(self, tensor: Tensor, value: Any, is_fed: bool = False) -> None:
+        probe = self.probe
+        if isinstance(value, VariableBuffer) and tensor.dtype.is_ref:
+            value = value.array
+        if not isinstance(value, np.ndarray):
+            self._latest.pop(tensor, None)
+        elif probe.flags.trace_mode == TRACE_BACK:
+            self._trace_back(tensor, value, () if is_fed else tensor.op.inputs)
+        elif tensor in probe.emitting and "sparsity" in probe.columns:
+            self._sparsities[probe.cache_indices[tensor]] = sparsity(value)
+        elif tensor in probe.emitting:
+            self.values.append((tensor, value.copy()))
+
+    def _trace_back(self, tensor: Tensor, value: np.ndarray, inputs: Sequence[Tensor]) -> None:
+        latest, depth = self._latest, self.probe.flags.trace_stack_size
+        is_bad = bool(statistics_row(value)[NAN : NEG_INF + 1].any())
+        latest[tensor] = value.copy(), is_bad
+        if not is_bad or tensor not in self.probe.emitting:
+            return
+        if any(latest[each][1] for each in inputs if each in latest):
+            return
+        shown = [tensor]
+        if inputs and depth > 0:
+            ops = within_steps([tensor.op], lambda op: (each.op for each in op.inputs), depth - 1)
+            shown += [each for op in ops for each in op.inputs if each in latest]
+        self.values += [(each, latest[each][0]) for each in dict.fromkeys(shown)]
+
+
+def _shows_steps(flags: Flags) -> bool:
+    return flags.inspect_trace or "summary" in flags.trace_mode
+
+
+def _global_step(probe: Probe, state: State) -> int:
+    """The global step before the run, or 0 if the graph has none or it has no value yet."""
+    step = get_global_step(probe.graph)
+    buffer = None if step is None else state.variables.get(variable_name(step.op))
+    return 0 if buffer is None or buffer.array is None else int(buffer.array)

@@ -1,0 +1,67 @@
+"""A heatmap of tensors by steps."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nbtfdbg.views.plots import FAULT, INK, draw_png
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_COLUMNS = 400  # fewer than the image has pixels for, so that a single bad step shows
+_ROW_HEIGHT, _MARGINS = 13, 70
+_LONGEST_LABEL = 38
+
+
+def heatmap_png(names: list[str], sizes: np.ndarray, is_bad: np.ndarray, label: str) -> bytes:
+    """`sizes` and `is_bad` are [steps, tensors]. A size that is NaN leaves its cell empty."""
+    height = _MARGINS + _ROW_HEIGHT * max(len(names), 5)
+    return draw_png(lambda figure: _draw(figure, names, sizes, is_bad, label), height)
+
+
+def _draw(
+    figure: Figure, names: list[str], sizes: np.ndarray, is_bad: np.ndarray, label: str
+) -> None:
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap, LogNorm
+    from matplotlib.patches import Patch
+    from matplotlib.ticker import MaxNLocator
+
+    # Where steps share a column, it shows the worst of them.
+    steps = len(sizes)
+    starts = np.arange(0, steps, -(-steps // _MOST_COLUMNS))
+    sizes = np.fmax.reduceat(np.where(is_bad, np.nan, sizes).astype(float), starts).T
+    is_bad = np.logical_or.reduceat(is_bad, starts).T
+    columns, rows = np.r_[starts, steps] - 0.5, np.arange(len(names) + 1) - 0.5
+
+    figure.set_layout_engine("constrained")
+    axes = figure.add_subplot()
+    positive = sizes[sizes > 0]
+    low, high = (positive.min(), positive.max()) if positive.size else (1.0, 1.0)
+    scale = LogNorm(low, max(high, 10 * low))
+    colours = colormaps["viridis"].with_extremes(under=INK)
+    cells = axes.pcolormesh(columns, rows, np.maximum(sizes, low / 2), norm=scale, cmap=colours)
+    faults = np.where(is_bad, 1.0, np.nan)
+    axes.pcolormesh(columns, rows, faults, cmap=ListedColormap([FAULT]))
+    if positive.size:
+        bar = figure.colorbar(cells, fraction=0.04, pad=0.02)
+        bar.set_label(label, color=INK, fontsize=8)
+        bar.ax.tick_params(which="both", colors=INK, labelsize=7)
+        bar.ax.spines[:].set_visible(False)
+    keys = [Patch(color=FAULT, label="NaN or Inf"), Patch(color=INK, label="0")]
+    figure.legend(
+        handles=keys, loc="outside upper right", ncols=2, frameon=False, fontsize=8, labelcolor=INK
+    )
+    axes.set_yticks(range(len(names)), map(_shortened, names), parse_math=False)
+    axes.invert_yaxis()
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    axes.set_xlabel("step", color=INK, fontsize=8)
+    axes.tick_params(colors=INK, labelsize=7.5, length=0)
+    axes.spines[:].set_visible(False)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_LABEL else "…" + name[1 - _LONGEST_LABEL :]

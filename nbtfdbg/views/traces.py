@@ -1,0 +1,139 @@
+"""What `%%tfrun --trace` shows: a table of the traced tensors, and a heatmap of them by steps."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from html import escape
+
+import numpy as np
+
+from nbtfdbg.debug.tracing.reading import TensorTrace
+from nbtfdbg.debug.tracing.signatures import NOT_COMPUTED
+from nbtfdbg.ops.printing import tensor_text
+from nbtfdbg.views import plots
+from nbtfdbg.views.card import counted
+from nbtfdbg.views.heatmap import heatmap_png
+
+_MOST_TENSORS = 30
+_MOST_ELEMENTS = 200  # of one value; a larger one shows its corners
+_MOST_CHARACTERS = 2000
+_SIGNED = ("max", "min", "mean")
+_NOTHING = (
+    "No tensor was traced. The tracer passes over scalars, strings and ops that only move data; "
+    "--trace_scalar=1 and --trace_level=7 in TENSOR_TRACER_FLAGS take in more."
+)
+
+
+def trace_bundle(traces: Sequence[TensorTrace], mode: str, with_html: bool) -> dict[str, str]:
+    """Shows the series of runs that has the most steps, which is the training loop's."""
+    if not traces:
+        return {"text/plain": _NOTHING}
+    trace = max(reversed(traces), key=lambda each: len(each.steps))
+    view = _View(trace, mode)
+    if len(traces) > 1:
+        view.title += f" Left out: {counted(len(traces) - 1, 'other set')} of fetches."
+    return {"text/plain": view.text(), **({"text/html": view.html()} if with_html else {})}
+
+
+class _View:
+    def __init__(self, trace: TensorTrace, mode: str) -> None:
+        self._trace, numbers = trace, trace.numbers
+        self._is_flag = trace.signatures == ("nan-inf",)
+        # A mean can be -1, so it takes a signature that is never negative to tell what was run.
+        unsigned = [i for i, name in enumerate(trace.signatures) if name not in _SIGNED]
+        self._is_missing = (numbers[..., unsigned] == NOT_COMPUTED).any(2)
+        self._is_bad = numbers[..., 0] > 0 if self._is_flag else ~np.isfinite(numbers).all(2)
+        if "max-abs" in trace.signatures:  # it is -inf for an empty tensor, and only then
+            self._is_bad &= numbers[..., trace.signatures.index("max-abs")] != -np.inf
+        self._shown = self._most_telling()
+        steps, tensors = numbers.shape[:2]
+        self.title = f"Trace ({mode}) of {counted(tensors, 'tensor')} in {counted(steps, 'step')}."
+        if len(self._shown) < tensors:
+            self.title += (
+                f" Shown: the {len(self._shown)} that went bad first or changed most, "
+                "in the graph's order."
+            )
+        is_origin = mode == "trace-back-if-nan"
+        self._values_title = "Where NaN or Inf first arose" if is_origin else "In the last step"
+        names = trace.values if is_origin else (trace.names[i] for i in self._shown)
+        self._values = [
+            (name, _value_text(trace.values[name][-1], mode))
+            for name in list(names)[:_MOST_TENSORS]
+            if name in trace.values
+        ]
+
+    def _sizes(self) -> np.ndarray:
+        numbers = self._trace.numbers[..., 0]
+        return np.where(self._is_missing | ~np.isfinite(numbers), np.nan, abs(numbers))
+
+    def _most_telling(self) -> list[int]:
+        is_bad, sizes = self._is_bad, self._sizes().astype(float)
+        first_bad = np.where(is_bad.any(0), is_bad.argmax(0), len(is_bad))
+        sizes[sizes == 0] = np.nan
+        change = np.nan_to_num(np.fmax.reduce(sizes) / np.fmin.reduce(sizes))
+        order = np.lexsort((np.where(is_bad.any(0), 0, -change), first_bad))
+        return sorted(order[:_MOST_TENSORS].tolist())
+
+    def _table(self) -> list[list[str]]:
+        trace, last = self._trace, len(self._trace.steps) - 1
+        steps = sorted({0, last})
+        heads = [f"{name}, step {step}" for name in trace.signatures for step in steps]
+        rows = [["tensor", *heads, "NaN or Inf from"]]
+        for index in self._shown:
+            cells = [
+                "-" if self._is_missing[step, index] else f"{numbers[step]:.4g}"
+                for numbers in trace.numbers[:, index].T
+                for step in steps
+            ]
+            bad = np.flatnonzero(self._is_bad[:, index])
+            rows.append([trace.names[index], *cells, f"step {bad[0]}" if bad.size else ""])
+        return rows
+
+    def text(self) -> str:
+        table = self._table()
+        first, *widths = (max(map(len, column)) for column in zip(*table))
+        lines = [
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+            for name, *cells in table
+        ]
+        if self._values:
+            lines += ["", f"{self._values_title}:", self._listing()]
+        return "\n".join([self.title, *lines])
+
+    def html(self) -> str:
+        trace, shown = self._trace, self._shown
+        names, label = [trace.names[index] for index in shown], trace.signatures[0]
+        label = f"|{label}|" if label in _SIGNED else label
+        png = heatmap_png(names, self._sizes()[:, shown], self._is_bad[:, shown], label)
+        head, *rows = self._table()
+        parts = [
+            f"<div>{escape(self.title)}</div>",
+            f'<img alt="Heatmap of the traced tensors by steps" width="{plots.WIDTH}" '
+            f'style="max-width:100%" src="data:image/png;base64,{base64.b64encode(png).decode()}">',
+            f'<table style="margin:4px 0"><thead>{_html_row(head, "th")}</thead>',
+            f"<tbody>{''.join(_html_row(row, 'td') for row in rows)}</tbody></table>",
+        ]
+        if self._values:
+            parts.append(
+                f"<details open><summary>{self._values_title}</summary>"
+                f"<pre>{escape(self._listing())}</pre></details>"
+            )
+        return f'<div class="nbtfdbg-trace tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _listing(self) -> str:
+        return "\n".join(f"{name} {text}" for name, text in self._values)
+
+
+def _value_text(value: np.ndarray, mode: str) -> str:
+    is_whole = mode != "part-tensor" and value.size <= _MOST_ELEMENTS
+    text = tensor_text(value, -1 if is_whole else 3)
+    return f"{list(value.shape)}\n{text[:_MOST_CHARACTERS]}{'…' * (len(text) > _MOST_CHARACTERS)}"
+
+
+def _html_row(cells: list[str], tag: str) -> str:
+    name, *numbers, fault = map(escape, cells)
+    colour = f"color:{plots.FAULT};font-weight:600" if tag == "td" else ""
+    styled = [("text-align:left", name), *(("", number) for number in numbers), (colour, fault)]
+    row = "".join(f'<{tag} style="padding:2px 8px;{look}">{text}</{tag}>' for look, text in styled)
+    return f"<tr>{row}</tr>"
