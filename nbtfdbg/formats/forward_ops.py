@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import itertools
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -53,5 +54,6 @@ def _nearest(op: Operation, candidates: list[Operation]) -> Operation | None:
     if not 0 < len(candidates) <= _MOST_NAMESAKES:
         return None
     scopes = op.name.split("/")
-    shared = [len(os.path.commonprefix([scopes, other.name.split("/")])) for other in candidates]
+    matches = (map(operator.eq, scopes, other.name.split("/")) for other in candidates)
+    shared = [sum(itertools.takewhile(bool, each)) for each in matches]
     return candidates[shared.index(max(shared))] if shared.count(max(shared)) == 1 else None

@@ -46,7 +46,7 @@ def decode_tensor(proto: TensorProto) -> np.ndarray:
     size = math.prod(shape)
     if min(shape, default=0) < 0 or size * dtype.size > MOST_TENSOR_BYTES:
         raise ValueError(f"a tensor of shape {describe(shape)} is malformed or over 2 GiB")
-    values = _listed_values(proto, dtype)
+    values = listed_values(proto, dtype)
     if values.size > size or (proto.tensor_content and values.size < size):
         raise ValueError(f"a tensor of shape {describe(shape)} holds {values.size} values")
     if values.size == 0:
@@ -59,7 +59,7 @@ def decode_tensor(proto: TensorProto) -> np.ndarray:
     return array
 
 
-def _listed_values(proto: TensorProto, dtype: dtypes.DType) -> np.ndarray:
+def listed_values(proto: TensorProto, dtype: dtypes.DType) -> np.ndarray:
     if dtype.numpy == object:
         return np.array(list(proto.string_val), dtype=object)
     if content := proto.tensor_content:
@@ -78,3 +78,12 @@ def encode_tensor(array: np.ndarray) -> TensorProto:
     else:
         proto.tensor_content = array.tobytes()
     return proto
+
+
+def encode_listed(array: np.ndarray) -> TensorProto:
+    """Only the values, in their dtype's own list, as the old checkpoint format has them."""
+    dtype = dtypes.as_dtype(array.dtype)
+    if dtype is dtypes.string:
+        return TensorProto(string_val=array.flat)
+    field, listed_type = _VALUE_FIELDS.get(dtype, ("int_val", dtype.numpy))
+    return TensorProto(**{field: array.ravel().view(listed_type).tolist()})

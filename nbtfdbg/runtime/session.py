@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, Self
 
 from nbtfdbg.graph import slots
 from nbtfdbg.graph.graph import Graph, get_default_graph
-from nbtfdbg.graph.nesting import map_structure
+from nbtfdbg.graph.nesting import flatten, map_structure
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.slices import IndexedSlices
+from nbtfdbg.ops.sparse_tensors import SparseTensor, SparseTensorValue
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.feeds import FeedError, prepare_feeds
-from nbtfdbg.runtime.observer import Request, watchers
-from nbtfdbg.runtime.options import watchers_of
+from nbtfdbg.runtime.observer import GRAPH_WATCHERS, Request, is_watched, watchers
+from nbtfdbg.runtime.options import ExtendedFetches, watchers_of
+from nbtfdbg.runtime.profile import Profiler
 
 
 class IndexedSlicesValue(NamedTuple):
@@ -53,9 +55,7 @@ class Session:
         run_metadata: Any = None,
     ) -> Any:
         """Gives the values of `fetches` in the same structure, with None for an op."""
-        executor = self._executor
-        if executor is None:
-            raise RuntimeError("This session is closed, so it cannot run anything.")
+        executor = self._open_executor()
         wanted: dict[Tensor | Operation, None] = {}
         structure = map_structure(lambda fetch: self._resolve(fetch, wanted), fetches)
         tensors = tuple(element for element in wanted if isinstance(element, Tensor))
@@ -64,11 +64,26 @@ class Session:
             request.feeds = prepare_feeds(self.graph, feed_dict)
         except FeedError as error:
             request.refusal = error
-        observers = [watcher() for watcher in (*watchers, *watchers_of(options))]
+        callers = structure
+        while isinstance(callers, ExtendedFetches):
+            callers = callers.callers
+            request.callers = frozenset(flatten(callers)) - {None}
+        standing = (*watchers, *self.graph.get_collection(GRAPH_WATCHERS))
+        onlookers = (*(standing if is_watched.get() else ()), *watchers_of(options))
+        observers = [watcher() for watcher in onlookers]
+        if run_metadata is not None and options is not None and options.trace_level:
+            observers.append(Profiler(run_metadata))
         results = executor.run(request, observers)
         return map_structure(dict(zip(tensors, results)).get, structure)
 
+    def _open_executor(self) -> Executor:
+        if self._executor is None:
+            raise RuntimeError("This session is closed, so it cannot run anything.")
+        return self._executor
+
     def _resolve(self, fetch: Any, wanted: dict[Tensor | Operation, None]) -> Any:
+        if isinstance(fetch, SparseTensor):
+            return SparseTensorValue(*(self._resolve(part, wanted) for part in fetch.parts))
         if isinstance(fetch, IndexedSlices):
             parts = (fetch.values, fetch.indices, fetch.dense_shape)
             return IndexedSlicesValue(

@@ -1,5 +1,8 @@
 """Graph building and `Session`, as in `tensorflow.compat.v1`, with no TensorFlow installed."""
 
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
+
 from nbtfdbg.graph.dtypes import (
     DType,
     as_dtype,
@@ -24,23 +27,39 @@ from nbtfdbg.graph.dtypes import (
 )
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.tf import (
+    app,
+    compat,
     debugging,
+    flags,
+    gfile,
+    graph_util,
+    layers,
+    logging,
+    metrics,
+    nest,
+    test,
     errors,
     image,
     initializers,
     linalg,
+    lookup,
     losses,
     math,
     nn,
     random,
     raw_ops,
+    saved_model,
+    signal,
+    sparse,
     strings,
+    summary,
     train,
 )
 from nbtfdbg.tf._api.arrays import *
 from nbtfdbg.tf._api.blocks import *
 from nbtfdbg.tf._api.assertions import *
 from nbtfdbg.tf._api.clipping import *
+from nbtfdbg.tf._api.complex_numbers import *
 from nbtfdbg.tf._api.control_flow import *
 from nbtfdbg.tf._api.diagnostics import *
 from nbtfdbg.tf._api.diagonals import *
@@ -52,6 +71,8 @@ from nbtfdbg.tf._api.indexing import *
 from nbtfdbg.tf._api.initializers import *
 from nbtfdbg.tf._api.matrices import *
 from nbtfdbg.tf._api.missing import missing_name_handler as _missing_name_handler
+from nbtfdbg.tf._api.partitioners import *
+from nbtfdbg.tf._api.parsing import *
 from nbtfdbg.tf._api.products import *
 from nbtfdbg.tf._api.random_ops import *
 from nbtfdbg.tf._api.reductions import *
@@ -59,12 +80,17 @@ from nbtfdbg.tf._api.searching import *
 from nbtfdbg.tf._api.row_loops import *
 from nbtfdbg.tf._api.segments import *
 from nbtfdbg.tf._api.sessions import *
+from nbtfdbg.tf._api.sparse import *
 from nbtfdbg.tf._api.strings import *
+from nbtfdbg.tf._api.tables import *
 from nbtfdbg.tf._api.templates import *
 from nbtfdbg.tf._api.tensor_array import *
 from nbtfdbg.tf._api.variable_collections import *
 from nbtfdbg.tf._api.variable_scopes import *
 from nbtfdbg.tf._api.variables import *
+from nbtfdbg.tf.logging import get_logger
 
+VERSION = __version__ = "1.15.0"  # the release whose API this is, for programs that check
+spectral = signal
 half, double, newaxis = float16, float64, None
 __getattr__ = _missing_name_handler(__name__)

@@ -1,11 +1,26 @@
 """`tf.train`."""
 
+from tensorboard.compat.proto.saver_pb2 import SaverDef
+
+from nbtfdbg.formats.events import read_events as summary_iterator
+from nbtfdbg.tf._api.checkpoints import (
+    NewCheckpointReader,
+    checkpoint_exists,
+    get_checkpoint_state,
+    latest_checkpoint,
+    list_variables,
+    load_checkpoint,
+    load_variable,
+    remove_checkpoint,
+    update_checkpoint_state,
+)
 from nbtfdbg.tf._api.global_step import (
     create_global_step,
     get_global_step,
     get_or_create_global_step,
     global_step,
 )
+from nbtfdbg.tf._api.meta_graphs import export_meta_graph, write_graph
 from nbtfdbg.tf._api.missing import missing_name_handler
 from nbtfdbg.tf._api.moving_averages import ExponentialMovingAverage
 from nbtfdbg.tf._api.optimizer import Optimizer
@@ -16,8 +31,11 @@ from nbtfdbg.tf._api.optimizers import (
     FtrlOptimizer,
     GradientDescentOptimizer,
     MomentumOptimizer,
+    ProximalAdagradOptimizer,
+    ProximalGradientDescentOptimizer,
     RMSPropOptimizer,
 )
+from nbtfdbg.tf._api.saver import Saver, import_meta_graph
 from nbtfdbg.tf._api.schedules import (
     cosine_decay,
     cosine_decay_restarts,
@@ -38,20 +56,37 @@ __all__ = [
     "FtrlOptimizer",
     "GradientDescentOptimizer",
     "MomentumOptimizer",
+    "NewCheckpointReader",
     "Optimizer",
+    "ProximalAdagradOptimizer",
+    "ProximalGradientDescentOptimizer",
     "RMSPropOptimizer",
+    "Saver",
+    "SaverDef",
+    "checkpoint_exists",
     "cosine_decay",
     "cosine_decay_restarts",
     "create_global_step",
     "exponential_decay",
+    "export_meta_graph",
+    "get_checkpoint_state",
     "get_global_step",
     "get_or_create_global_step",
     "global_step",
+    "import_meta_graph",
     "inverse_time_decay",
+    "latest_checkpoint",
     "linear_cosine_decay",
+    "list_variables",
+    "load_checkpoint",
+    "load_variable",
     "natural_exp_decay",
     "piecewise_constant",
     "piecewise_constant_decay",
     "polynomial_decay",
+    "remove_checkpoint",
+    "summary_iterator",
+    "update_checkpoint_state",
+    "write_graph",
 ]
 __getattr__ = missing_name_handler(__name__)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from nbtfdbg.formats import graph_export  # noqa: F401 (makes `Graph.as_graph_def` work)
@@ -13,7 +14,7 @@ from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.ops.build import convert
 
-__all__ = ["GraphDef", "NodeDef", "import_graph_def"]
+__all__ = ["GraphDef", "MetaGraphDef", "NodeDef", "import_graph_def"]
 
 
 def import_graph_def(

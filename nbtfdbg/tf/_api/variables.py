@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tensorboard.compat.proto.variable_pb2 import VariableDef
+
 from nbtfdbg.graph import slots
-from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.graph import Graph, get_default_graph
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operand, Operation, Tensor
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.build import apply, convert, name_scope
 from nbtfdbg.ops.slices import IndexedSlices
+from nbtfdbg.ops.slicing import MASKS
+from nbtfdbg.ops.subscripts import subscript
 from nbtfdbg.tf._api.framework import init_scope, resource_variables_enabled
 from nbtfdbg.tf._api.initial_values import with_safe_reads
 
@@ -61,6 +66,8 @@ class Variable(Operand):
     `handle` is the tensor that stands for the variable itself, which updates take and gradients
     are taken against: a resource handle or, for a reference variable, a tensor of a `_ref` dtype.
     """
+
+    _slice_info: Any = None  # where a variable from a file lies in a partitioned one
 
     def __init__(
         self,
@@ -128,6 +135,37 @@ class Variable(Operand):
         self.handle: Tensor = handle
         self._snapshot: Tensor = snapshot
         self.dtype = dtype if self._is_resource else dtype.as_ref
+
+    def to_proto(self) -> VariableDef:
+        return VariableDef(
+            variable_name=self.name,
+            initial_value_name=self.initial_value.name,
+            initializer_name=self.initializer.name,
+            snapshot_name=self._snapshot.name,
+            save_slice_info_def=self._slice_info,
+            is_resource=self._is_resource,
+            trainable=self.trainable,
+        )
+
+    @classmethod
+    def from_proto(cls, variable_def: VariableDef, import_scope: str | None = None) -> Variable:
+        """The variable whose ops are in the default graph already."""
+
+        def element(name: str) -> Any:
+            prefix = f"{import_scope}/" if import_scope else ""
+            return get_default_graph().as_graph_element(prefix + name)
+
+        self = cls.__new__(cls)
+        self.trainable, self.constraint = variable_def.trainable, None
+        self._is_resource = variable_def.is_resource
+        self.handle = element(variable_def.variable_name)
+        self._snapshot = element(variable_def.snapshot_name)
+        self.initializer = element(variable_def.initializer_name.removesuffix(":0"))
+        self.initial_value = self.initializer.inputs[-1]
+        self.dtype = self._snapshot.dtype if self._is_resource else self.handle.dtype
+        if variable_def.HasField("save_slice_info_def"):
+            self._slice_info = variable_def.save_slice_info_def
+        return self
 
     @property
     def op(self) -> Operation:
@@ -239,6 +277,17 @@ class Variable(Operand):
     def scatter_nd_sub(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
         return scatter_nd_sub(self, indices, updates, name=name)
 
+    def __getitem__(self, key: Any) -> Tensor:
+        """A part of the value. A slice has an `assign` method, which gives the whole variable."""
+        part: Any = subscript(self, key)
+        if part.op.type == "StridedSlice":
+            part.assign = functools.partial(self._assign_slice, part.op)
+        return part
+
+    def _assign_slice(self, read: Operation, val: Any, name: str | None = None) -> Tensor:
+        masks = {mask: read.attrs[mask] for mask in MASKS}
+        return _write("StridedSliceAssign", self, [*read.inputs[1:], val], name, **masks)
+
     def count_up_to(self, limit: int) -> Tensor:
         return count_up_to(self, limit)
 
@@ -276,9 +325,10 @@ def _write(
         return written if read_value else written.op
     if not isinstance(target, Variable):
         raise TypeError(f"Only a variable can be written to, and {target!r:.80} is not one.")
-    op_type = f"Resource{op_type}" if op_type.startswith("Scatter") else f"{op_type}VariableOp"
-    dtype = {"T" if "ScatterNd" in op_type else "dtype": target.dtype}
-    op = apply(op_type, handle, *arguments, name=name, **dtype)
+    type_attr = "T" if op_type.startswith(("ScatterNd", "StridedSlice")) else "dtype"
+    op_type = f"{op_type}VariableOp" if op_type.startswith("Assign") else f"Resource{op_type}"
+    attrs.pop("validate_shape", None)  # a resource variable's shape was settled at its making
+    op = apply(op_type, handle, *arguments, name=name, **attrs, **{type_attr: target.dtype})
     if not read_value:
         return op
     with target.graph.control_dependencies([op]):
@@ -292,6 +342,8 @@ def assign(
     use_locking: bool | None = None,
     name: str | None = None,
 ) -> Tensor:
+    if isinstance(ref, Tensor) and hasattr(ref, "assign"):  # a slice of a variable
+        return ref.assign(value, name=name)
     return _write("Assign", ref, [value], name, validate_shape=validate_shape)
 
 
