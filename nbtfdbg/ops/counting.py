@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph.errors import Element
+from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, describe, merge
 from nbtfdbg.ops.accumulation import explain_combination
-from nbtfdbg.ops.checks import check_indices
+from nbtfdbg.ops.checks import check_indices, first_position
 from nbtfdbg.ops.shape_rules import ShapeRule, count
 
 
@@ -62,3 +63,30 @@ class DenseBincount(Bincount):
         if values is not None and len(values) > 2:
             raise ValueError(f"the values must be a vector or a matrix, not {describe(values)}")
         return None if values is None else values[:-1]
+
+
+@register
+class HistogramFixedWidth(ShapeRule):
+    """Values outside the range count in the first or the last bin."""
+
+    signature = "values: T, value_range: T, nbins: int32 -> out: dtype"
+    defaults = {"dtype": dtypes.int32}
+    static_inputs = ("nbins",)
+
+    def shape_rule(self, op: Operation, values: Shape, value_range: Shape, nbins: Any) -> Shape:
+        merge(value_range, (2,))
+        if count(nbins, "nbins") == 0:
+            raise ValueError("nbins must be at least 1")
+        return (nbins,)
+
+    def compute(self, op: Operation, values: Any, value_range: Any, nbins: Any) -> np.ndarray:
+        (size,) = self.output_shape(op, values, value_range, nbins)
+        low, high = value_range.astype(np.float64)
+        if not 0 < high - low < np.inf:
+            raise ValueError(f"value_range must be two finite numbers in order, not {value_range}")
+        if np.isnan(values).any():
+            element = Element(0, first_position(np.isnan(values)))
+            raise InvalidArgumentError(None, op, "a NaN falls in no bin", element=element)
+        places = (np.clip(values.astype(np.float64), low, high) - low) / ((high - low) / size)
+        bins = np.minimum(places, size - 1).astype(np.intp)
+        return np.bincount(bins.ravel(), minlength=size).astype(op.attrs["dtype"].numpy)

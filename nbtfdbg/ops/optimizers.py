@@ -17,7 +17,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.elementwise import elementwise
-from nbtfdbg.kernels.functions import copysign, power, sqrt, where
+from nbtfdbg.kernels.functions import copysign, maximum, power, sqrt, where
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops import optimizer_faults
 from nbtfdbg.ops.checks import check_indices
@@ -81,6 +81,19 @@ def _frozen_adagrad(var: Any, accum: Any, lr: Any, grad: Any) -> tuple[Any, ...]
 def _adagrad(var: Any, accum: Any, lr: Any, grad: Any) -> tuple[Any, ...]:
     accum = accum + grad * grad
     return *_frozen_adagrad(var, accum, lr, grad), accum
+
+
+def _proximal(var: Any, alpha: Any, l1: Any, l2: Any, delta: Any) -> tuple[Any, ...]:
+    var = var - delta * alpha
+    shrunk = copysign(maximum(abs(var) - alpha * l1, 0), var)
+    return (where(l1 > 0, shrunk, var) / (1 + l2 * alpha),)
+
+
+def _proximal_adagrad(
+    var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any
+) -> tuple[Any, ...]:
+    accum = accum + grad * grad
+    return *_proximal(var, lr * (1 / sqrt(accum)), l1, l2, grad), accum
 
 
 def _adadelta(var: Any, accum: Any, accum_update: Any, *inputs: Any) -> tuple[Any, ...]:
@@ -212,7 +225,10 @@ def _register_rule(
     updates = tuple(variables.split())
     layouts: dict[str, tuple[Apply, str]] = {"": (DenseApply(), others)}
     if sparse:
-        layouts["Sparse"] = SparseApply(), others.replace("grad", "grad indices")
+        layouts["Sparse"] = (
+            SparseApply(),
+            others.replace("delta", "grad").replace("grad", "grad indices"),
+        )
     for layout, (definition, inputs) in layouts.items():
         names = (*updates, *inputs.split())
         for kind, variable, output in [
@@ -252,6 +268,8 @@ _register_rule(
     "CenteredRMSProp", _centered_rms_prop, "var mg ms mom", "lr rho momentum epsilon grad"
 )
 _register_rule("Adagrad", _adagrad, "var accum", "lr grad", ("update_slots", True, _frozen_adagrad))
+_register_rule("ProximalGradientDescent", _proximal, "var", "alpha l1 l2 delta")
+_register_rule("ProximalAdagrad", _proximal_adagrad, "var accum", "lr l1 l2 grad")
 _register_rule("Adadelta", _adadelta, "var accum accum_update", "lr rho epsilon grad")
 for _name, _penalties in {"Ftrl": "l1 l2", "FtrlV2": "l1 l2 l2_shrinkage"}.items():
     _register_rule(

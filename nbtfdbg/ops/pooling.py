@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -93,6 +94,29 @@ class MaxPool(_Pooling):
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor]:
         return [self.relative(op, 1, op.inputs[0], op.outputs[0], grad)]
+
+
+@register
+class MaxPoolWithArgmax(MaxPool):
+    """Also gives the flat index of each maximum, within its image or within the batch."""
+
+    signature = "input: T -> output: T, argmax: Targmax"
+    defaults = {"Targmax": dtypes.int64, "include_batch_in_index": False}
+    family = ("MaxPool", "MaxPoolGrad")
+
+    def shape_rule(self, op: Operation, *inputs: Any) -> Any:
+        return [super().shape_rule(op, *inputs)] * 2
+
+    def bind(self, op: Operation, program: Program, *inputs: np.ndarray) -> Any:
+        maxima, shape = super().bind(op, program, *inputs), inputs[0].shape
+        numbered = shape if op.attrs["include_batch_in_index"] else shape[1:]
+        indices = np.arange(math.prod(numbered), dtype=np.float64).reshape(numbered)
+        operands = converted(program, inputs[0], np.float64), np.broadcast_to(indices, shape)
+        chosen = self.launch(op, program, inputs, kernels.take_at_maxima, operands)
+        return maxima, converted(program, chosen, op.attrs["Targmax"].numpy)
+
+    def gradient(self, op: Operation, grad: Tensor, *_: Any) -> list[Tensor]:
+        return super().gradient(op, grad)
 
 
 class MaxPoolGrad(_Pooling):

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from nbtfdbg.graph import dtypes, shapes
+from nbtfdbg.graph.faults import Explanation, Fault, format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -254,6 +255,56 @@ class Multinomial(Random):
         for row, totals in enumerate(np.exp(scores - peaks).cumsum(axis=1)):
             classes[row] = np.searchsorted(totals, draws[row] * totals[-1], side="right")
         return classes
+
+
+class _FamilySampler(Random):
+    """Draws a shape of values for each parameter. A seed repeats them, but not TensorFlow's."""
+
+    static_inputs = ("shape",)
+
+    def shapes(self, op: Operation) -> list[Shape]:
+        outer, inner = constant_shape(op.inputs[0]), op.inputs[1].dims
+        return [None if outer is None or inner is None else (*outer, *inner)]
+
+    def sample(self, generator: np.random.Generator, parameter: np.ndarray, /) -> Any:
+        raise NotImplementedError
+
+    def draw(self, op: Operation, reserve: Reserve, shape: np.ndarray, parameter: Any) -> Any:
+        generator = np.random.default_rng(words(reserve(1), WORDS_PER_BLOCK))
+        spread = np.broadcast_to(parameter.astype(np.float64), (*shape, *parameter.shape))
+        with np.errstate(all="ignore"):
+            return np.asarray(self.sample(generator, spread)).astype(op.outputs[0].dtype.numpy)
+
+
+@register
+class RandomGamma(_FamilySampler):
+    signature = "shape: S, alpha: T -> output: T"
+    allowed_types = FLOATS
+
+    def sample(self, generator: np.random.Generator, alpha: np.ndarray) -> Any:
+        return generator.standard_gamma(np.where(alpha > 0, alpha, np.nan))
+
+    def explain(self, fault: Fault) -> Explanation | None:
+        alpha = fault.element_of(1)
+        if fault.at(alpha) > 0:
+            return None
+        return Explanation(
+            f"a gamma distribution needs a positive alpha, and {fault.quote(alpha)} = "
+            f"{format_number(fault.at(alpha))}",
+            "Keep alpha above 0, for example as tf.nn.softplus(x) + 1e-6.",
+            [alpha],
+        )
+
+
+@register
+class RandomPoissonV2(_FamilySampler):
+    signature = "shape: S, rate: R -> output: dtype"
+    defaults = {**Random.defaults, "R": dtypes.float64, "dtype": dtypes.int64}
+
+    def sample(self, generator: np.random.Generator, rate: np.ndarray) -> Any:
+        if not (rate >= 0).all():
+            raise ValueError(f"a Poisson rate must be 0 or more, but one is {rate.min()}")
+        return generator.poisson(rate)
 
 
 def _register_stateless(name: str, sampler: Sampler, bounds: str = "", **defaults: Any) -> None:

@@ -12,6 +12,7 @@ from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.ops.build import apply, shape_of
 from nbtfdbg.ops.shape_rules import rank_of, sizes, vector
+from nbtfdbg.ops.variables import Update, read_as
 from nbtfdbg.ops.views import Assembly, Pieces, View, zero_like
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -145,3 +146,36 @@ class StridedSliceGrad(Assembly):
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         return [None] * 4 + [apply("StridedSlice", grad, *op.inputs[1:4], **_masks(op))]
+
+
+@register
+class StridedSliceAssign(Update):
+    """Writes a value, which may broadcast, into a slice of a variable."""
+
+    signature = (
+        "ref: Ref(T), begin: Index, end: Index, strides: Index, value: T -> output_ref: Ref(T)"
+    )
+    defaults = dict.fromkeys(MASKS, 0)
+    updates = ("ref",)
+
+    def shapes(self, op: Operation) -> list[Shape]:
+        return [op.inputs[0].dims] * len(op.outputs)
+
+    def compute(self, op: Operation, variable: Any, *others: np.ndarray) -> Any:
+        *bounds, value = others
+        part = read_as(variable, value.dtype)[_subscript(op, *(b.tolist() for b in bounds))]
+        if shapes.broadcast(part.shape, value.shape) != part.shape:
+            raise ValueError(
+                f"a value of shape {describe(value.shape)} does not fit a slice of shape "
+                f"{describe(part.shape)}"
+            )
+        part[...] = value
+        return self.result(op, variable)
+
+
+register(
+    StridedSliceAssign().variant(
+        "ResourceStridedSliceAssign",
+        signature="ref: resource, begin: Index, end: Index, strides: Index, value: T ->",
+    )
+)

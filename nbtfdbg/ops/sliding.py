@@ -26,7 +26,7 @@ class Sliding:
 
     def __init__(self, attrs: Mapping[str, Any], rank: int) -> None:
         last, first = DATA_FORMATS[rank]
-        data_format = attrs["data_format"]
+        data_format = attrs.get("data_format", last)
         if data_format not in (last, first):
             raise ValueError(f"data_format must be {last!r} or {first!r}, not {data_format!r}")
         self.rank = rank

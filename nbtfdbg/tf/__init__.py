@@ -30,21 +30,20 @@ from nbtfdbg.tf import (
     app,
     compat,
     debugging,
+    errors,
     flags,
     gfile,
     graph_util,
-    layers,
-    logging,
-    metrics,
-    nest,
-    test,
-    errors,
     image,
     initializers,
+    layers,
     linalg,
+    logging,
     lookup,
     losses,
     math,
+    metrics,
+    nest,
     nn,
     random,
     raw_ops,
@@ -53,11 +52,12 @@ from nbtfdbg.tf import (
     sparse,
     strings,
     summary,
+    test,
     train,
 )
 from nbtfdbg.tf._api.arrays import *
-from nbtfdbg.tf._api.blocks import *
 from nbtfdbg.tf._api.assertions import *
+from nbtfdbg.tf._api.blocks import *
 from nbtfdbg.tf._api.clipping import *
 from nbtfdbg.tf._api.complex_numbers import *
 from nbtfdbg.tf._api.control_flow import *
@@ -71,13 +71,13 @@ from nbtfdbg.tf._api.indexing import *
 from nbtfdbg.tf._api.initializers import *
 from nbtfdbg.tf._api.matrices import *
 from nbtfdbg.tf._api.missing import missing_name_handler as _missing_name_handler
-from nbtfdbg.tf._api.partitioners import *
 from nbtfdbg.tf._api.parsing import *
+from nbtfdbg.tf._api.partitioners import *
 from nbtfdbg.tf._api.products import *
 from nbtfdbg.tf._api.random_ops import *
 from nbtfdbg.tf._api.reductions import *
-from nbtfdbg.tf._api.searching import *
 from nbtfdbg.tf._api.row_loops import *
+from nbtfdbg.tf._api.searching import *
 from nbtfdbg.tf._api.segments import *
 from nbtfdbg.tf._api.sessions import *
 from nbtfdbg.tf._api.sparse import *

@@ -13,17 +13,21 @@ from nbtfdbg.tf._api.random_ops import (
     stateless_uniform,
     truncated_normal,
 )
+from nbtfdbg.tf._api.random_ops import random_gamma as gamma
 from nbtfdbg.tf._api.random_ops import random_normal as normal
+from nbtfdbg.tf._api.random_ops import random_poisson as poisson
 from nbtfdbg.tf._api.random_ops import random_shuffle as shuffle
 from nbtfdbg.tf._api.random_ops import random_uniform as uniform
 from nbtfdbg.tf._api.sampled_losses import log_uniform_candidate_sampler, uniform_candidate_sampler
 
 __all__ = [
     "categorical",
+    "gamma",
     "get_seed",
     "log_uniform_candidate_sampler",
     "multinomial",
     "normal",
+    "poisson",
     "set_random_seed",
     "shuffle",
     "stateless_categorical",

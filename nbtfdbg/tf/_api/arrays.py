@@ -14,6 +14,7 @@ from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.graph.shapes import Dimension
 from nbtfdbg.graph.values import as_constant
 from nbtfdbg.ops.build import apply, cast, constant, constant_value, convert, name_scope
+from nbtfdbg.ops.sparse_tensors import SparseTensor
 from nbtfdbg.tf._api.renamed import renamed
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "ones",
     "ones_like",
     "pad",
+    "parallel_stack",
     "range",
     "rank",
     "reshape",
@@ -69,6 +71,8 @@ _RANGE_TYPES = [
 
 
 def shape(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
+    if isinstance(input, SparseTensor):
+        return cast(input.dense_shape, dtypes.as_dtype(out_type or dtypes.int32), name)
     with name_scope(name, "Shape", [input]) as scope:
         input, dtype = convert(input), out_type or dtypes.int32
         if input.shape.is_fully_defined():
@@ -269,11 +273,10 @@ def transpose(
 ) -> Tensor:
     with name_scope(name, "transpose", [a]) as scope:
         a = convert(a, name="a")
-        if conjugate and a.dtype.is_complex:
-            raise NotImplementedError("The conjugate of a complex tensor is not available.")
+        op_type = "ConjugateTranspose" if conjugate and a.dtype.is_complex else "Transpose"
         if perm is None:
             perm = range(rank(a) - 1, -1, -1) if a.rank is None else [*builtins.range(a.rank)][::-1]
-        return apply("Transpose", a, perm, name=scope)
+        return apply(op_type, a, perm, name=scope)
 
 
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
@@ -334,6 +337,10 @@ def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     if axis == 0:
         return convert(values, name=name)
     return apply("Pack", values, axis=axis, name=name)
+
+
+def parallel_stack(values: Any, name: str = "parallel_stack") -> Tensor:
+    return stack(values, name=name)
 
 
 def unstack(

@@ -20,3 +20,8 @@ def bias_add(
 def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "xw_plus_b", [x, weights, biases]) as scope:
         return bias_add(matmul(x, weights), biases, name=scope)
+
+
+def relu_layer(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "relu_layer", [x, weights, biases]) as scope:
+        return apply("Relu", bias_add(matmul(x, weights), biases), name=scope)

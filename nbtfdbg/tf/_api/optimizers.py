@@ -161,6 +161,38 @@ class AdagradOptimizer(Optimizer):
         self._settings = {"learning_rate": learning_rate}
 
 
+class ProximalGradientDescentOptimizer(Optimizer):
+    _rule = "ProximalGradientDescent"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalGradientDescent",
+    ) -> None:
+        super().__init__(use_locking, name)
+        l1, l2 = l1_regularization_strength, l2_regularization_strength
+        self._settings = {"learning_rate": learning_rate, "l1": l1, "l2": l2}
+
+
+class ProximalAdagradOptimizer(AdagradOptimizer):
+    _rule = "ProximalAdagrad"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalAdagrad",
+    ) -> None:
+        super().__init__(learning_rate, initial_accumulator_value, use_locking, name)
+        self._settings |= {"l1": l1_regularization_strength, "l2": l2_regularization_strength}
+
+
 class AdadeltaOptimizer(Optimizer):
     _rule = "Adadelta"
 

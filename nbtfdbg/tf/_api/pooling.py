@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.ops.build import convert, name_scope
+from nbtfdbg.ops.build import apply, convert, name_scope
 from nbtfdbg.ops.sliding import DATA_FORMATS
 from nbtfdbg.tf._api.renamed import renamed
 from nbtfdbg.tf._api.windows import Geometry, spatial_rank
@@ -56,6 +56,27 @@ max_pool3d = _pooling("MAX", 3, "MaxPool3D")
 avg_pool = avg_pool2d = _pooling("AVG", 2, "AvgPool")
 avg_pool1d = _pooling("AVG", 1, "AvgPool1D")
 avg_pool3d = _pooling("AVG", 3, "AvgPool3D")
+
+
+def max_pool_with_argmax(
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    Targmax: Any = None,
+    name: str | None = None,
+    output_dtype: Any = None,
+    include_batch_in_index: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The maxima, and for each its index in the flattened image or batch."""
+    attrs = Geometry(2, data_format).attrs(padding, ksize=ksize, strides=strides)
+    if attrs.pop("data_format") != "NHWC" or "explicit_paddings" in attrs:
+        raise ValueError("max_pool_with_argmax takes 'NHWC' images and 'SAME' or 'VALID' padding.")
+    attrs["Targmax"] = renamed("output_dtype", output_dtype, "Targmax", Targmax)
+    attrs["include_batch_in_index"] = include_batch_in_index
+    maxima, indices = apply("MaxPoolWithArgmax", input, name=name, **attrs)
+    return maxima, indices
 
 
 def _of_any_rank(*by_rank: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -6,17 +6,21 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
+
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.ops.build import apply, constant_shape, convert, name_scope
+from nbtfdbg.ops.build import apply, constant_shape, convert, name_scope, zeros_like
 from nbtfdbg.ops.random import ANY_ALGORITHM
 
 __all__ = [
     "get_seed",
     "multinomial",
     "random_crop",
+    "random_gamma",
     "random_normal",
+    "random_poisson",
     "random_shuffle",
     "random_uniform",
     "set_random_seed",
@@ -102,6 +106,32 @@ def random_uniform(
 ) -> Tensor:
     draw = functools.partial(_seeded, seed)
     return _uniform(draw, shape, minval, maxval, dtype, name or "random_uniform")
+
+
+def random_gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`shape` values for each pair of `alpha` and the rate `beta`. None of them is 0."""
+    with name_scope(name, "random_gamma", [shape, alpha, beta]):
+        alpha, beta = convert(alpha, dtype, "alpha"), convert(1 if beta is None else beta, dtype)
+        unit = _seeded(seed, "RandomGamma", _shape_tensor(shape), alpha + zeros_like(beta))
+        return apply("Maximum", unit / beta, ml_dtypes.finfo(unit.dtype.numpy).tiny)
+
+
+def random_poisson(
+    lam: Any,
+    shape: Any,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "random_poisson", [lam, shape]):
+        return _seeded(seed, "RandomPoissonV2", _shape_tensor(shape), convert(lam), dtype=dtype)
 
 
 def random_normal(

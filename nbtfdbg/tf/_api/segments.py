@@ -13,6 +13,7 @@ from nbtfdbg.tf._api import arrays
 __all__ = [
     "bincount",
     "confusion_matrix",
+    "histogram_fixed_width",
     "segment_max",
     "segment_mean",
     "segment_min",
@@ -129,6 +130,17 @@ def bincount(
         if maxlength is not None:
             size = apply("Minimum", maxlength, size)
         return apply("Bincount", arr, size, constant([], dtype) if weights is None else weights)
+
+
+def histogram_fixed_width(
+    values: Any,
+    value_range: Any,
+    nbins: Any = 100,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    name = name or "histogram_fixed_width"
+    return apply("HistogramFixedWidth", values, value_range, nbins, dtype=dtype, name=name)
 
 
 def confusion_matrix(

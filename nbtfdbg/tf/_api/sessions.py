@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorboard.compat.proto.config_pb2 import ConfigProto, GPUOptions, RunMetadata, RunOptions
+from tensorboard.compat.proto.config_pb2 import (
+    ConfigProto,
+    GPUOptions,
+    GraphOptions,
+    OptimizerOptions,
+    RunMetadata,
+    RunOptions,
+)
 
 from nbtfdbg.graph import slots
 from nbtfdbg.runtime.session import InteractiveSession, Session
@@ -12,7 +19,9 @@ from nbtfdbg.runtime.session import InteractiveSession, Session
 __all__ = [
     "ConfigProto",
     "GPUOptions",
+    "GraphOptions",
     "InteractiveSession",
+    "OptimizerOptions",
     "RunMetadata",
     "RunOptions",
     "Session",

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.graph.keys import GraphKeys
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.ops.build import constant, convert, name_scope
+from nbtfdbg.ops.subscripts import boolean_mask
 from nbtfdbg.tf._api.framework import group
 from nbtfdbg.tf._api.variables import Variable
 
@@ -21,6 +24,7 @@ __all__ = [
     "local_variables_initializer",
     "model_variables",
     "moving_average_variables",
+    "report_uninitialized_variables",
     "trainable_variables",
     "variables_initializer",
 ]
@@ -62,3 +66,14 @@ all_variables = global_variables
 initialize_variables = variables_initializer
 initialize_all_variables = global_variables_initializer
 initialize_local_variables = local_variables_initializer
+
+
+def report_uninitialized_variables(
+    var_list: Iterable[Variable] | None = None, name: str = "report_uninitialized_variables"
+) -> Tensor:
+    """The names of those variables, by default global and local ones, that have no value yet."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    with name_scope(name):
+        names = constant([variable.op.name for variable in variables], dtypes.string)
+        ready = convert([variable.is_initialized() for variable in variables], dtypes.bool)
+        return boolean_mask(names, ~ready)

@@ -58,10 +58,13 @@ class VariableScope:
     dtype: Any = dtypes.float32
     use_resource: bool | None = None
     constraint: Any = None
+    partitioner: Any = None  # like `caching_device`, it changes nothing on one machine
+    caching_device: Any = None
 
     set_initializer, set_regularizer = _setter("initializer"), _setter("regularizer")
     set_dtype, set_use_resource = _setter("dtype"), _setter("use_resource")
     set_custom_getter = _setter("custom_getter")
+    set_partitioner, set_caching_device = _setter("partitioner"), _setter("caching_device")
 
     def reuse_variables(self) -> None:
         self.reuse = True
@@ -114,11 +117,6 @@ def no_regularizer(_: Any) -> None:
     """Exempts a variable from its scope's regularizer."""
 
 
-def _refuse_partitioner(partitioner: Any) -> None:
-    if partitioner is not None:
-        raise NotImplementedError("nbtfdbg keeps each variable whole; leave out the partitioner.")
-
-
 @contextlib.contextmanager
 def variable_scope(
     name_or_scope: str | VariableScope | None,
@@ -136,7 +134,6 @@ def variable_scope(
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
     """Opens a scope inside the current one, given a name, or goes back to one, given the scope."""
-    _refuse_partitioner(partitioner)
     label = default_name if name_or_scope is None else name_or_scope
     if not isinstance(label, str | VariableScope):
         raise TypeError(f"A variable scope needs a name, a scope or a default_name, not {label!r}.")
@@ -211,7 +208,6 @@ def get_variable(
     **options: Any,
 ) -> Any:
     """Makes the variable of this name in the current scope or, if that reuses, finds it."""
-    _refuse_partitioner(partitioner)
     scope = get_variable_scope()
     given = {"regularizer": regularizer, "use_resource": use_resource, "constraint": constraint}
     options |= {key: getattr(scope, key) if own is None else own for key, own in given.items()}

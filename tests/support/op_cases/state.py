@@ -87,6 +87,11 @@ OPTIMIZERS = {
         0.1, -0.7, l2_shrinkage_regularization_strength=0.2
     ),
 }
+# TensorFlow's take only float32.
+PROXIMAL_OPTIMIZERS = {
+    "proximal": lambda train: train.ProximalGradientDescentOptimizer(0.1, 2.0, 0.3),
+    "proximal_adagrad": lambda train: train.ProximalAdagradOptimizer(0.1, 0.2, 1.5, 0.3),
+}
 
 
 def _two_steps(make, tf, grad, indices):
@@ -246,7 +251,7 @@ CASES = [
     Case("variable_of_the_oldest_kind", _oldest_variable, _no_inputs),
     *(
         Case(f"optimizer_{name}", partial(_two_steps, make), _step_inputs, False, tolerance=1e-5)
-        for name, make in OPTIMIZERS.items()
+        for name, make in (OPTIMIZERS | PROXIMAL_OPTIMIZERS).items()
     ),
     *(
         Case(f"optimizer_{name}_awkward", partial(_dense_step, make), _awkward_gradients, False)

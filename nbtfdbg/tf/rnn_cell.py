@@ -1,0 +1,19 @@
+"""`tf.nn.rnn_cell`."""
+
+from nbtfdbg.tf._api.cell_wrappers import DeviceWrapper, DropoutWrapper, ResidualWrapper
+from nbtfdbg.tf._api.cells import (
+    BasicLSTMCell,
+    BasicRNNCell,
+    GRUCell,
+    LSTMCell,
+    LSTMStateTuple,
+    MultiRNNCell,
+    RNNCell,
+)
+from nbtfdbg.tf._api.missing import missing_name_handler
+
+__all__ = [
+    "BasicLSTMCell", "BasicRNNCell", "DeviceWrapper", "DropoutWrapper", "GRUCell", "LSTMCell",
+    "LSTMStateTuple", "MultiRNNCell", "RNNCell", "ResidualWrapper",
+]  # fmt: skip
+__getattr__ = missing_name_handler(__name__)
