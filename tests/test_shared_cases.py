@@ -25,5 +25,4 @@ def test_verdicts(shared, mode):
 
 
 def test_models(shared):
-    names = "tf2onnx_fc tf2onnx_gru mlnet_cifar_frozen kws_cnn kws_lstm fsrcnn_small_x2"
-    accept(shared, "models.py", shared / "models", *names.split(), "rust_regression_legacy")
+    accept(shared, "models.py", shared / "models")

@@ -44,7 +44,7 @@ def find_model(path: Path) -> ModelFiles:
 def find_checkpoint(path: Path) -> Path:
     """The prefix, given itself, one of the checkpoint's files, or its folder."""
     if path.is_dir():
-        prefix = _checkpoint_in(path)
+        prefix = path / VARIABLES_PREFIX if saved_model_in(path) else _checkpoint_in(path)
         if prefix is None:
             raise ValueError(f"Cannot open {path}: there is no checkpoint in this folder.")
         return prefix
@@ -72,8 +72,6 @@ def saved_model_in(folder: Path) -> Path | None:
 def _checkpoint_in(folder: Path) -> Path | None:
     if (folder / STATE_FILE).is_file():
         return Path(read_state(folder / STATE_FILE).model_checkpoint_path)
-    if table_files(folder / VARIABLES_PREFIX):
-        return folder / VARIABLES_PREFIX
     index = _only(folder, [path for path in _visible(folder) if path.suffix == ".index"])
     return index and index.with_suffix("")
 

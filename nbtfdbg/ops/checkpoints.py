@@ -24,6 +24,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.graph.state import RunContext
+from nbtfdbg.ops.sources import NoOp
 
 _ERROR_CLASSES = {
     FileNotFoundError: errors.NotFoundError,
@@ -161,3 +162,6 @@ register(
         "ShardedFilespec", signature="basename: string, num_shards: int32 -> filename: string"
     )
 )
+
+# TensorFlow 2 puts this hint about memory before it saves a variable. Ours are never copied so.
+register(NoOp().variant("DisableCopyOnRead", signature="resource: resource ->", stateful=True))

@@ -50,7 +50,7 @@ class Placeholder(OpDef):
 
 @register
 class NoOp(OpDef):
-    def bind(self, op: Operation, program: Any) -> tuple[()]:
+    def bind(self, op: Operation, program: Any, *inputs: Any) -> tuple[()]:
         return ()
 
 
@@ -123,3 +123,8 @@ class IdentityN(OpDef):
 
     def gradient(self, op: Operation, *grads: Tensor) -> tuple[Tensor, ...]:
         return grads
+
+
+register(Unchanged().variant("Snapshot"))
+register(Unchanged().variant("GuaranteeConst"))
+register(Unchanged().variant("DeepCopy", signature="x: T -> y: T"))
