@@ -15,6 +15,7 @@ from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import State
 from nbtfdbg.runtime.observer import Request
+from nbtfdbg.runtime.profile import Profile
 
 # A span ends when replaying it would take this long, unless keyframes would then cost more than
 # the given share of the running time. It also ends when its feeds fill a share of the budget.
@@ -33,17 +34,30 @@ class ReplayedRun(Run):
         self._place: tuple[Span, int] | None = None
         self._is_pinned = False
 
+    @property
+    def _has_values(self) -> bool:
+        return self._place is not None
+
     def _pin(self) -> None:
         self._is_pinned = True
 
-    def _trace(self) -> Trace:
+    def _kept_place(self) -> tuple[Span, int]:
         if self._place is None:
             raise NotKeptError(
                 f"The values of run {self.index} (step {self.step}) were dropped to stay within "
                 f"the memory budget; {'its fetches' if self._is_thinned else 'its tensors'} still "
                 "have statistics. Record with a larger memory_budget to keep more."
             )
-        span, number = self._place
+        return self._place
+
+    def _profile(self) -> Profile:
+        span, number = self._kept_place()
+        if span.calls[number].request.refusal is not None:
+            return Profile()
+        return span.replayer.profile(span.keyframe, span.calls, number)
+
+    def _trace(self) -> Trace:
+        span, number = self._kept_place()
         if span.calls[number].request.refusal is not None:
             return Trace()
         return span.replayer.trace(span.keyframe, span.calls, number, self._tables)
@@ -61,7 +75,7 @@ class Span:
         self.is_dropped = False
         self._runs: list[ReplayedRun] = []
         self._memory = memory
-        memory.hold(keyframe.variables.values())
+        memory.hold(keyframe.holdings())
 
     def add(self, run: ReplayedRun, call: Call) -> None:
         before = self._memory.value_bytes
@@ -83,7 +97,7 @@ class Span:
         self.is_dropped = True
 
     def _arrays(self) -> Iterator[Any]:
-        yield from self.keyframe.variables.values()
+        yield from self.keyframe.holdings()
         for call in self.calls:
             yield from call.arrays()
 

@@ -9,12 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from nbtfdbg.debug.run import Run, Table
+from nbtfdbg.graph.state import LookupTable
 from nbtfdbg.runtime.observer import TableLayout
 
 DEFAULT_BUDGET = 2**30
 # Statistics may fill half of the budget, or this much if that is more.
 _LEAST_FOR_STATISTICS = 64 * 2**20
 _TABLE_OVERHEAD = 200  # bytes of Python objects around each table
+_LOOKUP_ENTRY = 100  # bytes, roughly, of a key and its value in a dict
 _WORTH_COMPARING = 4096  # bytes; smaller arrays are quicker to copy than to compare
 
 
@@ -42,6 +44,8 @@ def lasting_copy(array: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
 
 
 def _size(array: Any) -> int:
+    if isinstance(array, LookupTable):
+        return len(array.entries) * _LOOKUP_ENTRY
     if not isinstance(array, np.ndarray):
         return 0
     strings = (len(item) for item in array.flat if isinstance(item, bytes))

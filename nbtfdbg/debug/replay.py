@@ -16,10 +16,11 @@ from nbtfdbg.debug.trace import Trace, Tracer
 from nbtfdbg.graph.errors import AbortedError, OpError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.state import RunContext, State
+from nbtfdbg.graph.state import LookupTable, RunContext, State
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.nodes import KernelProvider
 from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
+from nbtfdbg.runtime.profile import Profile, Profiler
 
 Outcome = tuple[Operation, list[Any] | BaseException]
 
@@ -29,6 +30,7 @@ class Keyframe:
     """A copy of a `State`."""
 
     variables: dict[Operation, np.ndarray]
+    tables: dict[str, LookupTable]
     random_counters: dict[str, int]
     entropy: int
 
@@ -41,7 +43,11 @@ class Keyframe:
             for buffer in state.variables.values()
             if buffer.array is not None
         }
-        return cls(variables, dict(state.random_counters), state.entropy)
+        return cls(variables, state.share_tables(), dict(state.random_counters), state.entropy)
+
+    def holdings(self) -> list[Any]:
+        """What takes up its memory."""
+        return [*self.variables.values(), *self.tables.values()]
 
     def restore(self, state: State) -> None:
         for buffer in state.variables.values():
@@ -49,6 +55,7 @@ class Keyframe:
                 buffer.clear()
         for op, array in self.variables.items():
             state.variable(op).assign(array)
+        state.tables = dict(self.tables)
         state.random_counters, state.entropy = dict(self.random_counters), self.entropy
 
 
@@ -144,6 +151,22 @@ class Replayer:
                     tracer.trace.doubt = f"its replay gave another value for {checker.differing}"
                 self._traced = call, tracer.trace
             return self._traced[1]
+
+    def profile(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Profile:
+        """Times a replay. The user's functions are not called, so their ops take no time."""
+        call, profiles = calls[number], []
+        with self._lock:
+            start = self.keyframe_before(keyframe, calls, number)
+            self._calls = None
+            for profiler in Profiler(), Profiler():  # the first finds its memory cold
+                start.restore(self._executor.state)
+                context = _ReplayContext(self._executor.state, call)
+                with contextlib.suppress(OpError):
+                    self._executor.run(call.request, [profiler], context)
+                profiles.append(profiler.profile)
+        cold, warm = profiles
+        warm.compile_seconds += cold.compile_seconds
+        return warm
 
     def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
         state = self._executor.state

@@ -25,6 +25,7 @@ class DType:
         self.is_integer = self.numpy.kind in "iu"
         self.is_unsigned = self.numpy.kind == "u"
         self.is_complex = self.numpy.kind == "c"
+        self.is_inexact = self.is_floating or self.is_complex
         self.is_bool = self.numpy.kind == "b"
         self.is_numeric = self.is_floating or self.is_integer or self.is_complex
         self.size = self.numpy.itemsize

@@ -20,7 +20,7 @@ class Fault:
 
     `result` is an output or an updated variable. Variables among `inputs` are plain arrays, as
     they were before the op. The inputs behind this element are finite, or are infinities that the
-    program wrote on purpose, such as a mask.
+    program wrote on purpose, such as a mask. Complex arrays come as their magnitudes.
     """
 
     op: Operation
@@ -67,6 +67,13 @@ class Explanation:
     overflow: bool = False
 
 
+def as_real(value: Any) -> Any:
+    """Complex numbers as their magnitudes, which is how a diagnosis sees them. NaN stays NaN."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "c":
+        return np.where(np.isnan(value), np.nan, np.abs(value))
+    return value
+
+
 def format_position(position: Sequence[int]) -> str:
     return "[" + ",".join(map(str, position)) + "]" if len(position) else ""
 
@@ -74,7 +81,7 @@ def format_position(position: Sequence[int]) -> str:
 def format_number(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return str(value)
-    number = float(value)
+    number = float(as_real(value))
     if np.isfinite(number):
         return f"{number:.4g}"
     return "NaN" if np.isnan(number) else "+Inf" if number > 0 else "-Inf"

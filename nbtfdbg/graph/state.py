@@ -56,11 +56,20 @@ class VariableBuffer:
             self.array = None
 
 
+class LookupTable:
+    """The contents of a hash table. Once a copy of the state shares it, it never changes again."""
+
+    def __init__(self, entries: dict[Any, Any]) -> None:
+        self.entries = entries
+        self.is_shared = False
+
+
 class State:
-    """Variables and random streams. A run is a pure function of these and its feeds."""
+    """Variables, tables and random streams. A run is a pure function of these and its feeds."""
 
     def __init__(self, entropy: int | None = None) -> None:
         self.variables: dict[str, VariableBuffer] = {}
+        self.tables: dict[str, LookupTable] = {}
         self.random_counters: dict[str, int] = {}
         self.entropy = secrets.randbits(64) if entropy is None else entropy
         self.layout = 0  # changes when a variable moves, which outdates bound kernels
@@ -71,6 +80,18 @@ class State:
         if name not in self.variables:
             self.variables[name] = VariableBuffer(self, op)
         return self.variables[name]
+
+    def share_tables(self) -> dict[str, LookupTable]:
+        """The tables as they are now. Each is copied only when it is next written."""
+        for table in self.tables.values():
+            table.is_shared = True
+        return dict(self.tables)
+
+    def entries_to_write(self, name: str) -> dict[Any, Any]:
+        table = self.tables.get(name)
+        if table is None or table.is_shared:
+            table = self.tables[name] = LookupTable(dict(table.entries) if table else {})
+        return table.entries
 
 
 def variable_name(op: Operation) -> str:

@@ -80,6 +80,7 @@ _add = define(
     "AddV2",
     BINARY,
     operator.add,
+    on_complex=np.add,
     numpy=np.add,
     allowed_types=NUMBERS,
     derivative=lambda grad, x, y, z: (grad, grad),
@@ -91,12 +92,13 @@ _add = define(
         )
     ],
 )
-register(_add.variant("Add", allowed_types=(*NUMBERS, dtypes.string)))
+register(_add.variant("Add", allowed_types=(*_add.allowed_types, dtypes.string)))
 
 define(
     "Sub",
     BINARY,
     operator.sub,
+    on_complex=np.subtract,
     numpy=np.subtract,
     allowed_types=NUMBERS,
     derivative=lambda grad, x, y, z: (grad, -grad),
@@ -107,6 +109,7 @@ define(
     "Mul",
     BINARY,
     operator.mul,
+    on_complex=np.multiply,
     numpy=np.multiply,
     allowed_types=NUMBERS,
     derivative=lambda grad, x, y, z: (apply("Mul", grad, y), apply("Mul", x, grad)),
@@ -118,6 +121,7 @@ define(
     "MulNoNan",
     BINARY,
     lambda x, y: where(y == 0, 0, x * y),
+    on_complex=lambda x, y: np.where(y == 0, 0, x * y),
     derivative=lambda grad, x, y, z: (apply("MulNoNan", grad, y), apply("MulNoNan", x, grad)),
     hazards=[
         Hazard(
@@ -156,6 +160,7 @@ define(
     "Neg",
     UNARY,
     operator.neg,
+    on_complex=np.negative,
     numpy=np.negative,
     allowed_types=(*FLOATS, *SIGNED),
     derivative=lambda grad, x, y: -grad,
@@ -251,6 +256,9 @@ class AddN(OpDef):
             return functools.reduce(
                 TensorList.__add__, (as_container(x, TensorList) for x in inputs)
             )
+        if op.attrs["T"].is_complex:
+            functools.reduce(shapes.merge, (x.shape for x in inputs))
+            return _total(*inputs)
         if not self.can_bind(op):
             raise ValueError(f"tensors of type {op.attrs['T'].name} cannot be added")
         return super().compute(op, *inputs)
@@ -269,3 +277,9 @@ class AddN(OpDef):
             "and infinities of opposite sign have no sum"
         )
         return Explanation(reason, FINITE_MASK, [high, low])
+
+
+@register
+class AccumulateNV2(AddN):
+    def shapes(self, op: Operation) -> list[Shape]:
+        return [shapes.merge(*super().shapes(op), op.attrs["shape"].sizes)]

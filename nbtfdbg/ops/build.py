@@ -202,6 +202,10 @@ def cast(tensor: Tensor, dtype: DType, name: str | None = None) -> Tensor:
     return apply("Cast", tensor, DstT=dtype, name=name)
 
 
+def conjugate(tensor: Tensor) -> Tensor:
+    return apply("Conj", tensor) if tensor.dtype.is_complex else tensor
+
+
 def zeros_like(tensor: Tensor) -> Tensor:
     return apply("ZerosLike", tensor, name="zeros_like")
 

@@ -42,7 +42,7 @@ class Cast(Elementwise):
 
 
 def _gradient(grad: Tensor | None, x: Tensor, y: Tensor) -> Tensor | None:
-    return cast(grad, x.dtype) if grad is not None and x.dtype.is_floating else None
+    return cast(grad, x.dtype) if grad is not None and x.dtype.is_inexact else None
 
 
 def _for_narrowing(scene: Scene) -> str:

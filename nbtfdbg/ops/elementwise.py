@@ -27,7 +27,7 @@ from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.functions import copysign
 from nbtfdbg.kernels.program import Program
-from nbtfdbg.ops.build import apply, sum_to_shape_of
+from nbtfdbg.ops.build import apply, conjugate, sum_to_shape_of
 from nbtfdbg.ops.hazards import Hazard, first_explanation
 from nbtfdbg.ops.partial_values import partly_known, with_unknowns
 from nbtfdbg.ops.precision import FLOATS
@@ -39,6 +39,7 @@ FROM_OUTPUT = "y: T, dy: T -> z: T"  # a gradient op that needs only the forward
 SIGNED = (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64)
 INTEGERS = (*SIGNED, dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64)
 NUMBERS = (*FLOATS, *INTEGERS)
+COMPLEX = (dtypes.complex64, dtypes.complex128)
 
 
 @dataclass(eq=False)
@@ -48,6 +49,7 @@ class Elementwise(OpDef):
     formula: takes one traced expression for each input, then one for each float attribute in
         `defaults`. None leaves all the work to `numpy`.
     numpy: the same function of arrays. It serves strings and small integers such as shapes.
+    on_complex: the same function, if it is analytic, of complex arrays, which have no kernels.
     derivative: takes the output's gradient, the inputs and the output, and gives each input's
         gradient before broadcasting is undone. Without it, gradients stop at the op.
     hazards, gradient_hazards: the ways in which the op, or its gradient, makes NaN or Inf.
@@ -60,6 +62,7 @@ class Elementwise(OpDef):
     formula: Callable[..., Any] | None
     _: KW_ONLY
     numpy: Callable[..., Any] | None = None
+    on_complex: Callable[..., Any] | None = None
     derivative: Callable[..., Any] | None = None
     hazards: Sequence[Hazard] = ()
     gradient_hazards: Sequence[Hazard] = ()
@@ -68,6 +71,10 @@ class Elementwise(OpDef):
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     is_elementwise = True
+
+    def __post_init__(self) -> None:
+        if self.on_complex and self.allowed_types:
+            self.allowed_types = (*self.allowed_types, *COMPLEX)
 
     def shapes(self, op: Operation) -> list[Shape]:
         return [shapes.broadcast(*(tensor.dims for tensor in op.inputs))]
@@ -98,12 +105,14 @@ class Elementwise(OpDef):
         has_floats = any(tensor.dtype.is_floating for tensor in op.inputs)
         if self.can_bind(op) and (has_floats or self.numpy is None):
             return super().compute(op, *inputs)
-        if self.numpy is None:
+        function = self.on_complex if op.inputs[0].dtype.is_complex else None
+        function = function or self.numpy
+        if function is None:
             dtype = op.inputs[0].dtype.base_dtype.name
             raise UnimplementedError(None, op, f"{self.type} cannot run on {dtype} here.")
         shapes.broadcast(*map(np.shape, inputs))
         with np.errstate(all="ignore"):
-            return np.asarray(self.numpy(*inputs), op.outputs[0].dtype.numpy, order="C")
+            return np.asarray(function(*inputs), op.outputs[0].dtype.numpy, order="C")
 
     @property
     def is_differentiable(self) -> bool:
@@ -111,8 +120,12 @@ class Elementwise(OpDef):
 
     def gradient(self, op: Operation, /, *grads: Any, **_: Any) -> list[Tensor | None]:
         assert self.derivative is not None
-        found = self.derivative(*grads, *op.inputs, *op.outputs)
+        # The gradient of a complex function goes by the conjugate of its derivative.
+        is_analytic = self.on_complex is not None
+        given = [conjugate(grad) if is_analytic else grad for grad in grads]
+        found = self.derivative(*given, *op.inputs, *op.outputs)
         found = found if isinstance(found, list | tuple) else [found]
+        found = [conjugate(g) if is_analytic and g is not None else g for g in found]
         return [
             sum_to_shape_of(x, grad) if grad is not None and _may_broadcast(op, x) else grad
             for x, grad in zip(op.inputs, found)

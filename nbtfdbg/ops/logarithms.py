@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels import functions
 from nbtfdbg.kernels.functions import where
@@ -20,6 +22,7 @@ define(
     "Log",
     UNARY,
     functions.log,
+    on_complex=np.log,
     derivative=lambda grad, x, y: grad * apply("Reciprocal", x),
     hazards=[
         Hazard(lambda x: x == 0, "{0}, and the log of 0 is -Inf", advice.for_log_of_zero),
@@ -54,6 +57,7 @@ define(
     "Log1p",
     UNARY,
     functions.log1p,
+    on_complex=np.log1p,
     derivative=lambda grad, x, y: grad * apply("Reciprocal", 1 + x),
     hazards=[
         Hazard(lambda x: x == -1, "{0}, so it takes the log of 0", _ABOVE_MINUS_ONE),

@@ -38,6 +38,28 @@ for _type, _signature, _function, _allowed in [
 ]:
     define(_type, _signature, _function, numpy=_function, allowed_types=_allowed)
 
+
+def _shift(direction: Any) -> Any:
+    """Counts beyond the width of the type are clamped to it."""
+
+    def formula(x: Any, count: Any) -> Any:
+        return direction(
+            x, functions.minimum(functions.maximum(count, 0), 8 * x.dtype.itemsize - 1)
+        )
+
+    return formula
+
+
+define("LeftShift", BINARY, _shift(operator.lshift), allowed_types=INTEGERS)
+define("RightShift", BINARY, _shift(operator.rshift), allowed_types=INTEGERS)
+define(
+    "PopulationCount",
+    "x: T -> y: uint8",
+    None,
+    numpy=lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")),
+    allowed_types=INTEGERS,
+)
+
 define("IsNan", _TEST, functions.isnan)
 define("IsInf", _TEST, functions.isinf)
 define("IsFinite", _TEST, functions.isfinite)

@@ -66,6 +66,15 @@ def _bitwise(x: Any, y: Any, name: str) -> Tensor:
         return apply(family + name.title(), x, y, name=scope)
 
 
+def absolute(x: Any, name: str | None = None) -> Tensor:
+    """The magnitude of `x`, which is real even if `x` is complex."""
+    with name_scope(name, "Abs", [x]) as scope:
+        x = convert(x, name="x")
+        if x.dtype.is_complex:
+            return apply("ComplexAbs", x, Tout=x.dtype.real_dtype, name=scope)
+        return apply("Abs", x, name=scope)
+
+
 def _invert(x: Any) -> Tensor:
     return apply("LogicalNot" if x.dtype.is_bool else "Invert", x)
 
@@ -90,6 +99,6 @@ slots.operators.update(
     gt=functools.partial(apply, "Greater"),
     ge=functools.partial(apply, "GreaterEqual"),
     neg=functools.partial(apply, "Neg"),
-    abs=functools.partial(apply, "Abs"),
+    abs=absolute,
     invert=_invert,
 )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.kernels import functions
@@ -25,6 +27,7 @@ define(
     "Square",
     UNARY,
     lambda x: x * x,
+    on_complex=np.square,
     allowed_types=NUMBERS,
     derivative=lambda grad, x, y: apply("Mul", grad, apply("Mul", x, 2)),
     hazards=[
@@ -41,6 +44,7 @@ define(
     "Sqrt",
     UNARY,
     functions.sqrt,
+    on_complex=np.sqrt,
     derivative=lambda grad, x, y: apply("SqrtGrad", y, grad),
     hazards=[_NEGATIVE_ROOT],
     gradient_hazards=[
@@ -77,6 +81,7 @@ define(
     "Rsqrt",
     UNARY,
     lambda x: 1 / functions.sqrt(x),
+    on_complex=lambda x: 1 / np.sqrt(x),
     derivative=lambda grad, x, y: apply("RsqrtGrad", y, grad),
     hazards=[
         _NEGATIVE_ROOT,
@@ -112,6 +117,7 @@ define(
     "Exp",
     UNARY,
     functions.exp,
+    on_complex=np.exp,
     derivative=lambda grad, x, y: grad * y,
     hazards=[_EXP_OVERFLOW],
     guarded=_GUARDED_EXP,
@@ -121,6 +127,7 @@ define(
     "Expm1",
     UNARY,
     functions.expm1,
+    on_complex=np.expm1,
     derivative=lambda grad, x, y: grad * apply("Exp", x),
     hazards=[_EXP_OVERFLOW],
     guarded=_GUARDED_EXP.replace("exp", "expm1"),
@@ -138,6 +145,8 @@ class Pow(Restricted):
 
 def _pow_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> list[Tensor | None]:
     for_base = grad * y * apply("Pow", x, y - 1)
+    if x.dtype.is_complex:
+        return [for_base, grad * z * apply("Log", apply("SelectV2", apply("Equal", x, 0), 1, x))]
     if x.dtype.base_dtype not in FLOATS:
         return [for_base, None]
     # Only a positive base has a logarithm, so elsewhere the exponent gets no gradient.
@@ -171,6 +180,7 @@ register(
         BINARY,
         lambda x, y: functions.power(flushed(x), flushed(y)),
         allowed_types=NUMBERS,
+        on_complex=np.power,
         derivative=_pow_gradient,
         hazards=[
             _NEGATIVE_BASE,

@@ -19,7 +19,7 @@ from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops import build
 from nbtfdbg.ops.build import apply
 from nbtfdbg.ops.checks import first_position
-from nbtfdbg.ops.elementwise import NUMBERS
+from nbtfdbg.ops.elementwise import COMPLEX, NUMBERS
 from nbtfdbg.ops.precision import converted, run_widened
 from nbtfdbg.ops.shape_rules import ShapeRule, require_rank_at_least
 
@@ -29,7 +29,7 @@ class _Product(OpDef):
 
     flags: tuple[str, str]
     gradient_type: str
-    allowed_types = NUMBERS
+    allowed_types = (*NUMBERS, *COMPLEX)
 
     def batch_shape(self, first: Shape, second: Shape) -> Shape:
         """The batch dimensions of the product, from those of its factors."""
@@ -59,8 +59,20 @@ class _Product(OpDef):
         a, b = (x.swapaxes(-1, -2) if op.attrs[f] else x for x, f in zip(factors, self.flags))
         return run_widened(program, matmul, a, b)
 
+    def compute(self, op: Operation, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if not op.outputs[0].dtype.is_complex:
+            return super().compute(op, a, b)
+        self._output_shape(op, a.shape, b.shape)
+        a, b = (
+            (x.conj() if flag.startswith("adj") else x).swapaxes(-1, -2) if op.attrs[flag] else x
+            for x, flag in zip((a, b), self.flags)
+        )
+        return a @ b
+
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         a, b = (build.cast(x, grad.dtype) for x in op.inputs)
+        if not self.flags[0].startswith("adj"):  # an adjoint conjugates by itself
+            a, b = build.conjugate(a), build.conjugate(b)
         flip_a, flip_b = (op.attrs[flag] for flag in self.flags)
         for_a = (b, grad, flip_b, True) if flip_a else (grad, b, False, not flip_b)
         for_b = (grad, a, True, flip_a) if flip_b else (a, grad, not flip_a, False)
@@ -79,10 +91,15 @@ class _Product(OpDef):
         return [*batch, np.arange(shape[-2]), outer]
 
 
-def explain_infinite_term(fault: Fault, indices: Sequence[Sequence[Any]]) -> Explanation | None:
+def explain_infinite_term(
+    fault: Fault, indices: Sequence[Sequence[Any]], inputs: Sequence[int] = (0, 1)
+) -> Explanation | None:
     """For a sum of products. `indices` picks the terms from each of two inputs, as in NumPy."""
     first, second = np.broadcast_arrays(
-        *(np.abs(np.asarray(x[tuple(i)], np.float64)) for x, i in zip(fault.inputs, indices))
+        *(
+            np.abs(np.asarray(fault.inputs[n][tuple(i)], np.float64))
+            for n, i in zip(inputs, indices)
+        )
     )
     is_infinite = np.isinf(first) | np.isinf(second)
     if not is_infinite.any():
@@ -91,7 +108,7 @@ def explain_infinite_term(fault: Fault, indices: Sequence[Sequence[Any]]) -> Exp
     term = first_position(has_zero if has_zero.any() else is_infinite)
     pair = [
         Element(input, tuple(int(np.broadcast_to(axis, first.shape)[term]) for axis in index))
-        for input, index in enumerate(indices)
+        for input, index in zip(inputs, indices)
     ]
     left, right = (f"{fault.quote(e)} = {format_number(fault.at(e))}" for e in pair)
     return Explanation(

@@ -19,7 +19,7 @@ from nbtfdbg.kernels.program import Program
 from nbtfdbg.kernels.reductions import Kind, position_of_extreme, reduce
 from nbtfdbg.ops import reduction_faults
 from nbtfdbg.ops.build import apply, cast, constant_value, shape_of
-from nbtfdbg.ops.elementwise import FLOATS, NUMBERS
+from nbtfdbg.ops.elementwise import COMPLEX, FLOATS, NUMBERS
 from nbtfdbg.ops.precision import converted, run_widened, widened_floats
 from nbtfdbg.ops.reduction_faults import Terms
 from nbtfdbg.ops.shape_rules import ShapeRule, is_small, of_rank, replaced, scalar
@@ -70,6 +70,14 @@ class Reduction(ShapeRule):
     def bind(self, op: Operation, program: Program, x: np.ndarray, axes: np.ndarray) -> np.ndarray:
         shape = self.output_shape(op, x, axes)
         return self.reduced(program, x, distinct_axes(axes, x.ndim)).reshape(shape)
+
+    def compute(self, op: Operation, x: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        if x.dtype.kind != "c":
+            return super().compute(op, x, axes)
+        if op.attrs["T"] not in self.allowed_types:
+            raise ValueError("it takes no complex numbers")
+        shape = self.output_shape(op, x, axes)
+        return np.reshape(getattr(np, self.kind)(x, tuple(distinct_axes(axes, x.ndim))), shape)
 
     def reduced(self, program: Program, x: np.ndarray, axes: list[int]) -> np.ndarray:
         if all(x.shape[axis] == 1 for axis in axes):
@@ -126,6 +134,7 @@ def _spread(op: Operation, grad: Tensor) -> Tensor:
 @register
 class Sum(Reduction):
     kind = "sum"
+    allowed_types = (*NUMBERS, *COMPLEX)
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         return [_spread(op, grad), None]
@@ -137,6 +146,7 @@ class Sum(Reduction):
 @register
 class Mean(Reduction):
     kind = "mean"
+    allowed_types = (*NUMBERS, *COMPLEX)
 
     def reduced(self, program: Program, x: np.ndarray, axes: list[int]) -> np.ndarray:
         count = math.prod(x.shape[axis] for axis in axes)
@@ -171,6 +181,7 @@ class Mean(Reduction):
 @register
 class Prod(Reduction):
     kind = "prod"
+    allowed_types = (*NUMBERS, *COMPLEX)
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         # Each factor's slope is the product of the others. Dividing by it would fail at zeros.

@@ -18,12 +18,13 @@ from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, normalize_axis
 from nbtfdbg.kernels.fingerprint import fingerprint
 from nbtfdbg.ops.shape_rules import ShapeRule, of_rank, rank_of, scalar
+from nbtfdbg.ops.sparse_layout import from_rows
 
 _INTEGER = re.compile(rb"[+-]?\d+")
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # of UTF-8, whether valid or not
 
 
-class _Unfit(ValueError):
+class Unfit(ValueError):
     """An element that an op cannot take. The arguments are what is wrong with it, and a fix."""
 
 
@@ -44,7 +45,7 @@ class EachString(ShapeRule):
                 with np.errstate(over="ignore"):
                     item = self.function(op, first[position], *(x[position] for x in others))
                     output[position] = item
-            except _Unfit as error:
+            except Unfit as error:
                 problem, fix = error.args
                 element = Fault(op, inputs, output, position).element_of(0)
                 where = op.inputs[0].name + format_position(element.position)
@@ -53,7 +54,9 @@ class EachString(ShapeRule):
         return output
 
 
-def _each(op_type: str, signature: str, function: Callable[..., Any], **defaults: Any) -> None:
+def define_for_each(
+    op_type: str, signature: str, function: Callable[..., Any], **defaults: Any
+) -> None:
     fields = {"signature": signature, "function": function, "defaults": defaults}
     register(EachString().variant(op_type, **fields))
 
@@ -68,7 +71,7 @@ def _units(op: Operation, text: bytes) -> Sequence[Any]:
 def _substring(op: Operation, text: bytes, start: Any, length: Any) -> bytes:
     units = _units(op, text)
     if abs(int(start)) > len(units):
-        raise _Unfit(f"has no position {start}", "Limit the position with tf.strings.length.")
+        raise Unfit(f"has no position {start}", "Limit the position with tf.strings.length.")
     part = units[start:][:length] if length >= 0 else units[start:]
     return part if isinstance(part, bytes) else b"".join(part)
 
@@ -110,19 +113,23 @@ def _bucket(op: Operation, text: bytes) -> int:
 
 
 _TEXT_TO_TEXT = "input: string -> output: string"
-_each("StringLower", _TEXT_TO_TEXT, _recase("lower"), encoding="")
-_each("StringUpper", _TEXT_TO_TEXT, _recase("upper"), encoding="")
-_each("StringStrip", _TEXT_TO_TEXT, lambda op, text: text.strip())
-_each("StringLength", "input: string -> output: int32", lambda *x: len(_units(*x)), unit="BYTE")
-_each("StringToHashBucketFast", "input: string -> output: int64", _bucket)
-_each("Substr", "input: string, pos: T, len: T -> output: string", _substring, unit="BYTE")
-_each(
+define_for_each("StringLower", _TEXT_TO_TEXT, _recase("lower"), encoding="")
+define_for_each("StringUpper", _TEXT_TO_TEXT, _recase("upper"), encoding="")
+define_for_each("StringStrip", _TEXT_TO_TEXT, lambda op, text: text.strip())
+define_for_each(
+    "StringLength", "input: string -> output: int32", lambda *x: len(_units(*x)), unit="BYTE"
+)
+define_for_each("StringToHashBucketFast", "input: string -> output: int64", _bucket)
+define_for_each(
+    "Substr", "input: string, pos: T, len: T -> output: string", _substring, unit="BYTE"
+)
+define_for_each(
     "StringJoin",
     "inputs: N*string -> output: string",
     lambda op, *texts: op.get_attr("separator").join(texts),
     separator="",
 )
-_each(
+define_for_each(
     "AsString",
     "input: T -> output: string",
     _as_string,
@@ -141,7 +148,7 @@ class StringToNumber(EachString):
 
     def function(self, op: Operation, text: bytes) -> int | float:
         dtype = op.outputs[0].dtype
-        unfit = _Unfit(
+        unfit = Unfit(
             f"is no {dtype.name}", "Remove or replace such entries, for example with tf.where."
         )
         if dtype.is_integer:
@@ -211,12 +218,7 @@ class StringSplit(ShapeRule):
     def compute(self, op: Operation, texts: np.ndarray, separator: Any) -> list[np.ndarray]:
         self.output_shape(op, texts, separator)
         rows = [self.tokens(op, text, scalar(separator, "the separator")) for text in texts]
-        indices = [(i, j) for i, row in enumerate(rows) for j in range(len(row))]
-        return [
-            np.array(indices, np.int64).reshape(-1, 2),
-            np.array([token for row in rows for token in row], object),
-            np.array([len(rows), max(map(len, rows), default=0)], np.int64),
-        ]
+        return from_rows(rows, object)
 
 
 @register

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels import functions
 from nbtfdbg.ops import advice, surroundings
@@ -21,6 +23,7 @@ define(
     "Sin",
     UNARY,
     functions.sin,
+    on_complex=np.sin,
     derivative=lambda grad, x, y: grad * apply("Cos", x),
     hazards=[_INFINITE_ANGLE],
 )
@@ -28,6 +31,7 @@ define(
     "Cos",
     UNARY,
     functions.cos,
+    on_complex=np.cos,
     derivative=lambda grad, x, y: -grad * apply("Sin", x),
     hazards=[_INFINITE_ANGLE],
 )
@@ -38,6 +42,7 @@ define(
     "Tan",
     UNARY,
     functions.tan,
+    on_complex=np.tan,
     derivative=lambda grad, x, y: apply("Square", apply("Reciprocal", apply("Cos", x))) * grad,
     hazards=[
         _INFINITE_ANGLE,
@@ -153,6 +158,7 @@ define(
     "Sinh",
     UNARY,
     functions.sinh,
+    on_complex=np.sinh,
     derivative=lambda grad, x, y: grad * apply("Cosh", x),
     hazards=[_HYPERBOLIC_OVERFLOW],
 )
@@ -160,6 +166,7 @@ define(
     "Cosh",
     UNARY,
     functions.cosh,
+    on_complex=np.cosh,
     derivative=lambda grad, x, y: grad * apply("Sinh", x),
     hazards=[_HYPERBOLIC_OVERFLOW],
 )

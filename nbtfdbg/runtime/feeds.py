@@ -11,6 +11,7 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.graph.values import as_strings
+from nbtfdbg.ops.sparse_tensors import SparseTensor
 
 
 class FeedError(ValueError):
@@ -28,6 +29,10 @@ def prepare_feeds(graph: Graph, feed_dict: Mapping[Any, Any] | None) -> dict[Ten
     feeds = {}
     pending = list(feed_dict.items()) if feed_dict else []
     for key, value in pending:
+        if isinstance(key, SparseTensor):
+            if not isinstance(value, tuple | list):
+                raise TypeError(f"Feed {key!r} a tf.SparseTensorValue, not {value!r:.60}.")
+            key = key.parts
         if isinstance(key, tuple):  # such as the parts of a recurrent state
             if len(key) != len(value):
                 raise ValueError(f"{len(value)} values were fed for {len(key)} tensors: {key}.")

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+from nbtfdbg.formats.dump_files import DEVICE
 from nbtfdbg.graph import slots
 from nbtfdbg.graph.graph import Graph, get_default_graph
 from nbtfdbg.graph.nesting import flatten, map_structure
@@ -23,6 +24,15 @@ class IndexedSlicesValue(NamedTuple):
     values: Any
     indices: Any
     dense_shape: Any
+
+
+class Device(NamedTuple):
+    """The memory limit is TensorFlow's nominal one for a CPU, and limits nothing."""
+
+    name: str
+    device_type: str
+    memory_limit_bytes: int
+    incarnation: int
 
 
 class Session:
@@ -107,6 +117,13 @@ class Session:
     ) -> Callable[..., Any]:
         """A function of the values for `feed_list` that runs `fetches`."""
         return callable_for(self, fetches, feed_list)
+
+    def list_devices(self) -> list[Device]:
+        return [Device(DEVICE, "CPU", 2**28, id(self._open_executor()))]
+
+    @staticmethod
+    def reset(target: str, containers: Any = None, config: Any = None) -> None:
+        """Sessions here share no containers, so there is nothing to clear."""
 
     def close(self) -> None:
         self._executor = None

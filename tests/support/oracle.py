@@ -13,6 +13,7 @@ from nbtfdbg import tf as our_tf
 from nbtfdbg.graph.nesting import flatten
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-10}
+TOLERANCES |= {"complex64": TOLERANCES["float32"], "complex128": TOLERANCES["float64"]}
 
 
 @dataclass
@@ -139,5 +140,6 @@ def assert_same_values(got, expected, tolerance=None, label=""):
         np.testing.assert_array_equal(got, expected, err_msg=label)
         return
     tolerance = tolerance or TOLERANCES[expected.dtype.name]
-    got, expected = got.astype(np.float64), expected.astype(np.float64)
+    wide = np.complex128 if got.dtype.kind == "c" else np.float64
+    got, expected = got.astype(wide), expected.astype(wide)
     np.testing.assert_allclose(got, expected, tolerance, tolerance, err_msg=label)

@@ -44,7 +44,7 @@ def test_node_names(build, name):
         (lambda x: tf.nn.convolution(x, zeros(2, 2, 3, 4), "SAME", 2, 2), "need strides of 1"),
         (lambda x: tf.nn.max_pool(x, [1, 2, 2], 1, "SAME"), "ksize must have 1 or 2 or 4"),
         (lambda x: tf.nn.avg_pool(x, 2, 1, [[0, 0]] * 4), "Use tf.pad"),
-        (lambda x: tf.image.resize(x, [2, 2], tf.image.ResizeMethod.AREA), "Only bilinear"),
+        (lambda x: tf.image.resize(x, [2, 2], "lanczos3"), "must be bilinear"),
         (lambda x: tf.image.crop_to_bounding_box(x, 4, 0, 3, 3), "does not fit"),
     ],
 )

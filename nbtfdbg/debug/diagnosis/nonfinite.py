@@ -16,12 +16,16 @@ from nbtfdbg.debug.diagnosis.wording import element, finding_at, link, nonfinite
 from nbtfdbg.debug.findings import Finding, Link
 from nbtfdbg.debug.run import Run
 from nbtfdbg.debug.trace import Event, Trace, Value
-from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import tensor_stats
 
 _MOST_ELEMENTS = 8
 _INPUT_LINKS = 2
+_ACCOUNT_OF_A_GAP = Explanation(
+    "of its own arithmetic or of inputs that the dump lacks; it is the first such op in the dump",
+    "Check what this op is given. Dump more tensors, or run the program under %%tfrun, to see why.",
+)
 
 
 def op_of(spot: Spot) -> Operation:
@@ -136,21 +140,26 @@ def _at_start(run: Run, trace: Trace, spot: Spot) -> Finding:
 
 def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding:
     """`before` is the path of an infinity that was written on purpose, if there is one."""
-    event, result = spot.value.event, spot.value.array
+    event, result = spot.value.event, as_real(spot.value.array)
     assert event is not None
     op = event.op
-    fault = Fault(op, [source.array for source in event.inputs], result, spot.position)
-    explanation = _own_account(fault) or _general_account(event, fault, before)
+    fault = Fault(op, [as_real(source.array) for source in event.inputs], result, spot.position)
+    if event.has_gaps:
+        explanation = _ACCOUNT_OF_A_GAP
+    else:
+        explanation = _own_account(fault) or _general_account(event, fault, before)
     evidence = [Spot(event.inputs[index], position) for index, position in explanation.evidence]
     is_new = _newly_bad(event, spot, bool(before))
     counts = nonfinite_counts(tensor_stats(result[is_new]))
     subject = f"The gradient of {op.original.name}" if op.forward else op.name
     target = f" in {spot.value.variable.name}" if spot.value.variable else ""
     when = f" in iteration {', '.join(map(str, event.iteration))}" * bool(event.iteration)
+    is_complex = any(tensor.dtype.is_complex for tensor in op.inputs)
+    reason = explanation.reason + " (complex values are given as magnitudes)" * is_complex
     upstream = _upstream(before[-1:] or evidence, event)
     finding = dataclasses.replace(
         _counted(run, spot, is_new),
-        message=f"{subject} made {counts}{target}{when}, because {explanation.reason}.",
+        message=f"{subject} made {counts}{target}{when}, because {reason}.",
         fix=explanation.fix,
         iteration=event.iteration,
         inputs=tuple(map(element, evidence or before[-1:])),

@@ -8,7 +8,7 @@ from nbtfdbg.debug.diagnosis.causes import Spot
 from nbtfdbg.debug.findings import ElementValue, Finding, Link
 from nbtfdbg.debug.run import Run
 from nbtfdbg.debug.trace import Position, Value
-from nbtfdbg.graph.faults import format_number, format_position
+from nbtfdbg.graph.faults import as_real, format_number, format_position
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
 
@@ -33,6 +33,12 @@ def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def some_of(items: list[str], most: int = 4) -> str:
+    """As in "a, b, c and 7 more"."""
+    rest = items[most - 1 :]
+    return listed([*items[: most - 1], f"{len(rest):,} more"] if len(rest) > 1 else items)
+
+
 def place(position: Position) -> str:
     """A position in data, as people look for it."""
     if len(position) == 2:
@@ -43,7 +49,9 @@ def place(position: Position) -> str:
 def element(spot: Spot) -> ElementValue:
     number = spot.number
     return ElementValue(
-        spot.value.name, spot.position, number if number.dtype.kind in "iu" else float(number.real)
+        spot.value.name,
+        spot.position,
+        number if number.dtype.kind in "iu" else float(as_real(number)),
     )
 
 

@@ -34,7 +34,7 @@ _KEEP_SPARSE = ("Identity", "RefIdentity", "ReadVariableOp")
 
 
 def carries_gradient(tensor: Tensor) -> bool:
-    return tensor.dtype.is_floating or tensor.dtype in (dtypes.resource, dtypes.variant)
+    return tensor.dtype.is_inexact or tensor.dtype in (dtypes.resource, dtypes.variant)
 
 
 def zeros_for(tensor: Tensor, dtype: dtypes.DType) -> Tensor:
@@ -114,7 +114,7 @@ class Backprop:
         """Notes one more term of the gradient by `tensor`."""
         if grad is None or tensor not in self._relevant:
             return
-        is_dense = isinstance(grad, Tensor) and tensor.dtype.is_floating
+        is_dense = isinstance(grad, Tensor) and tensor.dtype.is_inexact
         if is_dense and shapes.are_compatible(grad.dims, tensor.dims):
             grad.set_shape(tensor.dims)
         if tensor not in self._terms:
@@ -275,7 +275,7 @@ def _dense(tensor: Tensor, grad: Any) -> Any:
     """What a rule is given for one output: a tensor, or None if the output has no gradients."""
     if grad is not None:
         return convert(grad)
-    has_zeros = tensor.dtype.is_floating or tensor.dtype is dtypes.variant
+    has_zeros = tensor.dtype.is_inexact or tensor.dtype is dtypes.variant
     return zeros_like(tensor) if has_zeros else None
 
 

@@ -13,6 +13,7 @@ from nbtfdbg.ops import build, operators
 from nbtfdbg.ops.build import apply, convert, name_scope
 from nbtfdbg.ops.operators import operands
 from nbtfdbg.ops.slices import IndexedSlices
+from nbtfdbg.ops.sparse_tensors import SparseTensor
 
 __all__ = [
     "abs", "accumulate_n", "acos", "acosh", "add", "add_n", "asin", "asinh", "atan", "atan2",
@@ -54,7 +55,7 @@ def _binary(op_type: str, summary: str, default_name: str | None = None) -> Call
     return function
 
 
-abs = _unary("Abs", "The magnitude of `x`.")
+abs = operators.absolute
 negative = _unary("Neg", "`-x`.")
 sign = _unary("Sign", "-1, 0 or 1, by the sign of `x`.")
 reciprocal = _unary("Reciprocal", "`1 / x`.")
@@ -173,7 +174,9 @@ def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
 
 
 def on_values(x: Any, function: Callable[[Tensor], Tensor]) -> Any:
-    """`function(x)`. Of a sparse gradient, only the rows that it holds are changed."""
+    """`function(x)`. Of a sparse tensor or gradient, only the values that it holds are changed."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(function(x.values))
     if isinstance(x, IndexedSlices):
         return IndexedSlices(function(x.values), x.indices, x.dense_shape)
     return function(x)

@@ -17,7 +17,7 @@ HEIGHT, WIDTH, CHANNELS = -3, -2, -1
 
 
 class ResizeMethod:
-    """The values of `resize`'s `method`. Only the first two are supported."""
+    """The values of `resize`'s `method`."""
 
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
 
@@ -49,9 +49,22 @@ def _resizing(op_type: str) -> Callable[..., Tensor]:
 
 resize_bilinear = _resizing("ResizeBilinear")
 resize_nearest_neighbor = _resizing("ResizeNearestNeighbor")
-_METHODS = {
+resize_bicubic = _resizing("ResizeBicubic")
+
+
+def resize_area(
+    images: Any, size: Any, align_corners: bool = False, name: str | None = None
+) -> Tensor:
+    return apply("ResizeArea", images, size, align_corners=align_corners, name=name)
+
+
+_METHODS: dict[Any, Callable[..., Tensor]] = {
     ResizeMethod.BILINEAR: resize_bilinear,
     ResizeMethod.NEAREST_NEIGHBOR: resize_nearest_neighbor,
+    ResizeMethod.BICUBIC: resize_bicubic,
+    ResizeMethod.AREA: resize_area,
+    "area": resize_area,
+    "bicubic": resize_bicubic,
     "bilinear": resize_bilinear,
     "nearest": resize_nearest_neighbor,
 }
@@ -67,9 +80,7 @@ def resize(
 ) -> Tensor:
     """Images of a new height and width, or with `preserve_aspect_ratio` the largest that fit."""
     if method not in _METHODS:
-        raise ValueError(
-            f"Only bilinear and nearest-neighbour resizing exist here, not {method!r}."
-        )
+        raise ValueError(f"method must be bilinear, nearest, bicubic or area, not {method!r}.")
     with name_scope(name, "resize", [images, size]):
         images, size = as_images(images), convert(size, dtypes.int32, "size")
         size.set_shape([2])
@@ -208,3 +219,16 @@ def transpose(image: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "transpose", [image]) as scope:
         image = as_images(image)
         return transposed(image, (1, 0, 2) if image.rank == 3 else (0, 2, 1, 3), scope)
+
+
+def non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = float("-inf"),
+    name: str | None = None,
+) -> Tensor:
+    """The indices of the best boxes, of which no two overlap by more than `iou_threshold`."""
+    inputs = boxes, scores, max_output_size, iou_threshold, score_threshold
+    return apply("NonMaxSuppressionV3", *inputs, name=name or "non_max_suppression")

@@ -46,10 +46,14 @@ def matmul(
     flip_a, flip_b = transpose_a or adjoint_a, transpose_b or adjoint_b
     with name_scope(name, "MatMul", [a, b]) as scope:
         a, b = _factors(a, b)
+        is_batched = any(x.rank is None or x.rank > 2 for x in (a, b))
+        if a.dtype.is_complex:  # MatMul transposes, where a batched product takes adjoints
+            flags = (transpose_a, transpose_b) if is_batched else (adjoint_a, adjoint_b)
+            a, b = (apply("Conj", x) if flag else x for x, flag in zip((a, b), flags))
         if output_type is not None and dtypes.as_dtype(output_type) is not a.dtype.base_dtype:
             attrs = {"adj_x": flip_a, "adj_y": flip_b, "Tout": output_type}
             return apply("BatchMatMulV3", a, b, name=scope, **attrs)
-        if any(x.rank is None or x.rank > 2 for x in (a, b)):
+        if is_batched:
             return apply("BatchMatMulV2", a, b, adj_x=flip_a, adj_y=flip_b, name=scope)
         return apply("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b, name=scope)
 
@@ -76,7 +80,7 @@ def matrix_transpose(
     with name_scope(name, "matrix_transpose", [a]):
         a = convert(a, name="a")
         if conjugate and a.dtype.is_complex:
-            raise TypeError("matrix_transpose cannot conjugate complex numbers here.")
+            a = apply("Conj", a)
         if a.rank is not None and a.rank < 2:
             raise ValueError(f"{a.name} has shape {shapes.describe(a.dims)}, so is not a matrix.")
         if a.rank is None:

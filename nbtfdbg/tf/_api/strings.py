@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, convert, name_scope
+from nbtfdbg.ops.sparse_tensors import SparseTensor
 from nbtfdbg.tf._api import arrays
 from nbtfdbg.tf._api.renamed import renamed
 
 __all__ = [
     "as_string",
     "reduce_join",
+    "regex_replace",
     "string_join",
     "string_split",
     "string_strip",
@@ -20,14 +22,6 @@ __all__ = [
     "string_to_number",
     "substr",
 ]
-
-
-class Tokens(NamedTuple):
-    """The pieces of each string, in the three parts of a sparse matrix."""
-
-    indices: Tensor
-    values: Tensor
-    dense_shape: Tensor
 
 
 def as_string(
@@ -95,11 +89,11 @@ def string_split(
     skip_empty: bool = True,
     delimiter: Any = None,
     name: str | None = None,
-) -> Tokens:
+) -> SparseTensor:
     """Splits at each byte that `sep` holds; a space unless given."""
     sep = renamed("sep", sep, "delimiter", delimiter)
     sep = " " if sep is None else sep
-    return Tokens(*apply("StringSplit", source, sep, skip_empty=skip_empty, name=name))
+    return SparseTensor(*apply("StringSplit", source, sep, skip_empty=skip_empty, name=name))
 
 
 def split(
@@ -108,12 +102,14 @@ def split(
     maxsplit: int = -1,
     source: Any = None,
     name: str | None = None,
-) -> Tokens:
+) -> SparseTensor:
     """Splits at the whole of `sep`, or at white space, as Python's `split` does."""
     with name_scope(name, "StringSplit", [input, source]):
         input = convert(renamed("input", input, "source", source), dtypes.string)
         input = input[None] if input.rank == 0 else input
-        return Tokens(*apply("StringSplitV2", input, "" if sep is None else sep, maxsplit=maxsplit))
+        return SparseTensor(
+            *apply("StringSplitV2", input, "" if sep is None else sep, maxsplit=maxsplit)
+        )
 
 
 def substr(input: Any, pos: Any, len: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:
@@ -134,3 +130,14 @@ def lower(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
 
 def upper(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
     return apply("StringUpper", input, encoding=encoding, name=name)
+
+
+def regex_replace(
+    input: Any, pattern: Any, rewrite: Any, replace_global: bool = True, name: str | None = None
+) -> Tensor:
+    """`pattern` is in RE2's syntax, and `rewrite` may name its groups as `\\1` to `\\9`."""
+    return apply("RegexReplace", input, pattern, rewrite, replace_global=replace_global, name=name)
+
+
+def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tensor:
+    return apply("RegexFullMatch", input, pattern, name=name)

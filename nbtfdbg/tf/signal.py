@@ -1,0 +1,23 @@
+"""`tf.signal`, which is also `tf.spectral`."""
+
+from nbtfdbg.tf._api.complex_numbers import (
+    fft,
+    fft2d,
+    fft3d,
+    ifft,
+    ifft2d,
+    ifft3d,
+    irfft,
+    irfft2d,
+    irfft3d,
+    rfft,
+    rfft2d,
+    rfft3d,
+)
+from nbtfdbg.tf._api.missing import missing_name_handler
+
+__all__ = [
+    "fft", "fft2d", "fft3d", "ifft", "ifft2d", "ifft3d", "irfft", "irfft2d", "irfft3d", "rfft",
+    "rfft2d", "rfft3d",
+]  # fmt: skip
+__getattr__ = missing_name_handler(__name__)
