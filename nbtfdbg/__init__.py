@@ -9,47 +9,76 @@ from typing import TYPE_CHECKING, Any
 from nbtfdbg.graph import slots as _slots
 
 if TYPE_CHECKING:
-    from nbtfdbg import autograph, hooks
-    from nbtfdbg.debug.stop_on_fault import StopOnFaultHook
-    from nbtfdbg.hooks.monitored import MonitoredSession
-    from nbtfdbg import op_selector, tensor_tracer, tf
+    from nbtfdbg import autograph, hooks, op_selector, tensor_tracer, tf, widgets
+    from nbtfdbg.debug import dumping
+    from nbtfdbg.debug.diagnosis.silent.registry import silent_rule
+    from nbtfdbg.debug.dumping import (
+        DebugDumpDir,
+        DumpingDebugHook,
+        DumpingDebugWrapperSession,
+        WatchOptions,
+        has_inf_or_nan,
+    )
     from nbtfdbg.debug.findings import Finding
+    from nbtfdbg.debug.opening import open
     from nbtfdbg.debug.recorder import record
     from nbtfdbg.debug.recording import Recording
     from nbtfdbg.debug.run import Run
+    from nbtfdbg.debug.stop_on_fault import StopOnFaultHook
     from nbtfdbg.debug.tracing.tracer import TensorTracer
     from nbtfdbg.hooks.hook import Hook
+    from nbtfdbg.hooks.monitored import MonitoredSession
     from nbtfdbg.hooks.wrapper import SessionWrapper
     from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
     from nbtfdbg.runtime.model import Model, load
 
 __all__ = [
-    "MonitoredSession",
-    "StopOnFaultHook",
-    "autograph",
-    "hooks",
+    "DebugDumpDir",
+    "DumpingDebugHook",
+    "DumpingDebugWrapperSession",
     "Finding",
     "Hook",
     "Model",
+    "MonitoredSession",
     "Recording",
     "Run",
     "SessionWrapper",
+    "StopOnFaultHook",
     "TensorStats",
     "TensorTracer",
+    "WatchOptions",
+    "autograph",
+    "dumping",
+    "has_inf_or_nan",
+    "hooks",
     "load",
     "op_selector",
+    "open",
     "record",
+    "silent_rule",
     "tensor_stats",
     "tensor_tracer",
     "tf",
+    "widgets",
 ]
 
 _MODULES = {
+    "debug.diagnosis.silent.registry": ["silent_rule"],
+    "debug.dumping": [
+        "DebugDumpDir",
+        "DumpingDebugHook",
+        "DumpingDebugWrapperSession",
+        "WatchOptions",
+        "has_inf_or_nan",
+        "dumping",
+    ],
     "debug.findings": ["Finding"],
+    "debug.opening": ["open"],
     "debug.recorder": ["record"],
     "debug.recording": ["Recording"],
     "debug.run": ["Run"],
     "debug.tracing.tracer": ["TensorTracer"],
+    "debug.stop_on_fault": ["StopOnFaultHook"],
     "hooks.hook": ["Hook"],
     "hooks.monitored": ["MonitoredSession"],
     "hooks.wrapper": ["SessionWrapper"],

@@ -1,0 +1,100 @@
+"""The widget that carries panels to the browser, and their requests back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import anywidget
+import traitlets
+
+from nbtfdbg.debug.run import Run
+from nbtfdbg.views.widgets.protocol import Panel, answer, methods_of
+from nbtfdbg.views.widgets.subject import Selection, Subject
+
+
+@functools.cache
+def _sources(suffix: str) -> dict[str, str]:
+    files = resources.files("nbtfdbg.views.widgets").joinpath("static").iterdir()
+    found = {each.name: each.read_text("utf-8") for each in files if each.name.endswith(suffix)}
+    return dict(sorted(found.items(), key=lambda item: (item[0] != "theme.css", item[0])))
+
+
+class PanelWidget(anywidget.AnyWidget):
+    """Mounts the first of `panels`, which may mount the others.
+
+    `shown` are those on the first screen. A subclass may add synced traits, which its panel
+    reaches through `panel.model`.
+    """
+
+    _esm = _sources(".js")["loader.js"]
+    _css = "\n".join(_sources(".css").values())
+    _modules = traitlets.Dict(_sources(".js")).tag(sync=True)
+    _panels = traitlets.List().tag(sync=True)
+    _first = traitlets.Dict().tag(sync=True)
+
+    selection = traitlets.Instance(Selection, ()).tag(
+        sync=True,
+        to_json=lambda selection, _: selection._asdict(),
+        from_json=lambda fields, _: Selection.from_json(fields),
+    )
+
+    def __init__(
+        self,
+        subject: Subject,
+        selection: Selection,
+        panels: Sequence[Panel],
+        shown: Sequence[Panel] | None = None,
+        **traits: Any,
+    ) -> None:
+        self._subject: Subject | None = subject
+        self._methods = methods_of(panels)
+        selection = subject.checked(selection)
+        place = selection._asdict()
+        methods = [f"{panel.name}.{name}" for panel in shown or panels for name in panel.first]
+        requests = [{"id": m, "method": m, "selection": place, "params": {}} for m in methods]
+        replies, buffers = answer(self._methods, subject, requests)
+        super().__init__(
+            selection=selection,
+            _panels=[{"name": panel.name, "title": panel.title} for panel in panels],
+            _first={"selection": place, "replies": replies, "buffers": buffers},
+            **traits,
+        )
+        self.on_msg(type(self)._answer)
+
+    @property
+    def run(self) -> Run:
+        """The selected run."""
+        return self._open_subject().run_of(self.selection)
+
+    def select(self, run: Run | None = None, **changes: Any) -> None:
+        """Changes some fields of `selection`. A `run` sets both its step and its series."""
+        if run is not None:
+            place = self._open_subject().at(run)
+            changes = {"step": place.step, "series": place.series, **changes}
+        if "tensor" in changes:
+            changes = {"index": None, "iteration": None, **changes}
+        self.selection = self.selection._replace(**changes)
+
+    def close(self) -> None:
+        """Removes the widget from the page, and lets go of its recording."""
+        super().close()
+        self._subject = None
+
+    def _open_subject(self) -> Subject:
+        if self._subject is None:
+            raise ValueError("This widget is closed.")
+        return self._subject
+
+    @traitlets.validate("selection")
+    def _check_selection(self, proposal: Any) -> Selection:
+        return self._open_subject().checked(proposal["value"])
+
+    def _answer(self, requests: list[dict[str, Any]], _buffers: Any) -> None:
+        self.send(*answer(self._methods, self._open_subject(), requests))
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        return {**data, "text/plain": ""}, metadata

@@ -1,0 +1,1 @@
+"""What each panel asks of the kernel: plain functions of a subject and a selection."""

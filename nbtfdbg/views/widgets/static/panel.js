@@ -1,0 +1,146 @@
+// What every panel is given. A panel's module exports
+//
+//   mount(root, panel) -> { refresh(), keys }
+//
+// which fills `root`. `refresh` is called when the panel is first shown, and after each change of
+// the selection once it is visible. `keys` maps a key to [description, action].
+
+import { h } from "./dom.js";
+import { Kernel } from "./kernel.js";
+import { SharedSelection } from "./selection.js";
+
+class Panel {
+  #app;
+  #frame;
+  #problem = h("div.nb-problem", { role: "status", hidden: true });
+  #tickets = new Map(); // the latest request for each method that is not yet answered
+  #isStale = true;
+
+  constructor(app, name, parent) {
+    this.#app = app;
+    this.name = name;
+    /** The anywidget model, for traits that a panel's own widget adds. */
+    this.model = app.model;
+    /** The shared selection's `go(by)` and `canGo(by)`. */
+    this.history = app.selection;
+    const root = h(`div.nb-body.nb-${name}`);
+    this.#frame = h("div.nb-panel", { "data-panel": name }, this.#problem, root);
+    parent.append(this.#frame);
+    this.view = app.panels.find((each) => each.name === name).mount(root, this);
+    app.mounted.push(this);
+    app.selection.listen(() => {
+      this.#isStale = true;
+      this.#wake();
+    });
+    queueMicrotask(() => this.#wake());
+  }
+
+  /** `{step, tensor, index, iteration, series}`, as `Selection` in subject.py. */
+  get selection() {
+    return this.#app.selection.current;
+  }
+
+  select(changes, replace = false) {
+    this.#app.selection.change(changes, replace);
+  }
+
+  /** The `{name, title}` of each panel in this widget. */
+  get siblings() {
+    return this.#app.panels;
+  }
+
+  /** Brings another tab to the front, if this widget has it. */
+  open(name) {
+    this.#app.mounted.forEach((each) => each.view.open?.(name));
+  }
+
+  /** Mounts another panel inside this one. */
+  mount(name, parent) {
+    return new Panel(this.#app, name, parent);
+  }
+
+  get visible() {
+    return !this.#frame.hidden;
+  }
+
+  set visible(is) {
+    this.#frame.hidden = !is;
+    this.#wake();
+  }
+
+  /**
+   * Calls this panel's `handler` in the kernel on the current selection, and gives the result to
+   * `show` unless a newer call was made. A failure shows in the panel, or else goes to `failed`.
+   */
+  load(handler, params, show, failed) {
+    const ticket = {};
+    this.#tickets.set(handler, ticket);
+    this.#frame.setAttribute("aria-busy", true);
+    this.#app.kernel.ask(`${this.name}.${handler}`, this.selection, params, ({ result, error }) => {
+      if (this.#tickets.get(handler) !== ticket) return;
+      this.#tickets.delete(handler);
+      this.#frame.setAttribute("aria-busy", this.#tickets.size > 0);
+      if (error === undefined) {
+        if (this.#problem.dataset.handler === handler) this.#problem.hidden = true;
+        show(result);
+      } else if (failed) failed(error);
+      else {
+        Object.assign(this.#problem, { textContent: error, hidden: false });
+        this.#problem.dataset.handler = handler;
+      }
+    });
+  }
+
+  /** Calls `paint` whenever `element` gets a size, or the theme changes. It has none at first. */
+  onPaint(element, paint) {
+    const visibly = () => element.clientWidth && paint();
+    const observer = new ResizeObserver(() => requestAnimationFrame(visibly));
+    observer.observe(element);
+    this.#app.observers.push(observer);
+    this.#app.painters.push(visibly);
+  }
+
+  /** A variable of theme.css, such as "text" for `--nb-text`, for drawing on a canvas. */
+  theme(name) {
+    return getComputedStyle(this.#frame).getPropertyValue(`--nb-${name}`).trim();
+  }
+
+  /** The keys that work now, as `{key: [description, action]}`. */
+  get keys() {
+    return Object.assign({}, ...this.#app.mounted.filter((each) => each.visible).map((each) => each.view.keys));
+  }
+
+  #wake() {
+    if (!this.#isStale || !this.visible) return;
+    this.#isStale = false;
+    this.view.refresh?.();
+  }
+}
+
+function handleKey(event, root, top) {
+  if (event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter")) return;
+  event.stopPropagation(); // In a notebook, "d d" would delete the cell.
+  const isTyping = event.target.matches("input:not([type=checkbox], [type=range]), select, textarea");
+  if (event.key === "Escape") {
+    if (isTyping) root.focus();
+    else if (!top.view.escape?.()) (root.closest(".jp-Cell") ?? document.body).focus();
+  } else if (!isTyping && !event.target.matches("[type=range]") && event.key in top.keys) {
+    event.preventDefault();
+    top.keys[event.key][1]();
+  }
+}
+
+export function start(model, el, panels) {
+  const root = h("div.nbtfdbg.tex2jax_ignore.mathjax_ignore", { tabindex: 0, "data-lm-suppress-shortcuts": "" });
+  el.append(root);
+  const selection = new SharedSelection(model);
+  const app = { model, panels, selection, kernel: new Kernel(model), mounted: [], painters: [], observers: [] };
+  const top = new Panel(app, panels[0].name, root);
+  root.addEventListener("keydown", (event) => handleKey(event, root, top));
+  // A control that is redrawn away would take the focus, and so the keys, back to the notebook.
+  root.addEventListener("click", (event) => event.detail && event.target.closest("button") && root.focus({ preventScroll: true }), true);
+
+  const themes = new MutationObserver(() => app.painters.forEach((paint) => paint()));
+  themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-jp-theme-name", "data-vscode-theme-kind"] });
+  return () => [themes, ...app.observers].forEach((observer) => observer.disconnect());
+}

@@ -1,0 +1,116 @@
+"""What a widget shows, and the place in it that all of its panels agree on."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.run import Run, Series
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+
+Result = TypeVar("Result")
+
+
+class Selection(NamedTuple):
+    """A step, a tensor and one of its elements.
+
+    `tensor` is a name; that of an op if it has no outputs. `iteration` is the pass through each
+    enclosing loop. `series` numbers the sets of fetches in the order of their first runs.
+    """
+
+    step: int = 0
+    tensor: str | None = None
+    index: tuple[int, ...] | None = None  # type: ignore[assignment]
+    iteration: tuple[int, ...] | None = None
+    series: int = 0
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Selection:
+        plain: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in fields.items()}
+        return cls(**plain)
+
+
+@dataclass(eq=False)
+class Subject:
+    """A recording, or else a graph that never ran, or else one array.
+
+    `error` is what ended the recorded cell early, if anything did.
+    """
+
+    recording: Recording | None = None
+    graph: Graph | None = None
+    array: np.ndarray | None = None
+    error: BaseException | None = None
+    _memos: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
+
+    @property
+    def all_series(self) -> list[Series]:
+        return list(self.recording._series.values()) if self.recording else []
+
+    def series_of(self, selection: Selection) -> Series:
+        found = self.all_series
+        if not 0 <= selection.series < len(found):
+            raise LookupError(f"There is no series {selection.series}: {len(found)} were recorded.")
+        return found[selection.series]
+
+    def run_of(self, selection: Selection) -> Run:
+        runs = self.series_of(selection).runs
+        if not 0 <= selection.step < len(runs):
+            raise LookupError(f"There is no step {selection.step}: they are 0 to {len(runs) - 1}.")
+        return runs[selection.step]
+
+    def graph_of(self, selection: Selection) -> Graph:
+        return self.series_of(selection).graph if self.graph is None else self.graph
+
+    def op_of(self, selection: Selection) -> Operation:
+        if selection.tensor is None:
+            raise LookupError("Choose a tensor first.")
+        return self.graph_of(selection).get_operation_by_name(selection.tensor.partition(":")[0])
+
+    def tensor_of(self, selection: Selection) -> Tensor | None:
+        """None if what is selected is an op without outputs."""
+        op = self.op_of(selection)
+        name = selection.tensor or ""
+        return op.graph.get_tensor_by_name(name) if ":" in name else None
+
+    def at(self, run: Run, **more: Any) -> Selection:
+        return Selection(run.step, series=self.all_series.index(run._series), **more)
+
+    def checked(self, selection: Selection) -> Selection:
+        """The same place in plain names and numbers. Raises `LookupError` if there is none."""
+        step, tensor, index, iteration, series = selection
+        step, tensor = operator.index(step), getattr(tensor, "name", tensor)
+        if not isinstance(tensor, str | None):
+            raise TypeError(f"Expected a tensor or its name, but got {tensor!r:.80}.")
+        if step < 0 and self.recording is not None:
+            step += len(self.series_of(selection).runs)
+        selection = Selection(step, tensor, _ints(index), _ints(iteration), operator.index(series))
+        if self.recording is not None:
+            self.run_of(selection)
+        if tensor is not None and self.array is None and self.tensor_of(selection) is None:
+            return selection._replace(tensor=selectable(self.op_of(selection)))
+        return selection
+
+    def memo(self, name: str, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Keeps one result under each name, for as long as its `key` stays the same."""
+        kept = self._memos.get(name)
+        if kept is None or kept[0] != key:
+            kept = self._memos[name] = key, compute()
+        return kept[1]
+
+
+def selectable(op: Operation) -> str:
+    """What stands for an op in a `Selection`."""
+    return op.outputs[0].name if op.outputs else op.name
+
+
+def _ints(numbers: Any) -> tuple[int, ...] | None:
+    if numbers is None:
+        return None
+    return tuple(map(operator.index, numbers if np.ndim(numbers) else [numbers]))

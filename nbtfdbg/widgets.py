@@ -1,0 +1,6 @@
+"""The debugger and each of its panels, as ipywidgets."""
+
+from nbtfdbg.views.widgets.debugger import Debugger
+from nbtfdbg.views.widgets.subject import Selection
+
+__all__ = ["Debugger", "Selection"]
