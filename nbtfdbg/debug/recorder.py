@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.debug.diagnosis.ignoring import Ignored
 from nbtfdbg.debug.history import History, ReplayedRun
 from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
 from nbtfdbg.debug.recording import Recording
@@ -22,20 +23,25 @@ from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout, 
 
 
 @contextlib.contextmanager
-def record(*, memory_budget: int = DEFAULT_BUDGET) -> Iterator[Recording]:
+def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator[Recording]:
     """Gives a `Recording` of every run made inside the block, on any session and thread.
 
     Past `memory_budget` bytes, the oldest runs lose their values and keep their statistics.
-    The first faulty run is never dropped.
+    The first faulty run is never dropped. `ignore` lists kinds of finding, ops and name scopes
+    that the verdict should leave out.
     """
-    if not isinstance(memory_budget, numbers.Real) or not 0 <= memory_budget < 2**63:
-        raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
-    recorder = Recorder(Recording(Memory(int(memory_budget))))
+    recorder = new_recorder(memory_budget, ignore)
     watchers.append(recorder.observer)
     try:
         yield recorder.recording
     finally:
         watchers.remove(recorder.observer)
+
+
+def new_recorder(memory_budget: int, ignore: Any = ()) -> Recorder:
+    if not isinstance(memory_budget, numbers.Real) or not 0 <= memory_budget < 2**63:
+        raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
+    return Recorder(Recording(Memory(int(memory_budget)), Ignored(ignore)))
 
 
 class Recorder:
@@ -66,6 +72,7 @@ class _RunRecorder(Observer):
 
     def run_started(self, executor: Executor, request: Request) -> None:
         self._executor = executor
+        self._callers = request.callers
         with self._recorder.recording._lock:
             self._history = self._recorder.history_of(executor)
             self._span, self._call = self._history.begin(executor.state, request)
@@ -86,7 +93,9 @@ class _RunRecorder(Observer):
             self._span.seconds += time.perf_counter() - self._started
         with recording._lock:
             request = call.request
-            series = recording._series_for(self._executor.graph, request.fetches, request.targets)
+            series = recording._series_for(
+                self._executor.graph, request.fetches, request.targets, self._callers
+            )
             run = ReplayedRun(series, self._tables, error)
             self._history.end(state, self._span, run, call)
             recording._add(run)

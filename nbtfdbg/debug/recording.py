@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbtfdbg.debug.diagnosis.ignoring import Ignored
 from nbtfdbg.debug.diagnosis.verdict import Verdict
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.memory import Memory
@@ -31,12 +32,12 @@ class Curve(NamedTuple):
 class Recording:
     """What `record()` gives. It can be used while it grows, and after its sessions are closed."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, ignored: Ignored | None = None) -> None:
         self._memory = memory
         self._lock = threading.RLock()
         self._runs: list[Run] = []
         self._series: dict[Any, Series] = {}
-        self._verdict = Verdict(self._runs)
+        self._verdict = Verdict(self._runs, ignored or Ignored())
 
     @property
     def runs(self) -> Sequence[Run]:
@@ -46,11 +47,11 @@ class Recording:
     @property
     def findings(self) -> list[Finding]:
         """What to act on, most important first. Empty for a healthy program."""
-        return list(self._diagnosed().findings)
+        return self._diagnosed().findings
 
     @property
     def notes(self) -> list[Finding]:
-        """Harmless oddities, such as a -Inf mask."""
+        """Harmless oddities, such as a -Inf mask, and suspicions that the run does not bear out."""
         return self._diagnosed().notes()
 
     @property
@@ -85,12 +86,20 @@ class Recording:
         return self._verdict
 
     def _series_for(
-        self, graph: Graph, fetches: tuple[Tensor, ...], targets: tuple[Operation, ...]
+        self,
+        graph: Graph,
+        fetches: tuple[Tensor, ...],
+        targets: tuple[Operation, ...],
+        callers: frozenset[Tensor | Operation] | None = None,
     ) -> Series:
-        key = graph, frozenset(fetches + targets)
+        """What hooks add to the `callers` own fetches joins the series, and starts no new one."""
+        key = graph, frozenset(fetches + targets) if callers is None else callers
         if key not in self._series:
             self._series[key] = Series(graph, fetches, targets)
-        return self._series[key]
+        series = self._series[key]
+        if callers is not None:
+            series.fetches = tuple(dict.fromkeys(series.fetches + fetches))
+        return series
 
     def _add(self, run: Run) -> None:
         run.index, run.step = len(self._runs), len(run._series.runs)

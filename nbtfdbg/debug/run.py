@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, stats_from_row, tensor_stats
 from nbtfdbg.runtime.observer import Iteration, TableLayout
+from nbtfdbg.runtime.profile import Profile
 
 Item = TypeVar("Item")
 IterationChoice = int | tuple[int, ...] | None
@@ -52,6 +53,8 @@ class Run:
     """
 
     __slots__ = ("_is_thinned", "_series", "_tables", "error", "index", "step")
+    _has_every_tensor = True  # which the rules for silent faults rely on
+    _counts_are_exact = True  # some dumps say only whether a tensor has any NaN or Inf
 
     def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
         self.index = self.step = -1  # until a recording takes it
@@ -98,8 +101,21 @@ class Run:
         """Every op's inputs and outputs. Raises `NotKeptError` if they cannot be had."""
         raise NotImplementedError
 
+    def _profile(self) -> Profile:
+        """Each op's time and memory, in a replay. Raises `NotKeptError` if they cannot be had."""
+        raise NotKeptError(f"Run {self.index} cannot be replayed, so it cannot be timed.")
+
+    @property
+    def _has_values(self) -> bool:
+        """False if `_trace` is known to be of no use. Asking costs no replay."""
+        return True
+
     def _pin(self) -> None:
         """Asks that this run's values outlast the memory budget."""
+
+    def _outcomes(self) -> Sequence[Tensor]:
+        """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
+        return self._series.fetches
 
     def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
         for layout, iteration, rows in self._tables:

@@ -9,6 +9,7 @@ class GraphKeys:
     TRAINABLE_VARIABLES = "trainable_variables"
     MOVING_AVERAGE_VARIABLES = "moving_average_variables"
     GLOBAL_STEP = "global_step"
+    GLOBAL_EPOCH = "global_epoch"
     WEIGHTS = "weights"
     BIASES = "biases"
     ACTIVATIONS = "activations"

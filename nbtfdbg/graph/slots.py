@@ -13,6 +13,8 @@ Item = TypeVar("Item")
 operators: dict[str, Callable[..., Any]] = {}
 # Conversion to TensorFlow's messages: "graph" and "node".
 exporters: dict[str, Callable[..., Any]] = {}
+# Names that a namespace of `tf` takes from a higher layer on first use: the module with them.
+lenders: dict[str, str] = {}
 
 
 class DefaultStack(threading.local):

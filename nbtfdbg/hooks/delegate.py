@@ -31,6 +31,11 @@ class SessionDelegate:
     def sess_str(self) -> bytes:
         return self.session.sess_str
 
+    @property
+    def target(self) -> str:
+        """The address of the process that does the work. Empty for this one."""
+        return self.sess_str.decode()
+
     def run(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
     ) -> Any:

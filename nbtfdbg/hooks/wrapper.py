@@ -11,7 +11,15 @@ from tensorboard.compat.proto.config_pb2 import RunMetadata
 from nbtfdbg.hooks.delegate import SessionDelegate
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext, SessionRunValues
 from nbtfdbg.hooks.merging import merge_feeds, merge_options
-from nbtfdbg.runtime.options import settings_of
+from nbtfdbg.runtime.options import ExtendedFetches, settings_of
+
+
+def in_calling_order(hooks: Iterable[Hook]) -> tuple[Hook, ...]:
+    distinct = {id(hook): hook for hook in hooks}.values()
+    for hook in distinct:
+        if isinstance(hook, type) or not hasattr(hook, "before_run"):
+            raise TypeError(f"Expected an instance of a hook, but got {hook!r:.80}.")
+    return tuple(sorted(distinct, key=lambda hook: -getattr(hook, "priority", 0)))
 
 
 class SessionWrapper(SessionDelegate):
@@ -41,7 +49,7 @@ class SessionWrapper(SessionDelegate):
         run_metadata = RunMetadata() if run_metadata is None else run_metadata
         wanted = {i: args.fetches for i, args in enumerate(added) if args.fetches is not None}
         outcome = super().run(
-            (fetches, wanted) if wanted else fetches,
+            ExtendedFetches(fetches, wanted) if wanted else fetches,
             merge_feeds(self.graph, feed_dict, [args.feed_dict for args in added]),
             options,
             run_metadata,
@@ -57,10 +65,16 @@ class SessionWrapper(SessionDelegate):
                 wrapper._stop_requested = True
         return results
 
+    def run_with_metadata(
+        self, fetches: Any, feed_dict: Any = None, options: Any = None
+    ) -> tuple[Any, Any]:
+        """The values, and a `RunMetadata`. With a trace level in `options` it has ops' times."""
+        run_metadata = RunMetadata()
+        return self.run(fetches, feed_dict, options, run_metadata), run_metadata
+
     def add_hooks(self, hooks: Iterable[Hook]) -> None:
         """They take part from the next run on. Their `begin` is not called."""
-        distinct = {id(hook): hook for hook in (*self._hooks, *hooks)}.values()
-        self._hooks = tuple(sorted(distinct, key=lambda hook: -getattr(hook, "priority", 0)))
+        self._hooks = in_calling_order((*self._hooks, *hooks))
 
     def remove_hooks(self, hooks: Iterable[Hook]) -> None:
         removed = {id(hook) for hook in hooks}

@@ -88,7 +88,7 @@ class CheckNumerics(Unchanged):
 
     def bind(self, op: Operation, program: Program, value: np.ndarray) -> np.ndarray:
         finite = elementwise(program, isfinite, value)
-        require_all(program, finite, lambda: _numerics_error(op, value))
+        require_all(program, finite, lambda: numerics_error(op, 0, value, op.attrs["message"]))
         return value
 
     def execute(self, op: Operation, context: Any, value: np.ndarray) -> np.ndarray:
@@ -101,7 +101,8 @@ class CheckNumerics(Unchanged):
 register(CheckNumerics().variant("CheckNumericsV2"))
 
 
-def _numerics_error(op: Operation, value: np.ndarray) -> InvalidArgumentError:
+def numerics_error(op: Operation, input: int, value: Any, heading: str) -> InvalidArgumentError:
+    """The error of an op that refuses the NaN or Inf in `value`, one of its inputs."""
     counts = {
         "NaN": np.isnan(value).sum(),
         "+Inf": (value == np.inf).sum(),
@@ -110,5 +111,5 @@ def _numerics_error(op: Operation, value: np.ndarray) -> InvalidArgumentError:
     found = " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
     position = first_position(~np.isfinite(value))
     where = f", first at {format_position(position)}" if position else ""
-    message = f"{op.attrs['message']}: {op.inputs[0].name} has {found}{where}.".removeprefix(": ")
-    return InvalidArgumentError(None, op, message, element=Element(0, position))
+    message = f"{heading}: {op.inputs[input].name} has {found}{where}.".removeprefix(": ")
+    return InvalidArgumentError(None, op, message, element=Element(input, position))

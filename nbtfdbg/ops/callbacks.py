@@ -73,6 +73,7 @@ class PyFunc(OpDef):
 
 # A function that is said to have no state may print or count all the same, so it is never folded.
 register(PyFunc().variant("PyFuncStateless"))
+register(PyFunc().variant("EagerPyFunc", defaults={"is_async": False}))
 
 
 def _call(op: Operation, arguments: Sequence[Any]) -> list[np.ndarray]:

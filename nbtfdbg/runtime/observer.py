@@ -67,6 +67,8 @@ class Observer:
 
     wants_statistics = False
     wants_values = False
+    # If statistics of only some tensors are wanted, these. Tables may have others all the same.
+    measured_tensors: frozenset[Tensor] | None = None
 
     def run_started(self, executor: Executor, request: Request) -> None:
         """Nothing has run yet, and no other thread can touch the executor's state."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorboard.compat.proto.config_pb2 import RunOptions
 
@@ -30,6 +30,13 @@ class ObservedOptions:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(RunOptions() if self.settings is None else self.settings, name)
+
+
+class ExtendedFetches(NamedTuple):
+    """Keeps hooks' fetches apart, so that a recording counts steps by the caller's alone."""
+
+    callers: Any
+    added: Any
 
 
 def observed(options: Any, *watchers: Watcher) -> Any:

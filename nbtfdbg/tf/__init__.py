@@ -28,8 +28,11 @@ from nbtfdbg.graph.dtypes import (
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.tf import (
     app,
+    bitwise,
     compat,
     debugging,
+    distributions,
+    dtypes,
     errors,
     flags,
     gfile,
@@ -54,6 +57,7 @@ from nbtfdbg.tf import (
     summary,
     test,
     train,
+    version,
 )
 from nbtfdbg.tf._api.arrays import *
 from nbtfdbg.tf._api.assertions import *
@@ -90,7 +94,7 @@ from nbtfdbg.tf._api.variable_scopes import *
 from nbtfdbg.tf._api.variables import *
 from nbtfdbg.tf.logging import get_logger
 
-VERSION = __version__ = "1.15.0"  # the release whose API this is, for programs that check
+VERSION = __version__ = version.VERSION
 spectral = signal
 half, double, newaxis = float16, float64, None
 __getattr__ = _missing_name_handler(__name__)

@@ -4,7 +4,7 @@ import pytest
 from support.oracle import all_cases, build_trial, compare_with_tensorflow
 
 from nbtfdbg import tf
-from nbtfdbg.formats.attributes import encode_attr
+from nbtfdbg.formats.attributes import decode_attr, encode_attr
 from nbtfdbg.graph import registry
 
 CASES = all_cases()
@@ -38,6 +38,11 @@ def test_cases_cover_every_op_and_gradient(monkeypatch):
     assert {d.type for d in DEFINITIONS if d.is_differentiable} - differentiated == set()
 
 
+def _canonical(value):
+    """A tensor can be written in several ways."""
+    return encode_attr(decode_attr(value)) if value.HasField("tensor") else value
+
+
 @pytest.mark.parametrize("definition", DEFINITIONS, ids=lambda definition: definition.type)
 def test_signature_and_defaults(real_tf, definition):
     from tensorflow.python.framework import op_def_registry
@@ -56,7 +61,7 @@ def test_signature_and_defaults(real_tf, definition):
         name: encode_attr(value).SerializeToString() for name, value in definition.defaults.items()
     }
     assert defaults == {
-        attr.name: attr.default_value.SerializeToString()
+        attr.name: _canonical(attr.default_value).SerializeToString()
         for attr in theirs.attr
         if attr.HasField("default_value")
     }

@@ -8,21 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.diagnosis import errors, harmless, nonfinite
+from nbtfdbg.debug.diagnosis import coarse, errors, harmless, nonfinite
 from nbtfdbg.debug.diagnosis.causes import Spot, spot_at
+from nbtfdbg.debug.diagnosis.ignoring import Ignored
 from nbtfdbg.debug.diagnosis.origins import Path, Search, Start
 from nbtfdbg.debug.diagnosis.screening import Screen, Sink, Suspect, is_failure
-from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.diagnosis.silent.check import SilentCheck
+from nbtfdbg.debug.diagnosis.silent.registry import RULES
+from nbtfdbg.debug.findings import LOUD_KINDS, Finding
 from nbtfdbg.debug.run import NotKeptError, Run
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.operation import Operation
 
 
 class Verdict:
-    """Findings in the order of their runs, since a later fault often comes of an earlier one."""
+    """Findings in the order of their runs, since a later fault often comes of an earlier one.
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self.findings: list[Finding] = []
+    Silent faults come after those.
+    """
+
+    def __init__(self, runs: Sequence[Run], ignored: Ignored) -> None:
+        self.silent = SilentCheck((), ignored.covers)
+        self._silent_basis: Any = None
+        self._ignored = ignored
+        self._loud: list[Finding] = []
         self._caveats: list[str] = []
         self._runs = runs
         self._screen = Screen()
@@ -33,17 +42,26 @@ class Verdict:
         self._variables: dict[Operation, Start] = {}  # what each bad one counts as from now on
 
     @property
+    def findings(self) -> list[Finding]:
+        return [*self._heeded(self._loud), *self.silent.findings]
+
+    @property
     def caveats(self) -> list[str]:
         skipped = self._screen.unexamined
         repeats = (
             f"The same things went wrong again in {skipped:,} more runs, which were not examined."
         )
-        return self._caveats + [repeats] * bool(skipped)
+        misspelt = self._ignored.caveats({*LOUD_KINDS, *RULES}, {run.graph for run in self._runs})
+        return self._caveats + [repeats] * bool(skipped) + self.silent.caveats + misspelt
 
     def notes(self) -> list[Finding]:
         masked = harmless.masked_notes(self._screen.oddities)
         notes = dict(masked) | self._on_purpose
-        return [note for op, note in notes.items() if op.original not in self._blamed]
+        unblamed = [note for op, note in notes.items() if op.original not in self._blamed]
+        return [*self.silent.notes, *self._heeded(unblamed)]
+
+    def _heeded(self, findings: list[Finding]) -> list[Finding]:
+        return [finding for finding in findings if not self._ignored.covers(finding)]
 
     def screen(self) -> None:
         """Pins the runs that `update` will want to replay."""
@@ -51,11 +69,27 @@ class Verdict:
             self._screen.look(run)
             self._screened += 1
 
-    def update(self) -> None:
+    def loud_findings(self) -> list[Finding]:
+        """The NaNs, Infs and errors so far. Unlike `update`, it is cheap enough for every step."""
         self.screen()
         for suspect in self._screen.suspects[self._examined :]:
             self._examine(suspect)
             self._examined += 1
+        return self._heeded(self._loud)
+
+    def update(self) -> None:
+        self.loud_findings()
+        self._check_silent()
+
+    def _check_silent(self) -> None:
+        """Judges each graph by its runs before any NaN or Inf, and anew when there are more."""
+        spoiled = (finding.run for finding in reversed(self._loud) if finding.kind != "error")
+        ends = {run.graph: run.index for run in spoiled}
+        runs = [run for run in self._runs if run.index < ends.get(run.graph, self._screened)]
+        runs = [run for run in runs if run._has_every_tensor]
+        basis = len(runs), dict(RULES)
+        if basis != self._silent_basis:
+            self.silent, self._silent_basis = SilentCheck(runs, self._ignored.covers), basis
 
     def _examine(self, suspect: Suspect) -> None:
         run = suspect.run
@@ -78,7 +112,7 @@ class Verdict:
         for sink in suspect.sinks:
             spot = _first_bad_spot(trace, sink)
             if spot is None:
-                self._report_untraced(run, sink)
+                self._report_untraced(run, trace, sink)
                 continue
             is_harmless = self._judge(run, trace, search.path_to(spot))
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
@@ -104,10 +138,13 @@ class Verdict:
     def _report(self, key: Any, finding: Finding) -> None:
         if key not in self._reported:
             self._reported.add(key)
-            self.findings.append(finding)
+            self._loud.append(finding)
 
-    def _report_untraced(self, run: Run, sink: Sink) -> None:
-        if not self.findings:
+    def _report_untraced(self, run: Run, trace: Trace, sink: Sink) -> None:
+        if trace.is_partial:
+            if finding := coarse.describe(run, sink):
+                self._report(_kinship(finding), finding)
+        elif not self._loud:
             self._report(run, nonfinite.untraced(run, sink))
 
     def _start_of(self, run: Run, spot: Spot) -> Start:

@@ -1,0 +1,33 @@
+"""`tf.summary`."""
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog, TaggedRunMetadata
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.summaries import (
+    histogram,
+    image,
+    merge,
+    merge_all,
+    scalar,
+    tensor_summary,
+    text,
+)
+from nbtfdbg.tf._api.summary_writers import FileWriter, FileWriterCache
+
+__all__ = [
+    "Event",
+    "FileWriter",
+    "FileWriterCache",
+    "SessionLog",
+    "Summary",
+    "TaggedRunMetadata",
+    "histogram",
+    "image",
+    "merge",
+    "merge_all",
+    "scalar",
+    "tensor_summary",
+    "text",
+]
+__getattr__ = missing_name_handler(__name__)
