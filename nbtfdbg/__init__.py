@@ -9,16 +9,8 @@ from typing import TYPE_CHECKING, Any
 from nbtfdbg.graph import slots as _slots
 
 if TYPE_CHECKING:
-    from nbtfdbg import autograph, hooks, op_selector, tensor_tracer, tf, widgets
-    from nbtfdbg.debug import dumping
+    from nbtfdbg import autograph, dumping, hooks, op_selector, tensor_tracer, tf, widgets
     from nbtfdbg.debug.diagnosis.silent.registry import silent_rule
-    from nbtfdbg.debug.dumping import (
-        DebugDumpDir,
-        DumpingDebugHook,
-        DumpingDebugWrapperSession,
-        WatchOptions,
-        has_inf_or_nan,
-    )
     from nbtfdbg.debug.findings import Finding
     from nbtfdbg.debug.opening import open
     from nbtfdbg.debug.recorder import record
@@ -26,6 +18,13 @@ if TYPE_CHECKING:
     from nbtfdbg.debug.run import Run
     from nbtfdbg.debug.stop_on_fault import StopOnFaultHook
     from nbtfdbg.debug.tracing.tracer import TensorTracer
+    from nbtfdbg.dumping import (
+        DebugDumpDir,
+        DumpingDebugHook,
+        DumpingDebugWrapperSession,
+        WatchOptions,
+        has_inf_or_nan,
+    )
     from nbtfdbg.hooks.hook import Hook
     from nbtfdbg.hooks.monitored import MonitoredSession
     from nbtfdbg.hooks.wrapper import SessionWrapper
@@ -64,14 +63,9 @@ __all__ = [
 
 _MODULES = {
     "debug.diagnosis.silent.registry": ["silent_rule"],
-    "debug.dumping": [
-        "DebugDumpDir",
-        "DumpingDebugHook",
-        "DumpingDebugWrapperSession",
-        "WatchOptions",
-        "has_inf_or_nan",
-        "dumping",
-    ],
+    "debug.dumping.dump_dir": ["DebugDumpDir", "has_inf_or_nan"],
+    "debug.dumping.watches": ["WatchOptions"],
+    "debug.dumping.wrappers": ["DumpingDebugHook", "DumpingDebugWrapperSession"],
     "debug.findings": ["Finding"],
     "debug.opening": ["open"],
     "debug.recorder": ["record"],

@@ -38,14 +38,21 @@ class Value:
 
     @property
     def is_floating(self) -> bool:
-        array = self.array
-        return isinstance(array, np.ndarray) and (
-            array.dtype.kind in "fc" or array.dtype == dtypes.bfloat16.numpy
-        )
+        return _is_floating(self.array)
 
     @functools.cached_property
     def has_nonfinite(self) -> bool:
-        return self.is_floating and not np.isfinite(self.array).all()
+        return has_nonfinite(self.array)
+
+
+def _is_floating(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and (
+        array.dtype.kind in "fc" or array.dtype == dtypes.bfloat16.numpy
+    )
+
+
+def has_nonfinite(array: Any) -> bool:
+    return _is_floating(array) and not np.isfinite(array).all()
 
 
 class Recalled(NamedTuple):
@@ -70,6 +77,8 @@ class Event:
     outputs: list[Value] = field(default_factory=list)
     written: dict[int, Value] = field(default_factory=dict)
     recalled: list[Recalled] = field(default_factory=list)
+    # A dump lacks some of the op's inputs. `inputs` has the nearest values behind it instead.
+    has_gaps: bool = False
 
 
 @dataclass(eq=False)
@@ -84,6 +93,7 @@ class Trace:
     feeds: dict[Tensor, Value] = field(default_factory=dict)
     variables: dict[Operation, Value] = field(default_factory=dict)
     doubt: str | None = None
+    is_partial: bool = False  # made from a dump, which may lack any value
 
 
 class Tracer(Observer):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 import keyword
 import re
-import shlex
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
 
 from nbtfdbg.graph.source import cell_labelers
+from nbtfdbg.magics.words import words_of
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?b)?|b)?", re.IGNORECASE)
 
@@ -30,6 +30,19 @@ def _byte_count(text: str) -> int:
         if size < 2**63:
             return int(size)
     raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 2GiB")
+
+
+def _path(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the path is empty")
+    return text
+
+
+def _regex(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except (re.error, OverflowError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regex: {error}") from None
 
 
 @magics_class
@@ -64,6 +77,34 @@ class DebuggerMagics(Magics):
         "MODE is norm, max-abs, nan-inf, summary, part-tensor, full-tensor or trace-back-if-nan. "
         "TENSOR_TRACER_FLAGS chooses the tensors.",
     )
+    @argument(
+        "--ignore",
+        metavar="NAMES",
+        action="extend",
+        type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        help="Leave these kinds of finding, ops or name scopes out of the verdict, as in "
+        "--ignore dead_units,encoder/Round. It may be given several times.",
+    )
+    @argument(
+        "--dump",
+        metavar="DIR",
+        type=_path,
+        help="Also write each run's tensors to a new folder in DIR, in tfdbg's format. "
+        "Earlier dumps there are kept.",
+    )
+    @argument(
+        "--watch",
+        metavar="REGEX",
+        type=_regex,
+        help="Dump only the nodes whose names match this from their start.",
+    )
+    @argument(
+        "--disk",
+        metavar="SIZE",
+        type=_byte_count,
+        help="The dump's disk budget (default: 10GB). Past it, the cell goes on without dumping.",
+    )
+    @no_var_expand
     @cell_magic
     def tfrun(self, line: str, cell: str) -> None:
         """Run the cell, record its Session.run calls, and name the cause of a NaN, Inf or error.
@@ -84,15 +125,36 @@ class DebuggerMagics(Magics):
         Afterwards, rec.findings lists what went wrong, and rec.runs[0].tensor("x:0") gives the
         value of any tensor in any run.
         """
-        try:
-            words = shlex.split(line, comments=True)
-        except ValueError as error:
-            raise UsageError(f"%%tfrun cannot read its options: {error}") from None
-        options = self.tfrun.parser.parse_args(words)
+        options = self.tfrun.parser.parse_args(words_of(self.shell, "%%tfrun", line))
+        if options.dump is None and (options.watch is not None or options.disk is not None):
+            raise UsageError("--watch and --disk are about a dump, so they need --dump DIR")
 
         from nbtfdbg.magics.tfrun import run_recorded
 
-        run_recorded(self.shell, cell, options.output, options.fresh, options.memory, options.trace)
+        run_recorded(
+            self.shell,
+            cell,
+            options.output,
+            options.fresh,
+            options.memory,
+            options.trace,
+            options.ignore or [],
+            options.dump and (options.dump, options.watch, options.disk),
+        )
+
+    @magic_arguments()
+    @argument("path", metavar="DIR", type=_path, help="A tfdbg dump, of TensorFlow 1 or 2.")
+    @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the Recording.")
+    @no_var_expand
+    @line_magic
+    def tfdump(self, line: str) -> None:
+        """Show the verdict on a dump that exists already."""
+        options = self.tfdump.parser.parse_args(words_of(self.shell, "%tfdump", line))
+
+        from nbtfdbg.magics.dumps import open_dump
+        from nbtfdbg.magics.tfrun import show_recording
+
+        show_recording(self.shell, open_dump(options.path), options.output)
 
     def label_of(self, filename: str) -> str | None:
         """`In[4]` for the file name under which that cell was compiled."""

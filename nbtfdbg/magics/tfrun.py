@@ -10,11 +10,12 @@ from IPython.display import display
 
 from nbtfdbg import record
 from nbtfdbg.debug.memory import DEFAULT_BUDGET
+from nbtfdbg.debug.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
 from nbtfdbg.views import card_html, card_text
-from nbtfdbg.views.card import card_of
+from nbtfdbg.views.card import Card, card_of
 
 
 def run_recorded(
@@ -24,6 +25,8 @@ def run_recorded(
     is_fresh: bool,
     memory: int | None,
     trace_mode: str | None,
+    ignore: list[str],
+    dump: tuple[str, str | None, int | None] | None,
 ) -> None:
     body = Body(shell, text)
     is_notebook = hasattr(shell, "kernel")
@@ -32,12 +35,17 @@ def run_recorded(
             from nbtfdbg.magics.trace_option import showing_trace
 
             progress.enter_context(showing_trace(trace_mode, is_notebook))
+        if dump is not None:
+            from nbtfdbg.magics.dumps import dumping_to
+
+            progress.enter_context(dumping_to(*dump))
         if is_fresh:
             try:
                 reset_default_graph()
             except AssertionError as refusal:
                 raise UsageError(f"--fresh: {refusal}") from None
-        with record(memory_budget=DEFAULT_BUDGET if memory is None else memory) as recording:
+        budget = DEFAULT_BUDGET if memory is None else memory
+        with record(memory_budget=budget, ignore=ignore) as recording:
             reporter = NotebookProgress if is_notebook else Progress
             progress.enter_context(reporter(recording.runs).watching())
             try:
@@ -46,9 +54,19 @@ def run_recorded(
                 if output:
                     shell.user_ns[output] = recording
         card = card_of(recording, error)
-    bundle = {"text/plain": card_text.render(card)}
-    if is_notebook:
-        bundle["text/html"] = card_html.render(card)
-    display(bundle, raw=True)
+    _display(shell, card)
     if error is not None:
         body.fail(error)
+
+
+def show_recording(shell: InteractiveShell, recording: Recording, output: str | None) -> None:
+    if output:
+        shell.user_ns[output] = recording
+    _display(shell, card_of(recording))
+
+
+def _display(shell: InteractiveShell, card: Card) -> None:
+    bundle = {"text/plain": card_text.render(card)}
+    if hasattr(shell, "kernel"):
+        bundle["text/html"] = card_html.render(card)
+    display(bundle, raw=True)

@@ -3,8 +3,6 @@ import sys
 
 import pytest
 from IPython.core.error import UsageError
-from IPython.terminal.interactiveshell import TerminalInteractiveShell
-from traitlets.config import Config
 
 from nbtfdbg import tf
 from nbtfdbg.graph.source import cell_labelers
@@ -19,18 +17,6 @@ sess = tf.Session()
 for value in (2, 1, 0):
     sess.run(loss, {x: [1, value]})
 """
-
-
-@pytest.fixture
-def shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell replaces it.
-    config = Config({"HistoryManager": {"hist_file": ":memory:"}})
-    shell = TerminalInteractiveShell.instance(config=config, simple_prompt=True, colors="nocolor")
-    run(shell, "%load_ext nbtfdbg\nfrom nbtfdbg import tf")
-    yield shell
-    shell.run_line_magic("unload_ext", "nbtfdbg")
-    TerminalInteractiveShell.clear_instance()
 
 
 def run(shell, cell):

@@ -114,7 +114,8 @@ def _likely_causes(event: Event, spot: Spot) -> list[Spot]:
     """For an op that cannot be run again on other inputs, such as the user's function."""
     causes = []
     for source in event.inputs:
-        if source.has_nonfinite and source.array.shape == spot.value.array.shape:
+        is_aligned = source.has_nonfinite and source.array.shape == spot.value.array.shape
+        if is_aligned and (not event.has_gaps or Spot(source, spot.position).badness):
             causes.append(Spot(source, spot.position))
         elif source.has_nonfinite:
             causes.append(spot_at(source, np.argmin(np.isfinite(source.array))))

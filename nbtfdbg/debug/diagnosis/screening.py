@@ -65,7 +65,7 @@ class Screen:
 
     def _holders(self, run: Run) -> Iterator[tuple[Any, Tensor | Operation, np.ndarray]]:
         """A fetch is followed within its series, and a variable through all runs."""
-        for tensor in run._series.fetches if run.error is None else ():
+        for tensor in run._outcomes() if run.error is None else ():
             for _, row in run._rows_of(tensor):
                 yield run._series, tensor, row
         for variable, row in run._variable_rows().items():

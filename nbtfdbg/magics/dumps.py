@@ -1,0 +1,35 @@
+"""`%%tfrun --dump` and `%tfdump`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from IPython.core.error import UsageError
+
+import nbtfdbg
+from nbtfdbg.debug.dumping.disk import Disk, SessionRoot
+from nbtfdbg.debug.dumping.watches import WatchOptions
+from nbtfdbg.debug.dumping.writer import dumping_every_run
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.views.card import counted
+
+
+@contextlib.contextmanager
+def dumping_to(folder: str, watch: str | None, budget: int | None) -> Iterator[None]:
+    try:
+        root = SessionRoot(folder, Disk(budget), may_hold_others=True)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UsageError(f"--dump: {error}") from None
+    with dumping_every_run(root, WatchOptions(None, watch)) as dumper:
+        yield
+    if dumper.run_count:
+        unmatched = " --watch matched no tensor." * bool(watch and not dumper.has_watched)
+        print(f"Dumped {counted(dumper.run_count, 'run')} to {root.path}.{unmatched}")
+
+
+def open_dump(path: str) -> Recording:
+    try:
+        return nbtfdbg.open(path)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UsageError(f"%tfdump: {error}") from None

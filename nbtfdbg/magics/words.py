@@ -1,0 +1,44 @@
+"""A magic's line as words, as people type them."""
+
+from __future__ import annotations
+
+import re
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+
+_WORD = r"""(?:"[^"]*"|'[^']*'|\\ |[^\s"'])+"""
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|\\( )""")
+_REGEX_OPTION = re.compile(rf"(?<!\S)(--watch(?:=|\s+))({_WORD})")
+_VARIABLE = re.compile(r"\$(\w+)|\{([^\W\d]\w*)\}")
+
+
+def words_of(shell: InteractiveShell, magic: str, line: str) -> list[str]:
+    """Expands `$name` and `{expression}`, and drops quotes and a comment.
+
+    Backslashes stay, for regexes and Windows paths. The regex of `--watch` is taken as it is,
+    since `{2}` and `$` mean something there, unless all of it is one `$name` or `{name}`.
+    """
+    regexes: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        regex = _unquoted(match[2])
+        name = (variable := _VARIABLE.fullmatch(regex)) and (variable[1] or variable[2])
+        value = shell.user_ns.get(name, regex)
+        regexes.append(str(getattr(value, "pattern", value)))
+        return "--watch=\0"
+
+    rest = shell.var_expand(_REGEX_OPTION.sub(set_aside, line), depth=3).strip()
+    words = []
+    while rest and not rest.startswith("#"):
+        match = re.match(_WORD, rest)
+        if match is None:
+            raise UsageError(f"{magic} cannot read its options: No closing quotation")
+        word = _unquoted(match[0])
+        words.append(word.replace("\0", regexes.pop(0)) if "\0" in word else word)
+        rest = rest[match.end() :].lstrip()
+    return words
+
+
+def _unquoted(word: str) -> str:
+    return _QUOTED.sub(lambda match: match[1] or match[2] or match[3] or "", word)

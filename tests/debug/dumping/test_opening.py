@@ -1,0 +1,179 @@
+import random
+import shutil
+
+import numpy as np
+import pytest
+from support.dumps import BAD_X, X, files_in, log_model, run_folders
+
+import nbtfdbg
+from nbtfdbg import DumpingDebugWrapperSession as Wrapper
+from nbtfdbg import WatchOptions, tf
+from nbtfdbg.formats import dump_files
+
+
+def dump_training(root, watch=None, use_resource=True):
+    m = log_model(use_resource)
+    wrapper = Wrapper(m.session, root, lambda *_: watch)
+    for x in (X, X, BAD_X, X):
+        wrapper.run([m.loss, m.train], {m.x: x})
+    wrapper.run(m.loss, {m.x: X})
+    return nbtfdbg.open(root)
+
+
+def blamed(recording):
+    return [(finding.op, finding.step) for finding in recording.findings]
+
+
+@pytest.mark.parametrize("version", ["tf115", "tf2"])
+def test_the_golden_session_dumps(shared, version):
+    root = shared / f"golden/tfdbg_v1_{version}/dump"
+    recording = nbtfdbg.open(root)
+    assert blamed(recording) == [("model/log", 1)]
+    assert "model/score:0[1,0] = -2.304" in recording.findings[0].message
+    first, loop, _ = recording.runs
+    np.testing.assert_array_equal(first.tensor("x"), X)
+    assert first.stats("loss").mean == pytest.approx(1.5353718)
+    assert loop.tensor("loop/double", iteration=1) == pytest.approx(3.8838136)
+    assert loop.tensor("label").tolist() == [b"a!", b"bc!"]
+    assert blamed(nbtfdbg.open(run_folders(root)[2])) == [("model/log", 0)]
+
+
+@pytest.mark.parametrize("mode", ["FULL_HEALTH", "FULL_TENSOR"])
+def test_the_golden_debug_events(shared, mode):
+    recording = nbtfdbg.open(shared / "golden/tfdbg_v2" / mode)
+    assert blamed(recording) == [("log", 1), ("Sqrt", 0)]
+    assert recording.findings[0].source.text == 'return tf.math.log(v, name="log")'
+    stats = recording.runs[1].stats("log")
+    assert (stats.size, stats.nan, stats.neg_inf, stats.zeros) == (4, 1, 1, 1)
+    if mode == "FULL_TENSOR":
+        assert recording.runs[0].tensor("total") == pytest.approx(3.1780539)
+        assert "shifted:0[0,0] = -1" in recording.findings[0].message
+    else:
+        assert "only statistics" in recording.caveats[0]
+        with pytest.raises(LookupError, match="not its value"):
+            recording.runs[0].tensor("total")
+
+
+@pytest.mark.parametrize("mode", ["CURT_HEALTH", "CONCISE_HEALTH", "FULL_TENSOR", "SHAPE"])
+def test_debug_events_of_a_training_loop(tmp_path, real_tf, mode):
+    tf2, debugging = real_tf.compat.v2, real_tf.compat.v2.debugging.experimental
+    w = tf2.Variable([2.0, 1.0])
+
+    @tf2.function(autograph=False)
+    def step(x):
+        with tf2.GradientTape() as tape:
+            loss = tf2.reduce_sum(tf2.sqrt(x * w, name="root"))
+        w.assign_sub(0.1 * tape.gradient(loss, w))
+        return loss
+
+    writer = debugging.enable_dump_debug_info(str(tmp_path), mode, circular_buffer_size=-1)
+    try:
+        for x in (1.0, 1.0, -1.0, 1.0):
+            step(tf2.constant([1.0, x]))
+        writer.FlushNonExecutionFiles()
+        writer.FlushExecutionFiles()
+    finally:
+        debugging.disable_dump_debug_info()
+    recording = nbtfdbg.open(tmp_path)
+    assert blamed(recording) == [("root", 2)] * (mode != "SHAPE")
+    assert mode != "SHAPE" or "nothing in it was checked" in recording.caveats[0]
+
+
+@pytest.mark.parametrize("use_resource", [True, False])
+def test_a_whole_dump_gives_the_live_verdict(tmp_path, use_resource):
+    with nbtfdbg.record() as live:
+        recording = dump_training(tmp_path, use_resource=use_resource)
+    ((finding,), expected) = recording.findings, live.findings[0]
+    assert (finding.message, finding.step) == (expected.message, 2)
+    assert finding.source == expected.source
+    np.testing.assert_array_equal(recording.runs[1].tensor("w"), live.runs[2].tensor("w"))
+    assert recording.runs[1].stats("sq") == live.runs[2].stats("sq")
+
+
+@pytest.mark.parametrize(
+    ("watch", "op", "caveat"),
+    [
+        (WatchOptions(None, "model"), "model/log", "lacks some fetches"),
+        (WatchOptions(None, "model/log|loss"), "model/log", "lacks some fetches"),
+        (WatchOptions(None, "loss"), "loss", "lacks some fetches"),
+        (WatchOptions("DebugNumericSummary"), "model/log", "only statistics"),
+        (WatchOptions("DebugNanCount"), "model/log", "NaN counts"),
+    ],
+)
+def test_a_narrow_dump_gives_what_it_can(tmp_path, watch, op, caveat):
+    recording = dump_training(tmp_path, watch)
+    assert blamed(recording) == [(op, 2)]
+    assert caveat in " ".join(recording.caveats)
+
+
+def test_masks_and_infinite_variables_are_no_faults(tmp_path):
+    x = tf.placeholder(tf.float32, [2], name="x")
+    best = tf.Variable(np.inf, name="best")
+    masked = tf.nn.softmax(x + [0, -np.inf])  # noqa: RUF005
+    safe = tf.where(x > 0, tf.log(x), x)
+    session = tf.Session()
+    session.run(best.initializer)
+    Wrapper(session, tmp_path).run([masked, safe, best], {x: [1, -1]})
+    recording = nbtfdbg.open(tmp_path)
+    assert recording.findings == [] and recording.notes
+
+
+def test_loops_keep_their_iterations(tmp_path):
+    def inner(j, b):
+        return j + 1, tf.log(b, name="log")
+
+    def outer(i, a):
+        return i + 1, tf.while_loop(lambda j, _: j < 2, inner, [0, a], name="inner")[1]
+
+    end = tf.while_loop(lambda i, _: i < 3, outer, [0, 10.0], name="outer")[1]
+    Wrapper(tf.Session(), tmp_path).run(end)
+    recording = nbtfdbg.open(tmp_path)
+    (finding,) = recording.findings
+    assert (finding.op, finding.iteration) == ("outer/inner/log", (1, 1))
+    assert recording.runs[0].tensor(finding.op, (0, 1)) == pytest.approx(np.log(np.log(10)))
+
+
+def test_bad_data_and_errors(tmp_path):
+    m = log_model()
+    wrapper = Wrapper(m.session, tmp_path)
+    wrapper.run(m.loss, {m.x: X * np.nan})
+    wrapper.run(tf.gather(m.x, 5, name="pick"), {m.x: X})
+    data, error = nbtfdbg.open(tmp_path).findings
+    assert (data.op, data.op_type) == ("x", "Placeholder")
+    assert (error.kind, error.op) == ("error", "pick")
+
+
+def test_opening_reads_no_values_and_a_growing_dump_says_so(tmp_path, monkeypatch):
+    seen = []
+    peek = tf.py_func(lambda one: seen.append(nbtfdbg.open(tmp_path).caveats) or one, [1], tf.int32)
+    Wrapper(tf.Session(), tmp_path).run(peek)
+    assert "unfinished" in seen[0][0] and len(nbtfdbg.open(tmp_path).caveats) == 1
+    dump_training(tmp_path)
+    read, read_tensor = [], dump_files.read_tensor
+    monkeypatch.setattr(dump_files, "read_tensor", lambda p: read.append(p) or read_tensor(p))
+    recording = nbtfdbg.open(tmp_path)
+    assert len(read) <= len(recording._series)
+    assert blamed(recording) == [("model/log", 2)] and "2 separate dumps" in recording.caveats[0]
+
+
+@pytest.mark.parametrize("sample", ["tfdbg_v1_tf2/dump", "tfdbg_v2/FULL_TENSOR"])
+def test_any_file_may_be_cut_short(shared, tmp_path, sample):
+    root, rng = tmp_path / "dump", random.Random(0)
+    shutil.copytree(shared / "golden" / sample, root, copy_function=shutil.copyfile)
+    files = sorted(path for path in files_in(root) if path.suffix != ".metadata")
+    chosen = [path for path in files if "_Debug" not in path.name or "log_0_DebugId" in path.name]
+    whole = nbtfdbg.open(root).caveats
+    for path in chosen:
+        content = path.read_bytes()
+        path.write_bytes(content[: rng.randrange(1, len(content) - 1)])
+        recording = nbtfdbg.open(root)
+        assert recording._repr_mimebundle_() and recording.runs
+        assert recording.caveats != whole or "feed_keys" in path.name, path
+        path.write_bytes(content)
+
+
+def test_what_is_no_dump(tmp_path):
+    with pytest.raises(ValueError, match="expected a tfdbg"):
+        nbtfdbg.open(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        nbtfdbg.open(tmp_path / "missing")
