@@ -282,4 +282,4 @@ class AddN(OpDef):
 @register
 class AccumulateNV2(AddN):
     def shapes(self, op: Operation) -> list[Shape]:
-        return [shapes.merge(*super().shapes(op), op.attrs["shape"].sizes)]
+        return [shapes.merge(super().shapes(op)[0], op.attrs["shape"].sizes)]

@@ -107,7 +107,7 @@ class SpaceToBatchND(Assembly):
         if 0 in block:
             raise ValueError(f"a block of shape {describe(block)} is empty")
         require_rank_at_least(x, 1 + len(block))
-        edges = margins(edges, op.input_arguments()[2].name, len(block))
+        edges = margins(edges, op.input_arguments()[-1].name, len(block))
         spatial = map(self.spatial_size, x[1:], block, edges)
         return (self.batch_size(x[0], product(block)), *spatial, *x[1 + len(block) :])
 

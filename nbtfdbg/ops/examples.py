@@ -16,6 +16,7 @@ from nbtfdbg.graph.faults import Explanation, Fault, format_position
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, describe
+from nbtfdbg.ops.shape_rules import product, total
 
 _FIELDS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
 
@@ -110,9 +111,9 @@ class _Parser(OpDef):
         rank = None if batch is None else len(batch) + 1
         dense = [None if batch is None else batch + shape for shape in self._dense_shapes(op)]
         ragged = len(op.attrs.get("ragged_value_types", ()))
-        splits = None if batch is None else (None if None in batch else math.prod(batch) + 1,)
+        splits = None if batch is None else (total([product(batch), 1]),)
         sparse = [shape for shape in [(None, rank), (None,), (rank,)] for _ in range(count)]
-        return [*sparse, *dense, *[(None,)] * ragged, *[splits if batch else None] * ragged]
+        return [*sparse, *dense, *[(None,)] * ragged, *[splits] * ragged]
 
     def compute(self, op: Operation, serialized: np.ndarray, *others: Any) -> list[Any]:
         self._batch_shape(serialized.shape)

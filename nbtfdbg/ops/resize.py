@@ -186,7 +186,7 @@ class ResizeArea(_Blending):
 @register
 class ResizeBicubic(ResizeArea):
     defaults = _Resize.defaults
-    gradient = ResizeBilinear.gradient  # type: ignore[assignment]
+    gradient = ResizeBilinear.gradient
 
     def taps(self, op: Operation, old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
         centres = op.attrs["half_pixel_centers"]

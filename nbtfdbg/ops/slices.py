@@ -11,17 +11,10 @@ from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.build import apply, constant_shape
 
 
-class IndexedSlices(Operand):
-    """Stands for zeros of `dense_shape`, with `values[i]` added to row `indices[i]`."""
+class Composite:
+    """Several tensors that stand for one. `values` speaks for them all."""
 
-    def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
-        self.values = values
-        self.indices = indices
-        self.dense_shape = dense_shape
-
-    @property
-    def name(self) -> str:
-        return self.values.name
+    values: Any
 
     @property
     def op(self) -> Operation:
@@ -34,6 +27,19 @@ class IndexedSlices(Operand):
     @property
     def graph(self) -> Graph:
         return self.values.graph
+
+
+class IndexedSlices(Composite, Operand):
+    """Stands for zeros of `dense_shape`, with `values[i]` added to row `indices[i]`."""
+
+    def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
+        self.values = values
+        self.indices = indices
+        self.dense_shape = dense_shape
+
+    @property
+    def name(self) -> str:
+        return self.values.name
 
     @property
     def shape(self) -> TensorShape:

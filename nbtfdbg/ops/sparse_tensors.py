@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Self
 
 from nbtfdbg.graph import dtypes, slots
-from nbtfdbg.graph.dtypes import DType
-from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.build import apply, constant_shape, convert, name_scope
+from nbtfdbg.ops.slices import Composite
 from nbtfdbg.ops.sparse_layout import entries_and_rank
 
 
@@ -21,7 +20,7 @@ class SparseTensorValue(NamedTuple):
     dense_shape: Any
 
 
-class SparseTensor:
+class SparseTensor(Composite):
     """Stands for zeros of `dense_shape`, with `values[i]` at the position `indices[i]`."""
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
@@ -46,18 +45,6 @@ class SparseTensor:
     @property
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
         return self.indices, self.values, self.dense_shape
-
-    @property
-    def op(self) -> Operation:
-        return self.values.op
-
-    @property
-    def dtype(self) -> DType:
-        return self.values.dtype
-
-    @property
-    def graph(self) -> Graph:
-        return self.values.graph
 
     def get_shape(self) -> TensorShape:
         return self.shape

@@ -200,7 +200,7 @@ def _requantized(tf, x, low, high):
         ops.QuantizeAndDequantizeV2(**channels, num_bits=4, round_mode="HALF_UP"),
         ops.QuantizeAndDequantizeV3(**scalar, num_bits=5, signed_input=False),
         ops.QuantizeAndDequantizeV4(**scalar, range_given=True, narrow_range=True),
-        ops.QuantizeAndDequantizeV2(**channels, range_given=True),
+        ops.QuantizeAndDequantizeV4(**channels),
     ]
 
 
@@ -222,6 +222,12 @@ def _patches(tf, x):
     return [
         tf.raw_ops.ExtractImagePatches(images=x, padding=p, **window) for p in ("SAME", "VALID")
     ]
+
+
+def _early(tf, x):
+    blocks = tf.raw_ops.SpaceToBatch(input=x, paddings=[[1, 0], [2, 1]], block_size=2)
+    whole = tf.raw_ops.BatchToSpace(input=blocks, crops=[[0, 1], [1, 1]], block_size=2)
+    return blocks, whole, tf.raw_ops.Reverse(tensor=x, dims=[False, True, False, True])
 
 
 def _pictures(rng):
@@ -256,10 +262,8 @@ def _fused(tf, *inputs):
         if kind == "Conv2D":
             attrs["TArgs"] = f"list {{ {'type: DT_FLOAT ' * count} }}"
         listed = " ".join(f"attr {{ key: '{k}' value {{ {v} }} }}" for k, v in attrs.items())
-        names = ["x", "w", *"v" * count]
-        nodes.append(
-            f"node {{ name: 'y{number}' op: '_Fused{kind}' input: {names} {float_ % 'T'} {listed} }}"
-        )
+        head = f"name: 'y{number}' op: '_Fused{kind}' input: {['x', 'w', *'v' * count]}"
+        nodes.append(f"node {{ {head} {float_ % 'T'} {listed} }}")
     graph_def = text_format.Parse(" ".join(nodes), tf.GraphDef())
     mapped = {f"{x}:0": tensor for x, tensor in zip("xwv", inputs)}
     outputs = tf.import_graph_def(graph_def, mapped, [f"y{i}:0" for i in range(len(layers))])
@@ -302,6 +306,7 @@ CASES = [
     Case("decode_bmp", lambda tf, x: tf.raw_ops.DecodeBmp(contents=x), _files(("BMP", "RGB"))),
     Case("decode_gif", lambda tf, x: tf.raw_ops.DecodeGif(contents=x), _files(("GIF", "P"))),
     Case("picture_bicubic", _smooth_resizes, _pictures),
+    Case("picture_early_versions", _early, _pictures),
     Case("picture_areas", _areas, _pictures, gradients=False),
     Case("picture_patches", _patches, _pictures, static_shapes=True),
     Case("fake_requantization", _requantized, lambda rng: _ranges(rng)[:1]),
