@@ -2,7 +2,7 @@
 
 usage: python benchmarks/tracing.py [VARIANT ...]
 
-Traced steps write their file. Short windows of the two kinds alternate on one session, and the
+Traced steps write their file. Short windows of the two kinds alternate in one process, and the
 ratio is the median over neighbouring windows. The exit status is 1 if a ratio is above 1.
 """
 
@@ -19,6 +19,7 @@ ROUNDS, WINDOW_SECONDS = 25, 0.06
 
 
 def seconds_per_step(session, fetches, feed):
+    session.run(fetches, feed)  # a recording's first step also copies the variables
     start, count = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < WINDOW_SECONDS:
         session.run(fetches, feed)
@@ -28,17 +29,18 @@ def seconds_per_step(session, fetches, feed):
 
 def measure(build, sizes, folder):
     """Pairs of seconds for a recorded and a traced step, and how many tensors are traced."""
-    with tf.Graph().as_default() as graph, tf.Session() as session:
+    with tf.Graph().as_default() as graph, tf.Session() as first, tf.Session() as second:
         (loss, *others), feed = build(tf, sizes)
-        session.run(tf.global_variables_initializer())
+        for session in (first, second):
+            session.run(tf.global_variables_initializer())
 
         def recorded():
             with record():
-                return seconds_per_step(session, [loss, *others], feed)
+                return seconds_per_step(first, [loss, *others], feed)
 
         tracer = TensorTracer(trace_mode="norm", trace_dir=folder)
         traced = [tracer.trace_cpu(graph, loss, others), *others]
-        pairs = [(recorded(), seconds_per_step(session, traced, feed)) for _ in range(ROUNDS + 1)]
+        pairs = [(recorded(), seconds_per_step(second, traced, feed)) for _ in range(ROUNDS + 1)]
         return pairs[1:], len(tracer.read_trace().names)  # the first pair compiles and plans
 
 

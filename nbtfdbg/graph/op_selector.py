@@ -39,12 +39,11 @@ __all__ = [
 Predicate = Callable[[Operation], bool]
 Step = Callable[[Operation], Iterable[Operation]]
 
-# TensorFlow has a gradient rule for these and our definitions have none. Mostly that is because
-# the gradient is zero, or because loops are differentiated as a whole.
+# TensorFlow has a gradient rule for these and our definitions need none: their gradient is zero,
+# or they are parts of a loop, which is differentiated as a whole.
 _COUNTED_AS_DIFFERENTIABLE = {
     *("ArgMax", "ArgMin", "Ceil", "Floor", "FloorDiv", "Rint", "Round", "TruncateDiv"),
     *("Enter", "Exit", "LoopCond", "NextIteration", "RefEnter", "RefExit", "RefNextIteration"),
-    *("OptionalFromValue", "OptionalGetValue"),
 }
 
 

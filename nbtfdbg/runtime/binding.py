@@ -64,7 +64,7 @@ class Binding:
                 self.failure = error
                 break
             if binder is not None:
-                binder.add(node, arguments, outputs)
+                binder.add(node, arguments, outputs, execution.measured_tensors)
             for slot, output in zip(node.outputs, outputs):
                 values[slot] = output
                 if isinstance(output, np.ndarray) and node.level is Level.DYNAMIC:

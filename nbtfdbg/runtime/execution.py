@@ -9,7 +9,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import InvalidArgumentError, OpError, ResourceExhaustedError
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import RunContext, VariableBuffer
 from nbtfdbg.runtime.nodes import Node
 from nbtfdbg.runtime.observer import Iteration, Observer, TableLayout
@@ -27,13 +27,16 @@ class Execution:
         context: RunContext,
         observers: Sequence[Observer],
         variable_statistics: VariableStatistics,
+        measured_tensors: frozenset[Tensor] | None = None,
     ) -> None:
         self.values = values
         self.context = context
         self.iteration: Iteration = ()
         self.variable_statistics = variable_statistics
+        self.measured_tensors = measured_tensors  # None means all
         self.value_observers = [each for each in observers if each.wants_values]
         self.statistics_observers = [each for each in observers if each.wants_statistics]
+        self.is_observed = bool(self.value_observers or self.statistics_observers)
 
     def before_op(self, op: Operation, inputs: Sequence[Any]) -> None:
         for observer in self.value_observers:
@@ -79,8 +82,8 @@ def evaluate(op: Operation, definition: Any, context: RunContext, inputs: list[A
         outputs = as_list(op, definition.execute(op, context, *inputs))
         for index, tensor in enumerate(op.outputs):
             dtype = tensor.dtype
-            if not dtype.is_ref and (dtype.numpy != object or dtype is dtypes.string):
-                outputs[index] = np.asarray(outputs[index], dtype.numpy, order="C")
+            if not dtype.is_ref and (not dtype.numpy.hasobject or dtype is dtypes.string):
+                outputs[index] = np.asarray(outputs[index], dtype.numpy, "C")
         return outputs
     except KERNEL_FAILURES as error:
         raise kernel_error(op, inputs, error) from error

@@ -74,15 +74,16 @@ class Executor:
         if self._edits != self.graph.edits:
             self._edits = self.graph.edits
             self._plans.clear()
-        measured = any(observer.wants_statistics for observer in observers)
-        key = (request.fetches, request.targets, tuple(request.feeds), measured)
+        wanted = [each.measured_tensors for each in observers if each.wants_statistics]
+        measured, only = bool(wanted), wanted[0] if len(wanted) == 1 else None
+        key = (request.fetches, request.targets, tuple(request.feeds), measured, only)
         plan = self._plans.pop(key, None) or Plan(request, self.provider)
         try:
             if measured:
                 self._variable_statistics.catch_up()
             self.state.version += plan.changes_state
             values = [None] * plan.slot_count
-            execution = Execution(values, context, observers, self._variable_statistics)
+            execution = Execution(values, context, observers, self._variable_statistics, only)
             with flushing_denormals(), np.errstate(all="ignore"):
                 results = plan.run(request.feeds, execution)
             if measured:

@@ -49,6 +49,7 @@ def measure(
     written: Sequence[Any],
     variables: VariableStatistics,
     previous: TableLayout | None,
+    only: frozenset[Tensor] | None = None,
 ) -> tuple[TableLayout, np.ndarray]:
     """A table of values that exist already. Reuses the `previous` layout if that still fits."""
     layout = TableLayout()
@@ -56,9 +57,12 @@ def measure(
     for variable in written:
         if isinstance(variable, VariableBuffer) and variable.array is not None:
             variables.update(variable)
-            layout.variables[variable.op] = len(rows)
-            rows.append(variables.row(variable))
+            if only is None:
+                layout.variables[variable.op] = len(rows)
+                rows.append(variables.row(variable))
     for tensor, value in zip(tensors, values):
+        if only is not None and tensor not in only:
+            continue
         if isinstance(value, np.ndarray):
             layout.rows[tensor], layout.shapes[tensor] = len(rows), value.shape
             rows.append(statistics_row(value))
@@ -87,7 +91,14 @@ class TableBinder:
     def table(self) -> np.ndarray:
         return self._table[: self._used]
 
-    def add(self, node: Node, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def add(
+        self,
+        node: Node,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        only: frozenset[Tensor] | None,
+    ) -> None:
+        """Measures the variables that the op writes, and its outputs or `only` some."""
         for variable in (inputs[index] for index in node.updated):
             if isinstance(variable, VariableBuffer):
                 statistics(self._program, variable.read(), self._known.row(variable))
@@ -98,7 +109,7 @@ class TableBinder:
                 self._variables[id(value.array)] = value
         for tensor, value in zip(node.op.outputs, outputs):
             array = value.array if isinstance(value, VariableBuffer) else value
-            if not isinstance(array, np.ndarray):
+            if not isinstance(array, np.ndarray) or (only is not None and tensor not in only):
                 continue
             self.layout.shapes[tensor] = array.shape
             if id(array) in self._variables:

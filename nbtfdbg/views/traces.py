@@ -9,7 +9,7 @@ from html import escape
 import numpy as np
 
 from nbtfdbg.debug.tracing.reading import TensorTrace
-from nbtfdbg.debug.tracing.signatures import NOT_COMPUTED
+from nbtfdbg.kernels.signatures import NOT_COMPUTED
 from nbtfdbg.ops.printing import tensor_text
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted

@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_type_hints
 
 ENVIRONMENT_VARIABLE = "TENSOR_TRACER_FLAGS"
 SIGNATURE_PREFIX = "tensor_tracer_"
@@ -27,10 +27,6 @@ _TEST_OUTPUTS = "TEST_UNDECLARED_OUTPUTS_DIR"
 
 class _Unusable(Exception):
     """A value that leaves its flag at the default, with a warning."""
-
-
-def _flag(default: Any, read: Callable[[Any], Any]) -> Any:
-    return dataclasses.field(default=default, metadata={"read": read})
 
 
 def _is_true(value: Any) -> bool:
@@ -89,36 +85,36 @@ def _signatures(value: Any) -> tuple[str, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """Each flag of TensorFlow 1.15 and 2.22, with its default and how its value is read."""
+    """Each flag of TensorFlow 1.15 and 2.22, with the function that reads its value."""
 
-    enable: bool = _flag(False, _is_true)
-    trace_mode: str = _flag("norm", _one_of(*NUMBER_MODES, *VALUE_MODES))
-    submode: str = _flag("detailed", _one_of("detailed", "brief"))
-    signatures: tuple[str, ...] = _flag(("max-abs", "norm"), _signatures)
-    trace_stack_size: int = _flag(1, _integer)
+    enable: Annotated[bool, _is_true] = False
+    trace_mode: Annotated[str, _one_of(*NUMBER_MODES, *VALUE_MODES)] = "norm"
+    submode: Annotated[str, _one_of("detailed", "brief")] = "detailed"
+    signatures: Annotated[tuple[str, ...], _signatures] = ("max-abs", "norm")
+    trace_stack_size: Annotated[int, _integer] = 1
 
-    included_opnames: tuple[re.Pattern[str], ...] = _flag((), _patterns)
-    included_optypes: tuple[re.Pattern[str], ...] = _flag((), _patterns)
-    excluded_opnames: tuple[re.Pattern[str], ...] = _flag((), _patterns)
-    excluded_optypes: tuple[re.Pattern[str], ...] = _flag((), _patterns)
-    trace_before_included_ops: int = _flag(0, _integer)
-    trace_after_included_ops: int = _flag(0, _integer)
-    op_range: range | None = _flag(None, _range)
-    trace_level: int | None = _flag(None, _integer)
-    include_less_interesting_ops: bool = _flag(False, _is_true)
-    trace_scalar: bool = _flag(False, _is_true)
-    use_temp_cache: bool = _flag(False, _is_true)
+    included_opnames: Annotated[tuple[re.Pattern[str], ...], _patterns] = ()
+    included_optypes: Annotated[tuple[re.Pattern[str], ...], _patterns] = ()
+    excluded_opnames: Annotated[tuple[re.Pattern[str], ...], _patterns] = ()
+    excluded_optypes: Annotated[tuple[re.Pattern[str], ...], _patterns] = ()
+    trace_before_included_ops: Annotated[int, _integer] = 0
+    trace_after_included_ops: Annotated[int, _integer] = 0
+    op_range: Annotated[range | None, _range] = None
+    trace_level: Annotated[int | None, _integer] = None
+    include_less_interesting_ops: Annotated[bool, _is_true] = False
+    trace_scalar: Annotated[bool, _is_true] = False
+    use_temp_cache: Annotated[bool, _is_true] = False
 
-    trace_dir: Path | None = _flag(None, _path)
-    report_file: Path | None = _flag(None, _path)
-    dump_graphs: Path | None = _flag(None, _path)
-    use_test_undeclared_outputs_dir: bool = _flag(False, _is_true)
-    use_fingerprint_subdirectory: bool = _flag(False, _is_true)
-    compact_trace: bool = _flag(True, _is_true)
-    inspect_trace: bool = _flag(False, _is_true)
-    included_cores: tuple[int, ...] | None = _flag(None, _cores)
-    collect_summary_per_core: bool = _flag(False, _is_true)
-    flush_summaries: bool = _flag(False, _is_true)
+    trace_dir: Annotated[Path | None, _path] = None
+    report_file: Annotated[Path | None, _path] = None
+    dump_graphs: Annotated[Path | None, _path] = None
+    use_test_undeclared_outputs_dir: Annotated[bool, _is_true] = False
+    use_fingerprint_subdirectory: Annotated[bool, _is_true] = False
+    compact_trace: Annotated[bool, _is_true] = True
+    inspect_trace: Annotated[bool, _is_true] = False
+    included_cores: Annotated[tuple[int, ...] | None, _cores] = None
+    collect_summary_per_core: Annotated[bool, _is_true] = False
+    flush_summaries: Annotated[bool, _is_true] = False
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -133,19 +129,23 @@ class Flags:
         return self.trace_mode != "history" and self.report_file != Path("None")
 
 
+_READERS = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(Flags, include_extras=True).items()
+}
+
+
 def read_flags(keywords: Mapping[str, Any]) -> Flags:
     """The environment's flags, overridden by the keywords that are not None."""
     given = _parse(os.environ.get(ENVIRONMENT_VARIABLE, ""))
     given.update({name: value for name, value in keywords.items() if value is not None})
-    readers = {field.name: field.metadata["read"] for field in dataclasses.fields(Flags)}
     values = {}
     for name, value in given.items():
-        if name not in readers:
-            nearest = difflib.get_close_matches(name, readers, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"It has {', '.join(readers)}."
+        if name not in _READERS:
+            nearest = difflib.get_close_matches(name, _READERS, n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"It has {', '.join(_READERS)}."
             raise ValueError(f"The tracer has no flag {name!r}. {hint}")
         try:
-            values[name] = readers[name](value)
+            values[name] = _READERS[name](value)
         except _Unusable as reason:
             warn(f"The tracer ignores {name}={value!r}: {reason}.")
         except (ValueError, TypeError, re.error) as reason:

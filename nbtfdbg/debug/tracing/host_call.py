@@ -9,9 +9,9 @@ import numpy as np
 
 from nbtfdbg.debug.tracing.measuring import Probe
 from nbtfdbg.debug.tracing.outputs import SUMMARY_KEY, EventOutput, summary_arrays
-from nbtfdbg.debug.tracing.signatures import NOT_COMPUTED
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operand, Operation, Tensor
+from nbtfdbg.kernels.signatures import NOT_COMPUTED
 from nbtfdbg.tf._api.diagnostics import py_func
 
 
@@ -31,14 +31,7 @@ def host_call(
         if run is not None:
             run.was_handed_to_host = not flushes
             arrays = {"step": np.array([run.step], np.int64), **summary_arrays(run)}
-        return [
-            arrays[key]
-            if key in arrays
-            else np.full((1, *(size or 0 for size in shape or ())), NOT_COMPUTED).astype(
-                dtype.numpy
-            )
-            for key, (dtype, shape) in kinds.items()
-        ]
+        return [arrays[key] if key in arrays else _not_computed(*kinds[key]) for key in kinds]
 
     def write(step: Any, **arrays: Any) -> Operation | None:
         """Writes arrays now. Given tensors, it returns an op that writes them."""
@@ -57,3 +50,8 @@ def host_call(
     for tensor, (_, shape) in zip(tensors, kinds.values()):
         tensor.set_shape(None if shape is None else (1, *shape))
     return write, dict(zip(kinds, tensors))
+
+
+def _not_computed(dtype: dtypes.DType, shape: Any) -> np.ndarray:
+    sizes = (size or 0 for size in shape or ())
+    return np.full((1, *sizes), NOT_COMPUTED).astype(dtype.numpy)

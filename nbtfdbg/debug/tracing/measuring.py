@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbtfdbg.debug.tracing.flags import TRACE_BACK, VALUE_MODES, Flags, warn
 from nbtfdbg.debug.tracing.selection import Selection, within_steps
-from nbtfdbg.debug.tracing.signatures import NOT_COMPUTED, signature, sparsity
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import State, VariableBuffer, variable_name
-from nbtfdbg.kernels.statistics import FIELDS, NAN, NEG_INF, statistics_row
+from nbtfdbg.kernels.decimals import DecimalText
+from nbtfdbg.kernels.signatures import SignatureTable, sparsity
+from nbtfdbg.kernels.statistics import NAN, NEG_INF, statistics_row
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
 from nbtfdbg.tf._api.global_step import get_global_step
@@ -21,16 +23,12 @@ from nbtfdbg.tf._api.global_step import get_global_step
 _MOST_LAYOUTS = 4096  # shapes that keep changing make new ones without end
 
 
-class Places(NamedTuple):
-    """Where one table's traced tensors are: `rows` of the table, then the `fixed` rows."""
+class _Places(NamedTuple):
+    """Where one layout's traced tensors are: in `rows` of its tables, or `fixed` in it."""
 
     cache_indices: np.ndarray
     rows: np.ndarray
     fixed: np.ndarray
-
-    def rows_of(self, table: np.ndarray) -> np.ndarray:
-        rows = table.take(self.rows, 0)
-        return np.concatenate((rows, self.fixed)) if len(self.fixed) else rows
 
 
 class Probe:
@@ -42,7 +40,11 @@ class Probe:
         self.cache_indices = {tensor: index for index, tensor in enumerate(self.tensors)}
         self.emitting = frozenset(selection.emitting)
         self.output: Callable[[RunTracer], None] | None = None
-        self._places: dict[TableLayout, Places] = {}
+        self._signatures = SignatureTable(len(self.tensors), columns)
+        self.lock = threading.Lock()  # sessions of one graph share the buffers
+        self._places: dict[TableLayout, _Places] = {}
+        self._layouts: tuple[TableLayout, ...] = ()
+        self._fixed: list[np.ndarray] = []
         self._thread = threading.local()
 
     @property
@@ -54,19 +56,39 @@ class Probe:
     def current_run(self, run: RunTracer | None) -> None:
         self._thread.run = run
 
-    def places_in(self, layout: TableLayout) -> Places:
-        places = self._places.get(layout)
-        if places is None:
-            if len(self._places) >= _MOST_LAYOUTS:
-                self._places.clear()
-            varying = [tensor for tensor in layout.rows if tensor in self.emitting]
-            fixed = [tensor for tensor in layout.fixed if tensor in self.emitting]
-            places = self._places[layout] = Places(
-                np.array([self.cache_indices[tensor] for tensor in varying + fixed], np.intp),
-                np.array([layout.rows[tensor] for tensor in varying], np.intp),
-                np.reshape([layout.fixed[tensor] for tensor in fixed], (-1, len(FIELDS))),
-            )
-        return places
+    @functools.cached_property
+    def text(self) -> DecimalText:
+        return DecimalText(self._signatures.numbers)
+
+    def compute(self, tables: Mapping[TableLayout, np.ndarray]) -> np.ndarray:
+        """The numbers, in a buffer that `lock` guards. A later table overrides an earlier one."""
+        layouts = tuple(tables)
+        if layouts != self._layouts:  # most runs have the layouts of the one before
+            sources, count = np.full(len(self.tensors), -1, np.int64), 0
+            places = list(map(self.places_in, layouts))
+            self._fixed = [place.fixed for place in places if len(place.fixed)]
+            fixed_start = sum(map(len, tables.values()))
+            for (indices, rows, fixed), table in zip(places, tables.values()):
+                fixed_rows = np.arange(fixed_start, fixed_start + len(fixed))
+                sources[indices] = np.concatenate((rows + count, fixed_rows))
+                count, fixed_start = count + len(table), fixed_start + len(fixed)
+            self._signatures.arrange(sources, fixed_start)
+            self._layouts = layouts
+        return self._signatures.compute([*tables.values(), *self._fixed])
+
+    def places_in(self, layout: TableLayout) -> _Places:
+        if layout in self._places:
+            return self._places[layout]
+        if len(self._places) >= _MOST_LAYOUTS:
+            self._places.clear()
+        varying = [tensor for tensor in layout.rows if tensor in self.emitting]
+        fixed = [tensor for tensor in layout.fixed if tensor in self.emitting]
+        self._places[layout] = _Places(
+            np.array([self.cache_indices[tensor] for tensor in varying + fixed], np.intp),
+            np.array([layout.rows[tensor] for tensor in varying], np.intp),
+            np.array([layout.fixed[tensor] for tensor in fixed]),
+        )
+        return self._places[layout]
 
 
 Choice = Callable[[tuple[Tensor, ...], tuple[Operation, ...]], Probe | None]
@@ -87,11 +109,12 @@ class RunTracer(Observer):
         if probe is None or probe.output is None:
             return
         self._is_active, self.probe, mode = True, probe, probe.flags.trace_mode
-        self.wants_statistics = bool(probe.columns)
+        self.wants_statistics, self.measured_tensors = bool(probe.columns), probe.emitting
         self.wants_values = mode in VALUE_MODES or "sparsity" in probe.columns
         self.is_complete = self.was_handed_to_host = False
         self.values: list[tuple[Tensor, np.ndarray]] = []
         self._tables: list[tuple[TableLayout, np.ndarray]] = []
+        self._newest: dict[TableLayout, np.ndarray] = {}
         self._sparsities: dict[int, float] = {}
         self._latest: dict[Tensor, tuple[np.ndarray, bool]] = {}
         self._outer_run, probe.current_run = probe.current_run, self
@@ -101,7 +124,10 @@ class RunTracer(Observer):
                 self._take(tensor, value, is_fed=True)
 
     def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        self._tables.append((layout, table))
+        self._newest.pop(layout, None)  # so that it comes last
+        self._newest[layout] = table
+        if not self.probe.flags.compact_trace:
+            self._tables.append((layout, table))
 
     def after_op(self, op: Operation, iteration: Iteration, outputs: Sequence[Any]) -> None:
         for tensor, value in zip(op.outputs, outputs):
@@ -122,29 +148,26 @@ class RunTracer(Observer):
     def numbers(self) -> np.ndarray:
         """[tensors, signatures] in float32. In a loop the last pass counts."""
         probe = self.probe
-        numbers = np.full((len(probe.tensors), len(probe.columns)), NOT_COMPUTED, np.float32)
-        newest: dict[TableLayout, np.ndarray] = {}
-        for layout, table in reversed(self._tables):
-            newest.setdefault(layout, table)
-        places = [(probe.places_in(layout), table) for layout, table in reversed(newest.items())]
-        if places:
-            indices = np.concatenate([place.cache_indices for place, _ in places])
-            rows = np.concatenate([place.rows_of(table) for place, table in places])
-            with np.errstate(all="ignore"):
-                for column, name in zip(numbers.T, probe.columns):
-                    if name == "sparsity":
-                        column[list(self._sparsities)] = list(self._sparsities.values())
-                    else:
-                        column[indices] = signature(name, rows)
+        with probe.lock:
+            numbers = probe.compute(self._newest).copy()
+        for index, share in self._sparsities.items():
+            numbers[index, probe.columns.index("sparsity")] = share
         return numbers
+
+    def numbers_text(self) -> str:
+        """The one signature of each tensor, with spaces between."""
+        with self.probe.lock:
+            self.probe.compute(self._newest)
+            return self.probe.text()
 
     def each_number(self) -> Iterator[tuple[Tensor, np.ndarray]]:
         """The one signature of a tensor, as a vector, each time that it was computed."""
+        probe = self.probe
         for layout, table in self._tables:
-            place = self.probe.places_in(layout)
-            with np.errstate(all="ignore"):
-                values = signature(self.probe.columns[0], place.rows_of(table)).astype(np.float32)
-            yield from zip((self.probe.tensors[i] for i in place.cache_indices), values[:, None])
+            with probe.lock:
+                indices = probe.places_in(layout).cache_indices
+                numbers = probe.compute({layout: table})[indices]
+            yield from zip((probe.tensors[index] for index in indices), numbers)
 
     def _take(self, tensor: Tensor, value: Any, is_fed: bool = False) -> None:
         probe = self.probe

@@ -12,10 +12,10 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from nbtfdbg.debug.tracing.flags import NUMBER_MODES, Flags
 from nbtfdbg.debug.tracing.measuring import RunTracer
-from nbtfdbg.debug.tracing.signatures import NOT_COMPUTED
 from nbtfdbg.formats.events import EventFileWriter
 from nbtfdbg.formats.tensors import encode_tensor
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.kernels.signatures import NOT_COMPUTED
 from nbtfdbg.ops.printing import tensor_text
 
 RECORDS_FILE, COMPACT_FILE, EVENT_SUFFIX = "trace.all", "compact_trace.0", ".tensor_tracer"
@@ -64,15 +64,11 @@ class TextOutput:
         if not self._is_compact:
             if flags.included_cores is None or 0 in flags.included_cores:
                 self._append(self._records(run, run.each_number() if flags.columns else run.values))
+        elif run.is_complete and flags.inspect_trace:
+            describe = self._changes if self._shows_changes else self._inspection
+            self._append(describe(run, run.numbers()[:, 0]))
         elif run.is_complete:
-            numbers = run.numbers()[:, 0]
-            if self._shows_changes:
-                self._append(self._changes(run, numbers))
-            elif flags.inspect_trace:
-                self._append(self._inspection(run, numbers))
-            else:  # one format call, since this is written on every step
-                row = ("%.9g " * len(numbers) % tuple(numbers.tolist()))[:-1]
-                self._append(f"#replica-id: 0 \n [{row}] \n\n")
+            self._append(f"#replica-id: 0 \n [{run.numbers_text()}] \n\n")
 
     def _records(self, run: RunTracer, values: Iterable[tuple[Tensor, np.ndarray]]) -> str:
         edge = _EDGE_ITEMS if self._flags.trace_mode == "part-tensor" else -1

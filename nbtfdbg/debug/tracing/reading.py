@@ -57,9 +57,8 @@ class TensorTrace:
 
     def __repr__(self) -> str:
         runs = f"{', '.join(self.signatures)} in {len(self.steps):,} runs"
-        return (
-            f"<TensorTrace of {len(self.names):,} tensors: {runs if self.signatures else 'values'}>"
-        )
+        held = runs if self.signatures else "values"
+        return f"<TensorTrace of {len(self.names):,} tensors: {held}>"
 
 
 def read_trace(
