@@ -39,6 +39,7 @@ from nbtfdbg.tf import (
     graph_util,
     image,
     initializers,
+    io,
     layers,
     linalg,
     logging,

@@ -10,7 +10,6 @@ from support.op_cases.strings import texts
 from support.oracle import Case, awkward, normal
 
 from nbtfdbg import tf as our_tf
-from nbtfdbg.formats.examples import message_class
 
 VOCABULARY = str(Path(__file__).with_name("vocabulary.tsv"))
 
@@ -59,7 +58,7 @@ def _tables(version):
 def example(**features):
     fields = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
     listed = {name: {fields[type(v[0])]: {"value": v}} if v else {} for name, v in features.items()}
-    return message_class("Example")(features={"feature": listed}).SerializeToString()
+    return our_tf.train.Example(features={"feature": listed}).SerializeToString()
 
 
 def _examples(rng):
@@ -80,7 +79,7 @@ def _parsers(tf, serialized):
         "ids": tf.VarLenFeature(tf.int64),
     }
     parsed = [
-        tf.parse_example(serialized, features),
+        tf.io.parse_example(serialized, features),
         tf.parse_single_example(serialized[0], features),
     ]
     shared = {
