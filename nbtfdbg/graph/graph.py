@@ -14,6 +14,8 @@ from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import user_stack
 
+GRADIENT_OVERRIDE = "_gradient_op_type"  # the attribute that names the rule to use instead
+
 _OP_NAME = re.compile(r"[A-Za-z0-9.][\w.\\/>-]*", re.ASCII)
 _NESTED_SCOPE_NAME = re.compile(r"[\w.\\/>-]*", re.ASCII)
 
@@ -35,6 +37,7 @@ class Scopes(threading.local):
     control_inputs: tuple[Operation, ...] = ()
     context: ControlFlowContext | None = None
     forward: Operation | None = None
+    gradient_overrides: Mapping[str, str] = {}  # by op type, the name of another rule
     gradient_scope = ""  # the name of the `gradients` call that is applying a rule
 
     @contextlib.contextmanager
@@ -87,6 +90,8 @@ class Graph:
         if scopes.context is not None:
             inputs, control_inputs = scopes.context.admit(op_type, inputs, control_inputs)
         attrs = {**definition.defaults, **(attrs or {})}
+        if op_type in scopes.gradient_overrides:
+            attrs[GRADIENT_OVERRIDE] = scopes.gradient_overrides[op_type]
         output_types = [dtype for _, dtype in signature.spread(definition.arguments.outputs, attrs)]
         op = self.add_op(name, op_type, inputs, control_inputs, attrs, output_types)
         op.device, op.context, op.forward = scopes.device, scopes.context, scopes.forward
@@ -166,6 +171,11 @@ class Graph:
             raise KeyError(f"There is no tensor {name!r}: its op has {len(outputs)} outputs.")
         return outputs[int(index)]
 
+    def namesake(self, tensor: Tensor) -> Tensor | None:
+        """This graph's tensor of the same name as another graph's."""
+        op = self._ops.get(tensor.op.name)
+        return next(iter(op.outputs[tensor.value_index :]), None) if op else None
+
     def as_graph_element(
         self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
     ) -> Any:
@@ -226,6 +236,13 @@ class Graph:
         """Labels new ops with a device. Everything runs on this machine's CPU all the same."""
         name = device_name_or_function
         return self.scopes.changed(device=name if isinstance(name, str) else "")
+
+    def gradient_override_map(
+        self, op_type_map: Mapping[str, str]
+    ) -> contextlib.AbstractContextManager[None]:
+        """New ops of these types take the gradient of another type, or a registered one."""
+        overrides = {**self.scopes.gradient_overrides, **op_type_map}
+        return self.scopes.changed(gradient_overrides=overrides)
 
     def colocate_with(
         self, op: Any, ignore_existing: bool = False

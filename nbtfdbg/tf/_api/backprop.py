@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph import dtypes, shapes
-from nbtfdbg.graph.graph import get_default_graph
+from nbtfdbg.graph import dtypes, registry, shapes
+from nbtfdbg.graph.graph import GRADIENT_OVERRIDE, get_default_graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.build import apply, cast, constant, convert, shape_of, zeros_like
 from nbtfdbg.ops.containers import is_known
@@ -28,6 +28,8 @@ Node = Operation | Conditional | Loop
 
 # The graph collection of (op, rule) pairs in which `custom_gradient` overrides an op's own rule.
 CUSTOM_RULES = ("custom gradients",)
+# The rules of `RegisterGradient`, by the names under which `gradient_override_map` finds them.
+NAMED_RULES: dict[str, Any] = {}
 
 # Rules that hand their gradient on as it is, so that a sparse one stays sparse.
 _KEEP_SPARSE = ("Identity", "RefIdentity", "ReadVariableOp")
@@ -102,6 +104,7 @@ class Backprop:
     def _depends_on(self, tensor: Tensor) -> Sequence[Tensor]:
         op = tensor.op
         passes = op.definition is None or op.definition.is_differentiable or role_of(op)
+        passes = passes or GRADIENT_OVERRIDE in op.attrs
         return op.inputs if passes and tensor not in self._stops else ()
 
     @contextmanager
@@ -174,13 +177,13 @@ class Backprop:
             self.add(op.inputs[0], given[0])
             return
         self._require_rule(op)
-        definition: Any = op.definition
-        if not definition.is_differentiable:
+        rule = self._custom_rules.get(op) or _rule_of(op)
+        if rule is None:
             return
         with self._on_behalf_of(op):
             if op.type not in _KEEP_SPARSE:
                 grads = list(map(_dense, op.outputs, grads))
-            results = self._custom_rules.get(op, definition.gradient)(op, *grads)
+            results = rule(op, *grads)
         for tensor, grad in zip(
             op.inputs, results if type(results) in (list, tuple) else [results]
         ):
@@ -303,3 +306,14 @@ def _is_edge(node: Node, region: Region | None) -> bool:
     if role_of(node) == "Merge" and isinstance(node.context, Loop):
         return any(variable.merged.op is node for variable in node.context.variables)
     return region is not None and any(tensor in region.origins for tensor in node.outputs)
+
+
+def _rule_of(op: Operation) -> Any:
+    """The function that builds the op's gradient, or None if gradients stop at it."""
+    name = op.attrs.get(GRADIENT_OVERRIDE)
+    if name in NAMED_RULES:
+        return NAMED_RULES[name]
+    definition = op.definition if name is None else registry.lookup(name)
+    if definition is None:
+        raise LookupError(f"{op.name} takes the gradient {name!r}, which has not been registered.")
+    return definition.gradient if definition.is_differentiable else None

@@ -16,10 +16,23 @@ from nbtfdbg.graph.operation import Operand, Operation, Tensor
 from nbtfdbg.ops.build import apply, apply_op, constant, convert, graph_of, name_scope, shape_of
 from nbtfdbg.ops.slices import IndexedSlices
 from nbtfdbg.ops.variables import declaration_of
-from nbtfdbg.tf._api.backprop import CUSTOM_RULES, Backprop, carries_gradient, zeros_for
+from nbtfdbg.tf._api.backprop import (
+    CUSTOM_RULES,
+    NAMED_RULES,
+    Backprop,
+    carries_gradient,
+    zeros_for,
+)
 from nbtfdbg.tf._api.row_loops import map_fn
 
-__all__ = ["AggregationMethod", "UnconnectedGradients", "custom_gradient", "gradients", "hessians"]
+__all__ = [
+    "AggregationMethod",
+    "RegisterGradient",
+    "UnconnectedGradients",
+    "custom_gradient",
+    "gradients",
+    "hessians",
+]
 
 
 class UnconnectedGradients(enum.Enum):
@@ -113,6 +126,16 @@ def _hessian(grad: Any, x: Any) -> Tensor:
     result = apply("Reshape", rows, apply("ConcatV2", [shape_of(value)] * 2, 0))
     result.set_shape(value.shape.concatenate(value.shape))
     return result
+
+
+def RegisterGradient(op_type: str) -> Callable[[Any], Any]:
+    """Decorates `rule(op, *grads)`, for `Graph.gradient_override_map` to find by this name."""
+
+    def register(rule: Any) -> Any:
+        NAMED_RULES[op_type] = rule  # a cell that runs again replaces its rule
+        return rule
+
+    return register
 
 
 def custom_gradient(f: Callable[..., Any] | None = None) -> Callable[..., Any]:

@@ -11,10 +11,28 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from nbtfdbg.formats import graph_export  # noqa: F401 (makes `Graph.as_graph_def` work)
 from nbtfdbg.formats.graph_import import import_graph
-from nbtfdbg.graph.graph import get_default_graph
+from nbtfdbg.formats.tensors import decode_tensor, encode_tensor
+from nbtfdbg.graph.graph import Graph, get_default_graph
 from nbtfdbg.ops.build import convert
+from nbtfdbg.tf._api.framework import constant
 
-__all__ = ["GraphDef", "MetaGraphDef", "NodeDef", "import_graph_def"]
+__all__ = [
+    "GraphDef",
+    "MetaGraphDef",
+    "NodeDef",
+    "import_graph_def",
+    "make_ndarray",
+    "make_tensor_proto",
+]
+
+
+def make_tensor_proto(values: Any, dtype: Any = None, shape: Any = None) -> Any:
+    with Graph().as_default():
+        return encode_tensor(constant(values, dtype, shape).op.attrs["value"])
+
+
+def make_ndarray(tensor: Any) -> Any:
+    return decode_tensor(tensor).copy()
 
 
 def import_graph_def(

@@ -96,6 +96,20 @@ def batch_normalization(
         return scaled + build.cast(shift, x.dtype)
 
 
+def batch_norm_with_global_normalization(
+    t: Any,
+    m: Any,
+    v: Any,
+    beta: Any,
+    gamma: Any,
+    variance_epsilon: Any,
+    scale_after_normalization: bool,
+    name: str | None = None,
+) -> Tensor:
+    scale = gamma if scale_after_normalization else None
+    return batch_normalization(t, m, v, beta, scale, variance_epsilon, name)
+
+
 def fused_batch_norm(
     x: Any,
     scale: Any,

@@ -83,6 +83,7 @@ class Variable(Operand):
         use_resource: bool | None = None,
         synchronization: Any = VariableSynchronization.AUTO,
         aggregation: Any = VariableAggregation.NONE,
+        expected_shape: Any = None,  # TensorFlow ignores it too
         shape: Any = None,
     ) -> None:
         if initial_value is None:

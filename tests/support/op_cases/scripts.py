@@ -1,5 +1,6 @@
 """Ops that only an occasional script needs."""
 
+import contextlib
 from functools import partial
 
 import numpy as np
@@ -48,12 +49,50 @@ def _small_functions(tf, x):
     unset = tf.Variable(1.0, name="unset", collections=[tf.GraphKeys.LOCAL_VARIABLES])
     return [
         tf.nn.relu_layer(x, tf.transpose(x), x[:, 0]),
+        tf.nn.batch_norm_with_global_normalization(x, x[0], x[1] ** 2, x[2], x[0], 0.1, True),
+        tf.bitwise.left_shift(tf.bitwise.bitwise_xor(tf.dtypes.cast(x, tf.dtypes.int32), 5), 2),
+        tf.constant(tf.make_ndarray(tf.make_tensor_proto([1, 2], tf.int64, [2, 2]))),
         tf.report_uninitialized_variables(),
         tf.report_uninitialized_variables([unset]),
     ]
 
 
+def _distributions(tf, x):
+    kinds = tf.distributions
+    pairs = [
+        (kinds.Normal(x, tf.exp(x[0])), kinds.Normal(0.5, 2.0)),
+        (kinds.Bernoulli(logits=x), kinds.Bernoulli(probs=tf.sigmoid(2 * x))),
+        (kinds.Categorical(logits=x), kinds.Categorical(probs=tf.nn.softmax(2 * x))),
+    ]
+    return [
+        (
+            one.sample(seed=1),
+            drawn,
+            one.log_prob(drawn),
+            other.prob(drawn),
+            one.entropy(),
+            kinds.kl_divergence(one, other),
+        )
+        for one, other in pairs
+        for drawn in [one.sample(2, seed=2)]
+    ]
+
+
+def _overridden_gradients(tf, x):
+    with contextlib.suppress(KeyError):  # TensorFlow takes each name only once
+
+        @tf.RegisterGradient("OnlyPositive")
+        def _(op, grad):
+            return tf.nn.relu(grad) * op.inputs[0]
+
+    with tf.get_default_graph().gradient_override_map({"Round": "Identity", "Elu": "OnlyPositive"}):
+        inside = tf.round(x), tf.nn.elu(x)
+    return *inside, tf.nn.elu(x)
+
+
 CASES = [
+    Case("distributions", _distributions, lambda rng: [[normal(rng, 3, 4)]], static_shapes=True),
+    Case("overridden_gradients", _overridden_gradients, lambda rng: [[normal(rng, 3, 4)]]),
     *(
         Case(
             f"assign_slices_{kind}",

@@ -1,0 +1,15 @@
+"""`tf.bitwise`."""
+
+from __future__ import annotations
+
+import functools
+
+from nbtfdbg.ops.build import apply
+from nbtfdbg.tf._api.missing import missing_name_handler
+
+__all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
+
+bitwise_and, bitwise_or, bitwise_xor, invert, left_shift, right_shift = (
+    functools.partial(apply, name.title().replace("_", "")) for name in __all__
+)
+__getattr__ = missing_name_handler(__name__)
