@@ -105,7 +105,7 @@ class ChiefSessionCreator(SessionCreator):
             raise ValueError("Give checkpoint_dir or checkpoint_filename_with_path, not both.")
         self._scaffold = scaffold or Scaffold()
         self._master, self._config = master, config
-        self._directory = checkpoint_dir and os.path.expanduser(checkpoint_dir)
+        self._directory = os.path.expanduser(checkpoint_dir or "")
         self._checkpoint = checkpoint_filename_with_path
         self._graph: Any = None
 
@@ -118,7 +118,7 @@ class ChiefSessionCreator(SessionCreator):
         if checkpoint := self._checkpoint or latest:
             scaffold.saver.restore(session, checkpoint)
             if latest:  # so that the oldest are still deleted as new ones come
-                state = tf.train.get_checkpoint_state(self._directory)
+                state: Any = tf.train.get_checkpoint_state(self._directory)
                 scaffold.saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
         else:
             session.run(scaffold.init_op, scaffold.init_feed_dict)

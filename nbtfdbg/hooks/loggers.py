@@ -42,7 +42,7 @@ def _line(values: Mapping[Any, Any], elapsed: Elapsed | None) -> str:
 class TensorLogger(TriggeredHook):
     """Prints tensors, given by tag. `formatter` is given a dict of their values."""
 
-    _show = staticmethod(print)
+    _show: Any = staticmethod(print)
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class LoggingTensorHook(TensorLogger):
 class _NumberLogger(TriggeredHook):
     """Prints one number, or writes it as a summary, or both."""
 
-    _show = staticmethod(print)
+    _show: Any = staticmethod(print)
 
     def __init__(
         self, log: bool, summary_dir: Any, trigger: HookTrigger, trigger_at_end: bool

@@ -22,7 +22,8 @@ def merge_feeds(graph: Any, callers: Any, hooks: Sequence[Any]) -> Any:
     """Their union. A tensor fed twice is an error, even by its name and with equal values."""
     if not any(hooks):
         return callers
-    merged, fed = {}, set()
+    merged = {}
+    fed: set[str] = set()
     for feeds in filter(None, (callers, *hooks)):
         names = {graph.as_graph_element(key).name for key in flatten(list(feeds))}
         if twice := names & fed:

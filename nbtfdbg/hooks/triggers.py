@@ -17,6 +17,8 @@ class Elapsed(NamedTuple):
 class HookTrigger:
     """Never fires below `start_step`, or twice for one step. A subclass supplies `is_due`."""
 
+    _last_step: int | None
+
     def __init__(self, start_step: int = 0) -> None:
         self.start_step = start_step
         self.reset()
@@ -39,7 +41,7 @@ class HookTrigger:
         return self._last_step
 
     def reset(self) -> None:
-        self._last_step: int | None = None
+        self._last_step = None
         self._last_time = 0.0
 
     def copy(self) -> Self:

@@ -56,7 +56,7 @@ class SessionWrapper(SessionDelegate):
         )
         if isinstance(outcome, Exception):  # a debug wrapper inside may return an error
             return outcome
-        results, extras = outcome if wanted else (outcome, {})
+        results, extras = outcome if wanted else (outcome, wanted)
         for i, hook in enumerate(hooks):
             values = SessionRunValues(extras.get(i), settings_of(options), run_metadata)
             hook.after_run(context, values)
