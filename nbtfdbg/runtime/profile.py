@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from nbtfdbg.runtime.executor import Executor
 
 
-
 class Output(NamedTuple):
     tensor: Tensor
     shape: tuple[int, ...]
