@@ -160,6 +160,9 @@ class Operation:
         self.forward: Operation | None = None
         self.context: Any = None
         self.origin: Origin | None = None
+        self.layer: str | None = None  # the Keras layer that made it
+        self.replica: str | None = None  # such as "worker 1", in a graph that is spread out
+        self._input_arguments: list[signature.Argument] = []
         for tensor in self.inputs:
             tensor._consumers.append(self)
 
@@ -190,11 +193,10 @@ class Operation:
 
     def input_arguments(self) -> list[signature.Argument]:
         """For each input, the argument of the op's definition that it belongs to."""
-        if self.definition is None:
-            return []
-        return [
-            entry[0] for entry in signature.spread(self.definition.arguments.inputs, self.attrs)
-        ]
+        if not self._input_arguments and self.definition is not None:
+            spread = signature.spread(self.definition.arguments.inputs, self.attrs)
+            self._input_arguments = [argument for argument, _ in spread]
+        return self._input_arguments
 
     def get_attr(self, name: str) -> Any:
         if name not in self.attrs:

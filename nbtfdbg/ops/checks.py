@@ -58,5 +58,5 @@ def check_indices(
     op: Operation, input: int, indices: np.ndarray, limit: int | np.ndarray, counted: str
 ) -> None:
     """`require_indices` for a NumPy kernel, whose indices are there now."""
-    if np.any((indices < 0) | (indices >= limit)):
+    if np.count_nonzero((indices < 0) | (indices >= limit)):
         raise index_error(op, input, indices, limit, counted)

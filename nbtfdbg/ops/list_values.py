@@ -18,7 +18,6 @@ from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.ops.containers import Entry, is_known
 
 _BITS = 6  # of an index, for each level of the tree
-_TOP = 3 * _BITS
 
 _Tree = dict[int, Any]
 
@@ -43,20 +42,21 @@ class TensorList:
         self._tree: _Tree = {}
 
     def _changed(self, tree: _Tree, length: int) -> TensorList:
-        other = TensorList(self.element_dtype, self.element_shape, length, self.capacity)
-        other._tree = tree
+        other = TensorList.__new__(TensorList)
+        other.element_dtype, other.element_shape = self.element_dtype, self.element_shape
+        other.length, other.capacity, other._tree = length, self.capacity, tree
         return other
 
     def get(self, index: int) -> Entry | None:
         node: Any = self._tree
-        for shift in range(_TOP, -1, -_BITS):
+        for shift in range(_top(self.length), -1, -_BITS):
             if (node := node.get(index >> shift)) is None:
                 break
         return node
 
     def items(self) -> Iterator[tuple[int, Entry]]:
         """The places that are set, in no particular order."""
-        return _items(self._tree, _TOP)
+        return _items(self._tree, _top(self.length))
 
     def with_entries(self, items: Iterable[tuple[int, Entry]]) -> TensorList:
         """A list with these places set, and long enough to have them."""
@@ -66,7 +66,9 @@ class TensorList:
                 raise ValueError(f"a list has no element {index}")
             if self.element_shape != entry.shape:
                 shapes.merge(self.element_shape, entry.shape)
-            tree, length = _put(tree, _TOP, index, entry), max(length, index + 1)
+            if index >= length:
+                tree, length = _rerooted(tree, length, index + 1), index + 1
+            tree = _put(tree, _top(length), index, entry)
         return self._changed(tree, length)
 
     def pushed(self, entry: Entry) -> TensorList:
@@ -75,13 +77,15 @@ class TensorList:
         return self.with_entries([(self.length, entry)])
 
     def resized(self, length: int) -> TensorList:
+        if length < 0:
+            raise ValueError(f"a list cannot have {length} elements")
         tree = self._tree
-        dropped = range(max(length, 0), self.length)
+        dropped = range(length, self.length)
         is_short = len(dropped) < 2**_BITS  # a long stretch may be almost all unset
         for index in dropped if is_short else (index for index, _ in self.items()):
             if index in dropped and self.get(index) is not None:
-                tree = _put(tree, _TOP, index, None)
-        return self._changed(tree, length)
+                tree = _put(tree, _top(self.length), index, None)
+        return self._changed(_rerooted(tree, self.length, length), length)
 
     def full_shape(self, stated: Shape, entries: Iterable[Entry | None]) -> Any:
         """The shape of the elements, taken from `entries` if the list and the op leave it open."""
@@ -102,7 +106,7 @@ class TensorList:
     def __add__(self, other: TensorList) -> TensorList:
         if (self.length, self.element_dtype) != (other.length, other.element_dtype):
             raise ValueError(f"{self!r} and {other!r} cannot be added")
-        total = self._changed(_sum(self._tree, other._tree, _TOP), self.length)
+        total = self._changed(_sum(self._tree, other._tree, _top(self.length)), self.length)
         total.element_shape = shapes.merge(self.element_shape, other.element_shape)
         return total
 
@@ -114,6 +118,19 @@ class TensorList:
 def _zero_terms(entry: Entry) -> tuple[TensorList, ...]:
     """A list inside a list keeps its length."""
     return tuple(term.zeros_like() for term in entry.terms[:1] if isinstance(term, TensorList))
+
+
+def _top(length: int) -> int:
+    """How far an index is shifted at the root. A short list's tree is a single dict."""
+    return 0 if length <= 1 << _BITS else ((length - 1).bit_length() - 1) // _BITS * _BITS
+
+
+def _rerooted(tree: _Tree, length: int, new_length: int) -> _Tree:
+    """The tree with as many levels as the new length has."""
+    added = (_top(new_length) - _top(length)) // _BITS
+    for _ in range(abs(added)):
+        tree = {0: tree} if added > 0 else tree.get(0, {})
+    return tree
 
 
 def _put(node: _Tree, shift: int, index: int, entry: Entry | None) -> _Tree:

@@ -39,18 +39,19 @@ class EachString(ShapeRule):
 
     def compute(self, op: Operation, *inputs: np.ndarray) -> np.ndarray:
         output = np.empty(self.output_shape(op, *inputs), op.outputs[0].dtype.numpy)
-        first, *others = np.broadcast_arrays(*inputs)
-        for position in np.ndindex(output.shape):
-            try:
-                with np.errstate(over="ignore"):
-                    item = self.function(op, first[position], *(x[position] for x in others))
-                    output[position] = item
-            except Unfit as error:
-                problem, fix = error.args
-                element = Fault(op, inputs, output, position).element_of(0)
-                where = op.inputs[0].name + format_position(element.position)
-                message = f"{where} = {first[position]!r:.80} {problem}."
-                raise InvalidArgumentError(None, op, message, element=element, fix=fix) from None
+        arrays = np.broadcast_arrays(*inputs)
+        items, index = output.reshape(-1), 0
+        try:
+            with np.errstate(over="ignore"):
+                for index, elements in enumerate(zip(*(array.flat for array in arrays))):
+                    items[index] = self.function(op, *elements)
+        except Unfit as error:
+            problem, fix = error.args
+            position = tuple(map(int, np.unravel_index(index, output.shape)))
+            element = Fault(op, inputs, output, position).element_of(0)
+            where = op.inputs[0].name + format_position(element.position)
+            message = f"{where} = {arrays[0][position]!r:.80} {problem}."
+            raise InvalidArgumentError(None, op, message, element=element, fix=fix) from None
         return output
 
 
@@ -255,7 +256,7 @@ class StringNGrams(ShapeRule):
             runs += [row[start : start + width] for start in range(len(row) - width + 1)]
         if tokens and not runs and op.attrs["preserve_short_sequences"]:
             runs = [padded(padding)]
-        return [op.get_attr("separator").join(run) for run in runs]
+        return list(map(op.get_attr("separator").join, runs))
 
     def compute(self, op: Operation, data: np.ndarray, splits: np.ndarray) -> list[np.ndarray]:
         self.output_shape(op, data, splits)

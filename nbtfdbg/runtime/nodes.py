@@ -13,6 +13,7 @@ from nbtfdbg.graph.errors import InvalidArgumentError, NotFoundError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import variable_name
+from nbtfdbg.ops.containers import ContainerOp
 from nbtfdbg.ops.control_flow import role_of
 
 # Gives the definition whose kernel runs an op. Another engine's kernels can come in this way.
@@ -240,6 +241,18 @@ def _settle_level(node: Node) -> None:
     for index, slot in enumerate(node.outputs):
         is_passed = definition.is_pairwise and index not in node.dereferenced
         slot.level = node.inputs[index].level if is_passed else level
+        if isinstance(definition, ContainerOp) and _serves_as_shape(node.op.outputs[index]):
+            slot.level = Level.SHAPED
+
+
+def _serves_as_shape(tensor: Tensor) -> bool:
+    """A loop's gradient takes the forward pass's shapes out of a container. They seldom change,
+    so the ops that use them are better bound once for each value than run one at a time."""
+    return tensor.dtype.is_integer and any(
+        user.type == "BroadcastGradientArgs"
+        or (user.type == "Reshape" and user.inputs[1] is tensor)
+        for user in tensor.consumers()
+    )
 
 
 def _settle_guard(node: Node) -> None:

@@ -46,6 +46,13 @@ class Segment:
             for slot in needed
             if slot.producer not in positions
         ]
+        self._guarded = [slot.index for slot, _ in self._inputs if slot.guard]
+        self._in_place = [slot.index for slot, match in self._inputs if match is _Match.IDENTITY]
+        self._compared = [
+            (slot.index, match is _Match.VALUE)
+            for slot, match in self._inputs
+            if match in (_Match.VALUE, _Match.SHAPE)
+        ]
         self._last_uses = {
             slot: math.inf
             if slot.is_fetched
@@ -62,21 +69,18 @@ class Segment:
 
     def run(self, execution: Execution) -> None:
         values = execution.values
-        parts: list[Any] = []
-        for slot, match in self._inputs:
-            value = values[slot.index]
-            if value is DEAD:
-                for index in self._exported + self._marks:
-                    values[index] = DEAD
+        for index in self._guarded:
+            if values[index] is DEAD:
+                for output in self._exported + self._marks:
+                    values[output] = DEAD
                 return
-            if match is _Match.NOTHING:
-                continue
-            if match is _Match.IDENTITY or not isinstance(value, np.ndarray):
+        parts: list[Any] = [id(values[index]) for index in self._in_place]
+        for index, by_value in self._compared:
+            value = values[index]
+            if not isinstance(value, np.ndarray):
                 parts.append(id(value))
             else:
-                parts.append(
-                    value.shape if match is _Match.SHAPE else (value.shape, value.tobytes())
-                )
+                parts.append((value.shape, value.tobytes()) if by_value else value.shape)
         if self._layout != execution.context.state.layout:
             self._layout = execution.context.state.layout
             self._bindings.clear()

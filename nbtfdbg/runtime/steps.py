@@ -20,6 +20,7 @@ class OpStep:
     def __init__(self, node: Node) -> None:
         self.node = node
         self.outputs = [slot.index for slot in node.outputs]
+        self.spent: list[int] = []  # slots that nothing reads after this step
         self._inputs = [slot.index for slot in node.inputs]
         self._required = [slot.index for slot in (*node.inputs, *node.controls) if slot.guard]
         self._layout: TableLayout | None = None
@@ -37,12 +38,19 @@ class OpStep:
             values[index] = output
         if node.done:
             values[node.done.index] = True
+        for index in self.spent:
+            values[index] = None
         if execution.value_observers:
             execution.after_op(node.op, outputs)
         if execution.statistics_observers:
             written = [inputs[index] for index in node.updated]
             self._layout, table = measure(
-                node.op.outputs, outputs, written, execution.variable_statistics, self._layout
+                node.op.outputs,
+                outputs,
+                written,
+                execution.variable_statistics,
+                self._layout,
+                execution.measured_tensors,
             )
             if len(table):
                 execution.report(self._layout, table)
@@ -65,26 +73,67 @@ class OpStep:
         return [output.copy() for output in outputs] if node.copies_output else outputs
 
 
-class _PassOn(OpStep):
+class _Routing(OpStep):
+    """A loop spends most of its steps here, so `run` has a short way for the usual case: nobody
+    looks on, and the node has no references or control edges. Deadness then passes like a value.
+    """
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._is_plain = not (node.dereferenced or node.controls or node.done)
+
+
+class _PassOn(_Routing):
+    def run(self, execution: Execution) -> None:
+        if self._is_plain and not execution.is_observed:
+            values = execution.values
+            values[self.outputs[0]] = values[self._inputs[0]]
+        else:
+            super().run(execution)
+
     def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
         return inputs
 
 
 class _Exit(_PassOn):
     def run(self, execution: Execution) -> None:
+        if execution.values[self._inputs[0]] is DEAD:
+            self.mark_dead(execution.values)
+            return
         inside = execution.iteration
         execution.iteration = inside[:-1]  # observers see its value as one outside the loop
         super().run(execution)
         execution.iteration = inside
 
 
-class _NextIteration(OpStep):
+class _NextIteration(_Routing):
+    def run(self, execution: Execution) -> None:
+        if self._is_plain and not execution.is_observed:
+            values = execution.values
+            values[self.outputs[0]] = _for_next_pass(values[self._inputs[0]])
+        else:
+            super().run(execution)
+
     def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
-        # The next pass overwrites the buffer that this value is in.
-        return [value.copy() if isinstance(value, np.ndarray) else value for value in inputs]
+        return [_for_next_pass(inputs[0])]
 
 
-class _Switch(OpStep):
+def _for_next_pass(value: Any) -> Any:
+    """The next pass overwrites the buffer that an array is in."""
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+class _Switch(_Routing):
+    def run(self, execution: Execution) -> None:
+        values = execution.values
+        predicate = values[self._inputs[1]]
+        if not self._is_plain or execution.is_observed or predicate is DEAD or predicate.ndim:
+            super().run(execution)
+            return
+        if_false, if_true = self.outputs
+        value = values[self._inputs[0]]
+        values[if_false], values[if_true] = (DEAD, value) if predicate else (value, DEAD)
+
     def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
         value, predicate = inputs
         if predicate.size != 1:
@@ -93,16 +142,34 @@ class _Switch(OpStep):
         return (DEAD, value) if predicate else (value, DEAD)
 
 
-class _Merge(OpStep):
+class _Merge(_Routing):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._positions = [np.array(position, np.int32) for position in range(len(node.inputs))]
+
+    def run(self, execution: Execution) -> None:
+        if not self._is_plain or execution.is_observed:
+            super().run(execution)
+            return
+        values, (output, position) = execution.values, self.outputs
+        for index, number in zip(self._inputs, self._positions):
+            if (value := values[index]) is not DEAD:
+                values[output], values[position] = value, number
+                return
+        self.mark_dead(values)
+
     def _is_dead(self, values: list[Any]) -> bool:
         return all(values[index] is DEAD for index in self._inputs)
 
     def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
         index = next(index for index, value in enumerate(inputs) if value is not DEAD)
-        return inputs[index], np.array(index, np.int32)
+        return inputs[index], self._positions[index]
 
 
-class _ControlTrigger(_PassOn):
+class _ControlTrigger(OpStep):
+    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+        return ()
+
     def _is_dead(self, values: list[Any]) -> bool:
         return False
 

@@ -81,3 +81,20 @@ def test_a_container_keeps_a_copy():
     (entry,) = hold_rows(context, value, 0)
     value[...] = 0
     assert give(context, entry, tf.float32).tolist() == [1, 1]
+
+
+def test_a_list_agrees_with_a_dict_as_it_grows_and_shrinks_across_levels():
+    rng, items, expected = np.random.default_rng(0), TensorList(tf.float32, ()), {}
+    lengths = [0, 1, 63, 64, 65, 4095, 4096, 4097, 2**18 + 1]
+    for step in range(400):
+        number = int(rng.choice(lengths))
+        if rng.random() < 0.3:
+            items, expected = (
+                items.resized(number),
+                {i: e for i, e in expected.items() if i < number},
+            )
+        else:
+            expected[number] = Entry((), (step,))
+            items = items.with_entries([(number, expected[number])])
+        assert dict((items + items.resized(0).resized(items.length)).items()) == expected
+        assert [items.get(i) for i in lengths] == [expected.get(i) for i in lengths]
