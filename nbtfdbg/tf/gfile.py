@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import glob
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from glob import iglob
 from typing import Any
 
 from nbtfdbg.graph import errors
@@ -14,7 +14,8 @@ from nbtfdbg.tf._api.missing import missing_name_handler
 
 __all__ = [
     "Copy", "DeleteRecursively", "Exists", "FastGFile", "GFile", "Glob", "IsDirectory",
-    "ListDirectory", "MakeDirs", "MkDir", "Open", "Remove", "Rename", "Walk",
+    "ListDirectory", "MakeDirs", "MkDir", "Open", "Remove", "Rename", "Walk", "copy", "exists",
+    "glob", "isdir", "listdir", "makedirs", "mkdir", "remove", "rename", "rmtree", "walk",
 ]  # fmt: skip
 
 _ERRORS: dict[type, Any] = {
@@ -88,7 +89,7 @@ def MkDir(dirname: Any) -> None:
 
 def Glob(filename: Any) -> list[str]:
     patterns = filename if isinstance(filename, list | tuple) else [filename]
-    return [path for pattern in patterns for path in sorted(glob.glob(os.fsdecode(pattern)))]
+    return [path for pattern in patterns for path in sorted(iglob(os.fsdecode(pattern)))]
 
 
 def Walk(top: Any, in_order: bool = True) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -106,4 +107,8 @@ def _transfer(
 Copy = functools.partial(_translating(_transfer), shutil.copyfile)
 Rename = functools.partial(_translating(_transfer), os.replace)
 
+# The spellings of `tf.io.gfile`.
+copy, rename, remove, rmtree = Copy, Rename, Remove, DeleteRecursively
+exists, isdir, listdir, glob, walk = Exists, IsDirectory, ListDirectory, Glob, Walk
+makedirs, mkdir = MakeDirs, MkDir
 __getattr__ = missing_name_handler(__name__)

@@ -1,5 +1,7 @@
 """`tf.io`."""
 
+from nbtfdbg.tf import gfile
+from nbtfdbg.tf._api.meta_graphs import write_graph
 from nbtfdbg.tf._api.missing import missing_name_handler
 from nbtfdbg.tf._api.parsing import (
     FixedLenFeature,
@@ -13,7 +15,9 @@ __all__ = [
     "FixedLenFeature",
     "VarLenFeature",
     "decode_raw",
+    "gfile",
     "parse_example",
     "parse_single_example",
+    "write_graph",
 ]
 __getattr__ = missing_name_handler(__name__)

@@ -63,7 +63,7 @@ def test_files(tmp_path):
         assert list(file) == ["é\n", "x\n"]
     with pytest.raises(tf.errors.AlreadyExistsError, match="overwrite"):
         tf.gfile.Rename(folder / "words", folder / "copy")
-    assert tf.gfile.Glob(f"{folder}/w*") == [str(folder / "words")]
+    assert tf.io.gfile.glob(f"{folder}/w*") == [str(folder / "words")]
     tf.gfile.DeleteRecursively(folder)
     with pytest.raises(tf.errors.NotFoundError, match="copy"):
         tf.gfile.Open(folder / "copy")

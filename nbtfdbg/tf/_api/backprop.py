@@ -104,8 +104,8 @@ class Backprop:
     def _depends_on(self, tensor: Tensor) -> Sequence[Tensor]:
         op = tensor.op
         passes = op.definition is None or op.definition.is_differentiable or role_of(op)
-        passes = passes or GRADIENT_OVERRIDE in op.attrs
-        return op.inputs if passes and tensor not in self._stops else ()
+        is_overridden = GRADIENT_OVERRIDE in op.attrs
+        return op.inputs if (passes or is_overridden) and tensor not in self._stops else ()
 
     @contextmanager
     def _on_behalf_of(self, op: Operation) -> Iterator[None]:

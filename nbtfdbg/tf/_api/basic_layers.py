@@ -19,7 +19,7 @@ from nbtfdbg.tf._api.biases import bias_add
 from nbtfdbg.tf._api.control_flow import cond
 from nbtfdbg.tf._api.framework import identity
 from nbtfdbg.tf._api.layer import Layer, activated, function_of, known_size
-from nbtfdbg.tf._api.layout import known_rank, sizes_of, transposed
+from nbtfdbg.tf._api.layout import known_rank, transposed
 from nbtfdbg.tf._api.products import matmul, tensordot
 
 
@@ -163,14 +163,14 @@ class BatchNormalization(Layer):
         ones = np.ones(self.moving_mean.shape.as_list(), np.float32)
         gamma = ones if self.gamma is None else self.gamma
         beta = 0 * ones if self.beta is None else self.beta
-        averages = (None, None) if training else (self.moving_mean, self.moving_variance)
+        mean, variance = (None, None) if training else (self.moving_mean, self.moving_variance)
         y, *statistics = normalization.fused_batch_norm(
-            x, gamma, beta, *averages, self.epsilon, self._layout or "NHWC", training
+            x, gamma, beta, mean, variance, self.epsilon, self._layout or "NHWC", training
         )
-        return y, *(statistics if training else map(identity, averages))
+        return y, *(statistics if training else (identity(mean), identity(variance)))
 
     def _composed(self, x: Tensor, training: bool) -> tuple[Any, ...]:
-        wide, rank = cast(x, self.dtype), len(sizes_of(x, "BatchNormalization"))
+        wide, rank = cast(x, self.dtype), len(self._spread_shape)
         statistics: Any = self.moving_mean, self.moving_variance
         if training:
             others = [axis for axis in range(rank) if axis not in self._axes]

@@ -12,6 +12,7 @@ __all__ = [
     "batch_to_space",
     "batch_to_space_nd",
     "depth_to_space",
+    "extract_image_patches",
     "space_to_batch",
     "space_to_batch_nd",
     "space_to_depth",
@@ -60,3 +61,10 @@ def batch_to_space(
 ) -> Tensor:
     side = renamed("block_shape", block_shape, "block_size", block_size)
     return batch_to_space_nd(input, [side, side], crops, name)
+
+
+def extract_image_patches(
+    images: Any, ksizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None
+) -> Tensor:
+    attrs = {"ksizes": ksizes, "strides": strides, "rates": rates, "padding": padding}
+    return apply("ExtractImagePatches", images, name=name, **attrs)

@@ -213,7 +213,7 @@ def auc(
     thresholds: Any = None,
 ) -> Metric:
     """The area under the "ROC" curve, or the "PR" curve of precision against recall."""
-    heights = {
+    heights: dict[str, Callable[..., Tensor]] = {
         "trapezoidal": lambda left, right: (left + right) / 2,
         "minoring": functools.partial(apply, "Minimum"),
         "majoring": functools.partial(apply, "Maximum"),

@@ -52,6 +52,7 @@ def _small_functions(tf, x):
         tf.nn.batch_norm_with_global_normalization(x, x[0], x[1] ** 2, x[2], x[0], 0.1, True),
         tf.bitwise.left_shift(tf.bitwise.bitwise_xor(tf.dtypes.cast(x, tf.dtypes.int32), 5), 2),
         tf.constant(tf.make_ndarray(tf.make_tensor_proto([1, 2], tf.int64, [2, 2]))),
+        tf.extract_image_patches(x[None, ..., None], [1, 2, 2, 1], [1] * 4, [1] * 4, "SAME"),
         tf.report_uninitialized_variables(),
         tf.report_uninitialized_variables([unset]),
     ]
