@@ -89,7 +89,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'nbtfdbg' has no attribute {name!r}")
     module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
     if module.__name__.startswith("nbtfdbg.debug."):
-        _wire_views()
+        _wire()
     return getattr(module, name) if name in _HOMES else module
 
 
@@ -97,11 +97,14 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def _wire_views() -> None:
-    """Makes a bare `Recording` display its verdict card."""
+def _wire() -> None:
+    """Makes `record` see real TensorFlow, and a bare `Recording` display its verdict card."""
+    from nbtfdbg.bridge.activation import watching
+    from nbtfdbg.debug.recorder import other_engines
     from nbtfdbg.debug.recording import renderers
     from nbtfdbg.views import card_html, card_text
     from nbtfdbg.views.card import card_of
 
+    other_engines[:] = [watching]
     renderers.setdefault("text/plain", lambda recording: card_text.render(card_of(recording)))
     renderers.setdefault("text/html", lambda recording: card_html.render(card_of(recording)))

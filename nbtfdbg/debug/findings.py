@@ -11,6 +11,9 @@ from nbtfdbg.graph.source import SourceLine
 if TYPE_CHECKING:
     from nbtfdbg.debug.run import Run
 
+# Every other kind is the name of a rule for silent faults.
+LOUD_KINDS = ("nonfinite", "nonfinite_at_start", "error", "harmless_nonfinite")
+
 
 class ElementValue(NamedTuple):
     """One element of a tensor."""
@@ -48,7 +51,7 @@ class Growth(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that went wrong, or in `Recording.notes` one harmless oddity.
+    """One thing that went wrong, or in `Recording.notes` an oddity or a mere suspicion.
 
     `elements` lists the first few of the `count` bad elements that `op` made, and `inputs` the
     elements that it made the first of them from. For an op of a gradient, `source` is the line of
@@ -71,11 +74,30 @@ class Finding:
     chain: tuple[Link, ...] = field(default=(), repr=False)
     growth: Growth | None = field(default=None, repr=False)
     details: tuple[str, ...] = field(default=(), repr=False)
+    rows: tuple[int, ...] = field(default=(), repr=False)  # of the batch, where they can be told
+    layer: str | None = None
+    replica: str | None = None
 
     @property
     def step(self) -> int:
         return self.run.step
 
+    @property
+    def epoch(self) -> int | None:
+        """In Keras's `fit`, from 0."""
+        return (self.run._position or {}).get("epoch")
+
+    @property
+    def batch(self) -> int | None:
+        """In Keras, the batch's number within its epoch, from 0."""
+        return (self.run._position or {}).get("batch")
+
+    @property
+    def _whereabouts(self) -> str:
+        """What a step's number does not say, to follow it."""
+        known = {"epoch": self.epoch, "batch": self.batch, "in layer": self.layer, "on": self.replica}
+        return "".join(f", {word} {value}" for word, value in known.items() if value is not None)
+
     def __str__(self) -> str:
         line = f" ({self.source})" if self.source else ""
-        return f"Step {self.step}{line}: {self.message} {self.fix}".strip()
+        return f"Step {self.step}{self._whereabouts}{line}: {self.message} {self.fix}".strip()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,10 @@ _KEYFRAME_SHARE = 0.03
 _BUDGET_SHARE = 0.125
 
 
+def longest_span(keyframe_seconds: float) -> float:
+    return max(_SPAN_SECONDS, keyframe_seconds / _KEYFRAME_SHARE)
+
+
 class ReplayedRun(Run):
     """A run of the embedded runtime. Its values are recomputed when someone asks."""
 
@@ -37,6 +41,10 @@ class ReplayedRun(Run):
     @property
     def _has_values(self) -> bool:
         return self._place is not None
+
+    def _feeds(self) -> Mapping[Tensor, Any]:
+        span, number = self._kept_place()
+        return span.calls[number].request.feeds
 
     def _pin(self) -> None:
         self._is_pinned = True
@@ -64,12 +72,15 @@ class ReplayedRun(Run):
 
 
 class Span:
-    """Consecutive runs, with no change to the state between them."""
+    """Consecutive runs, with no change to the state between them.
 
-    def __init__(self, replayer: Replayer, keyframe: Keyframe, memory: Memory) -> None:
+    The replayer, keyframe and calls are those of one engine: `debug.replay` or `bridge.replay`.
+    """
+
+    def __init__(self, replayer: Any, keyframe: Any, memory: Memory) -> None:
         self.replayer = replayer
         self.keyframe = keyframe
-        self.calls: list[Call] = []
+        self.calls: list[Any] = []
         self.seconds = 0.0
         self.feed_bytes = 0
         self.is_dropped = False
@@ -77,13 +88,17 @@ class Span:
         self._memory = memory
         memory.hold(keyframe.holdings())
 
-    def add(self, run: ReplayedRun, call: Call) -> None:
+    def add(self, run: ReplayedRun, call: Any) -> None:
         before = self._memory.value_bytes
         self._memory.hold(call.arrays())
         self.feed_bytes += self._memory.value_bytes - before
         self.calls.append(call)
         self._runs.append(run)
         run._place = self, len(self.calls) - 1
+
+    def is_over(self, longest: float) -> bool:
+        is_full = self.feed_bytes > _BUDGET_SHARE * self._memory.budget
+        return self.is_dropped or self.seconds > longest or is_full
 
     def drop(self) -> None:
         for number, run in enumerate(self._runs):
@@ -117,10 +132,10 @@ class History:
 
     def begin(self, state: State, request: Request) -> tuple[Span, Call]:
         span = self._span
-        if span is None or state.version != self._version or self._is_over(span):
+        if span is None or state.version != self._version or span.is_over(self._longest):
             started = time.perf_counter()
             keyframe = Keyframe.of(state, span and span.keyframe)
-            self._longest = max(_SPAN_SECONDS, (time.perf_counter() - started) / _KEYFRAME_SHARE)
+            self._longest = longest_span(time.perf_counter() - started)
             span = self._span = Span(self._replayer, keyframe, self._memory)
         # A second run can begin while the first waits for the user's code.
         self._overlapped = self._running > 0
@@ -138,7 +153,3 @@ class History:
             self._memory.spans.append(span)
         if not span.is_dropped:
             span.add(run, call)
-
-    def _is_over(self, span: Span) -> bool:
-        is_full = span.feed_bytes > _BUDGET_SHARE * self._memory.budget
-        return span.is_dropped or span.seconds > self._longest or is_full

@@ -6,7 +6,7 @@ import contextlib
 import numbers
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,9 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout, watchers
 
+# Slot for the bridge: each adds to a recording the runs of an engine other than ours.
+other_engines: list[Callable[[Recording], contextlib.AbstractContextManager[None]]] = []
+
 
 @contextlib.contextmanager
 def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator[Recording]:
@@ -33,7 +36,10 @@ def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator
     recorder = new_recorder(memory_budget, ignore)
     watchers.append(recorder.observer)
     try:
-        yield recorder.recording
+        with contextlib.ExitStack() as stack:
+            for engine in other_engines:
+                stack.enter_context(engine(recorder.recording))
+            yield recorder.recording
     finally:
         watchers.remove(recorder.observer)
 

@@ -38,6 +38,9 @@ class Recording:
         self._runs: list[Run] = []
         self._series: dict[Any, Series] = {}
         self._verdict = Verdict(self._runs, ignored or Ignored())
+        # An engine that checks its runs in batches leaves here what makes it catch up.
+        self._settlers: list[Callable[[], None]] = []
+        self._blind_spots: dict[str, None] = {}  # sentences on what ran unchecked
 
     @property
     def runs(self) -> Sequence[Run]:
@@ -57,7 +60,7 @@ class Recording:
     @property
     def caveats(self) -> list[str]:
         """What could not be checked or kept, in sentences."""
-        caveats, memory = list(self._diagnosed().caveats), self._memory
+        caveats, memory = [*self._blind_spots, *self._diagnosed().caveats], self._memory
         if memory.dropped_runs:
             caveats.append(
                 f"To stay within {memory.budget / 2**20:,.4g} MiB, the values of "
@@ -82,8 +85,14 @@ class Recording:
 
     def _diagnosed(self) -> Verdict:
         with self._lock:
+            self._settle()
             self._verdict.update()
         return self._verdict
+
+    def _settle(self) -> None:
+        with self._lock:
+            for settle in self._settlers:
+                settle()
 
     def _series_for(
         self,
@@ -105,8 +114,11 @@ class Recording:
         run.index, run.step = len(self._runs), len(run._series.runs)
         self._runs.append(run)
         run._series.runs.append(run)
-        self._memory.add_statistics(run)
+        if run._is_settled:
+            self._memory.add_statistics(run)
         if self._memory.is_exceeded:
+            if run._is_settled:
+                self._settle()
             self._verdict.screen()
             self._memory.shrink()
 

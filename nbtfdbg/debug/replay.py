@@ -73,17 +73,12 @@ class Call:
             yield from outcome if isinstance(outcome, list) else ()
 
 
-class _ReplayContext(RunContext):
-    def __init__(self, state: State, call: Call, tracer: Tracer | None = None) -> None:
-        super().__init__(state)
-        self._outcomes = iter(call.outcomes)
-        self._tracer = tracer
+class TracingContext(RunContext):
+    """Tells a tracer what goes into containers and comes out."""
 
-    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
-        caller, outcome = next(self._outcomes, (None, None))
-        if caller is not op or not isinstance(outcome, list):
-            raise AbortedError(None, op, "The recorded run got no result here.")
-        return outcome
+    def __init__(self, state: State, tracer: Tracer | None) -> None:
+        super().__init__(state)
+        self._tracer = tracer
 
     def keep(self, value: np.ndarray, input: int, offset: int = 0) -> np.ndarray:
         kept = super().keep(value, input, offset)
@@ -95,6 +90,18 @@ class _ReplayContext(RunContext):
         if self._tracer:
             self._tracer.recall(kept, offset)
         return kept
+
+
+class _ReplayContext(TracingContext):
+    def __init__(self, state: State, call: Call, tracer: Tracer | None = None) -> None:
+        super().__init__(state, tracer)
+        self._outcomes = iter(call.outcomes)
+
+    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+        caller, outcome = next(self._outcomes, (None, None))
+        if caller is not op or not isinstance(outcome, list):
+            raise AbortedError(None, op, "The recorded run got no result here.")
+        return outcome
 
 
 class _Checker(Observer):

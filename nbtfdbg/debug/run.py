@@ -53,6 +53,9 @@ class Run:
     """
 
     __slots__ = ("_is_thinned", "_series", "_tables", "error", "index", "step")
+    _is_recomputed = False  # its values come from other kernels than those that the program ran
+    _is_settled = True  # its tables are complete
+    _position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
     _has_every_tensor = True  # which the rules for silent faults rely on
     _counts_are_exact = True  # some dumps say only whether a tensor has any NaN or Inf
 
@@ -66,6 +69,11 @@ class Run:
     @property
     def graph(self) -> Graph:
         return self._series.graph
+
+    @property
+    def feeds(self) -> dict[str, np.ndarray]:
+        """The data that the call was given, by tensor name: feeds, or a function's arguments."""
+        return {t.name: x.copy() for t, x in self._feeds().items() if isinstance(x, np.ndarray)}
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.
@@ -110,6 +118,13 @@ class Run:
         """False if `_trace` is known to be of no use. Asking costs no replay."""
         return True
 
+    def _feeds(self) -> Mapping[Tensor, Any]:
+        return {tensor: value.array for tensor, value in self._trace().feeds.items()}
+
+    def _identity(self, variable: Operation) -> Any:
+        """What is the same for one variable in all graphs that use it."""
+        return variable
+
     def _pin(self) -> None:
         """Asks that this run's values outlast the memory budget."""
 
@@ -118,6 +133,8 @@ class Run:
         return self._series.fetches
 
     def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
+        if tensor.graph is not self._series.graph:  # a function that was traced again
+            tensor = self._series.graph.namesake(tensor) or tensor
         for layout, iteration, rows in self._tables:
             if tensor in layout.rows:
                 yield iteration, rows[layout.rows[tensor]]

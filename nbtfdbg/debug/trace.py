@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbtfdbg.debug.spill import Spill
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.errors import OpError
+from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import VariableBuffer
@@ -94,6 +97,9 @@ class Trace:
     variables: dict[Operation, Value] = field(default_factory=dict)
     doubt: str | None = None
     is_partial: bool = False  # made from a dump, which may lack any value
+    error: OpError | None = None  # stands for the run's own, if another engine raised that
+    gap: tuple[Operation, Explanation] | None = None  # an op whose result the replay lacked
+    spill: Spill = field(default_factory=Spill)
 
 
 class Tracer(Observer):
@@ -132,6 +138,8 @@ class Tracer(Observer):
                 value = self._variable(output)
             else:
                 value = Value(tensor, self._lasting(event, output), event)
+                if self.trace.spill.has_spilled:  # ask now, rather than read it back later
+                    value.has_nonfinite = has_nonfinite(output)
             event.outputs.append(value)
             self._latest[tensor] = value
             if output is not DEAD and tensor not in self.trace.feeds:
@@ -164,7 +172,7 @@ class Tracer(Observer):
         return self.trace.variables.get(buffer.op) or self._note_variable(buffer, None)
 
     def _note_variable(self, buffer: VariableBuffer, writer: Event | None) -> Value:
-        array = None if buffer.array is None else buffer.array.copy()
+        array = None if buffer.array is None else self.trace.spill.copy(buffer.array)
         self._owners[id(buffer.array)] = buffer
         value = self.trace.variables[buffer.op] = Value(
             buffer.op.outputs[0], array, writer, buffer.op
@@ -179,4 +187,4 @@ class Tracer(Observer):
             array = given.array if isinstance(given, VariableBuffer) else given
             if array is output and not event.written:
                 return value.array
-        return output.copy()
+        return self.trace.spill.copy(output)

@@ -7,7 +7,7 @@ import linecache
 import os
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -39,22 +39,35 @@ def _is_library(filename: str) -> bool:
     return filename.startswith(_LIBRARIES) or filename.startswith("<frozen ")
 
 
-def user_stack() -> tuple[SourceLine, ...]:
-    """The calling frames that the user wrote, innermost first.
+def is_users(filename: str) -> bool:
+    return not (filename.startswith(_PACKAGE) or _is_library(filename))
+
+
+def users_frames(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
+    """Those of `frames`, innermost first, that the user wrote.
 
     Installed libraries count as the user's only when the whole program is installed.
     """
-    frames: list[SourceLine] = []
+    found: list[SourceLine] = []
     installed: tuple[SourceLine, ...] = ()
+    for frame in frames:
+        if is_users(frame.filename):
+            found.append(frame)
+            if frame.function == "<module>" or len(found) == _MOST_FRAMES:
+                break
+        elif not installed:
+            installed = (frame,)
+    return tuple(found) or installed
+
+
+def user_stack() -> tuple[SourceLine, ...]:
+    return users_frames(_callers())
+
+
+def _callers() -> Iterator[SourceLine]:
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and len(frames) < _MOST_FRAMES:
+    while frame is not None:
         code = frame.f_code
         if not code.co_filename.startswith(_PACKAGE):
-            if not _is_library(code.co_filename):
-                frames.append(SourceLine(code.co_filename, frame.f_lineno, code.co_name))
-                if code.co_name == "<module>":
-                    break
-            elif not installed:
-                installed = (SourceLine(code.co_filename, frame.f_lineno, code.co_name),)
+            yield SourceLine(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
-    return tuple(frames) or installed

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nbtfdbg.graph.dtypes import DType
+import numpy as np
+
+from nbtfdbg.graph.dtypes import DType, as_dtype
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, TensorShape
@@ -20,6 +23,10 @@ class _Component(NamedTuple):
 class Optional:
     def __init__(self, components: list[_Component] | None) -> None:
         self.components = components
+
+    @classmethod
+    def of(cls, arrays: Sequence[np.ndarray]) -> Optional:
+        return cls([_Component(as_dtype(x.dtype), Entry(x.shape, (x,))) for x in arrays])
 
 
 @register

@@ -29,6 +29,7 @@ class Plan:
         self.slot_count = len(subgraph.slots)
         self.changes_state = any(map(_changes_state, subgraph.nodes.values()))
         self._steps = _steps(entries, set())
+        _free_spent_values(self._steps)
         self._feeds = {tensor: slot.index for tensor, slot in subgraph.feeds.items()}
         self._fetches = [(t, slot.index) for t, slot in zip(request.fetches, subgraph.fetches)]
         self._feed_layout: TableLayout | None = None
@@ -44,6 +45,7 @@ class Plan:
                 (),
                 execution.variable_statistics,
                 self._feed_layout,
+                execution.measured_tensors,
             )
             execution.report(self._feed_layout, table)
         for step in self._steps:
@@ -67,6 +69,17 @@ def _steps(entries: list[Entry], stable: set[Slot]) -> list[Step]:
         else:
             steps.append(_op_step(entry, stable))
     return steps
+
+
+def _free_spent_values(steps: list[Step]) -> None:
+    """Lets go of an op's result after its last use, so that a run does not hold them all."""
+    single = [step for step in steps if isinstance(step, OpStep)]
+    order = {step.node: position for position, step in enumerate(single)}
+    for step in single:
+        for slot in step.node.outputs:
+            if not slot.is_fetched and all(user in order for user in slot.consumers):
+                last = max(order[node] for node in (step.node, *slot.consumers))
+                single[last].spent.append(slot.index)
 
 
 def _op_step(node: Node, stable: set[Slot]) -> OpStep:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.debug.findings import ElementValue, Finding, Growth, Link
+from nbtfdbg.debug.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link
 from nbtfdbg.debug.recording import Curve, Recording, loss_of
 from nbtfdbg.debug.run import Run
 from nbtfdbg.graph.faults import format_number, format_position
@@ -34,7 +34,9 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 class Status(enum.Enum):
     FAILED = "FAILED"
+    SILENT = "SILENT FAULT"
     HEALTHY = "HEALTHY"
+    PARTIAL = "PARTLY CHECKED"
     INTERRUPTED = "INTERRUPTED"
     STOPPED = "STOPPED"
     EMPTY = "NO RUNS"
@@ -61,6 +63,7 @@ class Plot(NamedTuple):
 class Account:
     """One finding. In a chain, a number stands for that many links that are left out."""
 
+    kind: str  # of a silent fault, which the user may want to ignore
     when: str
     message: str
     fix: str
@@ -94,7 +97,9 @@ def card_of(recording: Recording, error: BaseException | None = None) -> Card:
     findings, notes, runs = recording.findings, recording.notes, recording.runs
     if error is None and runs and isinstance(runs[-1].error, KeyboardInterrupt):
         error = runs[-1].error
-    status, summary = _outcome(findings, len(runs), error)
+    status, summary = _outcome(findings, len(runs), error, recording._diagnosed().silent.scope)
+    if status is Status.HEALTHY and recording._blind_spots:
+        status = Status.PARTIAL
     return Card(
         status=status,
         summary=summary,
@@ -111,23 +116,26 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _outcome(findings: list[Finding], runs: int, error: BaseException | None) -> tuple[Status, str]:
+def _outcome(
+    findings: list[Finding], runs: int, error: BaseException | None, scope: str
+) -> tuple[Status, str]:
+    """`scope` tells how far silent faults were looked for."""
     is_interrupt = isinstance(error, KeyboardInterrupt)
     ending = "was interrupted" if is_interrupt else f"raised {_name(type(error).__name__)}"
     stopped = f"The cell {ending} after {counted(runs, 'run')}."
     if findings:
         is_told = error is None or any(finding.run.error is error for finding in findings)
-        return Status.FAILED, "" if is_told else stopped
+        status = Status.FAILED if findings[0].kind in LOUD_KINDS else Status.SILENT
+        return status, "" if is_told else stopped
     checked = "NaN, Inf or op error spoiled a fetch or variable"
-    unchecked = "Faults that stay finite are not checked."
     if error is not None:
         status = Status.INTERRUPTED if is_interrupt else Status.STOPPED
         if runs:
-            return status, f"{stopped} Until then, no {checked}. {unchecked}"
+            return status, f"{stopped} Until then, no {checked}. {scope}"
         return status, f"The cell {ending} before any run, so nothing was checked."
     if runs:
-        return Status.HEALTHY, f"No {checked} in {counted(runs, 'run')}. {unchecked}"
-    return Status.EMPTY, "Nothing was checked: no session of nbtfdbg.tf ran while recording."
+        return Status.HEALTHY, f"No {checked} in {counted(runs, 'run')}. {scope}"
+    return Status.EMPTY, "Nothing was checked: no session or tf.function ran while recording."
 
 
 def _account(finding: Finding) -> Account:
@@ -139,8 +147,11 @@ def _account(finding: Finding) -> Account:
     if elements and finding.count > len(elements):
         elements.append(f"and {finding.count - len(elements):,} more")
     forward = finding.forward_op
+    since = "at" if finding.kind in LOUD_KINDS else "from"
     return Account(
-        when=f"at step {finding.step} of {len(finding.run._series.runs)}",
+        kind="" if finding.kind in LOUD_KINDS else _name(finding.kind),
+        when=f"{since} step {finding.step} of {len(finding.run._series.runs)}"
+        + _clip(finding._whereabouts, _LONGEST_LINE),
         message=_clip(finding.message),
         fix=_clip(finding.fix),
         lines=[_line(source) for source in sources],
@@ -152,6 +163,12 @@ def _account(finding: Finding) -> Account:
         elements=elements,
         inputs=[_element(each) for each in finding.inputs[:_MOST_ELEMENTS]],
         growth=_growth(finding.growth) if finding.growth else None,
+    )
+
+
+def how_to_ignore(account: Account) -> str:
+    return f"If this is meant, use --ignore {account.kind}, or ignore= in record()." * bool(
+        account.kind
     )
 
 

@@ -14,12 +14,14 @@ from html import escape
 
 from nbtfdbg.debug.findings import Link
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import Account, Card, Line, Plot, Status, counted
+from nbtfdbg.views.card import Account, Card, Line, Plot, Status, counted, how_to_ignore
 
 _RED, _GREEN, _AMBER, _GREY = "211,47,47", "30,135,75", "180,100,0", "112,118,128"
 _LOOKS = {
     Status.FAILED: (_RED, "✕"),
+    Status.SILENT: (_AMBER, "!"),
     Status.HEALTHY: (_GREEN, "✓"),
+    Status.PARTIAL: (_AMBER, "?"),
     Status.INTERRUPTED: (_AMBER, "■"),
     Status.STOPPED: (_AMBER, "■"),
     Status.EMPTY: (_GREY, "○"),
@@ -30,7 +32,7 @@ _RULE = "1px solid rgba(128,128,128,0.3)"
 _SHADE = "background-color:rgba(128,128,128,0.12)"
 _CALL = r"\b(?:tf|np)(?:\.\w+)+(?:\((?:[^()]|\([^()]*\))*\))?"
 _TENSOR = r"\b[A-Za-z][\w./-]*:\d+(?:\[[\d,]*\])?"
-_CODE = re.compile(f"({_CALL}|{_TENSOR})")
+CODE = re.compile(f"({_CALL}|{_TENSOR})")
 
 
 def render(card: Card) -> str:
@@ -60,6 +62,7 @@ def _one_line(card: Card) -> str:
 
 def _faulty(card: Card) -> str:
     first, *further = card.accounts
+    colour, _ = _LOOKS[card.status]
     heading = _badge(card.status) + _tag("span", "font-weight:600", first.when)
     if card.summary:
         heading += _tag("span", f"{_MUTED};margin-left:12px", escape(card.summary))
@@ -67,7 +70,7 @@ def _faulty(card: Card) -> str:
         "div", "margin-top:7px;font-size:15px;line-height:23px", _prose(first.message, size=14)
     )
     parts = [
-        _tag("div", f"padding:12px 14px;background-color:rgba({_RED},0.09)", heading + message),
+        _tag("div", f"padding:12px 14px;background-color:rgba({colour},0.09)", heading + message),
         _section(
             _evidence(first)
             + _row("Growth", _figure(first.growth))
@@ -82,7 +85,7 @@ def _faulty(card: Card) -> str:
         more = f"{counted(card.unlisted, 'more finding')}, in the recording's .findings"
         parts.append(_tag("div", f"{footer};{_MUTED}", more))
     if card.notes:
-        title = _tag("span", _MUTED, counted(card.note_count, "harmless note"))
+        title = _tag("span", _MUTED, counted(card.note_count, "note"))
         parts.append(_fold(title, _section(_paragraphs(card.notes)), footer))
     return "".join(parts)
 
@@ -103,6 +106,7 @@ def _evidence(account: Account, is_brief: bool = False) -> str:
             _row("Path", path, inset=4),
             _row("Elements", _values(account.elements)),
             _row("Inputs", _values(account.inputs)),
+            _row("Ignore", escape(how_to_ignore(account)), _MUTED),
         ]
     )
 
@@ -173,7 +177,7 @@ def _paragraphs(sentences: Iterable[str]) -> str:
 def _prose(text: str, size: int = 12) -> str:
     """Escapes text, and sets what is code in it as code."""
     code = _MONO.replace("12px", f"{size}px")
-    pieces = (escape(piece).replace("\n", "<br>") for piece in _CODE.split(text))
+    pieces = (escape(piece).replace("\n", "<br>") for piece in CODE.split(text))
     return "".join(_tag("span", code, piece) if i % 2 else piece for i, piece in enumerate(pieces))
 
 

@@ -18,6 +18,14 @@ from nbtfdbg.runtime.execution import as_list, evaluate
 
 # What replaces a bad input in an experiment. Some op has a pole at each, but none at both.
 _STAND_INS = (1.0, 0.5)
+_ITERATOR_OUTLETS = (
+    "IteratorGetNext",
+    "IteratorGetNextSync",
+    "MultiDeviceIteratorGetNextFromShard",
+    "OptionalGetValue",
+    "QueueDequeueV2",
+    "QueueDequeueManyV2",
+)
 
 
 class Spot(NamedTuple):
@@ -37,6 +45,13 @@ class Spot(NamedTuple):
 
 def badness(number: Any) -> str:
     return "NaN" if np.isnan(number) else "Inf" if np.isinf(number) else ""
+
+
+def is_data(value: Value) -> bool:
+    """Whether a value came from outside the graph: fed, or out of an iterator."""
+    if value.event is None:
+        return value.variable is None
+    return value.event.op.type in _ITERATOR_OUTLETS and not value.event.recalled
 
 
 def spot_at(value: Value, flat_index: Any) -> Spot:

@@ -80,7 +80,12 @@ def add_history(
     run, feeds = finding.run, _feeds_behind(event, trace)
     jumps = tuple(filter(None, (_jump(run, feed) for feed in feeds)))
     finding = dataclasses.replace(finding, details=(*finding.details, *jumps))
-    for tensor in (value.tensor for value in upstream):
+    # Real TensorFlow's earlier runs have statistics of their results only.
+    results = run._series.fetches if run._is_recomputed else ()
+    for tensor in (
+        *(value.tensor for value in upstream),
+        *(t for t in results if t.dtype.is_floating),
+    ):
         if growth := _growth(tensor, "iteration", _by_iteration(run, tensor, event.iteration)):
             cure = (
                 "Stop the loop's state from growing: bound it with tanh or normalisation, or scale "

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-from nbtfdbg.debug.diagnosis.causes import Spot, direct_sources
+from nbtfdbg.debug.diagnosis.causes import Spot, direct_sources, is_data
 from nbtfdbg.debug.diagnosis.wording import element, finding_at, link, place
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.run import Run
-from nbtfdbg.debug.trace import Trace, Value
+from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.operation import Operation
 
 _GENERAL_FIX = "Check the shapes and values of this op's inputs, which the recording has."
 
 
-def op_of(run: Run) -> Operation | None:
+def _op_of(run: Run, trace: Trace) -> Operation | None:
     """The op that raised, or else the first that the run was asked for."""
     wanted = [*(tensor.op for tensor in run._series.fetches), *run._series.targets]
-    return getattr(run.error, "op", None) or next(iter(wanted), None)
+    op = getattr(trace.error or run.error, "op", None)
+    return op if isinstance(op, Operation) else next(iter(wanted), None)
 
 
 def offending_spot(run: Run, trace: Trace) -> Spot | None:
-    offender = getattr(run.error, "element", None)
-    if offender is None or not trace.events or trace.events[-1].op is not op_of(run):
+    offender = getattr(trace.error or run.error, "element", None)
+    if offender is None or not trace.events or trace.events[-1].op is not _op_of(run, trace):
         return None
     return Spot(trace.events[-1].inputs[offender.input], offender.position)
 
 
-def describe(run: Run, spot: Spot | None, cause: Finding | None) -> Finding:
+def describe(run: Run, trace: Trace, spot: Spot | None, cause: Finding | None) -> Finding:
     """`cause` is the account of `spot`, if that is NaN or Inf."""
-    error, op = run.error, op_of(run)
+    error, op = trace.error or run.error, _op_of(run, trace)
     said = getattr(error, "message", None) or str(error)
-    message = f"{op.name if op else 'The run'} raised {type(error).__name__}: {said}"
+    message = f"{op.name if op else 'The run'} raised {type(run.error).__name__}: {said}"
     fix = getattr(error, "fix", None) or _GENERAL_FIX
     if op is None:
         return Finding("error", run, "", "", None, message, fix)
@@ -40,7 +41,7 @@ def describe(run: Run, spot: Spot | None, cause: Finding | None) -> Finding:
         return finding_at(op, "error", run, message, fix)
     way = _way_back(spot)
     first = way[0]
-    if _is_fed(first.value):
+    if is_data(first.value):
         at = f", {place(first.position)}" if first.position else ""
         message += f" The value came from the feed {first.value.name}{at}"
         message += "." if first.number == spot.number else f", where it was {first.number}."
@@ -55,16 +56,12 @@ def describe(run: Run, spot: Spot | None, cause: Finding | None) -> Finding:
     )
 
 
-def _is_fed(value: Value) -> bool:
-    return value.event is None and value.variable is None
-
-
 def _way_back(spot: Spot) -> list[Spot]:
     """The elements from a feed to `spot`, if ops only moved or changed them one by one."""
     consumers: dict[Spot, Spot | None] = {spot: None}
     pending = [spot]
     for current in pending:
-        if _is_fed(current.value):
+        if is_data(current.value):
             way = [current]
             while (following := consumers[way[-1]]) is not None:
                 way.append(following)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import ml_dtypes
 import numpy as np
 
 from nbtfdbg.debug.diagnosis import circumstances
-from nbtfdbg.debug.diagnosis.causes import Spot, spot_at
+from nbtfdbg.debug.diagnosis.causes import Spot, is_data, spot_at
 from nbtfdbg.debug.diagnosis.origins import Path, Start
 from nbtfdbg.debug.diagnosis.screening import Sink
 from nbtfdbg.debug.diagnosis.wording import element, finding_at, link, nonfinite_counts, place
@@ -43,8 +44,7 @@ def culprit_of(start: Start, spots: Sequence[Spot], is_refused: bool = False) ->
     in_gradient = next((spot for spot in spots if op_of(spot).forward), None)
     mixed = next((spot for spot in spots[1:] if not _passes_on(spot.value.event)), in_gradient)
     if is_refused or (mixed and (in_gradient or end.variable or end.array.size == 1)):
-        is_fed = spots[0].value.event is None and spots[0].value.variable is None
-        return spots[0] if is_fed else mixed or spots[0]
+        return spots[0] if is_data(spots[0].value) else mixed or spots[0]
     return None
 
 
@@ -61,14 +61,34 @@ def describe(run: Run, trace: Trace, path: Path, is_refused: bool = False) -> Fi
     if culprit is None:
         return None
     value, number = culprit.value, spots.index(culprit)
-    if value.event is None:
-        finding = _at_start(run, trace, culprit) if value.variable else _fed(run, culprit)
+    if is_data(value):
+        finding = _fed(run, culprit)
+    elif value.event is None:
+        finding = _at_start(run, trace, culprit)
     elif value.event.op.type == "Const":
         finding = _constant(run, culprit)
     else:
         finding = _made(run, trace, culprit, spots[:number])
     carriers = [link(spot.value, "carrier") for spot in _first_of_each_op(spots[number:])[1:]]
-    return dataclasses.replace(finding, chain=(*finding.chain, link(value, "origin"), *carriers))
+    chain = (*finding.chain, link(value, "origin"), *carriers)
+    return dataclasses.replace(finding, chain=chain, rows=_rows(trace, spots[number:]))
+
+
+def _rows(trace: Trace, spots: Sequence[Spot]) -> tuple[int, ...]:
+    """The examples at fault, as long as the path keeps to tensors with one row for each."""
+    sizes = {len(v.array) for v in trace.feeds.values() if np.ndim(v.array)}
+    sizes |= {len(spots[0].value.array)} if is_data(spots[0].value) and spots[0].position else set()
+    batched = itertools.takewhile(lambda s: s.position and len(s.value.array) in sizes, spots)
+    if not (found := [spot for spot in batched if spot.value.variable is None]):
+        return ()
+    # Rows that were masked on the way are bad in the first tensor only, and rows that a
+    # statistic over the batch spoiled in the last only.
+    first, last = (_bad_rows(spot.value.array) for spot in (found[0], found[-1]))
+    return tuple(sorted(first & last or first))
+
+
+def _bad_rows(array: np.ndarray) -> set[int]:
+    return set(np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1)).tolist())
 
 
 def _first_of_each_op(spots: Sequence[Spot]) -> list[Spot]:
@@ -257,11 +277,12 @@ def _input_link(value: Value, evidence: Sequence[Spot]) -> Link:
     return link(value, "input")
 
 
-def untraced(run: Run, sink: Sink) -> Finding:
+def untraced(run: Run, trace: Trace, sink: Sink) -> Finding:
     """For a bad fetch or variable whose run cannot be had again as it was."""
     op = sink.holder if isinstance(sink.holder, Operation) else sink.holder.op
-    message = (
-        f"{sink.holder.name} has {'NaN' if sink.is_nan else 'Inf'}, "
-        "and the run could not be replayed to find out why."
-    )
+    found = f"{sink.holder.name} has {'NaN' if sink.is_nan else 'Inf'}"
+    if trace.gap is not None:
+        op, account = trace.gap
+        return finding_at(op, "nonfinite", run, f"{found}; {account.reason}.", account.fix)
+    message = f"{found}, and the run could not be replayed to find out why."
     return finding_at(op, "nonfinite", run, message, "See what could not be checked, and rerun.")

@@ -41,7 +41,7 @@ class Screen:
         self.oddities: dict[Tensor, Run] = {}
         self._repeats = 0
         self._ever: set[Any] = set()
-        self._bad: dict[tuple[Any, Tensor | Operation], set[Sink]] = {}
+        self._bad: dict[Any, set[bool]] = {}
         self._odd_rows: dict[TableLayout, bytes] = {}
 
     def look(self, run: Run) -> None:
@@ -67,9 +67,9 @@ class Screen:
         """A fetch is followed within its series, and a variable through all runs."""
         for tensor in run._outcomes() if run.error is None else ():
             for _, row in run._rows_of(tensor):
-                yield run._series, tensor, row
+                yield (run._series, tensor), tensor, row
         for variable, row in run._variable_rows().items():
-            yield None, variable, row
+            yield run._identity(variable), variable, row
 
     def _sinks(self, run: Run) -> Iterator[Sink]:
         for _, holder, row in self._holders(run):
@@ -77,11 +77,11 @@ class Screen:
 
     def _newly_bad(self, run: Run) -> list[Sink]:
         appeared: list[Sink] = []
-        for scope, holder, row in self._holders(run):
-            before = self._bad.pop((scope, holder), set())
+        for key, holder, row in self._holders(run):
+            before = self._bad.pop(key, set())
             if sinks := _sinks_in(holder, row):
-                self._bad[scope, holder] = set(sinks)
-                appeared += [sink for sink in sinks if sink not in before]
+                self._bad[key] = {sink.is_nan for sink in sinks}
+                appeared += [sink for sink in sinks if sink.is_nan not in before]
         return appeared
 
     def _note_oddities(self, run: Run, has_nonfinite: bool) -> None:
@@ -94,8 +94,8 @@ class Screen:
 
 
 def is_failure(error: BaseException | None) -> bool:
-    """An interrupt, or the end of the data, is not the program's fault."""
-    return isinstance(error, Exception) and not isinstance(error, OutOfRangeError)
+    """An interrupt, or the end of the data, is no fault, whichever engine raised it."""
+    return isinstance(error, Exception) and type(error).__name__ != OutOfRangeError.__name__
 
 
 def _sinks_in(holder: Tensor | Operation, row: np.ndarray) -> list[Sink]:

@@ -39,7 +39,7 @@ class Verdict:
         self._blamed: set[Operation] = set()
         self._reported: set[Any] = set()
         self._on_purpose: dict[Operation, Finding] = {}
-        self._variables: dict[Operation, Start] = {}  # what each bad one counts as from now on
+        self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
 
     @property
     def findings(self) -> list[Finding]:
@@ -66,6 +66,8 @@ class Verdict:
     def screen(self) -> None:
         """Pins the runs that `update` will want to replay."""
         for run in self._runs[self._screened :]:
+            if not run._is_settled:
+                break
             self._screen.look(run)
             self._screened += 1
 
@@ -105,7 +107,8 @@ class Verdict:
             spot = errors.offending_spot(run, trace)
             path = search.path_to(spot) if spot and spot.badness else None
             cause = path and nonfinite.describe(run, trace, path, is_refused=True)
-            self._report((type(run.error), errors.op_of(run)), errors.describe(run, spot, cause))
+            finding = errors.describe(run, trace, spot, cause)
+            self._report((type(run.error), run.graph, finding.op), finding)
             if path and cause and path.start is not Start.KNOWN_FAULT:
                 self._report(_kinship(cause), cause)
         spoiled: dict[Operation, Start] = {}
@@ -117,7 +120,7 @@ class Verdict:
             is_harmless = self._judge(run, trace, search.path_to(spot))
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
                 spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
-        self._variables.update(spoiled)
+        self._variables.update((run._identity(op), start) for op, start in spoiled.items())
 
     def _judge(self, run: Run, trace: Trace, path: Path) -> bool:
         """Reports a path if it is news, and tells whether it is harmless."""
@@ -145,7 +148,7 @@ class Verdict:
             if finding := coarse.describe(run, sink):
                 self._report(_kinship(finding), finding)
         elif not self._loud:
-            self._report(run, nonfinite.untraced(run, sink))
+            self._report(run, nonfinite.untraced(run, trace, sink))
 
     def _start_of(self, run: Run, spot: Spot) -> Start:
         value, is_infinite = spot.value, spot.badness == "Inf"
@@ -155,8 +158,8 @@ class Verdict:
         if value.variable is None:
             is_mask = is_infinite and harmless.was_harmlessly_fed(value.tensor, run, self._screen)
             return Start.ON_PURPOSE if is_mask else Start.FEED
-        if value.variable in self._variables:
-            return self._variables[value.variable]
+        if known := self._variables.get(run._identity(value.variable)):
+            return known
         is_initial = is_infinite and harmless.starts_infinite(value.variable)
         return Start.ON_PURPOSE if is_initial else Start.VARIABLE
 
@@ -165,7 +168,7 @@ def _kinship(finding: Finding) -> Any:
     """What is equal in findings that one change would cure. Only the first of them is reported."""
     run = finding.run
     if finding.kind == "nonfinite_at_start":
-        return run.graph
+        return finding.kind
     if finding.growth and finding.growth.over == "step":
         return run._series  # once training diverges, one op after another overflows
     op = run.graph.get_operation_by_name(finding.op).original

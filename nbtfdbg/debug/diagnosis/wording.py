@@ -19,6 +19,8 @@ def finding_at(op: Operation, kind: str, run: Run, message: str, fix: str, **mor
         "op_type": op.type,
         "forward_op": op.original.name if op.forward else None,
         "callers": op.original.stack[1:],
+        "layer": op.original.layer,
+        "replica": op.replica,
     }
     return Finding(kind, run, op.name, source=op.source, message=message, fix=fix, **fields | more)
 

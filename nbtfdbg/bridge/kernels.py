@@ -1,0 +1,179 @@
+"""The kernels of a replay: TensorFlow's own for arithmetic, and ours for what the executor owns."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nbtfdbg.bridge import internals
+from nbtfdbg.formats.attributes import decode_attr
+from nbtfdbg.graph import dtypes, registry
+from nbtfdbg.graph.errors import AbortedError, InvalidArgumentError
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.registry import OpDef
+from nbtfdbg.graph.shapes import TensorShape
+from nbtfdbg.graph.state import RunContext, VariableBuffer
+from nbtfdbg.ops.containers import ContainerOp
+from nbtfdbg.ops.random import Random
+from nbtfdbg.ops.variables import Declaration
+
+_READS_VARIABLE = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized")
+_CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Placeholder")
+_WRITES_VARIABLE = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "ResourceStrided")
+_COLLECTIVES = ("CollectiveReduce", "NcclAllReduce")
+
+
+class Reach(enum.Enum):
+    """What an op depends on or changes, beyond its inputs and outputs."""
+
+    NOTHING = enum.auto()
+    VARIABLES = enum.auto()  # or containers, which the executor also owns
+    RANDOM_STATE = enum.auto()
+    OTHER_WORKERS = enum.auto()
+    THE_WORLD = enum.auto()  # iterators, tables, files, the screen, the user's code
+
+
+@functools.cache
+def reach_of(op_type: str) -> Reach:
+    ours, theirs = registry.lookup(op_type), internals.op_def_registry.get(op_type)
+    if theirs is not None and not theirs.is_stateful and "PyFunc" not in op_type:
+        touches_variables = any(argument.is_ref for argument in theirs.input_arg)
+        if not (touches_variables or isinstance(ours, ContainerOp)):
+            return Reach.NOTHING
+    if op_type in _CHECKS:
+        return Reach.NOTHING
+    if isinstance(ours, Random):
+        return Reach.RANDOM_STATE
+    if op_type.startswith(_COLLECTIVES):
+        return Reach.OTHER_WORKERS
+    is_owned = isinstance(ours, Declaration | ContainerOp) or (ours and ours.updates)
+    if is_owned or op_type.startswith(
+        (*_READS_VARIABLE, *_WRITES_VARIABLE, "ResourceGather", "Ref")
+    ):
+        return Reach.VARIABLES
+    return Reach.THE_WORLD
+
+
+def describe(op_type: str) -> OpDef | None:
+    """Our definition of an op type, or else its signature and defaults as TensorFlow has them."""
+    return registry.lookup(op_type) or _foreign(op_type)
+
+
+@functools.cache
+def _foreign(op_type: str) -> OpDef | None:
+    theirs = internals.op_def_registry.get(op_type)
+    if theirs is None:
+        return None
+    sides = (", ".join(map(_spelled, side)) for side in (theirs.input_arg, theirs.output_arg))
+    handles = [a.name for a in theirs.input_arg if a.type == dtypes.resource.as_datatype_enum]
+    return OpDef().variant(
+        op_type,
+        signature=" -> ".join(sides),
+        defaults={
+            attr.name: decode_attr(attr.default_value)
+            for attr in theirs.attr
+            if attr.HasField("default_value")
+        },
+        stateful=theirs.is_stateful,
+        updates=handles if op_type.startswith(_WRITES_VARIABLE) else (),
+    )
+
+
+def _spelled(argument: Any) -> str:
+    kind = argument.type_attr or dtypes.from_wire(argument.type).name
+    kind = f"{argument.type_list_attr}..." if argument.type_list_attr else kind
+    kind = f"{argument.number_attr}*{kind}" if argument.number_attr else kind
+    return f"{argument.name}: {f'Ref({kind})' if argument.is_ref else kind}"
+
+
+def provider(op: Operation) -> OpDef | None:
+    return _replay_definition(op.type, any(t.dtype is dtypes.variant for t in op.inputs))
+
+
+@functools.cache
+def _replay_definition(op_type: str, takes_container: bool) -> OpDef | None:
+    """Keeps the definition's flags and explanations, and replaces its kernel."""
+    described, ours, reach = describe(op_type), registry.lookup(op_type), reach_of(op_type)
+    if described is None:
+        return None
+    changes: dict[str, Any] = {"can_bind": lambda op: False}
+    if reach is Reach.OTHER_WORKERS:
+        changes.update(execute=_own_share, is_elementwise=True)
+    elif reach in (Reach.RANDOM_STATE, Reach.THE_WORLD):
+        changes.update(execute=functools.partial(_as_recorded, ours), stateful=True)
+    elif ours is None or not (reach is Reach.VARIABLES or takes_container or _is_exact(ours)):
+        changes.update(execute=functools.partial(_on_tensorflow, ours))
+    return described.variant(op_type, **changes)
+
+
+def _is_exact(definition: OpDef) -> bool:
+    """Whether an op computes nothing, so that the engine makes no difference."""
+    is_plumbing = definition.type in ("Const", "NoOp", *_CHECKS) or definition.reads_only_shapes
+    return is_plumbing or definition.moves_elements
+
+
+def _own_share(op: Operation, context: RunContext, value: Any, *_: Any) -> Any:
+    """A replay is alone, and must not wait for other workers."""
+    return value
+
+
+def _as_recorded(ours: OpDef | None, op: Operation, context: RunContext, *inputs: Any) -> Any:
+    def substitute() -> list[Any]:
+        if isinstance(ours, Random):
+            drawn = ours.execute(op, context, *inputs)
+            return list(drawn) if len(op.outputs) > 1 else [drawn]
+        if all(tensor.dtype is dtypes.resource or not tensor.consumers() for tensor in op.outputs):
+            return [np.zeros((), tensor.dtype.numpy) for tensor in op.outputs]
+        raise AbortedError(None, op, f"what {op.name} ({op.type}) gave was not kept")
+
+    return context.call_outside(op, substitute)
+
+
+def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inputs: Any) -> Any:
+    declared = internals.op_def_registry.get(op.type).attr
+    attrs = {a.name: _as_attr(op.attrs[a.name]) for a in declared if a.name in op.attrs}
+    with internals.our_own_work():
+        copies = {x: internals.ResourceVariable(x.read()) for x in inputs if _is_variable(x)}
+        tensors = [copies[x].handle if _is_variable(x) else as_tensor(x) for x in inputs]
+        try:
+            outputs = internals.execute_op(op.type, len(op.outputs), tensors, attrs) or ()
+        except tf.errors.OpError as error:
+            if ours is not None:
+                ours.execute(op, context, *inputs)  # ours can point at the element
+            raise InvalidArgumentError(None, op, error.message) from None
+        for buffer, copy in copies.items():
+            buffer.assign(np.asarray(copy.numpy()))
+        return [as_array(output) for output in outputs]
+
+
+def _is_variable(value: Any) -> bool:
+    return isinstance(value, VariableBuffer)
+
+
+_ATTR_FORMS: dict[type, Callable[[Any], Any]] = {
+    dtypes.DType: lambda dtype: dtype.as_datatype_enum,
+    TensorShape: lambda shape: None if shape.sizes is None else list(shape.sizes),
+    list: lambda items: list(map(_as_attr, items)),
+}
+
+
+def _as_attr(value: Any) -> Any:
+    return _ATTR_FORMS.get(type(value), lambda same: same)(value)
+
+
+def as_tensor(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return tf.convert_to_tensor(value, tf.string if value.dtype == object else None)
+
+
+def as_array(tensor: Any) -> Any:
+    """A view of an eager tensor. A handle or a variant, which has no array, stays as it is."""
+    if tensor.dtype in (tf.resource, tf.variant):
+        return tensor
+    return np.asarray(tensor.numpy(), object) if tensor.dtype == tf.string else np.asarray(tensor)
