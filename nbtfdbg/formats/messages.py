@@ -19,6 +19,7 @@ def declare(
         declare("shop", {"Order": {1: "repeated string items", 2: "optional int64 price"}})
 
     A type may be an earlier message of the family, or one of an imported `_pb2` module.
+    The label `map` makes a map from strings to a message type.
     """
     file = descriptor_pb2.FileDescriptorProto(
         name=f"nbtfdbg/{family}.proto",
@@ -36,6 +37,12 @@ def declare(
                 field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
             else:
                 field.type, field.type_name = _Field.TYPE_MESSAGE, kind
+            if label == ["map"]:
+                entry = message.nested_type.add(name=f"{field_name.title().replace('_', '')}Entry")
+                entry.options.map_entry = True
+                entry.field.add(name="key", number=1, type=_Field.TYPE_STRING)
+                entry.field.add(name="value", number=2, type_name=kind)
+                field.label, field.type_name = _Field.LABEL_REPEATED, entry.name
             if label == ["optional"]:
                 field.proto3_optional, field.oneof_index = True, len(message.oneof_decl)
                 message.oneof_decl.add(name=f"_{field_name}")

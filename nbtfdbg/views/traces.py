@@ -8,6 +8,7 @@ from html import escape
 
 import numpy as np
 
+from nbtfdbg.debug.browsing.courses import most_telling
 from nbtfdbg.debug.tracing.reading import TensorTrace
 from nbtfdbg.kernels.signatures import NOT_COMPUTED
 from nbtfdbg.ops.printing import tensor_text
@@ -46,7 +47,7 @@ class _View:
         self._is_bad = numbers[..., 0] > 0 if self._is_flag else ~np.isfinite(numbers).all(2)
         if "max-abs" in trace.signatures:  # it is -inf for an empty tensor, and only then
             self._is_bad &= numbers[..., trace.signatures.index("max-abs")] != -np.inf
-        self._shown = self._most_telling()
+        self._shown = most_telling(self._sizes(), self._is_bad, _MOST_TENSORS)
         steps, tensors = numbers.shape[:2]
         self.title = f"Trace ({mode}) of {counted(tensors, 'tensor')} in {counted(steps, 'step')}."
         if len(self._shown) < tensors:
@@ -66,14 +67,6 @@ class _View:
     def _sizes(self) -> np.ndarray:
         numbers = self._trace.numbers[..., 0]
         return np.where(self._is_missing | ~np.isfinite(numbers), np.nan, abs(numbers))
-
-    def _most_telling(self) -> list[int]:
-        is_bad, sizes = self._is_bad, self._sizes().astype(float)
-        first_bad = np.where(is_bad.any(0), is_bad.argmax(0), len(is_bad))
-        sizes[sizes == 0] = np.nan
-        change = np.nan_to_num(np.fmax.reduce(sizes) / np.fmin.reduce(sizes))
-        order = np.lexsort((np.where(is_bad.any(0), 0, -change), first_bad))
-        return sorted(order[:_MOST_TENSORS].tolist())
 
     def _table(self) -> list[list[str]]:
         trace, last = self._trace, len(self._trace.steps) - 1

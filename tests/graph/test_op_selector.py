@@ -213,7 +213,8 @@ def test_refusals_are_of_the_same_kinds_as_tensorflows(real_tf, theirs):
             g.p, g.variable = api.placeholder(api.float32), api.Variable(1.0)
             for kind, calls in REFUSALS.items():
                 for call in calls:
-                    pytest.raises(kind, call, module, g)
+                    with pytest.raises(kind):
+                        call(module, g)
 
 
 def test_a_deep_and_wide_graph_costs_a_few_looks_at_each_op():

@@ -135,7 +135,8 @@ def test_static_methods(real_tf):
     with real_tf.Graph().as_default() as graph:
         flowing(real_tf)
     ops, theirs = graph.get_operations(), tensor_tracer.TensorTracer
-    for name in ["loop_cond_op", "while_loop_op", "control_flow_op", "unsafe_op", "unsafe_scalar_trace"]:
+    names = ["loop_cond_op", "while_loop_op", "control_flow_op", "unsafe_op", "unsafe_scalar_trace"]
+    for name in names:
         answers = list(map(getattr(TensorTracer, name), ops))
         assert any(answers) and answers == list(map(getattr(theirs, name), ops)), name
     assert all(op_priority(op.type) == tensor_tracer.op_priority(op.type) for op in ops)
