@@ -21,7 +21,7 @@ def accept(shared, script, *arguments):
 
 @pytest.mark.parametrize("mode", ["script", "graph"])
 def test_verdicts(shared, mode):
-    accept(shared, "faults.py", mode, shared / "faults", "nonfinite", "error", "healthy")
+    accept(shared, "faults.py", mode, shared / "faults")
 
 
 def test_models(shared):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from nbtfdbg.debug.findings import Link
 from nbtfdbg.graph.faults import format_number
-from nbtfdbg.views.card import Account, Card, Plot, counted
+from nbtfdbg.views.card import Account, Card, Plot, counted, how_to_ignore
 
 _LABEL_WIDTH = 10
 _GROWTH_POINTS = 6
@@ -18,7 +18,7 @@ def render(card: Card) -> str:
 
 def _lines(card: Card) -> Iterator[str]:
     if not card.accounts:
-        notes = f" ({counted(card.note_count, 'harmless note')} in .notes)" * bool(card.notes)
+        notes = f" ({counted(card.note_count, 'note')} in .notes)" * bool(card.notes)
         yield f"{card.status.value}: {card.summary}{notes}"
     else:
         first, *further = card.accounts
@@ -45,7 +45,8 @@ def _account(heading: str, account: Account) -> Iterator[str]:
     yield from _row("Path", [" > ".join(map(_link, account.chain))])
     yield from _row("Elements", [", ".join(account.elements)])
     yield from _row("Inputs", [", ".join(account.inputs)])
-    yield from _row("Growth", [_growth(account.growth)] if account.growth else [])
+    yield from _row("Growth", [growth_text(account.growth)] if account.growth else [])
+    yield from _row("Ignore", [how_to_ignore(account)])
 
 
 def _row(label: str, entries: Sequence[str]) -> Iterator[str]:
@@ -61,7 +62,7 @@ def _link(link: Link | int) -> str:
     return f"[{text}]" if link.role == "origin" else text
 
 
-def _growth(plot: Plot) -> str:
+def growth_text(plot: Plot) -> str:
     points = list(zip(plot.positions, plot.values))[-_GROWTH_POINTS:]
     sizes = ", ".join(f"{format_number(size)} ({at})" for at, size in points)
     return f"{plot.caption}, by {plot.over}: {sizes}"

@@ -1,0 +1,51 @@
+"""The end of a loss that a step did not compute.
+
+A gradient seldom needs the loss itself, so `sess.run(train_op)` stops a few ops short of it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+
+from nbtfdbg.debug.trace import Event, Trace, Value
+from nbtfdbg.graph.operation import Operation
+
+
+def completed(trace: Trace) -> Trace:
+    """A copy with events for the differentiated ops that did not run, where they have a kernel."""
+    ran = {event.op for event in trace.events} | {tensor.op for tensor in trace.feeds}
+    whole = dataclasses.replace(trace, events=list(trace.events), values=dict(trace.values))
+    for op in _missing((event.op.forward for event in trace.events if event.op.forward), ran):
+        inputs = [whole.values.get(tensor, {}).get(()) for tensor in op.inputs]
+        given = [value for value in inputs if value and isinstance(value.array, np.ndarray)]
+        if len(given) == len(inputs) and (event := _computed(op, given, len(whole.events))):
+            whole.events.append(event)
+            whole.values.update((value.tensor, {(): value}) for value in event.outputs)
+    return whole
+
+
+def _missing(wanted: Iterable[Operation], ran: set[Operation]) -> list[Operation]:
+    found = set(wanted) - ran
+    pending = list(found)
+    while pending:
+        fresh = {tensor.op for tensor in pending.pop().inputs} - ran - found
+        found |= fresh
+        pending += fresh
+    return sorted(found, key=lambda op: op.id)
+
+
+def _computed(op: Operation, inputs: list[Value], number: int) -> Event | None:
+    definition = op.definition
+    if definition is None or definition.stateful or definition.overrides("execute"):
+        return None
+    try:
+        results = definition.compute(op, *(value.array for value in inputs))
+    except (ValueError, IndexError, NotImplementedError):
+        return None
+    event = Event(op, definition, (), number, inputs)
+    results = results if isinstance(results, list | tuple) else [results]
+    event.outputs = [Value(t, np.asarray(array), event) for t, array in zip(op.outputs, results)]
+    return event
