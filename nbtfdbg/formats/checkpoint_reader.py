@@ -121,7 +121,7 @@ class CheckpointReader:
                 raise ValueError(f"{name} holds {held.name} values, which only TensorFlow reads")
             if entry.slices:
                 return self._assemble(name, entry, wanted)
-            return self._stored(name, entry)[(*_within(wanted, whole), ...)]
+            return self._stored(name, entry)[_within(wanted, whole)]
 
     def _assemble(self, name: str, entry: Any, wanted: list[range]) -> np.ndarray:
         pieces, budget = [], self._stored_bytes()
@@ -132,7 +132,7 @@ class CheckpointReader:
             ]
             if all(common):
                 piece = self._slice(name, extents, entry.dtype).reshape([len(r) for r in held])
-                pieces.append((_within(common, wanted), piece[(*_within(common, held), ...)]))
+                pieces.append((_within(common, wanted), piece[_within(common, held)]))
                 if (budget := budget - piece.size) < 0:
                     raise ValueError(f"the slices of {name} are larger than the checkpoint")
         shape = [len(each) for each in wanted]
@@ -140,7 +140,7 @@ class CheckpointReader:
             array = np.empty(shape, dtypes.from_wire(entry.dtype).numpy)
             filled = np.zeros(shape, bool)
             for place, piece in pieces:
-                array[(*place, ...)], filled[place] = piece, True
+                array[place], filled[place] = piece, True
             if filled.all():
                 return array
         raise ValueError(f"some slices of {name} are missing")
@@ -195,8 +195,9 @@ def _shape(entry: Any) -> tuple[int, ...]:
     return tuple(dim.size for dim in entry.shape.dim)
 
 
-def _within(inner: list[range], outer: list[range]) -> tuple[slice, ...]:
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
+def _within(inner: list[range], outer: list[range]) -> Any:
+    """The index of `inner` in an array of `outer`. It gives an array even for a scalar."""
+    return (*(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer)), ...)
 
 
 def _strings(data: bytes, count: int) -> tuple[np.ndarray, int | None]:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorboard.compat.proto.attr_value_pb2 import NameAttrList
 from tensorboard.compat.proto.function_pb2 import FunctionDef, FunctionDefLibrary
 
-from nbtfdbg.formats.node_records import Endpoint, Lookup, Node, read_nodes, split_tensor_name
+from nbtfdbg.formats.node_records import Endpoint, Node, NodeReader, split_tensor_name
 from nbtfdbg.graph import dtypes, signature
 from nbtfdbg.graph.dtypes import DType
 
 # A few functions that each call the next one twice describe a graph of any size.
 MOST_INLINED_NODES = 1_000_000
 MOST_INLINED_NAME_LENGTH = 250_000_000  # of all their names together
+_INPUTS_PER_NODE = 10  # a node with more counts as several
 
 ARGUMENT = ""  # stands for the node in an endpoint that is one of the function's arguments
 
@@ -60,9 +61,9 @@ class _Size(NamedTuple):
 
 
 class Library:
-    def __init__(self, proto: FunctionDefLibrary, lookup: Lookup) -> None:
+    def __init__(self, proto: FunctionDefLibrary, reader: NodeReader) -> None:
         self._protos = {function.signature.name: function for function in proto.function}
-        self._lookup = lookup
+        self._reader = reader
         self._functions: dict[str, Function] = {}
 
     def __getitem__(self, name: str) -> Function:
@@ -77,7 +78,9 @@ class Library:
         """The functions that a node runs, or nothing if it is not a node that can be inlined."""
         if node.type in self._protos:
             return [node.type]
-        stated = [node.attrs.get(key) for key in _FUNCTION_ATTRS.get(construct_of(node), ())]
+        stated: list[Any] = [
+            node.attrs.get(key) for key in _FUNCTION_ATTRS.get(construct_of(node), ())
+        ]
         listed = [f for value in stated for f in (value if isinstance(value, list) else [value])]
         if not all(isinstance(f, NameAttrList) and f.name in self._protos for f in listed):
             return []
@@ -109,7 +112,8 @@ class Library:
     def _size(self, nodes: Iterable[Node], sizes: dict[str, _Size | None]) -> _Size:
         count = length = 0
         for node in nodes:
-            count, length = count + 1, length + len(node.name)
+            count += max(1, (len(node.inputs) + len(node.controls)) // _INPUTS_PER_NODE)
+            length += len(node.name)
             for name in self.callees(node):
                 inner, function = sizes[name], self[name]
                 assert inner is not None
@@ -126,7 +130,7 @@ class Library:
 
     def _read(self, proto: FunctionDef) -> Function:
         declared = proto.signature
-        nodes = read_nodes(proto.node_def, self._lookup)
+        nodes = self._reader.read(proto.node_def)
         if ARGUMENT in nodes:
             raise ValueError("a node has no name")
         arguments = {argument.name: index for index, argument in enumerate(declared.input_arg)}
@@ -172,7 +176,7 @@ class Library:
 
     def _is_effect(self, node: Node) -> bool:
         """Functions from before TensorFlow 1.14 do not list their side effects."""
-        definition = self._lookup(node.type)
+        definition = self._reader.lookup(node.type)
         if definition is None:
             return False
         return definition.stateful and bool(definition.updates or not definition.arguments.outputs)
@@ -183,6 +187,6 @@ class Library:
             return [argument.name for argument in self._protos[node.type].signature.output_arg]
         if callees := self.callees(node):
             return ["output"] * len(self._protos[callees[-1]].signature.output_arg)
-        if definition := self._lookup(node.type):
+        if definition := self._reader.lookup(node.type):
             return [a.name for a, _ in signature.spread(definition.arguments.outputs, node.attrs)]
         return None

@@ -17,7 +17,7 @@ from nbtfdbg.formats.node_records import (
     Endpoint,
     Lookup,
     Node,
-    read_nodes,
+    NodeReader,
     split_tensor_name,
 )
 from nbtfdbg.graph import dtypes, registry, signature
@@ -25,6 +25,7 @@ from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.graph import Graph, infer_outputs
 from nbtfdbg.graph.operation import Operation, Tensor
 
+MOST_TENSORS = 2_000_000
 _LAST_VERSION_WITHOUT_SCALAR_SHAPES = 21  # until then, an empty shape meant any shape
 
 
@@ -41,8 +42,9 @@ def import_graph(
     engine can describe the ops that we lack.
     """
     is_legacy = graph_def.versions.producer <= _LAST_VERSION_WITHOUT_SCALAR_SHAPES
-    nodes = read_nodes(graph_def.node, lookup, is_legacy)
-    inline_functions(nodes, Library(graph_def.library, lookup))
+    reader = NodeReader(lookup, is_legacy)
+    nodes = reader.read(graph_def.node)
+    inline_functions(nodes, Library(graph_def.library, reader))
     mapped = {split_tensor_name(name): tensor for name, tensor in (input_map or {}).items()}
     if absent := [name for name, _ in mapped if name not in nodes]:
         raise ValueError(f"input_map names {absent}, which the graph does not have")
@@ -55,7 +57,7 @@ def import_graph(
             raise ValueError(f"{name}:{index} is used, but node {name} has no such output")
         return mapped[endpoint] if endpoint in mapped else ops[name].outputs[index]
 
-    open_loops = []
+    open_loops, tensor_count = [], 0
     for node in _producers_first(nodes):
         # A back edge's producer does not exist yet; the loop's first value holds its place.
         made = [endpoint for endpoint in node.inputs if endpoint[0] in ops]
@@ -69,6 +71,8 @@ def import_graph(
                 node.attrs[key] = prefix + node.attrs[key]
         controls = [ops[name] for name in node.controls]
         output_types = _output_types(node, expected[node.name], lookup)
+        if (tensor_count := tensor_count + len(output_types)) > MOST_TENSORS:
+            raise ValueError(f"its nodes have more outputs than the limit of {MOST_TENSORS:,}")
         op = graph.add_op(prefix + node.name, node.type, inputs, controls, node.attrs, output_types)
         op.device, op.origin = node.device, node.origin
         ops[node.name] = op

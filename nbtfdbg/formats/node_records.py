@@ -6,15 +6,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from nbtfdbg.formats.attributes import decode_attr
+from nbtfdbg.formats.tensors import declared_bytes
 from nbtfdbg.graph import dtypes, signature
 from nbtfdbg.graph.operation import Origin
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.shapes import TensorShape
 
 MOST_OUTPUTS = 100_000  # of one node
+MOST_CONSTANT_BYTES = 4 * 2**30  # a few bytes of a file can declare a constant of any size
 # The `shared_name` with which TensorFlow marks a resource that is shared with no other.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
@@ -38,32 +41,48 @@ def split_tensor_name(name: str) -> Endpoint:
     return (node, int(index)) if colon and index.isdecimal() else (name, 0)
 
 
-def read_nodes(
-    protos: Iterable[NodeDef], lookup: Lookup, is_legacy: bool = False
-) -> dict[str, Node]:
-    """In a legacy graph, a placeholder's empty shape means any shape."""
-    nodes: dict[str, Node] = {}
-    for proto in protos:
-        if proto.name in nodes:
-            raise ValueError(f"two nodes are named {proto.name}")
-        definition = lookup(proto.op)
+class NodeReader:
+    """Reads one file's nodes. In a legacy graph, a placeholder's empty shape means any shape."""
+
+    def __init__(self, lookup: Lookup, is_legacy: bool) -> None:
+        self.lookup = lookup
+        self._is_legacy = is_legacy
+        self._constant_bytes = 0
+
+    def read(self, protos: Iterable[NodeDef]) -> dict[str, Node]:
+        nodes: dict[str, Node] = {}
+        for proto in protos:
+            if proto.name in nodes:
+                raise ValueError(f"two nodes are named {proto.name}")
+            nodes[proto.name] = self._node(proto)
+        return nodes
+
+    def _node(self, proto: NodeDef) -> Node:
+        definition = self.lookup(proto.op)
         attrs = dict(definition.defaults) if definition else {}
         try:
             # `_output_shapes` is often stale.
             stated = ((key, v) for key, v in proto.attr.items() if key != "_output_shapes")
-            attrs.update((key, decode_attr(value)) for key, value in stated)
+            attrs.update((key, self._attribute(value)) for key, value in stated)
         except ValueError as error:
             raise ValueError(f"in node {proto.name}, {error}") from None
-        if is_legacy and proto.op == "Placeholder" and attrs["shape"] == []:
+        if self._is_legacy and proto.op == "Placeholder" and attrs["shape"] == []:
             attrs["shape"] = TensorShape(None)
         if str(attrs.get("shared_name")) == _ANONYMOUS:
             attrs["shared_name"] = ""
         inputs = [split_tensor_name(name) for name in proto.input if not name.startswith("^")]
         controls = [name[1:] for name in proto.input if name.startswith("^")]
-        node = nodes[proto.name] = Node(proto.name, proto.op, attrs, inputs, controls, proto.device)
+        node = Node(proto.name, proto.op, attrs, inputs, controls, proto.device)
         if definition is not None:
             _check_arguments(node, definition)
-    return nodes
+        return node
+
+    def _attribute(self, proto: AttrValue) -> Any:
+        for tensor in [proto.tensor] if proto.HasField("tensor") else proto.list.tensor:
+            self._constant_bytes += max(declared_bytes(tensor), 0)
+        if self._constant_bytes > MOST_CONSTANT_BYTES:
+            raise ValueError("the graph's constants pass the limit of 4 GiB in all")
+        return decode_attr(proto)
 
 
 def _check_arguments(node: Node, definition: OpDef) -> None:

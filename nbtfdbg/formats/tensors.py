@@ -39,12 +39,17 @@ def encode_shape(shape: Shape) -> TensorShapeProto:
     return TensorShapeProto(dim=[{"size": -1 if size is None else size} for size in shape])
 
 
+def declared_bytes(proto: TensorProto) -> int:
+    count = math.prod(dim.size for dim in proto.tensor_shape.dim)
+    return count * dtypes.from_wire(proto.dtype).size
+
+
 def decode_tensor(proto: TensorProto) -> np.ndarray:
     """A read-only array. Where fewer values are listed than the shape holds, the last repeats."""
     dtype = dtypes.from_wire(proto.dtype).base_dtype
     shape = tuple(dim.size for dim in proto.tensor_shape.dim)
     size = math.prod(shape)
-    if min(shape, default=0) < 0 or size * dtype.size > MOST_TENSOR_BYTES:
+    if min(shape, default=0) < 0 or declared_bytes(proto) > MOST_TENSOR_BYTES:
         raise ValueError(f"a tensor of shape {describe(shape)} is malformed or over 2 GiB")
     values = listed_values(proto, dtype)
     if values.size > size or (proto.tensor_content and values.size < size):

@@ -146,7 +146,10 @@ class Restorer:
         assets = [path.item() for path in self._assets.values()]
         confinement = _Confinement(self._state, assets, reader)
         request = Request((), tuple(targets), {**self._assets, **feeds})
-        Executor(self._graph, self._state).run(request, [confinement], confinement)
+        try:
+            Executor(self._graph, self._state).run(request, [confinement], confinement)
+        except KeyError as error:
+            raise ValueError(f"a node behind {target.name} lacks the attribute {error}") from None
 
 
 def _producers(op: Operation) -> list[Operation]:

@@ -10,7 +10,18 @@ from nbtfdbg.formats.checkpoint_writer import Saved, write_bundle, write_old_che
 from nbtfdbg.formats.sorted_table import read_table, write_table
 
 GRID = np.arange(20_000 * 3, dtype=np.float32).reshape(-1, 3)
-NUMBERS = "float16 float32 float64 int8 uint8 int16 int32 int64 bool complex64".split()
+NUMBERS = [
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "uint8",
+    "int16",
+    "int32",
+    "int64",
+    "bool",
+    "complex64",
+]
 VALUES = {
     **{name: np.array([[1, 0], [2, 100]]).astype(name) for name in NUMBERS},
     "text": np.array([b"", b"\0\xff", b"x" * 300], object),

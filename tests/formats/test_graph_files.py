@@ -79,3 +79,12 @@ def test_damage_anywhere_gives_a_graph_or_a_clear_error(tmp_path):
             assert "damaged.pb" in str(error)
             refused += 1
     assert refused > 100
+
+
+def test_many_constants_that_declare_huge_shapes_are_refused(tmp_path):
+    tensor = "dtype: DT_FLOAT tensor_shape {dim {size: 400000000}} float_val: 1"
+    attrs = f'attr {{key: "value" value {{tensor {{{tensor}}}}}}}'
+    nodes = (f'node {{name: "c{i}" op: "Odd" {attrs}}}' for i in range(3))
+    (tmp_path / "huge.pbtxt").write_text(" ".join(nodes))
+    with pytest.raises(ValueError, match=r"c2.*4 GiB"):
+        nbtfdbg.load(tmp_path / "huge.pbtxt")
