@@ -18,7 +18,7 @@ class _Series:
         self, fetches: tuple[Tensor, ...], targets: tuple[Operation, ...], flags: Flags
     ) -> None:
         self._seeks_origin = flags.trace_mode == TRACE_BACK
-        graph = (*fetches, *targets)[0].graph
+        graph = fetches[0].graph if fetches else targets[0].graph
         selection = Selection(graph, fetches, targets, flags, "cpu", takes_any_shape=True)
         columns = flags.columns or ("nan-inf" if self._seeks_origin else "max-abs",)
         self.probe = Probe(selection, flags, columns)

@@ -85,11 +85,11 @@ class TextOutput:
     def _inspection(self, run: RunTracer, numbers: np.ndarray) -> str:
         mode = self._flags.trace_mode
         if mode == "nan-inf":
-            is_bad = (numbers > 0).any()
+            is_bad = bool((numbers > 0).any())
             texts = [TENSOR_VERDICTS[number > 0] for number in numbers.tolist()]
         else:
             is_bad, texts = not np.isfinite(numbers).all(), list(map(_number_text, numbers))
-        heading = f" --> {_STEP_VERDICTS[bool(is_bad)]} Printing tensors for mode:{mode}..."
+        heading = f" --> {_STEP_VERDICTS[is_bad]} Printing tensors for mode:{mode}..."
         return _listing(run, self._flags.collect_summary_per_core, heading, texts)
 
     def _changes(self, run: RunTracer, numbers: np.ndarray) -> str:

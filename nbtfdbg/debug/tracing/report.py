@@ -35,7 +35,7 @@ def _sections(
     selection: Selection, flags: Flags, device: Device
 ) -> Iterator[tuple[str, list[str]]]:
     ops, tensors, traced = selection.ops, selection.tensors, selection.traced
-    index = {element.name: i for elements in (ops, tensors) for i, element in enumerate(elements)}
+    index = {op.name: i for i, op in enumerate(ops)} | {t.name: i for i, t in enumerate(tensors)}
 
     def row(start: str, names: list[str]) -> str:
         return " ".join([start, *(str(index[name]) for name in names)])

@@ -146,6 +146,19 @@ def test_a_loop_gives_its_last_pass_or_a_record_for_each(x, trace, flags, expect
     assert found["while/twice"].tolist() == expected
 
 
+@pytest.mark.parametrize("mode", ["full-tensor", "full_tensor_summary", "norm"])
+def test_any_numeric_dtype_and_rank_is_read_back(trace, mode):
+    cube = np.arange(-14, 14).reshape(2, 7, 2)
+    arrays = [cube, cube > 0, np.float16(cube), cube / 3, np.complex64(cube * (1 + 2j))]
+    arrays += [np.zeros((2, 0)), np.float32(0.5), cube.astype(tf.bfloat16.as_numpy_dtype)]
+    feed = {tf.placeholder(array.dtype, array.shape): array for array in arrays}
+    found = trace(list(feed), feed, trace_mode=mode, included_optypes="Placeholder")
+    for tensor, array in feed.items():
+        expected = np.linalg.norm(np.complex128(array).ravel()) if mode == "norm" else array
+        (actual,) = np.complex128(found[tensor.name])
+        np.testing.assert_allclose(actual, np.complex128(expected), rtol=1e-6, strict=True)
+
+
 def test_only_included_cores_print(x, trace):
     assert trace(-x, trace_mode="full-tensor", included_cores="1,2").names == []
 
