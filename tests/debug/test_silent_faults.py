@@ -60,7 +60,9 @@ def test_a_suspicion_is_a_note():
     assert kinds(recording.notes) == ["loss_not_falling"]
 
 
-@pytest.mark.parametrize("name", ["column minus row", "eight sigmoids", "heavy decay", "huge rate"])
+@pytest.mark.parametrize(
+    "name", ["column minus row", "eight sigmoids", "heavy decay", "labels swapped"]
+)
 def test_the_loss_need_not_be_fetched(name):
     assert faulty(name).without_fetching_the_loss().record().findings[0].kind == FAULTY[name][0]
 
@@ -140,7 +142,8 @@ def test_an_imported_graph_needs_no_collections_or_lines():
 def test_findings_are_ignored_by_kind_op_or_scope(ignore, left):
     recording = faulty("large weights").record(ignore=ignore)
     assert [finding.op for finding in recording.findings] == left
-    assert recording.caveats == []
+    (caveat,) = recording.caveats
+    assert caveat.startswith("Findings were ignored")
 
 
 def test_what_cannot_be_ignored_is_pointed_out():

@@ -193,3 +193,9 @@ def test_a_notebooks_progress_line_is_empty_in_the_end(monkeypatch):
     with progress.NotebookProgress([1, 2]).watching():
         watchers[-1]()
     assert "Recorded 2 runs" in shown[0]["text/html"] and shown[1:] == [{"text/plain": ""}]
+
+
+def test_findings_can_be_ignored(shell, capsys):
+    run(shell, f"%%tfrun -o rec --ignore dead_units,Log --ignore error\n{LOG_OF_ZERO}")
+    assert shell.user_ns["rec"].findings == []
+    assert "ignored: nonfinite at Log" in capsys.readouterr().out

@@ -15,6 +15,7 @@ from nbtfdbg.debug.diagnosis.origins import Path, Search, Start
 from nbtfdbg.debug.diagnosis.screening import Screen, Sink, Suspect, is_failure
 from nbtfdbg.debug.diagnosis.silent.check import SilentCheck
 from nbtfdbg.debug.diagnosis.silent.registry import RULES
+from nbtfdbg.debug.diagnosis.wording import some_of
 from nbtfdbg.debug.findings import LOUD_KINDS, Finding
 from nbtfdbg.debug.run import NotKeptError, Run
 from nbtfdbg.debug.trace import Trace
@@ -52,7 +53,10 @@ class Verdict:
             f"The same things went wrong again in {skipped:,} more runs, which were not examined."
         )
         misspelt = self._ignored.caveats({*LOUD_KINDS, *RULES}, {run.graph for run in self._runs})
-        return self._caveats + [repeats] * bool(skipped) + self.silent.caveats + misspelt
+        ignored = [*filter(self._ignored.covers, self._loud), *self.silent.ignored]
+        names = some_of(list(dict.fromkeys(f"{each.kind} at {each.op}" for each in ignored)))
+        told = [repeats] * bool(skipped) + [f"Findings were ignored: {names}."] * bool(ignored)
+        return self._caveats + told + self.silent.caveats + misspelt
 
     def notes(self) -> list[Finding]:
         masked = harmless.masked_notes(self._screen.oddities)

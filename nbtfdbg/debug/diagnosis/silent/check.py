@@ -37,6 +37,7 @@ class SilentCheck:
         self._found.sort(key=lambda found: RULES[found[0].kind].rank)
         kept = [(finding, is_sure) for finding, is_sure in self._found if not is_ignored(finding)]
         self.findings = _grouped(finding for finding, is_sure in kept if is_sure)
+        self.ignored = [f for f, is_sure in self._found if is_sure and is_ignored(f)]
         told = {finding.kind for finding in self.findings}
         self.notes = _grouped(finding for finding, _ in kept if finding.kind not in told)
 
@@ -45,7 +46,7 @@ class SilentCheck:
         if not self._steps:
             return f"Silent faults were not checked: that takes {FEWEST_STEPS} training steps."
         return (
-            f"{len(RULES)} rules for silent faults found nothing in the loss of {self._steps:,} "
+            f"{len(RULES)} rules for silent faults were applied to the loss of {self._steps:,} "
             f"steps and the values, gradients and updates of {self._replays} of them."
         )
 

@@ -38,13 +38,16 @@ def _missing(wanted: Iterable[Operation], ran: set[Operation]) -> list[Operation
 
 
 def _computed(op: Operation, inputs: list[Value], number: int) -> Event | None:
-    definition = op.definition
-    if definition is None or definition.stateful or definition.overrides("execute"):
+    definition, arrays = op.definition, [value.array for value in inputs]
+    if op.type == "ReadVariableOp":  # a handle's value is what its variable began with
+        results = arrays
+    elif definition is None or definition.stateful or definition.overrides("execute"):
         return None
-    try:
-        results = definition.compute(op, *(value.array for value in inputs))
-    except (ValueError, IndexError, NotImplementedError):
-        return None
+    else:
+        try:
+            results = definition.compute(op, *arrays)
+        except (ValueError, IndexError, NotImplementedError):
+            return None
     event = Event(op, definition, (), number, inputs)
     results = results if isinstance(results, list | tuple) else [results]
     event.outputs = [Value(t, np.asarray(array), event) for t, array in zip(op.outputs, results)]

@@ -21,7 +21,7 @@ from nbtfdbg.kernels.statistics import MEAN
 
 STEPS_FOR_A_TREND = 10
 # Errors, as a share of the error of the best constant prediction.
-_GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.97
+_GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
 _MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
 
@@ -112,7 +112,8 @@ class Evidence:
         """Hardly better than a constant. Where that cannot be told, not getting better."""
         if self.error is not None:
             return self.is_long and self.error >= _POOR
-        return self.is_long and not self.is_contest and not self.is_falling and self.losses.any()
+        has_loss = bool(self.losses.any())
+        return self.is_long and has_loss and not self.is_contest and not self.is_falling
 
     @functools.cached_property
     def is_stuck(self) -> bool:

@@ -55,11 +55,8 @@ def _crosses(event: Event) -> bool:
 def _pairs_a_batch_with_itself(event: Event) -> bool:
     """That is never an accident, and shows that the program is about pairs."""
     left, right = (source_of(value, _REARRANGEMENTS) for value in event.inputs)
-    return left is right or (left.is_floating and np.array_equal(*map(np.ravel, _both(event))))
-
-
-def _both(event: Event) -> list[np.ndarray]:
-    return [numbers(value) for value in event.inputs]
+    column, row = (numbers(value).ravel() for value in event.inputs)
+    return left is right or (left.is_floating and np.array_equal(column, row))
 
 
 def _is_spelled_out(event: Event) -> bool:
