@@ -206,7 +206,7 @@ def test_a_best_loss_that_starts_infinite_is_no_fault(initialised_before):
 
 def test_masked_scores_may_be_fetched_but_may_not_make_the_loss_infinite():
     logits, label = floats(1, 3), tf.placeholder(tf.int32, [1])
-    masked = [*logits, 0, 0, -INF]
+    masked = logits + tf.constant([0, 0, -INF])
     loss = tf.reduce_mean(
         tf.nn.sparse_softmax_cross_entropy_with_logits(labels=label, logits=masked)
     )

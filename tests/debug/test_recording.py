@@ -191,7 +191,8 @@ def test_past_the_budget_old_runs_keep_statistics_and_the_first_fault_its_values
     assert np.isfinite(recording.runs[21].tensor("w")).all()
     assert np.isnan(recording.runs[-1].tensor("loss"))
     assert [(finding.step, finding.op) for finding in recording.findings] == [(21, "x")]
-    assert "were dropped" in recording.caveats[0]
+    assert "not checked for silent faults" in recording.caveats[0]
+    assert "were dropped" in recording.caveats[1]
 
 
 def test_statistics_thin_out_to_the_fetches(monkeypatch):

@@ -44,7 +44,14 @@ class Verdict:
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self._heeded(self._loud), *self.silent.findings]
+        # An overflow that shows its growth has already told that the rate is too high.
+        diverged = {f.run.graph for f in self._loud if f.growth and f.growth.over == "step"}
+        silent = (
+            finding
+            for finding in self.silent.findings
+            if finding.kind != "learning_rate_too_high" or finding.run.graph not in diverged
+        )
+        return [*self._heeded(self._loud), *silent]
 
     @property
     def caveats(self) -> list[str]:
