@@ -32,9 +32,7 @@ def describe(run: Run, sink: Sink) -> Finding | None:
             counts = nonfinite_counts(stats_from_row(row))
             if not run._counts_are_exact:
                 counts = "NaN or Inf"
-            message = (
-                f"{tensor.name} has {counts}, and is the first such tensor before {holder.name}."
-            )
+            message = f"{tensor.name} has {counts}, and no tensor before it in the dump has any."
             kind = "nonfinite_at_start" if op.type in _READS else "nonfinite"
             return finding_at(op, kind, run, message, _FIX, iteration=iteration)
     return None

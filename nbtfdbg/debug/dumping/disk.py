@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import numbers
 import os
 import threading
 import time
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from nbtfdbg.formats import dump_files
 from nbtfdbg.runtime.options import ExtendedFetches
@@ -19,6 +19,8 @@ from nbtfdbg.runtime.options import ExtendedFetches
 DEFAULT_BUDGET = 10 * 10**9
 _LIMIT_VARIABLE = "TFDBG_DISK_BYTES_LIMIT"
 _BLOCK = 4096  # what even the smallest file takes on most file systems
+_WORTH_JOINING = 2**15  # bytes; copying fewer is quicker than a second system call
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 class Disk:
@@ -33,7 +35,7 @@ class Disk:
             if not stated.strip().isdecimal():
                 raise ValueError(f"{_LIMIT_VARIABLE} must be a number of bytes, not {stated!r}.")
             budget = int(stated)
-        if not isinstance(budget, numbers.Real) or not budget >= 0:
+        if not isinstance(budget, int | float | np.integer) or not budget >= 0:
             raise ValueError(f"disk_budget must be a number of bytes, not {budget!r}.")
         self.stopped: str | None = None
         self._budget = budget
@@ -44,22 +46,20 @@ class Disk:
     def make_folder(self, path: str) -> bool:
         if self._reserve(1):
             try:
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(path)
+                os.mkdir(path)
+            except FileExistsError:
+                pass
             except OSError as error:
                 self._fail(error)
         return self.stopped is None
 
-    def write(self, path: str, parts: Sequence[Any], size: int | None = None) -> bool:
-        """Whether the file is there. `parts` are buffers that hold `size` bytes together."""
-        if not self._reserve(sum(map(len, parts)) if size is None else size):
-            return False
-        try:
-            write_whole(path, parts)
-        except OSError as error:
-            self._fail(error)
-            return False
-        return True
+    def write(self, path: str, head: bytes, content: Any = b"") -> None:
+        """`content` is a buffer of bytes that follows `head`."""
+        if self._reserve(len(head) + len(content)):
+            try:
+                write_whole(path, head, content)
+            except OSError as error:
+                self._fail(error)
 
     def give_back_block(self) -> None:
         with self._lock:
@@ -89,11 +89,17 @@ class Disk:
         self.stopped = f"writing failed ({error.strerror or error})"
 
 
-def write_whole(path: str, parts: Sequence[Any]) -> None:
-    """Leaves no file if it fails or is interrupted."""
+def write_whole(path: str, head: bytes, content: Any = b"") -> None:
+    """Leaves no file if it fails or is interrupted. A file object costs more than the write."""
+    parts = (head, content) if len(content) > _WORTH_JOINING else (b"".join((head, content)),)
     try:
-        with open(path, "wb", buffering=4 * _BLOCK) as file:
-            file.writelines(parts)
+        descriptor = os.open(path, _CREATE, 0o666)
+        try:
+            for part in parts:
+                while (written := os.write(descriptor, part)) < len(part):
+                    part = memoryview(part)[written:]
+        finally:
+            os.close(descriptor)
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(path)
@@ -130,6 +136,6 @@ class SessionRoot:
         }
         if self.disk.make_folder(folder):
             for name, info in infos.items():
-                self.disk.write(f"{folder}/{name}", [dump_files.message_event(repr(info))])
+                self.disk.write(f"{folder}/{name}", dump_files.message_event(repr(info)))
         self.disk.warn_if_stopped(folder)
         return None if self.disk.stopped else folder

@@ -21,7 +21,7 @@ from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
-from nbtfdbg.runtime.observer import Iteration, TableLayout
+from nbtfdbg.runtime.observer import TableLayout
 
 _ONLY_STATISTICS = (
     "has only statistics of some tensors, so their elements cannot be followed, and a NaN "
@@ -85,7 +85,8 @@ class DumpedRun(Run):
         written = {variable_behind(t) for op in self._writers() for t in op.inputs}
         read: set[Operation] = set()
         for iteration, entries in itertools.groupby(self._entries(), lambda e: e.iteration):
-            layout, rows = TableLayout(), []
+            layout = TableLayout()
+            rows: list[Any] = []
             for tensor, _, array, row, shape in entries:
                 if array is not None:
                     row, shape = statistics_row(array), array.shape
@@ -123,10 +124,6 @@ class DumpedRun(Run):
         if missing and known and self.error is None:
             self._note(_LACKS_RESULTS)
         return nearest_known(wanted, known.__contains__)
-
-    def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
-        own = tensor if tensor.graph is self.graph else self._find(tensor.name)
-        return iter(()) if own is None else super()._rows_of(own)
 
     def _fetches(self) -> list[Tensor]:
         return [t for t in map(self._find, self._fetch_names) if isinstance(t, Tensor)]

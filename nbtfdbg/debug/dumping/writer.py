@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import time
@@ -47,9 +48,7 @@ class _Output:
         """The head and content of the event, or None if there is nothing to write."""
         is_whole = self._debug_op.name == IDENTITY
         if self._dtype is dtypes.resource:
-            proto = dump_files.bare_tensor(self._dtype, ())
-            proto.tensor_content = self._key[0].encode()
-            return self._without_content(proto) if is_whole else None
+            return self._handle if is_whole else None
         if isinstance(value, VariableBuffer):
             if value.array is None and is_whole:
                 return self._without_content(dump_files.bare_tensor(self._dtype, ()))
@@ -68,6 +67,13 @@ class _Output:
             head = dump_files.tensor_event_head(*self._key, proto, value.nbytes)
             self._head = value.shape, head
         return head, value.ravel().view(np.uint8)
+
+    @functools.cached_property
+    def _handle(self) -> tuple[bytes, Any]:
+        """Without content, a reader would take it for a variable that has no value."""
+        proto = dump_files.bare_tensor(self._dtype, ())
+        proto.tensor_content = self._key[0].encode()
+        return self._without_content(proto)
 
     def _without_content(self, proto: Any) -> tuple[bytes, Any]:
         return dump_files.tensor_event_head(*self._key, proto, 0), b""
@@ -170,13 +176,13 @@ class _RunWriter(Observer):
         self._dumper.run_count += 1
         index, disk, now = self._dumper.run_count, self._disk, self._next_time()
         self._status = f"{self._folder}/{dump_files.STATUS_FILE}"
-        disk.write(self._status, [b"{}"])
+        disk.write(self._status, b"{}")
         core = json.dumps(dump_files.CoreMetadata(-1, index, 0, *plan.names)._asdict())
         core_path = f"{self._folder}/{dump_files.CORE_PREFIX}sessionrun{index:014}_{now}"
-        disk.write(core_path, [dump_files.message_event(core, now)])
+        disk.write(core_path, dump_files.message_event(core, now))
         disk.make_folder(self._device)
         graph = Event(wall_time=now, graph_def=plan.graph).SerializeToString()
-        disk.write(f"{self._device}{plan.graph_stem}{now}", [graph])
+        disk.write(f"{self._device}{plan.graph_stem}{now}", graph)
         for tensor, output in plan.feeds:
             self._write(output, (), request.feeds[tensor])
 
@@ -195,7 +201,7 @@ class _RunWriter(Observer):
             status.update(message=error.message, op=error.op and error.op.name, fix=error.fix)
         with contextlib.suppress(OSError):  # the status that is there says "unfinished"
             if status:
-                write_whole(f"{self._status}~", [json.dumps(status).encode()])
+                write_whole(f"{self._status}~", json.dumps(status).encode())
                 os.replace(f"{self._status}~", self._status)
             else:
                 os.unlink(self._status)
@@ -209,7 +215,7 @@ class _RunWriter(Observer):
             self._make_scope(output.scope)
         now = self._next_time()
         head = dump_files.time_field(now) + dump_files.iteration_field(iteration) + encoded[0]
-        self._disk.write(f"{self._device}{output.stem}{now}", (head, encoded[1]))
+        self._disk.write(f"{self._device}{output.stem}{now}", head, encoded[1])
 
     def _make_scope(self, scope: str) -> None:
         missing = []

@@ -47,7 +47,7 @@ def test_the_golden_debug_events(shared, mode):
     assert (stats.size, stats.nan, stats.neg_inf, stats.zeros) == (4, 1, 1, 1)
     if mode == "FULL_TENSOR":
         assert recording.runs[0].tensor("total") == pytest.approx(3.1780539)
-        assert "shifted:0[0,0] = -1" in recording.findings[0].message
+        assert recording.findings[0].inputs == (("shifted:0", (0, 0), -1),)
     else:
         assert "only statistics" in recording.caveats[0]
         with pytest.raises(LookupError, match="not its value"):

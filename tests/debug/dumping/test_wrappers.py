@@ -1,7 +1,9 @@
 import errno
 import gc
+import os
 import re
 import threading
+import types
 import warnings
 
 import numpy as np
@@ -281,16 +283,16 @@ def test_past_the_budget_training_goes_on(m, tmp_path, monkeypatch):
 
 
 def test_a_full_disk_leaves_no_half_file(m, tmp_path, monkeypatch):
-    write_whole, room = disk.write_whole, iter(range(12, -100, -1))
+    room = 20_000
 
-    def running_out(parts):
-        yield parts[0][:5]
-        raise OSError(errno.ENOSPC, "No space left on device")
+    def write(descriptor, data):
+        nonlocal room
+        if not room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        room -= (written := os.write(descriptor, data[:room]))
+        return written
 
-    def write(path, parts):
-        write_whole(path, parts if next(room) > 0 else running_out(parts))
-
-    monkeypatch.setattr(disk, "write_whole", write)
+    monkeypatch.setattr(disk, "os", types.SimpleNamespace(**vars(os) | {"write": write}))
     losses, (warning,) = train(Wrapper(m.session, tmp_path), m, 3)
     assert np.isfinite(losses).all() and "No space left" in warning
     assert_whole_files(tmp_path)
