@@ -133,8 +133,8 @@ class Run:
         return self._series.fetches
 
     def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
-        if tensor.graph is not self._series.graph:  # a function that was traced again
-            tensor = self._series.graph.namesake(tensor) or tensor
+        if tensor.graph is not self.graph:  # a function traced again, or a graph optimised anew
+            tensor = self.graph.namesake(tensor)
         for layout, iteration, rows in self._tables:
             if tensor in layout.rows:
                 yield iteration, rows[layout.rows[tensor]]
