@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbtfdbg.graph import slots as _slots
 
 if TYPE_CHECKING:
-    from nbtfdbg import autograph, dumping, hooks, op_selector, tensor_tracer, tf, widgets
+    from nbtfdbg import autograph, dumping, figures, hooks, op_selector, tensor_tracer, tf, widgets
     from nbtfdbg.debug.diagnosis.silent.registry import silent_rule
     from nbtfdbg.debug.findings import Finding
     from nbtfdbg.debug.opening import open
@@ -48,6 +48,7 @@ __all__ = [
     "WatchOptions",
     "autograph",
     "dumping",
+    "figures",
     "has_inf_or_nan",
     "hooks",
     "load",
@@ -101,10 +102,12 @@ def _wire() -> None:
     """Makes `record` see real TensorFlow, and a bare `Recording` display its verdict card."""
     from nbtfdbg.bridge.activation import watching
     from nbtfdbg.debug.recorder import other_engines
-    from nbtfdbg.debug.recording import renderers
+    from nbtfdbg.debug.recording import notebook, renderers
     from nbtfdbg.views import card_html, card_text
     from nbtfdbg.views.card import card_of
+    from nbtfdbg.views.notebook import show, widget_of
 
     other_engines[:] = [watching]
+    notebook.update(show=show, widget=widget_of)
     renderers.setdefault("text/plain", lambda recording: card_text.render(card_of(recording)))
     renderers.setdefault("text/html", lambda recording: card_html.render(card_of(recording)))

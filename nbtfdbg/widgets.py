@@ -1,6 +1,23 @@
 """The debugger and each of its panels, as ipywidgets."""
 
 from nbtfdbg.views.widgets.debugger import Debugger
+from nbtfdbg.views.widgets.single import (
+    SourceView,
+    StepTimeline,
+    TensorList,
+    TensorViewer,
+    TraceHeatmap,
+    VerdictCard,
+)
 from nbtfdbg.views.widgets.subject import Selection
 
-__all__ = ["Debugger", "Selection"]
+__all__ = [
+    "Debugger",
+    "Selection",
+    "SourceView",
+    "StepTimeline",
+    "TensorList",
+    "TensorViewer",
+    "TraceHeatmap",
+    "VerdictCard",
+]

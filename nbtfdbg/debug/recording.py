@@ -19,6 +19,8 @@ from nbtfdbg.kernels.statistics import MEAN, NAN, NEG_INF, POS_INF, SIZE
 
 # Slot for the views: "text/plain" and "text/html" renderings of a recording.
 renderers: dict[str, Callable[[Recording], str]] = {}
+# Slot for the notebook: "show" displays a recording, and "widget" gives its debugger.
+notebook: dict[str, Callable[[Recording], Any]] = {}
 
 
 class Curve(NamedTuple):
@@ -36,6 +38,7 @@ class Recording:
         self._memory = memory
         self._lock = threading.RLock()
         self._runs: list[Run] = []
+        self._widget: Any = None
         self._series: dict[Any, Series] = {}
         self._verdict = Verdict(self._runs, ignored or Ignored())
         # An engine that checks its runs in batches leaves here what makes it catch up.
@@ -72,11 +75,19 @@ class Recording:
             )
         return caveats
 
+    @property
+    def widget(self) -> Any:
+        """The `widgets.Debugger` that was last displayed for this recording, or else a new one."""
+        return notebook["widget"](self)
+
     def __repr__(self) -> str:
         findings = len(self.findings)
         return (
             f"<Recording of {len(self._runs)} runs, with {findings} finding{'s'[: findings != 1]}>"
         )
+
+    def _ipython_display_(self) -> None:
+        notebook["show"](self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {kind: render(self) for kind, render in renderers.items()}
@@ -121,6 +132,9 @@ class Recording:
                 self._settle()
             self._verdict.screen()
             self._memory.shrink()
+
+    def _marked_steps(self, series: Series) -> list[int]:
+        return [finding.step for finding in self.findings if finding.run._series is series]
 
     def _loss_curve(self, run: Run | None = None) -> Curve | None:
         """The likeliest loss of the series of `run`, or else of the longest series with one."""

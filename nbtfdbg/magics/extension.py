@@ -14,6 +14,7 @@ from IPython.core.magic_arguments import argument, magic_arguments
 from nbtfdbg.graph.source import cell_labelers
 from nbtfdbg.magics.words import words_of
 
+_OPTIONS_THEN_PYTHON = re.compile(r"((?:\s*(?:-[or]|--\w+)[ =]+\S+)*)\s*(.*)", re.DOTALL)
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?b)?|b)?", re.IGNORECASE)
 
 
@@ -155,6 +156,31 @@ class DebuggerMagics(Magics):
         from nbtfdbg.magics.tfrun import show_recording
 
         show_recording(self.shell, open_dump(options.path), options.output)
+
+    @magic_arguments()
+    @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the viewer.")
+    @argument("-r", "--recording", metavar="REC", help="Take the tensor from this Recording.")
+    @argument("--step", type=int, help="By default the first finding's, or else the last.")
+    @argument("expression", help="Python for an array; with -r, for a tensor or its name.")
+    @no_var_expand
+    @line_magic
+    def tftensor(self, line: str) -> None:
+        """Open the tensor viewer on an array, or on a recorded tensor. Options come first.
+
+        Examples::
+
+            %tftensor weights[0] @ inputs.T
+            %tftensor -r rec --step 37 logits
+            %tftensor -r rec "dense/Relu:0"
+        """
+        given, expression = _OPTIONS_THEN_PYTHON.match(line).groups()  # type: ignore[union-attr]
+        if not expression.strip():
+            raise UsageError("%tftensor needs an array, or -r REC and a tensor")
+        options = self.tftensor.parser.parse_args([*given.split(), "expression"])
+
+        from nbtfdbg.magics.tftensor import show_tensor
+
+        show_tensor(self.shell, expression, options.recording, options.step, options.output)
 
     def label_of(self, filename: str) -> str | None:
         """`In[4]` for the file name under which that cell was compiled."""

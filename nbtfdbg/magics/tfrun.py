@@ -6,7 +6,6 @@ import contextlib
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import display
 
 from nbtfdbg import record
 from nbtfdbg.debug.memory import DEFAULT_BUDGET
@@ -14,8 +13,8 @@ from nbtfdbg.debug.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
-from nbtfdbg.views import card_html, card_text
-from nbtfdbg.views.card import Card, card_of
+from nbtfdbg.views.card import card_of
+from nbtfdbg.views.notebook import show
 
 
 def run_recorded(
@@ -54,7 +53,7 @@ def run_recorded(
                 if output:
                     shell.user_ns[output] = recording
         card = card_of(recording, error)
-    _display(shell, card)
+    show(recording, error, card)
     if error is not None:
         body.fail(error)
 
@@ -62,11 +61,4 @@ def run_recorded(
 def show_recording(shell: InteractiveShell, recording: Recording, output: str | None) -> None:
     if output:
         shell.user_ns[output] = recording
-    _display(shell, card_of(recording))
-
-
-def _display(shell: InteractiveShell, card: Card) -> None:
-    bundle = {"text/plain": card_text.render(card)}
-    if hasattr(shell, "kernel"):
-        bundle["text/html"] = card_html.render(card)
-    display(bundle, raw=True)
+    show(recording)

@@ -105,7 +105,7 @@ def card_of(recording: Recording, error: BaseException | None = None) -> Card:
         summary=summary,
         accounts=[_account(finding) for finding in findings[:_MOST_FINDINGS]],
         unlisted=len(findings[_MOST_FINDINGS:]),
-        loss=_loss(recording, findings[0].run if findings else None),
+        loss=loss_plot(recording, findings[0].run if findings else None),
         notes=_sentences([str(note) for note in notes]),
         note_count=len(notes),
         caveats=_sentences(recording.caveats),
@@ -121,7 +121,7 @@ def _outcome(
 ) -> tuple[Status, str]:
     """`scope` tells how far silent faults were looked for."""
     is_interrupt = isinstance(error, KeyboardInterrupt)
-    ending = "was interrupted" if is_interrupt else f"raised {_name(type(error).__name__)}"
+    ending = "was interrupted" if is_interrupt else f"raised {short_name(type(error).__name__)}"
     stopped = f"The cell {ending} after {counted(runs, 'run')}."
     if findings:
         is_told = error is None or any(finding.run.error is error for finding in findings)
@@ -140,7 +140,7 @@ def _outcome(
 
 def _account(finding: Finding) -> Account:
     sources = [finding.source, *finding.callers[:_MOST_CALLERS]] if finding.source else []
-    links = [link._replace(tensor=_name(link.tensor)) for link in finding.chain]
+    links = [link._replace(tensor=short_name(link.tensor)) for link in finding.chain]
     origin = next((i for i, link in enumerate(links) if link.role == "origin"), 0)
     chain = _folded(links, origin + 2, 1)
     elements = [_element(each) for each in finding.elements[:_MOST_ELEMENTS]]
@@ -149,13 +149,15 @@ def _account(finding: Finding) -> Account:
     forward = finding.forward_op
     since = "at" if finding.kind in LOUD_KINDS else "from"
     return Account(
-        kind="" if finding.kind in LOUD_KINDS else _name(finding.kind),
+        kind="" if finding.kind in LOUD_KINDS else short_name(finding.kind),
         when=f"{since} step {finding.step} of {len(finding.run._series.runs)}"
         + _clip(finding._whereabouts, _LONGEST_LINE),
         message=_clip(finding.message),
         fix=_clip(finding.fix),
         lines=[_line(source) for source in sources],
-        gradient=f"{_name(finding.op)} is in the gradient of {_name(forward)}." if forward else "",
+        gradient=f"{short_name(finding.op)} is in the gradient of {short_name(forward)}."
+        if forward
+        else "",
         chain=chain if len(chain) > 1 else [],
         whole_chain=_folded(links, _MOST_LINKS - 10, 10) if len(chain) < len(links) else [],
         chain_length=len(links),
@@ -177,7 +179,7 @@ def _folded(links: Sequence[Link], head: int, tail: int) -> list[Link | int]:
     return [*links[:head], hidden, *links[-tail:]] if hidden > 1 else [*links]
 
 
-def _loss(recording: Recording, run: Run | None) -> Plot | None:
+def loss_plot(recording: Recording, run: Run | None) -> Plot | None:
     curve = recording._loss_curve(run)
     if curve is None or len(curve.steps) < 2 or not np.isfinite(curve.values).any():
         return None
@@ -191,20 +193,20 @@ def _course(curve: Curve) -> str:
     bad = np.flatnonzero(~np.isfinite(curve.values))
     shown = (0, max(bad[0] - 1, 0), bad[0]) if bad.size else (0, len(curve.steps) - 1)
     points = (f"{format_number(curve.values[i])} at step {curve.steps[i]}" for i in shown)
-    return f"{_name(curve.tensor)} was {', '.join(dict.fromkeys(points))}"
+    return f"{short_name(curve.tensor)} was {', '.join(dict.fromkeys(points))}"
 
 
 def _growth(growth: Growth) -> Plot:
-    caption = f"Largest magnitude in {_name(growth.tensor)}"
+    caption = f"Largest magnitude in {short_name(growth.tensor)}"
     return Plot(caption, growth.over, np.array(growth.positions), np.array(growth.magnitudes), None)
 
 
 def _line(source: SourceLine) -> Line:
-    return Line(_name(str(source)), _clip(source.text, _LONGEST_LINE))
+    return Line(short_name(str(source)), _clip(source.text, _LONGEST_LINE))
 
 
 def _element(element: ElementValue) -> str:
-    where = _name(element.tensor) + format_position(element.position)
+    where = short_name(element.tensor) + format_position(element.position)
     return f"{where} = {format_number(element.value)}"
 
 
@@ -213,8 +215,8 @@ def _sentences(sentences: Sequence[str], most: int = _MOST_SENTENCES) -> list[st
     return [*map(_clip, sentences[:most])] + [f"And {hidden:,} more."] * bool(hidden)
 
 
-def _name(name: str) -> str:
-    return _clip(name, _LONGEST_NAME)
+def short_name(name: str, longest: int = _LONGEST_NAME) -> str:
+    return _clip(name, longest)
 
 
 def _clip(text: str, longest: int = _LONGEST_SENTENCE) -> str:

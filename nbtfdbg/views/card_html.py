@@ -7,7 +7,6 @@ right on light and dark pages.
 
 from __future__ import annotations
 
-import base64
 import re
 from collections.abc import Iterable
 from html import escape
@@ -153,11 +152,7 @@ def _values(values: Iterable[str]) -> str:
 def _figure(plot: Plot | None) -> str:
     if plot is None:
         return ""
-    png = base64.b64encode(plots.png_of(plot)).decode()
-    image = (
-        f'<img alt="{escape(plot.caption)}" width="{plots.WIDTH}" '
-        f'style="display:block;max-width:100%;margin:2px 0 0" src="data:image/png;base64,{png}">'
-    )
+    image = plots.image_html(plots.png_of(plot), plot.caption)
     return _tag("div", "", _prose(plot.caption)) + image
 
 

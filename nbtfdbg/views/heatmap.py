@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nbtfdbg.views.card import short_name
 from nbtfdbg.views.plots import FAULT, INK, draw_png
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from nbtfdbg.debug.browsing.courses import Grid
 
 _MOST_COLUMNS = 400  # fewer than the image has pixels for, so that a single bad step shows
 _ROW_HEIGHT, _MARGINS = 13, 70
@@ -18,8 +21,21 @@ _LONGEST_LABEL = 38
 
 def heatmap_png(names: list[str], sizes: np.ndarray, is_bad: np.ndarray, label: str) -> bytes:
     """`sizes` and `is_bad` are [steps, tensors]. A size that is NaN leaves its cell empty."""
-    height = _MARGINS + _ROW_HEIGHT * max(len(names), 5)
+    height = heatmap_height(names)
     return draw_png(lambda figure: _draw(figure, names, sizes, is_bad, label), height)
+
+
+def heatmap_height(names: list[str]) -> int:
+    return _MARGINS + _ROW_HEIGHT * max(len(names), 5)
+
+
+def draw_grid(figure: Figure, grid: Grid) -> None:
+    is_finite = grid.is_known & np.isfinite(grid.numbers)
+    sizes = np.where(is_finite, abs(grid.numbers), np.nan).T
+    label = {"time": "seconds", "max": "|max|", "min": "|min|", "mean": "|mean|"}
+    _draw(figure, grid.names, sizes, grid.is_bad.T, label.get(grid.metric, grid.metric))
+    steps = dict(enumerate(grid.steps))
+    figure.axes[0].xaxis.set_major_formatter(lambda column, _: str(steps.get(column, "")))
 
 
 def _draw(
@@ -64,4 +80,5 @@ def _draw(
 
 
 def _shortened(name: str) -> str:
+    name = short_name(name, len(name))  # which spells out control characters
     return name if len(name) <= _LONGEST_LABEL else "…" + name[1 - _LONGEST_LABEL :]

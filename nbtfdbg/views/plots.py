@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import io
 from collections.abc import Callable
+from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,11 +21,19 @@ WIDTH, HEIGHT = 680, 130  # in CSS pixels; the image has twice as many
 INK, _LINE, FAULT = "#7d838c", "#2f86e0", "#e5484d"
 _LOGARITHMIC_FROM = 1000  # ratio of the largest value to the smallest
 _MOST_DOTS = 40
-_LARGEST = 1e300  # Matplotlib overflows in laying out an axis that is wider
+LARGEST = 1e300  # Matplotlib overflows in laying out an axis that is wider
 
 
 def png_of(plot: Plot) -> bytes:
-    return draw_png(lambda figure: _draw(figure.add_axes((0.1, 0.17, 0.85, 0.7)), plot), HEIGHT)
+    return draw_png(lambda figure: draw_plot(figure.add_axes((0.1, 0.17, 0.85, 0.7)), plot), HEIGHT)
+
+
+def image_html(png: bytes, description: str) -> str:
+    return (
+        f'<img alt="{escape(description)}" width="{WIDTH}" '
+        'style="display:block;max-width:100%;margin:2px 0 0" '
+        f'src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    )
 
 
 def draw_png(draw: Callable[[Figure], None], height: int) -> bytes:
@@ -40,11 +50,11 @@ def draw_png(draw: Callable[[Figure], None], height: int) -> bytes:
     return png.getvalue()
 
 
-def _draw(axes: Axes, plot: Plot) -> None:
+def draw_plot(axes: Axes, plot: Plot) -> None:
     from matplotlib.ticker import MaxNLocator
 
     positions, is_finite = plot.positions, np.isfinite(plot.values)
-    heights = np.where(is_finite, plot.values, np.nan).clip(-_LARGEST, _LARGEST)
+    heights = np.where(is_finite, plot.values, np.nan).clip(-LARGEST, LARGEST)
     low, high = np.nanmin(heights), np.nanmax(heights)
     is_logarithmic = bool(0 < low < high / _LOGARITHMIC_FROM)
     if is_logarithmic:

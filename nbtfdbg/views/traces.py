@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Sequence
 from html import escape
 
@@ -99,13 +98,10 @@ class _View:
         names, label = [trace.names[index] for index in shown], trace.signatures[0]
         label = f"|{label}|" if label in _SIGNED else label
         png = heatmap_png(names, self._sizes()[:, shown], self._is_bad[:, shown], label)
-        head, *rows = self._table()
         parts = [
             f"<div>{escape(self.title)}</div>",
-            f'<img alt="Heatmap of the traced tensors by steps" width="{plots.WIDTH}" '
-            f'style="max-width:100%" src="data:image/png;base64,{base64.b64encode(png).decode()}">',
-            f'<table style="margin:4px 0"><thead>{_html_row(head, "th")}</thead>',
-            f"<tbody>{''.join(_html_row(row, 'td') for row in rows)}</tbody></table>",
+            plots.image_html(png, "Heatmap of the traced tensors by steps"),
+            html_table(self._table()),
         ]
         if self._values:
             parts.append(
@@ -122,6 +118,15 @@ def _value_text(value: np.ndarray, mode: str) -> str:
     is_whole = mode != "part-tensor" and value.size <= _MOST_ELEMENTS
     text = tensor_text(value, -1 if is_whole else 3)
     return f"{list(value.shape)}\n{text[:_MOST_CHARACTERS]}{'…' * (len(text) > _MOST_CHARACTERS)}"
+
+
+def html_table(table: list[list[str]]) -> str:
+    """The first row has the headings, the first column names, and the last column faults."""
+    head, *rows = table
+    return (
+        f'<table style="margin:4px 0"><thead>{_html_row(head, "th")}</thead>'
+        f"<tbody>{''.join(_html_row(row, 'td') for row in rows)}</tbody></table>"
+    )
 
 
 def _html_row(cells: list[str], tag: str) -> str:

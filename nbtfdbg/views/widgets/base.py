@@ -71,12 +71,7 @@ class PanelWidget(anywidget.AnyWidget):
 
     def select(self, run: Run | None = None, **changes: Any) -> None:
         """Changes some fields of `selection`. A `run` sets both its step and its series."""
-        if run is not None:
-            place = self._open_subject().at(run)
-            changes = {"step": place.step, "series": place.series, **changes}
-        if "tensor" in changes:
-            changes = {"index": None, "iteration": None, **changes}
-        self.selection = self.selection._replace(**changes)
+        self.selection = self._open_subject().changed(self.selection, run, **changes)
 
     def close(self) -> None:
         """Removes the widget from the page, and lets go of its recording."""
@@ -90,7 +85,10 @@ class PanelWidget(anywidget.AnyWidget):
 
     @traitlets.validate("selection")
     def _check_selection(self, proposal: Any) -> Selection:
-        return self._open_subject().checked(proposal["value"])
+        # The browser may step to a dumped run that lacks the tensor. Its panels then say so.
+        is_from_browser = "selection" in self._property_lock
+        selection = proposal["value"]
+        return selection if is_from_browser else self._open_subject().checked(selection)
 
     def _answer(self, requests: list[dict[str, Any]], _buffers: Any) -> None:
         self.send(*answer(self._methods, self._open_subject(), requests))

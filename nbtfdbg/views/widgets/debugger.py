@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.views.widgets.base import PanelWidget
+from nbtfdbg.views.widgets.panels import card, source, steps, tensors, trace, value
 from nbtfdbg.views.widgets.protocol import Panel
-from nbtfdbg.views.widgets.subject import Subject
+from nbtfdbg.views.widgets.subject import opened
 
-# In the order of the tabs: Value, Graph, Trace, Source, Compare.
-TABS: list[Panel] = []
-_AROUND = [Panel("debugger", "Debugger", [])]
+# In the order of the tabs.
+TABS = [value.PANEL, trace.PANEL, source.PANEL]
+_AROUND = [Panel("debugger", "Debugger", []), card.PANEL, steps.PANEL, tensors.PANEL]
 
 
 class Debugger(PanelWidget):
-    """The verdict, the steps, the tensors and the tabs, as `%%tfrun` shows them."""
+    """The verdict, the steps, the tensors and the tabs, as `%%tfrun` shows them.
 
-    def __init__(self, recording: Recording) -> None:
-        subject = Subject(recording)
-        selection = subject.at(recording.runs[-1])
-        super().__init__(subject, selection, [*_AROUND, *TABS], [*_AROUND, *TABS[:1]])
+    It opens on the first finding, or at `place`, which takes the arguments of `select`.
+    """
+
+    def __init__(self, recording: Recording, **place: Any) -> None:
+        super().__init__(*opened(recording, place), [*_AROUND, *TABS], [*_AROUND, TABS[0]])

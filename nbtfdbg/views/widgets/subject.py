@@ -9,10 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from nbtfdbg.debug.browsing.listing import Measured, measure, selectable
+from nbtfdbg.debug.browsing.places import Place, first_place
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.run import Run, Series
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runtime.profile import Profile
 
 Result = TypeVar("Result")
 
@@ -66,7 +69,7 @@ class Subject:
         return runs[selection.step]
 
     def graph_of(self, selection: Selection) -> Graph:
-        return self.series_of(selection).graph if self.graph is None else self.graph
+        return self.run_of(selection).graph if self.graph is None else self.graph
 
     def op_of(self, selection: Selection) -> Operation:
         if selection.tensor is None:
@@ -80,7 +83,30 @@ class Subject:
         return op.graph.get_tensor_by_name(name) if ":" in name else None
 
     def at(self, run: Run, **more: Any) -> Selection:
+        if run._series not in self.all_series:
+            raise ValueError(f"{run!r} is not of this widget's recording.")
         return Selection(run.step, series=self.all_series.index(run._series), **more)
+
+    def selecting(self, place: Place) -> Selection:
+        run, tensor, index, iteration = place
+        return self.at(run, tensor=tensor, index=index, iteration=iteration)
+
+    def measured(self, selection: Selection) -> dict[str, Measured]:
+        """The statistics of each tensor in the selected run."""
+        run = self.run_of(selection)
+        return self.memo("measured", run, lambda: measure(run))
+
+    def profile(self, selection: Selection) -> Profile:
+        """The selected run's times, kept so that all panels give the same."""
+        run = self.run_of(selection)
+        return self.memo("profile", run, run._profile)
+
+    def changed(self, selection: Selection, run: Run | None = None, **changes: Any) -> Selection:
+        if run is not None:
+            changes = {"step": run.step, "series": self.at(run).series, **changes}
+        if "tensor" in changes:
+            changes = {"index": None, "iteration": None, **changes}
+        return selection._replace(**changes)
 
     def checked(self, selection: Selection) -> Selection:
         """The same place in plain names and numbers. Raises `LookupError` if there is none."""
@@ -105,9 +131,12 @@ class Subject:
         return kept[1]
 
 
-def selectable(op: Operation) -> str:
-    """What stands for an op in a `Selection`."""
-    return op.outputs[0].name if op.outputs else op.name
+def opened(recording: Recording, place: dict[str, Any]) -> tuple[Subject, Selection]:
+    """Where a widget begins: at the first finding, but for what `place` changes."""
+    if not isinstance(recording, Recording):
+        raise TypeError(f"Expected a Recording, but got {recording!r:.80}.")
+    subject = Subject(recording, error=place.pop("_error", None))
+    return subject, subject.changed(subject.selecting(first_place(recording)), **place)
 
 
 def _ints(numbers: Any) -> tuple[int, ...] | None:

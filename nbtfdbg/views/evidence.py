@@ -1,0 +1,74 @@
+"""What a saved notebook shows under the card when there is no kernel, and so no widget."""
+
+from __future__ import annotations
+
+from html import escape
+
+import numpy as np
+
+from nbtfdbg.debug.browsing.courses import grid_of
+from nbtfdbg.debug.browsing.listing import Measured, bad_count, measure
+from nbtfdbg.debug.browsing.places import first_place
+from nbtfdbg.debug.diagnosis.wording import nonfinite_counts
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.run import Run
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.kernels.statistics import MAX, MIN, stats_from_row
+from nbtfdbg.views import plots
+from nbtfdbg.views.card import counted, short_name
+from nbtfdbg.views.heatmap import draw_grid, heatmap_height
+from nbtfdbg.views.traces import html_table
+
+_MOST_TENSORS = 8
+_MOST_ROWS = 16
+
+
+def evidence_html(recording: Recording) -> str:
+    """Its size depends on neither the graph nor the number of steps. Healthy, it is folded."""
+    run = first_place(recording).run
+    parts = [_worst_tensors(run), _heatmap(recording, run)]
+    return (
+        f'<details {"open" * bool(recording.findings)} class="nbtfdbg-evidence tex2jax_ignore '
+        'mathjax_ignore" style="max-width:960px;font-size:13px">'
+        '<summary style="cursor:pointer;opacity:0.72">'
+        f"Saved evidence. Run the cell to browse every tensor of every step.</summary>"
+        f"{''.join(parts)}</details>"
+    )
+
+
+def section(title: str, content: str) -> str:
+    return f'<div style="margin:10px 0 2px;font-weight:600">{escape(title)}</div>{content}'
+
+
+def _worst_tensors(run: Run) -> str:
+    def rank(each: Measured) -> float:
+        size = np.nan_to_num(max(-each.row[MIN], each.row[MAX]))
+        return -np.inf if bad_count(each.row) else -size
+
+    try:
+        measured = measure(run)
+    except LookupError:
+        measured = measure(run, may_trace=False)
+    varied = [each for each in measured.values() if not each.is_constant]
+    rows = [["tensor", "shape", "min", "max", "mean", "zeros", "NaN or Inf"]]
+    for each in sorted(varied, key=rank)[:_MOST_TENSORS]:
+        stats = stats_from_row(each.row)
+        moments = (format_number(x) if x == x else "-" for x in (stats.min, stats.max, stats.mean))
+        name, shape = short_name(each.tensor.name), short_name(str(list(each.shape)))
+        rows.append([name, shape, *moments, f"{stats.zeros:,}", nonfinite_counts(stats)])
+    title = f"The worst tensors of step {run.step}: the first with NaN or Inf, then the largest"
+    return section(title, html_table(rows)) if varied else ""
+
+
+def _heatmap(recording: Recording, run: Run) -> str:
+    runs = run._series.runs[:]
+    grid = grid_of(runs, "max-abs", recording._marked_steps(run._series), may_replay=False)
+    if not grid.names:
+        return ""
+    shown = grid.most_telling(_MOST_ROWS)
+    title = (
+        f"Largest magnitude in {len(shown.names)} of {counted(len(grid.names), 'tensor')}, "
+        f"on {len(grid.steps)} of {counted(len(runs), 'step')}"
+    )
+    png = plots.draw_png(lambda figure: draw_grid(figure, shown), heatmap_height(shown.names))
+    return section(title, plots.image_html(png, "Heatmap of tensors by steps"))

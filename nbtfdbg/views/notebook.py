@@ -1,0 +1,102 @@
+"""Displays a recording in a notebook: a static output, and after it the widget, which hides it.
+
+They are two outputs because a front end that has lost the widget does not fall back on the rest
+of the same one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.views import card_html, card_text
+from nbtfdbg.views.card import Card, card_of
+
+if TYPE_CHECKING:
+    from nbtfdbg.views.widgets.base import PanelWidget
+
+# A trusted notebook on a new kernel would show "model not found" where the widget was.
+_HIDE_LOST_WIDGET = (
+    "<style>.jp-OutputArea-child:has(.nbtfdbg-static) + "
+    ".jp-OutputArea-child:not(:has(.nbtfdbg)) {display: none}</style>"
+)
+# By cell: the request that ran it last, and the widgets that it displayed then.
+_displayed: dict[str, tuple[str, list[PanelWidget]]] = {}
+
+
+def show(
+    recording: Recording, error: BaseException | None = None, card: Card | None = None
+) -> None:
+    """`error` is what ended the recorded cell early. A terminal gets the card's text alone."""
+    from IPython.display import display
+
+    card = card or card_of(recording, error)
+    bundle = {"text/plain": card_text.render(card)}
+    if _kernel_shell() is None:
+        display(bundle, raw=True)
+        return
+    html = card_html.render(card)
+    if not recording.runs:
+        display({**bundle, "text/html": html}, raw=True)
+        return
+    marked = f'<div class="nbtfdbg-static">{html}</div>'
+    static = display({**bundle, "text/html": marked}, raw=True, display_id=True)
+
+    # The verdict is on screen before these are imported, and the widget before the rest is drawn.
+    from nbtfdbg.views.evidence import evidence_html
+    from nbtfdbg.views.widgets.debugger import Debugger
+
+    try:
+        recording._widget = Debugger(recording, _error=error)
+        _show_widget(recording._widget)
+        html = _static(html + evidence_html(recording))
+    except Exception as failure:  # It must neither fail a cell that worked, nor hide its error.
+        html += f"<div>Only the verdict could be shown: {escape(repr(failure))}</div>"
+    static.update({**bundle, "text/html": html}, raw=True)
+
+
+def show_with_text(text: str, make_widget: Callable[[], PanelWidget], html: str = "") -> None:
+    """Displays a widget, with `html` or else `text` for when it is gone. A terminal gets `text`."""
+    from IPython.display import display
+
+    if _kernel_shell() is None:
+        display({"text/plain": text}, raw=True)
+        return
+    html = html or f'<pre class="tex2jax_ignore mathjax_ignore">{escape(text)}</pre>'
+    widget = make_widget()
+    display({"text/plain": text, "text/html": _static(html)}, raw=True)
+    _show_widget(widget)
+
+
+def _static(html: str) -> str:
+    return f'<div class="nbtfdbg-static">{html}{_HIDE_LOST_WIDGET}</div>'
+
+
+def _kernel_shell() -> Any:
+    # A script that only records need not import IPython.
+    from IPython.core.getipython import get_ipython
+
+    return get_ipython() if hasattr(get_ipython(), "kernel") else None
+
+
+def _show_widget(widget: PanelWidget) -> None:
+    """Displays a widget until its cell is run again. ipywidgets would keep its data for ever."""
+    from IPython.display import display
+
+    request = _kernel_shell().get_parent()
+    if cell := request.get("metadata", {}).get("cellId"):
+        earlier, widgets = _displayed.get(cell, ("", []))
+        while widgets and earlier != request["header"]["msg_id"]:
+            widgets.pop().close()
+        _displayed[cell] = request["header"]["msg_id"], [*widgets, widget]
+    display(widget)
+
+
+def widget_of(recording: Recording) -> PanelWidget:
+    from nbtfdbg.views.widgets.debugger import Debugger
+
+    if recording._widget is None or recording._widget._subject is None:
+        recording._widget = Debugger(recording)
+    return recording._widget

@@ -1,0 +1,62 @@
+"""The verdict card, with the place that each of its parts leads to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nbtfdbg.debug.browsing.places import Place, name_in, place_of
+from nbtfdbg.debug.findings import Finding, Link
+from nbtfdbg.views.card import Account, card_of, how_to_ignore
+from nbtfdbg.views.card_html import CODE
+from nbtfdbg.views.card_text import growth_text
+from nbtfdbg.views.widgets.protocol import Panel
+from nbtfdbg.views.widgets.subject import Selection, Subject
+
+
+def verdict(subject: Subject, _: Selection) -> dict[str, Any]:
+    """Prose comes as pieces, of which every second one is code."""
+    assert subject.recording is not None
+    card = card_of(subject.recording, subject.error)
+    accounts = zip(card.accounts, subject.recording.findings)
+    return {
+        "status": card.status.value,
+        "summary": card.summary,
+        "accounts": [_account(subject, *pair) for pair in accounts],
+        "unlisted": card.unlisted,
+        "notes": [*map(CODE.split, card.notes)],
+        "noteCount": card.note_count,
+        "caveats": [*map(CODE.split, card.caveats)],
+    }
+
+
+def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, Any]:
+    run, iteration = finding.run, finding.iteration or None
+    positions = {each.tensor: each.position for each in (finding.inputs + finding.elements)[::-1]}
+
+    def linked(chain: list[Link | int]) -> list[Any]:
+        """The card's names may be cut, so the places come from the finding's own links."""
+        originals, links = iter(finding.chain), []
+        for link in chain:
+            for _ in range(link if isinstance(link, int) else 1):
+                op, _type, tensor, *_rest = next(originals)
+            place = Place(run, name_in(run.graph, op, tensor), positions.get(tensor), iteration)
+            to = subject.selecting(place)
+            links.append(link if isinstance(link, int) else {**link._asdict(), "to": to})
+        return links
+
+    growth = growth_text(account.growth) if account.growth else ""
+    details = [account.gradient, *account.details, growth, how_to_ignore(account)]
+    return {
+        "when": account.when,
+        "message": CODE.split(account.message),
+        "fix": CODE.split(account.fix) if account.fix else None,
+        "lines": account.lines,
+        "chain": linked(account.chain),
+        "wholeChain": linked(account.whole_chain),
+        "details": [CODE.split(sentence) for sentence in details if sentence],
+        "place": subject.selecting(place_of(finding)),
+        "op": subject.selecting(Place(run, name_in(run.graph, finding.op))),
+    }
+
+
+PANEL = Panel("card", "Verdict", [verdict], first=["verdict"])

@@ -1,0 +1,62 @@
+"""Each panel as a widget of its own. `place` takes the arguments of `select`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from nbtfdbg.debug.browsing.planes import viewable
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.views.widgets.base import PanelWidget
+from nbtfdbg.views.widgets.panels import card, source, steps, tensors, trace, value
+from nbtfdbg.views.widgets.protocol import Panel
+from nbtfdbg.views.widgets.subject import Selection, Subject, opened
+
+
+class _Single(PanelWidget):
+    _panel: Panel
+
+    def __init__(self, recording: Recording, **place: Any) -> None:
+        super().__init__(*opened(recording, place), [self._panel])
+
+
+class VerdictCard(_Single):
+    """The findings. A click on a part of one selects it."""
+
+    _panel = card.PANEL
+
+
+class StepTimeline(_Single):
+    """The loss and the selected tensor's range, by step."""
+
+    _panel = steps.PANEL
+
+
+class TensorList(_Single):
+    """The tensors of one step, with their statistics."""
+
+    _panel = tensors.PANEL
+
+
+class TraceHeatmap(_Single):
+    """Ops by steps, above the timeline of the selected step's ops."""
+
+    _panel = trace.PANEL
+
+
+class SourceView(_Single):
+    """The lines that made the selected op."""
+
+    _panel = source.PANEL
+
+
+class TensorViewer(PanelWidget):
+    """The elements of an array, or of a recording's selected tensor."""
+
+    def __init__(self, source: Recording | ArrayLike, **place: Any) -> None:
+        if isinstance(source, Recording):
+            subject, selection = opened(source, place)
+        else:
+            subject, selection = Subject(array=viewable(source)), Selection(**place)
+        super().__init__(subject, selection, [value.PANEL])

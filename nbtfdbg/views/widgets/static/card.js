@@ -1,0 +1,92 @@
+// The verdict card. Each of its parts leads to the evidence.
+
+import { button, fill, h, nameLabel } from "./dom.js";
+import { count, counted } from "./format.js";
+
+const LOOKS = { FAILED: ["bad", "✕"], HEALTHY: ["good", "✓"] };
+const prose = (pieces) => pieces.map((piece, i) => (i % 2 ? h("code", piece) : piece));
+const paragraphs = (sentences) => sentences.map((pieces) => h("div", prose(pieces)));
+const row = (label, content) => [h("div.nb-card-label", label), h("div.nb-card-content", content)];
+
+export function mount(root, panel) {
+  let card;
+  let at = 0;
+  let isUnfolded = false;
+  let chips = [];
+
+  function go(place, tab) {
+    panel.select(place);
+    panel.open(tab);
+  }
+
+  function turn() {
+    if (!card?.accounts.length) return;
+    at = (at + 1) % card.accounts.length;
+    go(card.accounts[at].place, "value");
+    draw();
+  }
+
+  function chip(link, i) {
+    const arrow = i > 0 && h("span.nb-muted", "→");
+    if (typeof link === "number") return [arrow, h("button.nb-link", { type: "button", onclick: unfold }, `${count(link)} more`)];
+    const attributes = { type: "button", title: `${link.op_type}: show this tensor`, onclick: () => go(link.to, "value") };
+    const summary = `${link.role === "origin" ? "origin: " : ""}${link.summary}`;
+    const element = h(`button.nb-chip.nb-card-${link.role}`, attributes, nameLabel(link.tensor), h("span", summary));
+    chips.push([element, link.to]);
+    return [arrow, element];
+  }
+
+  function unfold() {
+    isUnfolded = !isUnfolded;
+    draw();
+  }
+
+  function sourceLine(account, { place, text }, depth) {
+    const attributes = { type: "button", title: "Show the source", onclick: () => go(account.op, "source") };
+    return h("button.nb-card-line", attributes, h("span.nb-link", `${depth ? "from " : ""}${place}`), h("span", text));
+  }
+
+  function evidence(account) {
+    const chain = isUnfolded && account.wholeChain.length ? account.wholeChain : account.chain;
+    const lines = account.lines.slice(0, isUnfolded ? undefined : 1);
+    return [
+      lines.length > 0 && row("Where", lines.map((line, depth) => sourceLine(account, line, depth))),
+      account.fix && row("Try", h("div.nb-card-fix", prose(account.fix))),
+      chain.length > 0 && row("Path", h("div.nb-flow", chain.map(chip))),
+      account.details.length > 0 && row("Context", paragraphs(account.details)),
+    ];
+  }
+
+  function draw() {
+    const account = card.accounts[at];
+    const [tone, sign] = LOOKS[card.status] ?? ["warn", "!"];
+    const total = card.accounts.length + card.unlisted;
+    const hasMore = card.noteCount > 0 || account?.wholeChain.length > 0 || account?.lines.length > 1;
+    const more = card.noteCount ? counted(card.noteCount, "note") : "More";
+    chips = [];
+    const rows = [
+      account ? evidence(account) : [],
+      isUnfolded && card.notes.length > 0 && row("Notes", paragraphs(card.notes)),
+      card.caveats.length > 0 && row("Caveats", h("div.nb-muted", paragraphs(card.caveats))),
+    ].flat(Infinity).filter(Boolean);
+    const heading = h(
+      "div.nb-card-heading",
+      h("span.nb-card-badge", `${sign} ${card.status}`),
+      h("span.nb-spacer", account && h("b", account.when, " "), card.summary),
+      total > 1 && button(`Finding ${at + 1} of ${total} ›`, "Next finding (n)", turn),
+      account && button("Show it", "Select the step, tensor and element at fault", () => go(account.place, "value")),
+      hasMore && button(`${more} ${isUnfolded ? "▴" : "▾"}`, "Callers, the whole path and notes", unfold, { "aria-expanded": isUnfolded }),
+    );
+    root.dataset.tone = tone;
+    fill(root, h("div.nb-card-head", heading, account && h("div.nb-card-message", prose(account.message))), rows.length > 0 && h("div.nb-card-rows", rows));
+    mark();
+  }
+
+  function mark() {
+    const { tensor, step, series } = panel.selection;
+    for (const [element, to] of chips) element.setAttribute("aria-current", to.tensor === tensor && to.step === step && to.series === series);
+  }
+
+  panel.load("verdict", {}, (result) => draw((card = result)));
+  return { refresh: mark, keys: { n: ["Next finding", turn] } };
+}

@@ -1,0 +1,185 @@
+// The heatmap of ops by steps, folded by scope, above the selected step's op timeline.
+
+import { css, drawGlyph, rising, risingGradient } from "./colours.js";
+import { button, choice, fill, h, nameLabel, surface } from "./dom.js";
+import { bytes, count, counted, number, seconds } from "./format.js";
+import { VirtualRows } from "./rows.js";
+import { opTimeline } from "./trace_ops.js";
+
+const ROW_HEIGHT = 18;
+const SUMMED = { time: seconds, bytes }; // Other metrics show a scope's largest value.
+const SHARES = ["zeros", "non-finite", "sparsity", "nan-inf"];
+const DECADES = 9; // The scale reaches this far below the usual value, and further is darkest.
+
+/** Scopes and tensors as a tree. Each node has the `rows` of the grid that lie under it. */
+function treeOf(names) {
+  const root = { children: new Map(), rows: [], path: "" };
+  names.forEach((name, row) => {
+    let node = root;
+    for (const label of name.match(/[^/]*\/|[^/]+/g)) {
+      if (!node.children.has(label)) node.children.set(label, { label, path: node.path + label, children: new Map(), rows: [] });
+      node = node.children.get(label);
+      node.rows.push(row);
+    }
+  });
+  return root;
+}
+
+/** A scope that holds one thing takes no row of its own. */
+function unfolded(node, opened, depth = 0) {
+  return [...node.children.values()].flatMap((child) => {
+    while (child.children.size === 1) [child] = child.children.values();
+    const item = { node: child, depth, label: child.path.slice(node.path.length), isScope: child.children.size > 0 };
+    return opened.has(child.path) ? [item, ...unfolded(child, opened, depth + 1)] : [item];
+  });
+}
+
+export function mount(root, panel) {
+  let data = null;
+  let tree, scale, items;
+  let params = {};
+  let loadedFor, revealed;
+  const opened = new Set();
+  const list = new VirtualRows(panel, ROW_HEIGHT, row, paintRows);
+  const ops = opTimeline(panel);
+  const bar = h("div.nb-toolbar");
+  const axis = h("canvas", { "aria-hidden": true });
+  const note = h("span.nb-muted");
+  fill(root, bar, h("div.nb-trace-axis", note, h("div.nb-stage", axis)), list.element, ops.element);
+
+  const format = (value) => (SUMMED[data.metric] ?? ((each) => number(each, 3)))(value);
+
+  /** A node's number for each step: undefined where there is none, and NaN where it is bad. */
+  function cellsOf(node) {
+    return (node.cells ??= data.steps.map((_, column) => {
+      const known = node.rows.map((each) => each * data.steps.length + column).filter((at) => data.is_known[at]);
+      if (!known.length) return undefined;
+      if (data.metric !== "non-finite" && known.some((at) => data.is_bad[at])) return NaN;
+      const combine = data.metric in SUMMED ? (a, b) => a + b : (a, b) => (Math.abs(b) > Math.abs(a) ? b : a);
+      return known.map((at) => data.numbers[at]).filter((value) => !Number.isNaN(value)).reduce(combine, 0);
+    }));
+  }
+
+  function scaleOf() {
+    if (SHARES.includes(data.metric)) return { low: 0, high: 1, share: (value) => value };
+    const sizes = data.numbers.map(Math.abs).filter((size) => size > 0 && size < Infinity).sort();
+    const tops = [...tree.children.values()].flatMap(cellsOf).filter(Number.isFinite).map(Math.abs);
+    const low = Math.max(sizes[Math.floor(sizes.length / 50)] ?? 1, (sizes[sizes.length >> 1] ?? 1) / 10 ** DECADES);
+    const high = Math.max(tops.reduce((a, b) => Math.max(a, b), sizes.at(-1) ?? 1), 10 * low);
+    return { low, high, share: (value) => Math.log(Math.abs(value) / low) / Math.log(high / low) };
+  }
+
+  function row({ node, depth, label, isScope }) {
+    const canvas = h("canvas");
+    const columnAt = (event) => Math.min(Math.floor((event.offsetX / canvas.clientWidth) * data.steps.length), data.steps.length - 1);
+    const toggle = () => arrange(opened.delete(node.path) || opened.add(node.path));
+    canvas.onpointermove = (event) => {
+      const value = cellsOf(node)[columnAt(event)];
+      canvas.title = `${node.path} at step ${data.steps[columnAt(event)]}: ${value === undefined ? "not known" : Number.isNaN(value) ? "NaN or Inf" : format(value)}`;
+    };
+    canvas.onclick = (event) => {
+      // In a scope, the tensor that the cell's colour is most due to.
+      const at = (each) => each * data.steps.length + columnAt(event);
+      const weight = (each) => (data.is_bad[at(each)] ? Infinity : Math.abs(data.numbers[at(each)]) || 0);
+      const chosen = node.rows.reduce((best, each) => (weight(each) > weight(best) ? each : best));
+      panel.select({ step: data.steps[columnAt(event)], tensor: data.names[chosen] });
+    };
+    const attributes = { type: "button", style: `padding-left:${6 + 10 * depth}px`, onclick: isScope ? toggle : () => panel.select({ tensor: node.path }) };
+    if (isScope) attributes["aria-expanded"] = opened.has(node.path);
+    const name = h("button", attributes, h("i", isScope ? (opened.has(node.path) ? "▾" : "▸") : ""), nameLabel(label), isScope && h("small", count(node.rows.length)));
+    return h("div.nb-trace-row", { "aria-current": node.path === panel.selection.tensor, "data-name": node.path }, name, h("div.nb-stage", canvas));
+  }
+
+  function paintRows(shown) {
+    if (!data) return;
+    const selected = data.steps.indexOf(panel.selection.step);
+    const [nan, zero, text, back] = ["nan", "middle", "text", "back"].map((name) => panel.theme(name));
+    const canvases = [...list.element.querySelectorAll("canvas")];
+    canvases.map(surface).forEach(({ pen, width, height }, i) => {
+      const { node } = shown[i];
+      const each = width / data.steps.length;
+      const cells = cellsOf(node);
+      cells.forEach((value, column) => {
+        if (value === undefined) return;
+        const [left, right] = [column, column + 1].map((edge) => Math.round(edge * each));
+        pen.fillStyle = Number.isNaN(value) ? nan : value === 0 ? zero : css(rising(scale.share(value)));
+        pen.fillRect(left, 0, right - left - (each > 12), height - 1);
+      });
+      let glyphAt = -Infinity;
+      cells.forEach((value, column) => {
+        const x = (column + 0.5) * each;
+        if (Number.isNaN(value) && x - glyphAt > 44 && (each > 7 || Number.isNaN(cells[column - 1]))) drawGlyph(pen, NaN, (glyphAt = x), height / 2 - 0.5, 2.2);
+      });
+      if (selected < 0) return;
+      const frame = node.path === panel.selection.tensor ? [1, height - 3] : [-4, height + 8];
+      for (const [strokeStyle, lineWidth] of [[back, 2.5], [text, 1]]) Object.assign(pen, { strokeStyle, lineWidth }).strokeRect(Math.round(selected * each) - 0.5, frame[0], Math.round(each) + 1, frame[1]);
+    });
+    paintAxis(canvases[0]?.clientWidth ?? 0, selected);
+  }
+
+  function paintAxis(width, selected) {
+    const { pen, height } = surface(axis);
+    const xOf = (column) => ((column + 0.5) * width) / data.steps.length;
+    const gap = 14 + 7 * String(data.count).length;
+    let last = -Infinity;
+    Object.assign(pen, { textBaseline: "middle" });
+    data.steps.forEach((step, column) => {
+      const isSelected = column === selected;
+      const x = Math.max(Math.min(xOf(column), width - 3 * String(step).length), 3 * String(step).length);
+      if (!isSelected && (x - last < 1.6 * gap || (selected >= 0 && Math.abs(x - xOf(selected)) < gap))) return;
+      Object.assign(pen, { font: `${isSelected ? 700 : 400} 10px ${panel.theme("sans")}`, fillStyle: panel.theme(isSelected ? "text" : "muted"), textAlign: "center" });
+      pen.fillText(step, (last = x), height / 2);
+    });
+  }
+
+  function arrange() {
+    list.items = items = unfolded(tree, opened);
+  }
+
+  function follow() {
+    const { tensor } = panel.selection;
+    if (!data || revealed === tensor) return list.draw();
+    revealed = tensor;
+    for (const scope of (tensor ?? "").matchAll(/\//g)) opened.add(tensor.slice(0, scope.index + 1));
+    arrange();
+    list.reveal(items.findIndex(({ node }) => node.path === tensor));
+  }
+
+  function show(result) {
+    data = result;
+    tree = treeOf(data.names);
+    scale = scaleOf();
+    const isSampled = data.steps.length < data.count;
+    const key = (style, text) => h("span.nb-group.nb-muted", h("i.nb-trace-key", { style }), text);
+    fill(
+      bar,
+      choice("Metric", data.metrics.map((name) => [name, name]), data.metric, (metric) => load({ ...params, metric })),
+      isSampled && button("Nearby steps", "Show consecutive steps around the selected one", () => load({ ...params, near: !params.near }), { "aria-pressed": Boolean(params.near) }),
+      h("span.nb-spacer"),
+      h("span.nb-group.nb-muted", { title: "By magnitude" }, format(Number(scale.low.toPrecision(1))), h("i.nb-trace-key", { style: `width:64px;background:${risingGradient}` }), format(Number(scale.high.toPrecision(2)))),
+      key("background:var(--nb-middle)", "0"),
+      data.is_bad.includes(1) && key("background:var(--nb-nan)", "✕ NaN, Inf"),
+    );
+    note.textContent = isSampled ? `${data.steps.length} of ${counted(data.count, "step")}` : counted(data.count, "step");
+    arrange();
+    follow();
+  }
+
+  function load(wanted) {
+    panel.load("heatmap", wanted, (result) => {
+      params = wanted;
+      show(result);
+    });
+  }
+
+  function refresh() {
+    const { series, step } = panel.selection;
+    const isOutOfSight = data && (params.near ? !data.steps.includes(step) : step >= data.count);
+    if (loadedFor !== series || isOutOfSight) load(params);
+    loadedFor = series;
+    follow();
+    ops.refresh();
+  }
+
+  return { refresh };
+}
