@@ -13,7 +13,7 @@ import tensorflow as tf
 from nbtfdbg.bridge import internals, taps
 from nbtfdbg.bridge.activation import Patches, Watch, watches
 from nbtfdbg.bridge.journal import Journal
-from nbtfdbg.bridge.kernels import as_array, as_tensor
+from nbtfdbg.bridge.kernels import UNDER_XLA, as_array, as_tensor
 from nbtfdbg.bridge.replay import Values
 from nbtfdbg.bridge.steps import Step, Translation, admit_inexact, definition_of, translating
 from nbtfdbg.debug.run import Run, Series
@@ -160,6 +160,10 @@ class FunctionStep(Step):
             _declare_variable(nodes[our_name(theirs.inputs[number].op)], dtype)
         translation = Translation(theirs, graph_def, {new: old for old, new in names.items()})
         graph = translation.graph
+        if any(map(internals.is_compiled, [concrete.function_def, *graph_def.library.function])):
+            for op in graph.get_operations():
+                if op.type.startswith(("StatelessRandom", "StatelessTruncated")):
+                    op.attrs[UNDER_XLA] = True
         ours = [graph.get_operation_by_name(our_name(t.op)) for t in theirs.inputs]
         results = {
             number: graph.get_operation_by_name(our_name(t.op)).outputs[t.value_index]

@@ -9,9 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.eager import context, execute, record
 from tensorflow.python.eager.context import Context
+from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry, ops
@@ -68,7 +70,7 @@ def op_callback_remover(callback: Any) -> Callable[[], None]:
 def variable_dtype(handle: Any) -> int | None:
     """The wire number of a variable's dtype. None for another resource, such as an iterator."""
     data = get_eager_safe_handle_data(handle)
-    if not data.is_set or not data.shape_and_type:
+    if data is None or not data.shape_and_type:
         return None
     dtype = data.shape_and_type[0].dtype
     with our_own_work():
@@ -87,7 +89,12 @@ def always_runs(op: Any) -> bool:
 
 def execute_op(op_type: str, outputs: int, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
     flat_attrs = tuple(item for pair in attrs.items() for item in pair)
-    return execute.quick_execute(op_type, outputs, inputs, flat_attrs, context.context())
+    return execute.quick_execute(op_type, outputs, [*inputs], flat_attrs, context.context())
+
+
+def view_of(tensor: Any) -> np.ndarray:
+    """An eager tensor's numbers, with no copy where they are in the host's memory."""
+    return np.asarray(tensor._numpy())
 
 
 def call_flat(function: Any, arguments: Sequence[Any]) -> None:
@@ -105,7 +112,7 @@ def function_graphs(graph: Any) -> dict[str, Any]:
     pending = list(graph._functions.values())
     graphs = {}
     for function in pending:
-        if (name := function.name.decode()) not in graphs:
+        if isinstance(function, AtomicFunction) and (name := function.name.decode()) not in graphs:
             graphs[name] = function.graph
             pending += function.children
     return graphs

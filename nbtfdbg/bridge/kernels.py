@@ -22,6 +22,9 @@ from nbtfdbg.ops.containers import ContainerOp
 from nbtfdbg.ops.random import Random
 from nbtfdbg.ops.variables import Declaration
 
+# Marks an op that must be recomputed by XLA, which draws other random numbers from a seed.
+UNDER_XLA = "_under_xla"
+
 _READS_VARIABLE = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized")
 _CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Placeholder")
 _WRITES_VARIABLE = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "ResourceStrided")
@@ -135,13 +138,12 @@ def _as_recorded(ours: OpDef | None, op: Operation, context: RunContext, *inputs
 
 
 def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inputs: Any) -> Any:
-    declared = internals.op_def_registry.get(op.type).attr
-    attrs = {a.name: _as_attr(op.attrs[a.name]) for a in declared if a.name in op.attrs}
     with internals.our_own_work():
         copies = {x: internals.ResourceVariable(x.read()) for x in inputs if _is_variable(x)}
         tensors = [copies[x].handle if _is_variable(x) else as_tensor(x) for x in inputs]
         try:
-            outputs = internals.execute_op(op.type, len(op.outputs), tensors, attrs) or ()
+            execute = _compiled(op) if op.attrs.get(UNDER_XLA) else _plain(op)
+            outputs = execute(*tensors) or ()
         except tf.errors.OpError as error:
             if ours is not None:
                 ours.execute(op, context, *inputs)  # ours can point at the element
@@ -149,6 +151,26 @@ def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inpu
         for buffer, copy in copies.items():
             buffer.assign(np.asarray(copy.numpy()))
         return [as_array(output) for output in outputs]
+
+
+def _attrs_of(op: Operation) -> dict[str, Any]:
+    declared = internals.op_def_registry.get(op.type).attr
+    return {a.name: _as_attr(op.attrs[a.name]) for a in declared if a.name in op.attrs}
+
+
+def _plain(op: Operation) -> Callable[..., Any]:
+    return lambda *tensors: internals.execute_op(op.type, len(op.outputs), tensors, _attrs_of(op))
+
+
+def _compiled(op: Operation) -> Callable[..., Any]:
+    def build(*tensors: Any) -> Any:
+        attrs = _attrs_of(op) | {a.name: x for a, x in zip(declared.input_arg, tensors)}
+        inferred = {argument.type_attr for argument in declared.input_arg}
+        keywords = {name: value for name, value in attrs.items() if name not in inferred}
+        return tf.nest.flatten(getattr(tf.raw_ops, op.type)(**keywords))
+
+    declared = internals.op_def_registry.get(op.type)
+    return tf.function(build, jit_compile=True, autograph=False)
 
 
 def _is_variable(value: Any) -> bool:
@@ -176,4 +198,5 @@ def as_array(tensor: Any) -> Any:
     """A view of an eager tensor. A handle or a variant, which has no array, stays as it is."""
     if tensor.dtype in (tf.resource, tf.variant):
         return tensor
-    return np.asarray(tensor.numpy(), object) if tensor.dtype == tf.string else np.asarray(tensor)
+    is_text = tensor.dtype == tf.string
+    return np.asarray(tensor.numpy(), object) if is_text else internals.view_of(tensor)

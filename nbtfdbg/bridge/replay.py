@@ -88,7 +88,7 @@ class Replayer:
             for call in calls[start:count]:
                 self._advance(call)
             self._calls, self._done = calls, count
-            return self._values | {key: np.array(copy) for key, copy in self._copies.items()}
+            return self._values | {key: np.asarray(copy.numpy()) for key, copy in self._copies.items()}
 
     def _advance(self, call: Call) -> None:
         for key, value in call.arrivals.items():

@@ -171,10 +171,10 @@ class Graph:
             raise KeyError(f"There is no tensor {name!r}: its op has {len(outputs)} outputs.")
         return outputs[int(index)]
 
-    def namesake(self, tensor: Tensor) -> Tensor | None:
-        """This graph's tensor of the same name as another graph's."""
+    def namesake(self, tensor: Tensor) -> Tensor:
+        """This graph's tensor of the same name as another graph's, or else that one."""
         op = self._ops.get(tensor.op.name)
-        return next(iter(op.outputs[tensor.value_index :]), None) if op else None
+        return next(iter(op.outputs[tensor.value_index :]), tensor) if op else tensor
 
     def as_graph_element(
         self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
