@@ -12,6 +12,21 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--guard-pages",
+        choices=("after", "before"),
+        help="put an inaccessible page on this side of every array, to catch a kernel's overrun",
+    )
+
+
+def pytest_configure(config):
+    if side := config.getoption("--guard-pages"):
+        from support import guard_pages
+
+        guard_pages.install(side)
+
+
 @pytest.fixture(scope="session")
 def real_tf():
     """`tensorflow.compat.v1`, the oracle. Outside functions it builds `Switch` and `Merge`."""

@@ -1,0 +1,129 @@
+"""Puts every NumPy array flush against an inaccessible page, so that an overrun kills the process.
+
+Kernels take bare pointers, which Numba's bounds checking does not see. This replaces NumPy's
+allocator (NEP 49) in the calling thread, so feeds, constants, variables and scratch are all covered.
+Each array gets a mapping of its own: a page that holds its size, a fence, the data, and a fence.
+"""
+
+import ctypes
+import mmap
+import sys
+
+import numba
+import numba.extending
+import numpy as np
+from numpy._core import _multiarray_umath
+
+from nbtfdbg.kernels import buffers
+from nbtfdbg.runtime.arena import Arena
+
+SIDES = ("after", "before")
+_PAGE = mmap.PAGESIZE
+_READ_WRITE, _NO_ACCESS = mmap.PROT_READ | mmap.PROT_WRITE, 0
+_FLAGS = mmap.MAP_PRIVATE | mmap.MAP_ANON
+_SET_HANDLER = 304  # the place of `PyDataMem_SetHandler` in NumPy's table of C functions
+
+
+def _c_function(name, argument_count):
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (argument_count + 1))((name, ctypes.CDLL(None)))
+
+
+_mmap, _munmap = _c_function("mmap", 6), _c_function("munmap", 2)
+_mprotect, _memcpy = _c_function("mprotect", 3), _c_function("memcpy", 3)
+
+
+@numba.extending.intrinsic
+def _word_at(_, address):
+    pointer = numba.types.CPointer(numba.int64)
+
+    def emit(context, builder, _, arguments):
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    return pointer(address), emit
+
+
+class _Handler(ctypes.Structure):
+    _fields_ = [
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        ("context", ctypes.c_int64),  # here, whether the fence comes after the data
+        ("functions", ctypes.c_void_p * 4),
+    ]
+
+
+def _malloc(is_after, size):
+    size = max(size, 1)
+    span = -(-size // _PAGE) * _PAGE
+    base = _mmap(0, span + 3 * _PAGE, _READ_WRITE, _FLAGS, -1, 0)
+    if base == -1:
+        return 0
+    _word_at(base)[0] = size
+    data = base + 2 * _PAGE
+    if _mprotect(data + span if is_after else data - _PAGE, _PAGE, _NO_ACCESS) & 1:
+        return 0
+    return data + span - size if is_after else data
+
+
+def _compile():
+    """Native functions, as NumPy also frees arrays while an exception is on its way."""
+
+    def native(function):
+        arguments = [numba.int64] * function.__code__.co_argcount
+        return numba.cfunc(numba.int64(*arguments))(function)
+
+    malloc = native(_malloc)
+
+    @native
+    def size_at(data):
+        return _word_at(data // _PAGE * _PAGE - 2 * _PAGE)[0]
+
+    @native
+    def calloc(is_after, count, size):
+        return malloc(is_after, count * size)
+
+    @native
+    def free(is_after, data, size):
+        return _munmap(data // _PAGE * _PAGE - 2 * _PAGE, size_at(data) + 3 * _PAGE) if data else 0
+
+    @native
+    def realloc(is_after, old, size):
+        new = malloc(is_after, size)
+        if new and old:
+            _memcpy(new, old, min(size, size_at(old)))
+            free(is_after, old, 0)
+        return new
+
+    return malloc, calloc, realloc, free
+
+
+def _python_api(name, result, *arguments):
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def install(side):
+    """Lasts until the process ends. `side` says where the inaccessible page is."""
+    pointer, text, thing = ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object
+    functions, label = _compile(), b"mem_handler"
+    handler = _Handler(b"guard_pages", 1, side == "after", tuple(f.address for f in functions))
+    # Arrays are still being freed while the interpreter shuts down.
+    _python_api("Py_IncRef", None, thing)((functions, handler, label))
+    new_capsule = _python_api("PyCapsule_New", thing, pointer, text, pointer)
+    open_capsule = _python_api("PyCapsule_GetPointer", ctypes.POINTER(pointer), thing, text)
+    table = open_capsule(_multiarray_umath._ARRAY_API, None)
+    set_handler = ctypes.PYFUNCTYPE(thing, thing)(table[_SET_HANDLER])
+    set_handler(new_capsule(ctypes.addressof(handler), label, None))
+    _remove_slack()
+
+
+def _remove_slack():
+    """Alignment and the arena's size classes leave spare bytes, in which an overrun would hide."""
+    aligned_empty = buffers.aligned_empty
+
+    def exact_empty(shape, dtype):
+        aligned_empty(shape, dtype)  # for its refusals
+        return np.empty(shape, dtype)
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("nbtfdbg.") and vars(module).get("aligned_empty") is aligned_empty:
+            module.aligned_empty = exact_empty
+    Arena.allocate = lambda self, shape, dtype: exact_empty(shape, dtype)
