@@ -1,6 +1,7 @@
 """The debugger and each of its panels, as ipywidgets."""
 
 from nbtfdbg.views.widgets.debugger import Debugger
+from nbtfdbg.views.widgets.explorer import GraphExplorer
 from nbtfdbg.views.widgets.single import (
     SourceView,
     StepTimeline,
@@ -13,6 +14,7 @@ from nbtfdbg.views.widgets.subject import Selection
 
 __all__ = [
     "Debugger",
+    "GraphExplorer",
     "Selection",
     "SourceView",
     "StepTimeline",

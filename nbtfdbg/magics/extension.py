@@ -14,7 +14,9 @@ from IPython.core.magic_arguments import argument, magic_arguments
 from nbtfdbg.graph.source import cell_labelers
 from nbtfdbg.magics.words import words_of
 
-_OPTIONS_THEN_PYTHON = re.compile(r"((?:\s*(?:-[or]|--\w+)[ =]+\S+)*)\s*(.*)", re.DOTALL)
+_VALUE = r"""[ =]+(?:"[^"]*"|'[^']*'|\S+)"""
+_OPTIONS_THEN_PYTHON = re.compile(rf"((?:\s*(?:-[or]|--\w+){_VALUE})*)\s*(.*)", re.DOTALL)
+_LAST_OPTIONS = re.compile(rf"(?:\s+(?:-o|--\w+){_VALUE})+\s*$")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?b)?|b)?", re.IGNORECASE)
 
 
@@ -181,6 +183,46 @@ class DebuggerMagics(Magics):
         from nbtfdbg.magics.tftensor import show_tensor
 
         show_tensor(self.shell, expression, options.recording, options.step, options.output)
+
+    @magic_arguments()
+    @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the explorer.")
+    @argument("--svg", metavar="FILE", type=_path, help="Also write the picture to this file.")
+    @argument("what", nargs="?", help="A path, a tensor's name, or Python. Default: the graph.")
+    @no_var_expand
+    @line_magic
+    def tfgraph(self, line: str) -> None:
+        """Explore a graph, with no run needed. TensorFlow's own objects work too.
+
+        Examples::
+
+            %tfgraph
+            %tfgraph loss
+            %tfgraph -o explorer models/frozen.pb
+            %tfgraph train_step.get_concrete_function(batch) --svg step.svg
+        """
+        given, what = _OPTIONS_THEN_PYTHON.match(line).groups()  # type: ignore[union-attr]
+        if last := _LAST_OPTIONS.search(what):
+            given, what = given + last[0], what[: last.start()]
+        options = self.tfgraph.parser.parse_args(words_of(self.shell, "%tfgraph", given))
+
+        from nbtfdbg.magics.graphs import show_graph
+
+        show_graph(self.shell, what, options.output, options.svg)
+
+    @magic_arguments()
+    @argument("path", metavar="PATH", type=_path, help="A SavedModel, graph or checkpoint.")
+    @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the Model.")
+    @argument("--checkpoint", metavar="PATH", type=_path, help="Take the variables from here.")
+    @argument("--tags", type=lambda text: text.split(","), help="Of the graph, as in serve,gpu.")
+    @no_var_expand
+    @line_magic
+    def tfload(self, line: str) -> None:
+        """Open a saved model, and show its signatures, variables, unsupported ops and graph."""
+        options = self.tfload.parser.parse_args(words_of(self.shell, "%tfload", line))
+
+        from nbtfdbg.magics.graphs import show_model
+
+        show_model(self.shell, options.path, options.output, options.checkpoint, options.tags)
 
     def label_of(self, filename: str) -> str | None:
         """`In[4]` for the file name under which that cell was compiled."""

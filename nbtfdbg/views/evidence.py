@@ -16,6 +16,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.kernels.statistics import MAX, MIN, stats_from_row
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted, short_name
+from nbtfdbg.views.graphs.causal import causal_image
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
 from nbtfdbg.views.traces import html_table
 
@@ -25,15 +26,18 @@ _MOST_ROWS = 16
 
 def evidence_html(recording: Recording) -> str:
     """Its size depends on neither the graph nor the number of steps. Healthy, it is folded."""
-    run = first_place(recording).run
-    parts = [_worst_tensors(run), _heatmap(recording, run)]
     return (
         f'<details {"open" * bool(recording.findings)} class="nbtfdbg-evidence tex2jax_ignore '
         'mathjax_ignore" style="max-width:960px;font-size:13px">'
         '<summary style="cursor:pointer;opacity:0.72">'
         f"Saved evidence. Run the cell to browse every tensor of every step.</summary>"
-        f"{''.join(parts)}</details>"
+        f"{evidence_parts(recording)}</details>"
     )
+
+
+def evidence_parts(recording: Recording) -> str:
+    run = first_place(recording).run
+    return _worst_tensors(run) + _causal_subgraph(recording) + _heatmap(recording, run)
 
 
 def section(title: str, content: str) -> str:
@@ -58,6 +62,11 @@ def _worst_tensors(run: Run) -> str:
         rows.append([name, shape, *moments, f"{stats.zeros:,}", nonfinite_counts(stats)])
     title = f"The worst tensors of step {run.step}: the first with NaN or Inf, then the largest"
     return section(title, html_table(rows)) if varied else ""
+
+
+def _causal_subgraph(recording: Recording) -> str:
+    image = causal_image(recording.findings[0]) if recording.findings else ""
+    return image and section("The graph around the cause", image)
 
 
 def _heatmap(recording: Recording, run: Run) -> str:

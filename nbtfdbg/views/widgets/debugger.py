@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.views.widgets.base import PanelWidget
-from nbtfdbg.views.widgets.panels import card, source, steps, tensors, trace, value
+from nbtfdbg.views.widgets.explorer import WithGraph
+from nbtfdbg.views.widgets.panels import card, compare, graph, source, steps, tensors, trace, value
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import opened
 
 # In the order of the tabs.
-TABS = [value.PANEL, trace.PANEL, source.PANEL]
+TABS = [value.PANEL, graph.PANEL, trace.PANEL, source.PANEL, compare.PANEL]
 _AROUND = [Panel("debugger", "Debugger", []), card.PANEL, steps.PANEL, tensors.PANEL]
 
 
-class Debugger(PanelWidget):
+class Debugger(WithGraph):
     """The verdict, the steps, the tensors and the tabs, as `%%tfrun` shows them.
 
     It opens on the first finding, or at `place`, which takes the arguments of `select`.

@@ -1,0 +1,98 @@
+"""What a run adds to a box: a few words, and a colour that says the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from nbtfdbg.debug.browsing.listing import Measured, bad_count, rows_of
+from nbtfdbg.debug.diagnosis.wording import nonfinite_counts
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.shapes import Shape
+from nbtfdbg.kernels.statistics import stats_from_row
+from nbtfdbg.runtime.profile import Profile
+from nbtfdbg.views.graphs.scene import MARK_COLUMNS, Box
+
+
+class Mark(NamedTuple):
+    """`state` is origin, bad, idle or empty. `share` is of the costliest box's time or memory."""
+
+    text: str = ""
+    state: str = ""
+    share: float = 0.0
+
+
+def shapes_in(measured: Mapping[str, Measured]) -> Callable[[Tensor], Shape]:
+    return lambda tensor: measured[tensor.name].shape if tensor.name in measured else tensor.dims
+
+
+def bad_tensors(measured: dict[str, Measured]) -> set[str]:
+    return {name for name, count in zip(measured, bad_count(rows_of(measured))) if count}
+
+
+def health_marks(
+    boxes: Sequence[Box], measured: Mapping[str, Measured], origins: Collection[str]
+) -> list[Mark]:
+    """`origins` names the ops that the run's findings blame."""
+    return [_health(box, measured, origins) for box in boxes]
+
+
+def _health(box: Box, measured: Mapping[str, Measured], origins: Collection[str]) -> Mark:
+    known = [measured[t.name] for op in box.ops for t in op.outputs if t.name in measured]
+    bad = [each for each in known if bad_count(each.row)]
+    is_origin = any(op.name in origins for op in box.ops)
+    state = "origin" if is_origin else "bad" if bad else ""
+    if bad and len(box.ops) == 1:
+        return Mark(
+            _short(f"✕ {nonfinite_counts(stats_from_row(bad[0].row))}", "✕ NaN or Inf"), state
+        )
+    if bad:
+        return Mark(_short(f"✕ {len({each.tensor.op for each in bad}):,} bad", "✕ bad"), state)
+    if is_origin:
+        return Mark("✕ at fault", state)
+    if not known:
+        return Mark("no value", "idle") if any(op.outputs for op in box.ops) else Mark()
+    stats = stats_from_row(known[0].row)
+    if len(box.ops) > 1 or not stats.min <= stats.max:
+        return Mark()
+    low, high = stats.min + 0.0, stats.max + 0.0  # not -0
+    if low == high:
+        return Mark(f"{low:.4g}")
+    return Mark(_short(*(f"{low:.{n}g} to {high:.{n}g}" for n in (3, 2, 1)), "finite"))
+
+
+def _short(*texts: str) -> str:
+    return next(text for text in texts if len(text) <= MARK_COLUMNS)
+
+
+def cost_marks(boxes: Sequence[Box], profile: Profile, is_time: bool) -> list[Mark]:
+    costs: dict[str, float] = {
+        op.name: cost.seconds if is_time else cost.nbytes for op, cost in profile.by_op().items()
+    }
+
+    def total(ops: Sequence[Operation]) -> float | None:
+        found = [costs[op.name] for op in ops if op.name in costs]
+        return sum(found) if found else None
+
+    totals = [None if box.kind == "frame" else total(box.ops) for box in boxes]
+    most = max(filter(None, totals), default=1)
+    return [
+        (Mark() if box.kind == "input" else Mark("not run", "idle"))
+        if amount is None
+        else Mark(_seconds(amount) if is_time else _bytes(amount), share=amount / most)
+        for box, amount in zip(boxes, totals)
+    ]
+
+
+def _seconds(seconds: float) -> str:
+    return _scaled(seconds * 1e6, 1000, ["µs", "ms", "s"])
+
+
+def _bytes(count: float) -> str:
+    return _scaled(count, 1024, ["B", "KiB", "MiB", "GiB"])
+
+
+def _scaled(amount: float, base: int, units: list[str]) -> str:
+    while amount >= 999.5 and len(units) > 1:
+        amount, units = amount / base, units[1:]
+    return f"{amount:.3g} {units[0]}"
