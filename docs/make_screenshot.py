@@ -1,4 +1,4 @@
-"""Makes docs/images/card.png: the first notebook's faulty cell, in a real JupyterLab.
+"""Makes docs/images/debugger.png: the first notebook's faulty cell, in a real JupyterLab.
 
 It needs the `dev` extra, and Chromium on PATH.
 """
@@ -22,10 +22,12 @@ def main():
     notebook = nbformat.read(ROOT / "notebooks/01_find_a_nan.ipynb", as_version=4)
     with jupyterlab(chromium) as lab:
         lab.open(notebook).run_all()  # Fills the kernel cache, so the picture has no word of it.
-        tab = lab.open(notebook, scale=1.5)
+        tab = lab.open(notebook, width=1180, scale=1.5)
         tab.run_all()
-        cell = tab.page.locator(".jp-CodeCell", has=tab.page.locator(".nbtfdbg-card")).first
-        cell.screenshot(path=ROOT / "docs/images/card.png")
+        cell = tab.page.locator(".jp-CodeCell", has=tab.page.locator(".nb-value-element")).first
+        cell.scroll_into_view_if_needed()
+        tab.settle()
+        cell.screenshot(path=ROOT / "docs/images/debugger.png")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from nbtfdbg.graph import slots as _slots
 if TYPE_CHECKING:
     from nbtfdbg import autograph, dumping, figures, hooks, op_selector, tensor_tracer, tf, widgets
     from nbtfdbg.debug.diagnosis.silent.registry import silent_rule
+    from nbtfdbg.debug.experiments.comparing import compare
     from nbtfdbg.debug.findings import Finding
     from nbtfdbg.debug.opening import open
     from nbtfdbg.debug.recorder import record
@@ -47,6 +48,7 @@ __all__ = [
     "TensorTracer",
     "WatchOptions",
     "autograph",
+    "compare",
     "dumping",
     "figures",
     "has_inf_or_nan",
@@ -67,6 +69,7 @@ _MODULES = {
     "debug.dumping.dump_dir": ["DebugDumpDir", "has_inf_or_nan"],
     "debug.dumping.watches": ["WatchOptions"],
     "debug.dumping.wrappers": ["DumpingDebugHook", "DumpingDebugWrapperSession"],
+    "debug.experiments.comparing": ["compare"],
     "debug.findings": ["Finding"],
     "debug.opening": ["open"],
     "debug.recorder": ["record"],
@@ -83,6 +86,7 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _slots.lenders["nbtfdbg.tf.train"] = "nbtfdbg.hooks.tensorflow_names"
+_slots.engines["tensorflow"] = "nbtfdbg.bridge.tools"
 
 
 def __getattr__(name: str) -> Any:
@@ -98,16 +102,27 @@ def __dir__() -> list[str]:
     return __all__
 
 
+def _looking_on(watcher: Any) -> Any:
+    from nbtfdbg.bridge.activation import looking_on
+
+    return looking_on(watcher)
+
+
+_slots.onlookers.append(_looking_on)
+
+
 def _wire() -> None:
     """Makes `record` see real TensorFlow, and a bare `Recording` display its verdict card."""
     from nbtfdbg.bridge.activation import watching
+    from nbtfdbg.debug.experiments import reports
     from nbtfdbg.debug.recorder import other_engines
     from nbtfdbg.debug.recording import notebook, renderers
-    from nbtfdbg.views import card_html, card_text
+    from nbtfdbg.views import card_html, card_text, experiments
     from nbtfdbg.views.card import card_of
     from nbtfdbg.views.notebook import show, widget_of
 
     other_engines[:] = [watching]
     notebook.update(show=show, widget=widget_of)
+    reports.renderers.update({"text/plain": experiments.as_text, "text/html": experiments.as_html})
     renderers.setdefault("text/plain", lambda recording: card_text.render(card_of(recording)))
     renderers.setdefault("text/html", lambda recording: card_html.render(card_of(recording)))

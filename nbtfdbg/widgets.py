@@ -3,6 +3,7 @@
 from nbtfdbg.views.widgets.debugger import Debugger
 from nbtfdbg.views.widgets.explorer import GraphExplorer
 from nbtfdbg.views.widgets.single import (
+    CompareView,
     SourceView,
     StepTimeline,
     TensorList,
@@ -13,6 +14,7 @@ from nbtfdbg.views.widgets.single import (
 from nbtfdbg.views.widgets.subject import Selection
 
 __all__ = [
+    "CompareView",
     "Debugger",
     "GraphExplorer",
     "Selection",

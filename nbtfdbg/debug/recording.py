@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +47,7 @@ class Recording:
         # An engine that checks its runs in batches leaves here what makes it catch up.
         self._settlers: list[Callable[[], None]] = []
         self._blind_spots: dict[str, None] = {}  # sentences on what ran unchecked
+        self._script_error: BaseException | None = None  # what ended `nbtfdbg run`'s script
 
     @property
     def runs(self) -> Sequence[Run]:
@@ -79,6 +83,27 @@ class Recording:
     def widget(self) -> Any:
         """The `widgets.Debugger` that was last displayed for this recording, or else a new one."""
         return notebook["widget"](self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file for `nbtfdbg.open`. An earlier file stays until the new one is whole."""
+        from nbtfdbg.debug.saving.writing import save  # which builds on this module
+
+        save(self, Path(path).expanduser())
+
+    def assert_healthy(self) -> None:
+        """Raises `AssertionError` with the verdict if there is a finding, or nothing was checked.
+
+        What ran unchecked beside the runs is told in a warning.
+        """
+        __tracebackhide__ = True  # pytest then points at the caller
+        if self.findings or self._script_error:
+            raise AssertionError(renderers["text/plain"](self))
+        tables = (table for run in self._runs if run.error is None for table in run._tables)
+        if not any(table.rows.size or table.layout.fixed for table in tables):
+            reason = "Nothing was checked: no recorded run computed a tensor."
+            raise AssertionError(" ".join([reason, *self.caveats]))
+        for sentence in self._blind_spots:
+            warnings.warn(sentence, RuntimeWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         findings = len(self.findings)
@@ -121,10 +146,13 @@ class Recording:
             series.fetches = tuple(dict.fromkeys(series.fetches + fetches))
         return series
 
-    def _add(self, run: Run) -> None:
+    def _number(self, run: Run) -> None:
         run.index, run.step = len(self._runs), len(run._series.runs)
         self._runs.append(run)
         run._series.runs.append(run)
+
+    def _add(self, run: Run) -> None:
+        self._number(run)
         if run._is_settled:
             self._memory.add_statistics(run)
         if self._memory.is_exceeded:

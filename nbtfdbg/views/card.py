@@ -95,9 +95,11 @@ class Card:
 def card_of(recording: Recording, error: BaseException | None = None) -> Card:
     """`error` is what ended the recorded cell early, if anything did."""
     findings, notes, runs = recording.findings, recording.notes, recording.runs
+    program = "script" if recording._script_error else "cell"
+    error = error or recording._script_error
     if error is None and runs and isinstance(runs[-1].error, KeyboardInterrupt):
         error = runs[-1].error
-    status, summary = _outcome(findings, len(runs), error, recording._diagnosed().silent.scope)
+    status, summary = _outcome(findings, len(runs), error, recording._diagnosed().scope, program)
     if status is Status.HEALTHY and recording._blind_spots:
         status = Status.PARTIAL
     return Card(
@@ -117,12 +119,12 @@ def counted(number: int, noun: str) -> str:
 
 
 def _outcome(
-    findings: list[Finding], runs: int, error: BaseException | None, scope: str
+    findings: list[Finding], runs: int, error: BaseException | None, scope: str, program: str
 ) -> tuple[Status, str]:
     """`scope` tells how far silent faults were looked for."""
     is_interrupt = isinstance(error, KeyboardInterrupt)
     ending = "was interrupted" if is_interrupt else f"raised {short_name(type(error).__name__)}"
-    stopped = f"The cell {ending} after {counted(runs, 'run')}."
+    stopped = f"The {program} {ending} after {counted(runs, 'run')}."
     if findings:
         is_told = error is None or any(finding.run.error is error for finding in findings)
         status = Status.FAILED if findings[0].kind in LOUD_KINDS else Status.SILENT
@@ -132,7 +134,7 @@ def _outcome(
         status = Status.INTERRUPTED if is_interrupt else Status.STOPPED
         if runs:
             return status, f"{stopped} Until then, no {checked}. {scope}"
-        return status, f"The cell {ending} before any run, so nothing was checked."
+        return status, f"The {program} {ending} before any run, so nothing was checked."
     if runs:
         return Status.HEALTHY, f"No {checked} in {counted(runs, 'run')}. {scope}"
     return Status.EMPTY, "Nothing was checked: no session or tf.function ran while recording."
@@ -147,13 +149,14 @@ def _account(finding: Finding) -> Account:
     if elements and finding.count > len(elements):
         elements.append(f"and {finding.count - len(elements):,} more")
     forward = finding.forward_op
+    checked = [finding.confirmation] if finding.confirmation else []
     since = "at" if finding.kind in LOUD_KINDS else "from"
     return Account(
         kind="" if finding.kind in LOUD_KINDS else short_name(finding.kind),
         when=f"{since} step {finding.step} of {len(finding.run._series.runs)}"
-        + _clip(finding._whereabouts, _LONGEST_LINE),
-        message=_clip(finding.message),
-        fix=_clip(finding.fix),
+        + printable(finding._whereabouts, _LONGEST_LINE),
+        message=printable(finding.message),
+        fix=printable(finding.fix),
         lines=[_line(source) for source in sources],
         gradient=f"{short_name(finding.op)} is in the gradient of {short_name(forward)}."
         if forward
@@ -161,7 +164,7 @@ def _account(finding: Finding) -> Account:
         chain=chain if len(chain) > 1 else [],
         whole_chain=_folded(links, _MOST_LINKS - 10, 10) if len(chain) < len(links) else [],
         chain_length=len(links),
-        details=_sentences(finding.details, _MOST_DETAILS),
+        details=_sentences([*checked, *finding.details], _MOST_DETAILS + len(checked)),
         elements=elements,
         inputs=[_element(each) for each in finding.inputs[:_MOST_ELEMENTS]],
         growth=_growth(finding.growth) if finding.growth else None,
@@ -202,7 +205,7 @@ def _growth(growth: Growth) -> Plot:
 
 
 def _line(source: SourceLine) -> Line:
-    return Line(short_name(str(source)), _clip(source.text, _LONGEST_LINE))
+    return Line(short_name(str(source)), printable(source.text, _LONGEST_LINE))
 
 
 def _element(element: ElementValue) -> str:
@@ -212,14 +215,14 @@ def _element(element: ElementValue) -> str:
 
 def _sentences(sentences: Sequence[str], most: int = _MOST_SENTENCES) -> list[str]:
     hidden = len(sentences[most:])
-    return [*map(_clip, sentences[:most])] + [f"And {hidden:,} more."] * bool(hidden)
+    return [*map(printable, sentences[:most])] + [f"And {hidden:,} more."] * bool(hidden)
 
 
 def short_name(name: str, longest: int = _LONGEST_NAME) -> str:
-    return _clip(name, longest)
+    return printable(name, longest)
 
 
-def _clip(text: str, longest: int = _LONGEST_SENTENCE) -> str:
+def printable(text: str, longest: int = _LONGEST_SENTENCE) -> str:
     """Cuts from the middle, since the end of a name or a message says as much as its start."""
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[-longest // 2 :]}"

@@ -35,17 +35,35 @@ CODE = re.compile(f"({_CALL}|{_TENSOR})")
 
 
 def render(card: Card) -> str:
-    colour, _ = _LOOKS[card.status]
+    body = _faulty(card) if card.accounts else _one_line(card)
+    caveats = _section(_row("Caveats", _paragraphs(card.caveats), _MUTED))
+    return _framed(_LOOKS[card.status][0], body + caveats)
+
+
+def tabulated(summary: str, is_alarming: bool, table: list[list[str]], notes: list[str]) -> str:
+    """A sentence over a table whose first row has the headings, in the card's look."""
+    colour, cell = _AMBER if is_alarming else _GREEN, "padding:1px 16px 1px 0;text-align:left"
+    rows = "".join(
+        _tag("tr", "", "".join(_tag(tag, f"{cell};{font}", escape(text)) for text in row))
+        for tag, font, part in (("th", "", table[:1]), ("td", _MONO, table[1:]))
+        for row in part
+    )
+    head = _tag("div", f"padding:9px 14px;background-color:rgba({colour},0.09)", _prose(summary))
+    body = _tag("table", "margin:0;table-layout:auto", rows) + _tag(
+        "div", _MUTED, _paragraphs(notes)
+    )
+    return _framed(colour, head + _tag("div", "padding:6px 14px", body))
+
+
+def _framed(colour: str, content: str) -> str:
     frame = (
         f"max-width:960px;margin:6px 0;border:{_RULE};border-left:4px solid rgb({colour});"
         "border-radius:6px;overflow:hidden;font-size:13px;line-height:20px;text-align:left;"
         "word-wrap:break-word"
     )
-    body = _faulty(card) if card.accounts else _one_line(card)
-    caveats = _section(_row("Caveats", _paragraphs(card.caveats), _MUTED))
     # The last two classes stop MathJax from typesetting the user's dollar signs.
     classes = "nbtfdbg-card tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}" style="{frame}">{body}{caveats}</div>'
+    return f'<div class="{classes}" style="{frame}">{content}</div>'
 
 
 def _one_line(card: Card) -> str:

@@ -29,7 +29,7 @@ def _lines(card: Card) -> Iterator[str]:
         if card.unlisted:
             yield f"ALSO {counted(card.unlisted, 'more finding')}, in .findings"
         yield from _row("Notes", card.notes)
-        yield from _row("Cell", [card.summary])
+        yield from _row("Ending", [card.summary])
     yield from _row("Caveats", card.caveats)
 
 

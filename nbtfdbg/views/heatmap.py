@@ -63,7 +63,9 @@ def _draw(
     faults = np.where(is_bad, 1.0, np.nan)
     axes.pcolormesh(columns, rows, faults, cmap=ListedColormap([FAULT]))
     if positive.size:
-        bar = figure.colorbar(cells, fraction=0.04, pad=0.02)
+        # The usual labels are typeset as mathematics, which takes longer than all the rest.
+        bar = figure.colorbar(cells, fraction=0.04, pad=0.02, format="{x:g}")
+        bar.minorticks_off()
         bar.set_label(label, color=INK, fontsize=8)
         bar.ax.tick_params(which="both", colors=INK, labelsize=7)
         bar.ax.spines[:].set_visible(False)

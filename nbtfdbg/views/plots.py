@@ -39,14 +39,20 @@ def image_html(png: bytes, description: str) -> str:
 def draw_png(draw: Callable[[Figure], None], height: int) -> bytes:
     # Importing Matplotlib takes longer than most verdicts, and a terminal never needs it.
     import matplotlib
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
+    from PIL import Image
 
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        figure = Figure(figsize=(WIDTH / 100, height / 100))
+        matplotlib.rcParams["axes.facecolor"] = "none"
+        figure = Figure(figsize=(WIDTH / 100, height / 100), dpi=200, facecolor="none")
         draw(figure)
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=200, transparent=True)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+    # With a palette, the file is a quarter of the size.
+    png = io.BytesIO()
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize().save(png, "png")
     return png.getvalue()
 
 

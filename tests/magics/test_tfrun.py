@@ -199,3 +199,21 @@ def test_findings_can_be_ignored(shell, capsys):
     run(shell, f"%%tfrun -o rec --ignore dead_units,Log --ignore error\n{LOG_OF_ZERO}")
     assert shell.user_ns["rec"].findings == []
     assert "ignored: nonfinite at Log" in capsys.readouterr().out
+
+
+def test_tftensor_prints_an_array_or_a_recorded_tensor_in_a_terminal(shell, capsys):
+    run(shell, f"%%tfrun -o rec\n{LOG_OF_ZERO}")
+    capsys.readouterr()
+    run(
+        shell,
+        '%tftensor -r rec "Log"\n%tftensor -r rec --step 0 x\n%tftensor -1 * [1] + [{1: 7}[1]]',
+    )
+    out = capsys.readouterr().out
+    assert "float32[2] with 1 -Inf" in out and "[1. 2.]" in out and "int64[1]\n[7]" in out
+    for line, reason in (
+        ("x", "no value of its own"),
+        ("-r rec --step 3 x", "no step 3"),
+        ("", "needs"),
+    ):
+        with pytest.raises(UsageError, match=reason):
+            shell.run_line_magic("tftensor", line)

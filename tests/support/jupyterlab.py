@@ -25,6 +25,7 @@ _SERVER_FLAGS = [
     "--no-browser",
     "--allow-root",
     "--expose-app-in-browser",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
     "--ServerApp.ip=127.0.0.1",
     "--ServerApp.port=0",
     "--LabApp.news_url=None",
@@ -46,15 +47,25 @@ def notebook_of(*sources):
 @contextlib.contextmanager
 def jupyterlab(chromium):
     """Gives a `Lab` that neither reads nor changes the user's Jupyter settings."""
+    with serving() as server, browsing(chromium, server) as lab:
+        yield lab
+
+
+@contextlib.contextmanager
+def serving():
+    with tempfile.TemporaryDirectory() as folder, _server(Path(folder)) as (url, token):
+        yield url, token, Path(folder, "notebooks")
+
+
+@contextlib.contextmanager
+def browsing(chromium, server):
     from playwright.sync_api import sync_playwright
 
     with (
-        tempfile.TemporaryDirectory() as folder,
-        _server(Path(folder)) as (url, token),
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=_BROWSER_FLAGS) as browser,
     ):
-        yield Lab(browser, url, token, Path(folder, "notebooks"))
+        yield Lab(browser, *server)
 
 
 @contextlib.contextmanager
@@ -100,19 +111,27 @@ class Lab:
     def __init__(self, browser, url, token, folder):
         self._browser, self._url, self._token, self._folder = browser, url, token, folder
 
-    def open(self, notebook, width=1100, height=1400, scale=1):
+    def open(self, notebook, width=1100, height=1400, scale=1, in_notebook_7=False):
         """Opens a copy of `notebook` on a new kernel. Outputs that it comes with are untrusted."""
         name = secrets.token_hex(4)
         nbformat.write(notebook, self._folder / f"{name}.ipynb")
         viewport = {"width": width, "height": height}
         tab = Tab(self._browser.new_page(viewport=viewport, device_scale_factor=scale))
-        tab.page.goto(f"{self._url}lab/workspaces/{name}/tree/{name}.ipynb?token={self._token}")
+        route = "notebooks" if in_notebook_7 else f"lab/workspaces/{name}/tree"
+        tab.page.goto(f"{self._url}{route}/{name}.ipynb?token={self._token}")
         tab.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
         )
         tab.page.wait_for_selector("#jupyterlab-splash", state="detached")
         tab.page.evaluate("jupyterapp.shell.collapseLeft()")
         return tab
+
+    def close_tabs(self):
+        """Also ends their kernels."""
+        for context in self._browser.contexts:
+            for page in context.pages:
+                page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+            context.close()
 
 
 class Tab:
@@ -132,6 +151,27 @@ class Tab:
 
     def run_all(self):
         self.command("notebook:run-all-cells")
+
+    def settle(self):
+        """Waits until every panel has its answers, and has painted them."""
+        frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        while True:
+            self.page.wait_for_selector(".nb-panel[aria-busy=true]", state="detached", strict=False)
+            self.page.evaluate(frames)
+            if not self.page.locator(".nb-panel[aria-busy=true]").count():
+                return
+
+    def python(self, code):
+        """Runs code in the notebook's kernel, and gives what it printed."""
+        script = """async code => {
+            const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session
+            const request = kernel.requestExecute({code, store_history: false})
+            let text = ""
+            request.onIOPub = ({content}) => { text += content.text ?? content.evalue ?? "" }
+            await request.done
+            return text
+        }"""
+        return self.page.evaluate(script, code).strip()
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=THEMES[theme])

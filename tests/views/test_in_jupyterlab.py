@@ -1,37 +1,168 @@
-from support.jupyterlab import jupyterlab, notebook_of
+import json
+import re
 
-FAULTY = """%%tfrun
+from support.jupyterlab import notebook_of
+
+MARKUP = """<script>alert(1)</script>"'</svg><img src=x onerror="alert(2)"> $a$"""
+FAULTY = f"""%%tfrun -o rec --fresh
+import numpy as np
 from nbtfdbg import tf
-x = tf.placeholder(tf.float32, [2], name="x")
-loss = tf.reduce_sum(tf.log(x))  # <img src=x onerror="alert(1)"> $a$
-for value in (3, 2, 0):
-    tf.Session().run(loss, {x: [1, value]})
+x = tf.placeholder(tf.float32, [4, 3], name="x")
+shifted = tf.subtract(x, 1.0, name="shifted")
+loss = tf.reduce_sum(tf.log(shifted), name="loss")  # {MARKUP}
+words = tf.identity(tf.constant([{MARKUP!r}, "b"]), name="words")
+sess = tf.Session()
+for value in (4, 3, 2, 1):
+    batch = np.full((4, 3), 5.0)
+    batch[2, 1] = value
+    sess.run([loss, words], {{x: batch}})
 """
-HEALTHY = "%%tfrun\ntf.Session().run(loss, {x: [1, 2]});"
+HEALTHY = "%%tfrun -o fine\nsess.run(loss, {x: np.full((4, 3), 2.0)});"
 STYLES = "card => [card, ...card.querySelectorAll('*')].map(each => each.style.cssText)"
 BRIGHTNESS = "card => Number(getComputedStyle(card).color.match(/\\d+/)[0])"
+CENTRE = "c => c.getContext('2d').getImageData(c.width / 4, c.height / 4, 1, 1).data[0]"
 
 
-def test_the_card_shows_in_both_themes_and_survives_an_untrusted_reopening(chromium):
-    with jupyterlab(chromium) as lab:
-        tab = lab.open(notebook_of("%load_ext nbtfdbg", FAULTY, HEALTHY))
-        tab.run_all()
-        faulty, healthy = (tab.page.locator(".nbtfdbg-card").nth(n) for n in range(2))
-        text, styles = faulty.inner_text(), faulty.evaluate(STYLES)
-        assert "FAILED at step 2 of 3" in text and "In[2]:4" in text
-        assert '<img src=x onerror="alert(1)"> $a$' in text
-        assert "HEALTHY" in healthy.inner_text() and healthy.bounding_box()["height"] < 60
-        assert faulty.evaluate(BRIGHTNESS) < 100
+def opened(lab, *cells, **options):
+    tab = lab.open(notebook_of("%load_ext nbtfdbg", *cells), **options)
+    tab.run_all()
+    return tab, tab.page.locator(".nbtfdbg")
 
-        saved = tab.contents()
-        for cell in saved.cells:
-            cell.metadata.pop("trusted", None)
-        reopened = lab.open(saved)
-        reopened.set_theme("dark")
-        card = reopened.page.locator(
-            ".jp-OutputArea-output:not(.jp-mod-trusted) .nbtfdbg-card"
-        ).first
-        assert card.inner_text() == text and card.evaluate(STYLES) == styles
-        assert card.locator("img").evaluate("image => image.naturalWidth") > 0
-        assert card.evaluate(BRIGHTNESS) > 200
-        assert tab.errors == reopened.errors == []
+
+def shows(widget, selector, text):
+    widget.locator(selector, has_text=text).first.wait_for()
+
+
+def selected(tab, widget, **fields):
+    tab.settle()  # The selection went to the kernel before the requests that are now answered.
+    place = json.loads(tab.python(f"print(__import__('json').dumps({widget}.selection._asdict()))"))
+    assert {name: place[name] for name in fields} == fields
+
+
+def click_cell(widget, row, column):
+    canvas = widget.locator(".nb-value > .nb-stage canvas[data-box]")
+    box = json.loads(canvas.get_attribute("data-box"))
+    top, bottom, left, right = map(int, canvas.get_attribute("data-window").split(","))
+    x = box["left"] + box["width"] * (column + 0.5 - left) / (right - left)
+    canvas.click(position={"x": x, "y": box["top"] + box["height"] * (row + 0.5 - top) / bottom})
+
+
+def test_from_the_verdict_to_the_cell_its_input_the_step_before_and_the_source(lab):
+    tab, widgets = opened(lab, FAULTY, HEALTHY)
+    debugger, other, press = widgets.nth(0), widgets.nth(1), tab.page.keyboard.press
+    shows(debugger, ".nb-card", "FAILED")
+    shows(other, ".nb-card", "HEALTHY")
+    assert not tab.page.locator(".nbtfdbg-static").first.is_visible()
+
+    debugger.locator(".nb-tensor[data-name='x:0']").click()
+    shows(debugger, ".nb-value-title", "x:0")
+    debugger.locator(".nb-card-origin").click()
+    shows(debugger, ".nb-value-element", "[2,1] = -Inf")
+    debugger.locator(".nb-value-inspector button", has_text="shifted:0[2,1]").click()
+    shows(debugger, ".nb-value-element", "[2,1] = 0.0")
+    press("[")
+    shows(debugger, ".nb-value-element", "[2,1] = 1.0")
+    selected(tab, "rec.widget", step=2, tensor="shifted:0", index=[2, 1])
+    press("b")
+    shows(debugger, ".nb-value-element", "[2,1] = 0.0")
+    press("f")
+    click_cell(debugger, 3, 0)
+    shows(debugger, ".nb-value-element", "[3,0] = 4.0")
+
+    debugger.get_by_role("tab", name="Source").click()
+    shows(debugger, ".nb-source-here", "shifted = tf.subtract")
+    debugger.locator(".nb-source-line", has_text=MARKUP).click()
+    debugger.locator(".nb-source-ops button", has_text="loss:0").click()
+    shows(debugger, ".nb-source-here", "loss = tf.reduce_sum")
+
+    debugger.get_by_role("tab", name="Trace").click()
+    shows(debugger, ".nb-trace-heading", "Ops of step 2")
+    debugger.locator(".nb-trace-row[data-name='Log:0'] canvas").click(position={"x": 2, "y": 5})
+    selected(tab, "rec.widget", step=0, tensor="Log:0")
+    debugger.get_by_label("Metric").select_option("time")
+    shows(debugger, ".nb-trace .nb-toolbar [title^=By]", re.compile("[nµm]s"))
+
+    tab.python("rec.widget.select(step=-1, tensor=words, index=[0])")
+    debugger.focus()
+    press("1")
+    shows(debugger, ".nb-value-element", "<script>alert(1)</script>")
+    shows(debugger, ".nb-card-line", MARKUP)
+    assert debugger.locator("script, img").count() == 0
+    press("/")
+    tab.page.keyboard.type("bad")
+    shows(debugger, ".nb-tensors-status", "2 of")
+    debugger.get_by_label("Slice").fill("1, 2")
+    press("Enter")
+    shows(debugger, ".nb-problem", "rank is 1")
+    press("Escape")
+    tab.page.keyboard.type("dd")  # which in the notebook deletes a cell
+    assert len(tab.contents().cells) == 3
+    selected(tab, "fine.widget", step=0, tensor="Log:0", index=None)
+
+    canvas = other.locator(".nb-steps canvas")
+    light = canvas.evaluate(CENTRE)
+    tab.set_theme("dark")
+    assert light > 200 and canvas.evaluate(CENTRE) < 100
+    tab.set_theme("light")
+
+    tab.python("import gc, weakref; old = weakref.ref(rec)")
+    tab.run_all()
+    shows(debugger, ".nb-value-element", "[2,1] = -Inf")
+    assert widgets.count() == 2 and tab.python("gc.collect(); print(old())") == "None"
+    assert tab.errors == []
+
+
+def test_a_saved_notebook_keeps_its_evidence_on_a_new_kernel(lab):
+    tab, widgets = opened(lab, FAULTY)
+    shows(widgets, ".nb-card", "FAILED")
+    tab.page.wait_for_selector(".nbtfdbg-evidence", state="attached")
+    styles = tab.page.locator(".nbtfdbg-card").evaluate(STYLES)
+
+    saved = tab.contents()
+    for cell in saved.cells:
+        cell.metadata.pop("trusted", None)
+    untrusted = lab.open(saved)
+    untrusted.set_theme("dark")
+    static = untrusted.page.locator(".jp-OutputArea-output:not(.jp-mod-trusted) .nbtfdbg-static")
+    card, text = static.locator(".nbtfdbg-card"), static.inner_text()
+    assert "FAILED at step 3 of 4" in text and MARKUP in text and "The worst tensors" in text
+    assert card.evaluate(STYLES) == styles and card.evaluate(BRIGHTNESS) > 200
+    assert all(static.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)"))
+    untrusted.set_theme("light")
+    assert tab.errors == untrusted.errors == []
+
+    tab.command("docmanager:save")
+    tab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    tab.page.reload()
+    tab.page.wait_for_selector(".jp-mod-trusted .nbtfdbg-evidence")
+    tab.page.wait_for_function("/model not found/.test(document.body.textContent)")
+    assert "model not found" not in tab.page.locator(".jp-Notebook").inner_text()
+    tab.run_all()
+    shows(widgets, ".nb-value-element", "[2,1] = -Inf")
+    # JupyterLab logs this of every widget in a saved notebook.
+    assert [error for error in tab.errors if "widget model not found" not in error] == []
+
+
+def test_panels_of_their_own_in_notebook_7(lab):
+    linked = (
+        "import ipywidgets, nbtfdbg\n"
+        "names = 'VerdictCard StepTimeline TensorList TensorViewer TraceHeatmap SourceView'\n"
+        "first, *rest = panels = [getattr(nbtfdbg.widgets, name)(rec) for name in names.split()]\n"
+        "links = [ipywidgets.link((first, 'selection'), (each, 'selection')) for each in rest]\n"
+        "ipywidgets.VBox(panels)"
+    )
+    large = "big = np.ones((2000, 2000), 'f'); big[1234, 567] = np.nan\n%tftensor -o viewer big"
+    tab, widgets = opened(lab, FAULTY, linked, large, in_notebook_7=True)
+    shows(widgets.first, ".nb-value-element", "[2,1] = -Inf")
+    box, viewer = tab.page.locator(".widget-vbox"), widgets.nth(7)
+    box.locator(".nb-tensor[data-name='shifted:0']").click()
+    shows(box, ".nb-value-title", "shifted:0")
+    shows(box, ".nb-source-here", "tf.subtract")
+    shows(box, ".nb-trace-row[aria-current=true]", "shifted:0")
+
+    viewer.locator("canvas[data-markers='1']").wait_for()
+    click_cell(viewer, 1234, 567)
+    shows(viewer, ".nb-value-element", "[1234,567] = NaN")
+    viewer.get_by_role("button", name="Digits").click()
+    viewer.locator("canvas[data-mode=digits]").wait_for()
+    assert tab.errors == []

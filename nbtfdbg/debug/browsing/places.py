@@ -51,7 +51,7 @@ def first_place(recording: Recording) -> Place:
 
 def telling_tensor(run: Run) -> str | None:
     """The nearest matrix behind the loss or the first fetch, such as the logits, or else that."""
-    fetch = loss_of(run._series) or next(iter(run._series.fetches), None)
+    fetch = next((t for t in (loss_of(run._series), *run._series.fetches) if t is not None), None)
     measured = measure(run, may_trace=False)
     if fetch is None:
         return next(iter(measured), None)

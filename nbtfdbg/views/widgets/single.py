@@ -7,9 +7,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from nbtfdbg.debug.browsing.planes import viewable
+from nbtfdbg.debug.experiments import comparing
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.views.widgets.base import PanelWidget
-from nbtfdbg.views.widgets.panels import card, source, steps, tensors, trace, value
+from nbtfdbg.views.widgets.panels import card, compare, source, steps, tensors, trace, value
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject, opened
 
@@ -49,6 +50,18 @@ class SourceView(_Single):
     """The lines that made the selected op."""
 
     _panel = source.PANEL
+
+
+class CompareView(PanelWidget):
+    """A step beside another. Given two recordings, it opens where they first differ."""
+
+    def __init__(self, recording: Recording, other: Recording | None = None, **place: Any) -> None:
+        if other is not None and not place:
+            found = comparing.compare(recording, other)
+            place = {"run": found.a, "tensor": (found.first or found.tensors[0]).tensor}
+        subject, selection = opened(recording, place)
+        subject.other = other
+        super().__init__(subject, selection, [compare.PANEL])
 
 
 class TensorViewer(PanelWidget):

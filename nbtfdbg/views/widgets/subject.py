@@ -50,6 +50,7 @@ class Subject:
     graph: Graph | None = None
     array: np.ndarray | None = None
     error: BaseException | None = None
+    other: Recording | None = None  # to compare with
     _memos: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
 
     @property

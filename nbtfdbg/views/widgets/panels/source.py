@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from collections import defaultdict
 from typing import Any
 
@@ -11,7 +10,7 @@ from pygments.token import Comment, Keyword, Number, Operator, String
 
 from nbtfdbg.debug.browsing.listing import bad_count, selectable
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.source import SourceLine, lines_of
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -31,7 +30,7 @@ def listing(subject: Subject, selection: Selection, frame: int = 0) -> dict[str,
     """`frame` counts the user's frames from the innermost. A gradient has its forward op's."""
     op, here = subject.op_of(selection), _frame(subject, selection, frame)
     first = max(here.lineno - _REACH, 1)
-    texts = linecache.getlines(here.filename)[first - 1 : here.lineno + _REACH]
+    texts = lines_of(here.filename)[first - 1 : here.lineno + _REACH]
     if not texts:
         raise LookupError(f"{op.name} was made at {here}, which cannot be read here.")
     ops, bad = _ops_by_line(subject, selection, here), _bad_ops(subject, selection)
@@ -44,7 +43,8 @@ def listing(subject: Subject, selection: Selection, frame: int = 0) -> dict[str,
             {
                 "tokens": tokens,
                 "ops": len(made := ops.get(lineno, ())),
-                "bad": sum(each.name in bad for each in made),
+                "bad": sum(each.name in bad and not each.forward for each in made),
+                "badGradients": sum(each.name in bad and bool(each.forward) for each in made),
             }
             for lineno, tokens in enumerate(_highlighted(texts), first)
         ],

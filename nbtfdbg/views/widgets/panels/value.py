@@ -24,7 +24,7 @@ Layout = dict[str, Any] | None
 _TILE_SIDE = 256  # A larger reply takes noticeably longer to arrive.
 _MOST_TEXTS = 4096
 _LONGEST_TEXT, _LONGEST_CELL = 2000, 40
-_MOST_NEIGHBOURS = 6
+_MOST_NEIGHBOURS = 3
 _BINS = 64
 _LARGEST_EXPORT = 64 << 20
 
@@ -93,7 +93,7 @@ def about(subject: Subject, selection: Selection) -> dict[str, Any] | None:
     )
     ran = subject.measured(selection)
     users = [] if tensor is None else [selectable(user) for user in tensor.consumers()]
-    users = sorted(dict.fromkeys(users), key=lambda name: name not in ran)
+    users = sorted(dict.fromkeys(users), key=lambda name: name not in ran or ran[name].is_constant)
     return {
         "type": op.type,
         "run": run.index,
@@ -203,6 +203,8 @@ def _text(item: Any, longest: int) -> str:
         item = item[: 4 * longest].decode(errors="backslashreplace")
     if isinstance(item, str):
         return repr(str(item[:longest])) + "…" * (len(item) > longest)
+    if item.dtype.kind == "V":  # bfloat16 and its like
+        item = np.float32(item)
     if isinstance(item, np.floating) and not np.isfinite(item):
         return format_number(item)
     is_brief = longest == _LONGEST_CELL and isinstance(item, np.inexact)

@@ -28,12 +28,12 @@ export function mount(root, panel) {
 
   function chip(link, i) {
     const arrow = i > 0 && h("span.nb-muted", "→");
-    if (typeof link === "number") return [arrow, h("button.nb-link", { type: "button", onclick: unfold }, `${count(link)} more`)];
+    if (typeof link === "number") return h("span.nb-card-link", arrow, h("button.nb-link", { type: "button", onclick: unfold }, `${count(link)} more`));
     const attributes = { type: "button", title: `${link.op_type}: show this tensor`, onclick: () => go(link.to, "value") };
     const summary = `${link.role === "origin" ? "origin: " : ""}${link.summary}`;
     const element = h(`button.nb-chip.nb-card-${link.role}`, attributes, nameLabel(link.tensor), h("span", summary));
     chips.push([element, link.to]);
-    return [arrow, element];
+    return h("span.nb-card-link", arrow, element);
   }
 
   function unfold() {

@@ -15,14 +15,13 @@ export function diverging(panel, limit) {
   };
 }
 
-// Viridis, as in the static heatmap. It has no red, and its lightness rises steadily.
-const RISING = ["#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725"];
-export const risingGradient = `linear-gradient(to right, ${RISING})`;
-
-/** From a share between 0 and 1 to a colour. */
-export function rising(share) {
-  const at = Math.max(0, Math.min(share, 0.9999)) * (RISING.length - 1);
-  return mix(rgb(RISING[Math.floor(at)]), rgb(RISING[Math.floor(at) + 1]), at % 1);
+/** From a share between 0 and 1 to a colour of `--nb-rising`. */
+export function rising(panel) {
+  const stops = panel.theme("rising").split(/,\s*/).map(rgb);
+  return (share) => {
+    const at = Math.max(0, Math.min(share, 0.9999)) * (stops.length - 1);
+    return mix(stops[Math.floor(at)], stops[Math.floor(at) + 1], at % 1);
+  };
 }
 
 /** A cross for NaN, or a triangle that points the way of an infinity, centred on x and y. */

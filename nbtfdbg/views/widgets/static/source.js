@@ -25,12 +25,12 @@ export function mount(root, panel) {
     isScrollDue = false;
   }
 
-  function row({ tokens, ops, bad }, lineno, here) {
+  function row({ tokens, ops, bad, badGradients }, lineno, here) {
     const attributes = ops ? { role: "button", tabindex: 0, onclick: () => loadLine({ lineno }), onkeydown: (event) => event.key === "Enter" && loadLine({ lineno }) } : {};
     return h(
       `div.nb-source-line${lineno === here ? ".nb-source-here" : ""}`,
       attributes,
-      h("span.nb-bad", bad > 0 && { title: `${counted(bad, "op")} of this line gave NaN or Inf` }, bad > 0 && "✕"),
+      h("span.nb-bad", { title: `NaN or Inf in ${counted(bad, "op")} of this line, and ${count(badGradients)} of its gradient` }, bad ? "✕" : badGradients > 0 && "∇"),
       h("span", ops > 0 && count(ops)),
       h("span"),
       h("span", lineno),

@@ -120,7 +120,7 @@ export function mount(root, panel) {
     Object.assign(box, { value: step, max: data.count - 1 });
     buttons.forEach((each, i) => (each.disabled = step === (i < 2 ? 0 : data.count - 1)));
     total.textContent = `of ${count(data.count)}`;
-    const value = loss && data.stride === 1 && Number.isFinite(loss.low[step]) && h("span.nb-mono", `= ${number(loss.low[step])}`);
+    const value = loss && data.stride === 1 && Number.isFinite(loss.low[step]) && h("span.nb-mono", `= ${number(loss.low[step], 3)}`);
     fill(
       legend,
       loss && h("span", h("i.nb-steps-loss"), nameLabel(loss.name), value),

@@ -61,7 +61,7 @@ export function mount(root, panel) {
   let spreads = new Map();
   let asked = null; // the names whose spreads were asked for in this step
   let loadedFor;
-  const filter = h("input.nb-input", { type: "search", placeholder: "Filter: bad op:Log", title: HINT, "aria-label": "Filter tensors", spellcheck: "false", oninput: arrange });
+  const filter = h("input.nb-input", { type: "search", placeholder: "Filter", title: HINT, "aria-label": "Filter tensors", spellcheck: "false", oninput: arrange });
   const status = h("div.nb-tensors-status");
   const list = new VirtualRows(panel, ROW_HEIGHT, row, wantSpreads);
   const sorter = choice("Order", Object.keys(ORDERS).map((name) => [name, name]), order, (name) => arrange((order = name)));

@@ -1,6 +1,6 @@
 // The heatmap of ops by steps, folded by scope, above the selected step's op timeline.
 
-import { css, drawGlyph, rising, risingGradient } from "./colours.js";
+import { css, drawGlyph, mix, rgb, rising } from "./colours.js";
 import { button, choice, fill, h, nameLabel, surface } from "./dom.js";
 import { bytes, count, counted, number, seconds } from "./format.js";
 import { VirtualRows } from "./rows.js";
@@ -9,7 +9,7 @@ import { opTimeline } from "./trace_ops.js";
 const ROW_HEIGHT = 18;
 const SUMMED = { time: seconds, bytes }; // Other metrics show a scope's largest value.
 const SHARES = ["zeros", "non-finite", "sparsity", "nan-inf"];
-const DECADES = 9; // The scale reaches this far below the usual value, and further is darkest.
+const DECADES = 3; // The scale reaches this far below the usual value, and no further.
 
 /** Scopes and tensors as a tree. Each node has the `rows` of the grid that lie under it. */
 function treeOf(names) {
@@ -65,7 +65,8 @@ export function mount(root, panel) {
     const sizes = data.numbers.map(Math.abs).filter((size) => size > 0 && size < Infinity).sort();
     const tops = [...tree.children.values()].flatMap(cellsOf).filter(Number.isFinite).map(Math.abs);
     const low = Math.max(sizes[Math.floor(sizes.length / 50)] ?? 1, (sizes[sizes.length >> 1] ?? 1) / 10 ** DECADES);
-    const high = Math.max(tops.reduce((a, b) => Math.max(a, b), sizes.at(-1) ?? 1), 10 * low);
+    const most = data.metric in SUMMED ? tops.reduce((a, b) => Math.max(a, b), 0) : sizes[Math.floor(sizes.length * 0.95)];
+    const high = Math.max(most ?? 1, 10 * low);
     return { low, high, share: (value) => Math.log(Math.abs(value) / low) / Math.log(high / low) };
   }
 
@@ -93,7 +94,9 @@ export function mount(root, panel) {
   function paintRows(shown) {
     if (!data) return;
     const selected = data.steps.indexOf(panel.selection.step);
-    const [nan, zero, text, back] = ["nan", "middle", "text", "back"].map((name) => panel.theme(name));
+    const [zero, text, back] = ["middle", "text", "back"].map((name) => panel.theme(name));
+    const nan = css(mix(rgb(panel.theme("nan")), rgb(zero), 0.12));
+    const colourOf = rising(panel);
     const canvases = [...list.element.querySelectorAll("canvas")];
     canvases.map(surface).forEach(({ pen, width, height }, i) => {
       const { node } = shown[i];
@@ -102,17 +105,18 @@ export function mount(root, panel) {
       cells.forEach((value, column) => {
         if (value === undefined) return;
         const [left, right] = [column, column + 1].map((edge) => Math.round(edge * each));
-        pen.fillStyle = Number.isNaN(value) ? nan : value === 0 ? zero : css(rising(scale.share(value)));
+        pen.fillStyle = Number.isNaN(value) ? nan : value === 0 ? zero : css(colourOf(scale.share(value)));
         pen.fillRect(left, 0, right - left - (each > 12), height - 1);
       });
-      let glyphAt = -Infinity;
+      const spacing = Math.ceil(each > 12 ? 1 : 40 / each);
       cells.forEach((value, column) => {
-        const x = (column + 0.5) * each;
-        if (Number.isNaN(value) && x - glyphAt > 44 && (each > 7 || Number.isNaN(cells[column - 1]))) drawGlyph(pen, NaN, (glyphAt = x), height / 2 - 0.5, 2.2);
+        const isAlone = ![column - 1, column + 1].some((other) => Number.isNaN(cells[other]));
+        if (Number.isNaN(value) && (isAlone || column % spacing === 0)) drawGlyph(pen, NaN, (column + 0.5) * each, height / 2 - 0.5, 2.2);
       });
       if (selected < 0) return;
-      const frame = node.path === panel.selection.tensor ? [1, height - 3] : [-4, height + 8];
-      for (const [strokeStyle, lineWidth] of [[back, 2.5], [text, 1]]) Object.assign(pen, { strokeStyle, lineWidth }).strokeRect(Math.round(selected * each) - 0.5, frame[0], Math.round(each) + 1, frame[1]);
+      const [left, right] = [selected, selected + 1].map((edge) => Math.round(edge * each));
+      for (const x of [left - 1, right - (each > 12)]) Object.assign(pen, { fillStyle: each > 12 ? text : back }).fillRect(x, 0, 1, height);
+      if (node.path === panel.selection.tensor) Object.assign(pen, { strokeStyle: text, lineWidth: 2 }).strokeRect(left - 1, 1, right - left + 2, height - 3);
     });
     paintAxis(canvases[0]?.clientWidth ?? 0, selected);
   }
@@ -125,7 +129,7 @@ export function mount(root, panel) {
     Object.assign(pen, { textBaseline: "middle" });
     data.steps.forEach((step, column) => {
       const isSelected = column === selected;
-      const x = Math.max(Math.min(xOf(column), width - 3 * String(step).length), 3 * String(step).length);
+      const x = Math.max(Math.min(xOf(column), width - 4 * String(step).length), 4 * String(step).length);
       if (!isSelected && (x - last < 1.6 * gap || (selected >= 0 && Math.abs(x - xOf(selected)) < gap))) return;
       Object.assign(pen, { font: `${isSelected ? 700 : 400} 10px ${panel.theme("sans")}`, fillStyle: panel.theme(isSelected ? "text" : "muted"), textAlign: "center" });
       pen.fillText(step, (last = x), height / 2);
@@ -150,15 +154,15 @@ export function mount(root, panel) {
     tree = treeOf(data.names);
     scale = scaleOf();
     const isSampled = data.steps.length < data.count;
-    const key = (style, text) => h("span.nb-group.nb-muted", h("i.nb-trace-key", { style }), text);
+    const key = (style, text, glyph) => h("span.nb-group.nb-muted", h("i.nb-trace-key", { style }, glyph), text);
     fill(
       bar,
       choice("Metric", data.metrics.map((name) => [name, name]), data.metric, (metric) => load({ ...params, metric })),
-      isSampled && button("Nearby steps", "Show consecutive steps around the selected one", () => load({ ...params, near: !params.near }), { "aria-pressed": Boolean(params.near) }),
+      isSampled && button("Nearby", "Show consecutive steps around the selected one", () => load({ ...params, near: !params.near }), { "aria-pressed": Boolean(params.near) }),
       h("span.nb-spacer"),
-      h("span.nb-group.nb-muted", { title: "By magnitude" }, format(Number(scale.low.toPrecision(1))), h("i.nb-trace-key", { style: `width:64px;background:${risingGradient}` }), format(Number(scale.high.toPrecision(2)))),
+      h("span.nb-group.nb-muted", { title: "By magnitude. Values beyond either end have its colour." }, format(Number(scale.low.toPrecision(1))), h("i.nb-trace-key", { style: "width:48px;background:linear-gradient(to right, var(--nb-rising))" }), format(Number(scale.high.toPrecision(2)))),
       key("background:var(--nb-middle)", "0"),
-      data.is_bad.includes(1) && key("background:var(--nb-nan)", "✕ NaN, Inf"),
+      data.is_bad.includes(1) && key("background:var(--nb-nan)", "NaN, Inf", "✕"),
     );
     note.textContent = isSampled ? `${data.steps.length} of ${counted(data.count, "step")}` : counted(data.count, "step");
     arrange();

@@ -54,7 +54,7 @@ export function mount(root, panel) {
   const summary = h("div.nb-value-summary", h("div.nb-stage", histogram), numbers);
   const inspector = h("div.nb-value-inspector");
   const links = h("div.nb-value-links");
-  fill(root, h("div.nb-toolbar.nb-value-head", title, zooms, h("span.nb-group", copy, save)), controls, grid.element, notice, summary, h("div.nb-value-foot", inspector, links));
+  fill(root, h("div.nb-toolbar.nb-value-head", title, zooms), controls, grid.element, notice, summary, h("div.nb-value-foot", inspector, h("div.nb-value-exits", links, h("span.nb-group", copy, save))));
 
   function follow(to, slice) {
     panel.select(to);
