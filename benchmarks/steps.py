@@ -5,7 +5,7 @@ usage: python benchmarks/steps.py [VARIANT ...]
 The variants of the workloads' sizes are listed in workloads.py; the default is `usual`.
 
 The engines take turns in separate processes, so that their thread pools do not meet. Each keeps
-its best round, and their first losses must agree.
+its best round, and their first losses must agree. The mean leaves out the workload with a loop.
 """
 
 import contextlib
@@ -16,10 +16,11 @@ import sys
 import time
 
 import numpy as np
-from workloads import VARIANTS, WORKLOADS
+from workloads import LOOPS, VARIANTS, WORKLOADS
 
 ROUNDS, WINDOWS, WINDOW_SECONDS = 3, 3, 0.25
 PEER, MODES = "tensorflow", ("plain", "recorded")
+ALL = WORKLOADS | LOOPS
 
 
 def seconds_per_call(call):
@@ -61,21 +62,21 @@ def compare(variant):
     rounds = [{mode: one_round(mode, variant) for mode in (*MODES, PEER)} for _ in range(ROUNDS)]
     ratios = {mode: [] for mode in MODES}
     print(f"{variant:14}{'TensorFlow':>12}" + "".join(f"{mode:>10}" for mode in MODES))
-    for name in WORKLOADS:
+    for name in ALL:
         best = {mode: min(each[mode][name][0] for each in rounds) for mode in rounds[0]}
         for mode in MODES:
             np.testing.assert_allclose(rounds[0][mode][name][1], rounds[0][PEER][name][1], 1e-4)
             ratios[mode].append(best[mode] / best[PEER])
         latest = "".join(f"{each[-1]:10.2f}" for each in ratios.values())
         print(f"{name:14}{best[PEER] * 1e3:9.2f} ms{latest}")
-    means = (statistics.geometric_mean(each) for each in ratios.values())
+    means = (statistics.geometric_mean(each[: len(WORKLOADS)]) for each in ratios.values())
     print(f"{'geometric mean':26}" + "".join(f"{mean:10.2f}" for mean in means), flush=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--round"]:
         mode, sizes = sys.argv[2], VARIANTS[sys.argv[3]]
-        print(json.dumps({name: measure(mode, build, sizes) for name, build in WORKLOADS.items()}))
+        print(json.dumps({name: measure(mode, build, sizes) for name, build in ALL.items()}))
     else:
         for variant in sys.argv[1:] or ["usual"]:
             compare(variant)

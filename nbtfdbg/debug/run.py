@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,13 @@ from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, stats_from_row, tensor_stats
+from nbtfdbg.runtime.nodes import only_carries
 from nbtfdbg.runtime.observer import Iteration, TableLayout
 from nbtfdbg.runtime.profile import Profile
+
+if TYPE_CHECKING:
+    from nbtfdbg.debug.experiments.precision import PrecisionCheck
+    from nbtfdbg.debug.experiments.what_if import WhatIf
 
 Item = TypeVar("Item")
 IterationChoice = int | tuple[int, ...] | None
@@ -40,9 +45,13 @@ class Series:
     fetches: tuple[Tensor, ...]
     targets: tuple[Operation, ...]
     runs: list[Run] = field(default_factory=list)
+    function: str | None = None  # on real TensorFlow, what was called
+    trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
 
     @property
     def names(self) -> list[str]:
+        if self.function is not None:
+            return [self.function]
         return [tensor.name for tensor in self.fetches] + [op.name for op in self.targets]
 
 
@@ -88,12 +97,29 @@ class Run:
         return value.array.copy()
 
     def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
-        """The statistics that a tensor had. Unlike its value, they need no replay."""
+        """The statistics that a tensor had. They need no replay, unless it only carries a value
+        inside a loop, as a `Switch` or a read of a `TensorArray` does."""
         tensor = self._resolve(name)
         rows = dict(self._rows_of(tensor))
-        if not rows and self._is_thinned:
+        if not rows and (self._is_thinned or only_carries(tensor.op)):
             return tensor_stats(self.tensor(tensor, iteration))
         return stats_from_row(self._choose(tensor, rows, iteration))
+
+    def what_if(self, replacements: Mapping[Any, Any]) -> WhatIf:
+        """This step with some feeds, variables or other tensors replaced. No session sees it.
+
+        Each value is an array, a number for every element, or a function of the tensor's array.
+        """
+        from nbtfdbg.debug.experiments.what_if import WhatIf  # which builds on this module
+
+        return WhatIf(self, replacements)
+
+    def check_precision(self, dtype: Any = "float64") -> PrecisionCheck:
+        """Ranks ops by the error that each adds, against a replay in float64. With float16 or
+        bfloat16, shows what would overflow or vanish under mixed precision."""
+        from nbtfdbg.debug.experiments.precision import PrecisionCheck  # as above
+
+        return PrecisionCheck(self, dtype)
 
     def __index__(self) -> int:
         return self.index

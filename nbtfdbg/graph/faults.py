@@ -27,6 +27,7 @@ class Fault:
     inputs: Sequence[Any]
     result: np.ndarray
     position: tuple[int, ...]
+    names: Sequence[str] | None = None  # for the inputs, if there are better ones than their own
 
     @property
     def value(self) -> float:
@@ -49,7 +50,8 @@ class Fault:
 
     def quote(self, element: Element) -> str:
         """An input element as messages name it: `probs:0[12,4]`."""
-        return self.op.inputs[element.input].name + format_position(element.position)
+        names = self.names or [tensor.name for tensor in self.op.inputs]
+        return names[element.input] + format_position(element.position)
 
 
 @dataclass(frozen=True)

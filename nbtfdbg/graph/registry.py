@@ -38,6 +38,8 @@ class OpDef:
     # Inputs that are variables which the op writes. A kernel gets a `VariableBuffer` for each
     # input of type `Ref(T)` or `resource`.
     updates: Sequence[str] = ()
+    # The op can give its first input, a variable, its first value. It is bound only after a read.
+    initializes = False
     # The outputs depend on more than the inputs' values, so the op cannot be done ahead of time.
     stateful = False
     # Only the inputs' shapes matter, as for `Shape`.

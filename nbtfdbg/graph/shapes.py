@@ -203,10 +203,10 @@ def are_compatible(first: Shape, second: Shape) -> bool:
 
 def merge(first: Shape, second: Shape) -> Shape:
     """All that is known of a shape which both arguments describe."""
+    if first is None or second is None or first == second:
+        return second if first is None else first
     if not are_compatible(first, second):
         raise ValueError(f"shapes {describe(first)} and {describe(second)} do not agree")
-    if first is None or second is None:
-        return second if first is None else first
     return tuple(b if a is None else a for a, b in zip(first, second))
 
 

@@ -124,7 +124,7 @@ class RunContext:
         `value` is the part of the op's input number `input` that starts at flat index `offset`.
         Saying so, here and in `recall`, lets a diagnosis follow an element through the container.
         """
-        return np.array(value, order="C")
+        return value.copy()
 
     def recall(self, kept: np.ndarray, offset: int = 0) -> np.ndarray:
         """Notes that `kept` goes into the op's floating output, from flat index `offset` on."""

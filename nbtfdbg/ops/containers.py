@@ -6,7 +6,8 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,8 +30,9 @@ class ContainerOp(OpDef):
         return [()] * len(op.outputs)
 
 
-class Entry(NamedTuple):
-    """One element of a container: the sum of `terms`, so zeros if there are none.
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One element of a container: the sum of `terms`, so zeros if there are none. Never changed.
 
     Gradients that meet in one place are added only when read, so that each can still be traced.
     """
@@ -44,6 +46,8 @@ class Entry(NamedTuple):
 
 
 def as_container(value: Any, kind: type[Kind]) -> Kind:
+    if type(value) is kind:
+        return value
     if isinstance(value, np.ndarray) and not value.ndim:  # taken out of a tensor of lists
         value = value[()]
     if not isinstance(value, kind):
@@ -120,9 +124,10 @@ def hold_parts(
 
 def give(context: RunContext, entry: Entry, dtype: DType, offset: int = 0) -> Any:
     """The entry's value, which goes into the op's output from flat index `offset` on."""
+    if len(entry.terms) == 1:
+        (term,) = entry.terms
+        return context.recall(term, offset) if isinstance(term, np.ndarray) else term
     terms = [context.recall(t, offset) if isinstance(t, np.ndarray) else t for t in entry.terms]
-    if len(terms) == 1:
-        return terms[0]
     if terms:
         with np.errstate(all="ignore"):
             return functools.reduce(operator.add, terms)

@@ -49,6 +49,9 @@ class FilledLike(OpDef):
     def shapes(self, op: Operation) -> list[Shape]:
         return [op.inputs[0].dims]
 
+    def bind(self, op: Operation, program: Program, x: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(np.array(self.value, x.dtype), x.shape)
+
     def compute(self, op: Operation, x: np.ndarray) -> Any:
         dtype = op.outputs[0].dtype
         if dtype.is_numeric or dtype.is_bool:

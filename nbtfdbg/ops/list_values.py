@@ -18,6 +18,7 @@ from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.ops.containers import Entry, is_known
 
 _BITS = 6  # of an index, for each level of the tree
+_WIDTH = 1 << _BITS
 
 _Tree = dict[int, Any]
 
@@ -49,6 +50,8 @@ class TensorList:
 
     def get(self, index: int) -> Entry | None:
         node: Any = self._tree
+        if self.length <= _WIDTH:
+            return node.get(index)
         for shift in range(_top(self.length), -1, -_BITS):
             if (node := node.get(index >> shift)) is None:
                 break
@@ -64,8 +67,7 @@ class TensorList:
         for index, entry in items:
             if index < 0:
                 raise ValueError(f"a list has no element {index}")
-            if self.element_shape != entry.shape:
-                shapes.merge(self.element_shape, entry.shape)
+            shapes.merge(self.element_shape, entry.shape)
             if index >= length:
                 tree, length = _rerooted(tree, length, index + 1), index + 1
             tree = _put(tree, _top(length), index, entry)
@@ -74,14 +76,22 @@ class TensorList:
     def pushed(self, entry: Entry) -> TensorList:
         if 0 <= self.capacity <= self.length:
             raise ValueError(f"the list is full, with {self.length} elements")
-        return self.with_entries([(self.length, entry)])
+        shapes.merge(self.element_shape, entry.shape)
+        index = self.length
+        tree = _put(_rerooted(self._tree, index, index + 1), _top(index + 1), index, entry)
+        return self._changed(tree, index + 1)
+
+    def popped(self) -> TensorList:
+        last = self.length - 1
+        tree = _put(self._tree, _top(self.length), last, None)
+        return self._changed(_rerooted(tree, self.length, last), last)
 
     def resized(self, length: int) -> TensorList:
         if length < 0:
             raise ValueError(f"a list cannot have {length} elements")
         tree = self._tree
         dropped = range(length, self.length)
-        is_short = len(dropped) < 2**_BITS  # a long stretch may be almost all unset
+        is_short = len(dropped) < _WIDTH  # a long stretch may be almost all unset
         for index in dropped if is_short else (index for index, _ in self.items()):
             if index in dropped and self.get(index) is not None:
                 tree = _put(tree, _top(self.length), index, None)
@@ -122,11 +132,13 @@ def _zero_terms(entry: Entry) -> tuple[TensorList, ...]:
 
 def _top(length: int) -> int:
     """How far an index is shifted at the root. A short list's tree is a single dict."""
-    return 0 if length <= 1 << _BITS else ((length - 1).bit_length() - 1) // _BITS * _BITS
+    return 0 if length <= _WIDTH else ((length - 1).bit_length() - 1) // _BITS * _BITS
 
 
 def _rerooted(tree: _Tree, length: int, new_length: int) -> _Tree:
     """The tree with as many levels as the new length has."""
+    if length <= _WIDTH and new_length <= _WIDTH:
+        return tree
     added = (_top(new_length) - _top(length)) // _BITS
     for _ in range(abs(added)):
         tree = {0: tree} if added > 0 else tree.get(0, {})

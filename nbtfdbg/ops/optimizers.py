@@ -210,6 +210,8 @@ def _without_repeats(indices: np.ndarray) -> Iterator[np.ndarray]:
     while remaining.size:
         _, first = np.unique(indices[remaining], return_index=True)
         yield remaining[first]
+        if len(first) == len(remaining):
+            break
         remaining = np.delete(remaining, first)
 
 

@@ -60,8 +60,8 @@ class StackPushV2(ContainerOp):
         check_dtype(stack.dtype, op.inputs[1])
         if len(stack.entries) == stack.capacity:
             raise ValueError(f"the stack is full, with {stack.capacity} elements")
-        stack.entries.append(hold(context, value, 1))
-        return give(context, stack.entries[-1], stack.dtype)
+        stack.entries.append(entry := hold(context, value, 1))
+        return give(context, entry, stack.dtype)
 
 
 @register

@@ -153,7 +153,7 @@ class TensorListPopBack(ContainerOp):
         items = as_list(handle, op.outputs[1])
         if not items.length:
             raise ValueError("the list is empty")
-        return items.resized(items.length - 1), _item(context, items, items.length - 1, shape)
+        return items.popped(), _item(context, items, items.length - 1, shape)
 
     def gradient(self, op: Operation, grads: Tensor, grad: Tensor | None) -> list[Tensor | None]:
         grad = zeros_like(op.outputs[1]) if grad is None else grad

@@ -17,6 +17,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.graph.state import RunContext, VariableBuffer
+from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
 
@@ -101,7 +102,7 @@ class ReadVariableOp(OpDef):
 class VariableShape(OpDef):
     signature = "input: resource -> output: out_type"
     defaults = {"out_type": dtypes.int32}
-    stateful = True
+    stateful = reads_only_shapes = True
 
     def shapes(self, op: Operation) -> list[Shape]:
         shape = variable_shape(op.inputs[0])
@@ -159,6 +160,7 @@ def register_update(
 
 class Assign(Update):
     defaults = {"validate_shape": True, "use_locking": True}
+    initializes = True
 
     def shapes(self, op: Operation) -> list[Shape]:
         shape = op.inputs[1].dims
@@ -169,12 +171,29 @@ class Assign(Update):
     def execute(
         self, op: Operation, context: RunContext, variable: VariableBuffer, value: np.ndarray
     ) -> Any:
+        self._check(op, variable, value)
+        variable.assign(value)
+        return self.result(op, variable)
+
+    def can_bind(self, op: Operation) -> bool:
+        shape = variable_shape(op.inputs[0])
+        is_fixed = shape is not None and None not in shape and shape == op.inputs[1].dims
+        return (is_fixed or op.attrs["validate_shape"]) and super().can_bind(op)
+
+    def bind(
+        self, op: Operation, program: Program, variable: VariableBuffer, value: np.ndarray
+    ) -> Any:
+        self._check(op, variable, value)
+        if variable.array is None or variable.array.shape != value.shape:  # not as declared
+            variable.assign(np.zeros_like(value))
+        copy(program, value, out=variable.read())
+        return self.result(op, variable)
+
+    def _check(self, op: Operation, variable: VariableBuffer, value: np.ndarray) -> None:
         if variable.array is not None:
             current = read_as(variable, value.dtype)
             if op.attrs["validate_shape"]:
                 _check_same_shape(variable, current, value)
-        variable.assign(value)
-        return self.result(op, variable)
 
 
 def _check_same_shape(variable: VariableBuffer, current: np.ndarray, value: np.ndarray) -> None:

@@ -15,7 +15,8 @@ from nbtfdbg.runtime.nodes import Node
 from nbtfdbg.runtime.observer import Iteration, Observer, TableLayout
 from nbtfdbg.runtime.tables import VariableStatistics
 
-KERNEL_FAILURES = (ValueError, IndexError, MemoryError)
+# A file may give a node any attributes, so a kernel can fail in any of these ways.
+KERNEL_FAILURES = (ValueError, LookupError, ArithmeticError, TypeError, AttributeError, MemoryError)
 
 
 class Execution:
@@ -36,7 +37,9 @@ class Execution:
         self.measured_tensors = measured_tensors  # None means all
         self.value_observers = [each for each in observers if each.wants_values]
         self.statistics_observers = [each for each in observers if each.wants_statistics]
-        self.is_observed = bool(self.value_observers or self.statistics_observers)
+        self.measures_carried = any(
+            each.measured_tensors is not None for each in self.statistics_observers
+        )
 
     def before_op(self, op: Operation, inputs: Sequence[Any]) -> None:
         for observer in self.value_observers:
@@ -67,23 +70,40 @@ def dereference(node: Node, inputs: list[Any]) -> list[Any]:
 
 def as_list(op: Operation, result: Any) -> list[Any]:
     """What a kernel returned, with one entry for each output."""
-    if not op.outputs:
-        return []
-    is_bare = len(op.outputs) == 1 and not (type(result) in (list, tuple) and len(result) == 1)
-    outputs = [result] if is_bare else list(result)
-    if len(outputs) != len(op.outputs):
-        raise ValueError(f"its kernel gave {len(outputs)} outputs, not {len(op.outputs)}")
+    count = len(op.outputs)
+    if count == 1 and not (type(result) in (list, tuple) and len(result) == 1):
+        return [result]
+    outputs = list(result) if count else []
+    if len(outputs) != count:
+        raise ValueError(f"its kernel gave {len(outputs)} outputs, not {count}")
     return outputs
 
 
-def evaluate(op: Operation, definition: Any, context: RunContext, inputs: list[Any]) -> list[Any]:
-    """Runs an op now. Its outputs have the dtypes and the layout that other kernels rely on."""
+def array_outputs(op: Operation) -> list[tuple[int, np.dtype]]:
+    """The positions and dtypes of the outputs that are arrays, not variables or containers."""
+    return [(t.value_index, t.dtype.numpy) for t in op.outputs if holds_array(t)]
+
+
+def holds_array(tensor: Tensor) -> bool:
+    dtype = tensor.dtype
+    return not dtype.is_ref and (not dtype.numpy.hasobject or dtype is dtypes.string)
+
+
+def evaluate(
+    op: Operation,
+    definition: Any,
+    context: RunContext,
+    inputs: list[Any],
+    arrays: list[tuple[int, np.dtype]] | None = None,
+) -> list[Any]:
+    """Runs an op now. Its outputs have the dtypes and the layout that other kernels rely on.
+
+    A caller that runs the op often passes its `array_outputs`.
+    """
     try:
         outputs = as_list(op, definition.execute(op, context, *inputs))
-        for index, tensor in enumerate(op.outputs):
-            dtype = tensor.dtype
-            if not dtype.is_ref and (not dtype.numpy.hasobject or dtype is dtypes.string):
-                outputs[index] = np.asarray(outputs[index], dtype.numpy, "C")
+        for index, dtype in array_outputs(op) if arrays is None else arrays:
+            outputs[index] = np.asarray(outputs[index], dtype, "C")
         return outputs
     except KERNEL_FAILURES as error:
         raise kernel_error(op, inputs, error) from error
@@ -97,4 +117,9 @@ def kernel_error(op: Operation, inputs: Sequence[Any], error: Exception) -> OpEr
         if isinstance(value, np.ndarray)
     )
     kind = ResourceExhaustedError if isinstance(error, MemoryError) else InvalidArgumentError
-    return kind(None, op, f"{op.type} cannot run on {given}: {str(error).strip(' .')}.")
+    cause = str(error).strip(" .") or type(error).__name__
+    if isinstance(error, KeyError):
+        cause = f"it lacks the attribute {cause}"
+    elif isinstance(error, TypeError | AttributeError):
+        cause = f"an attribute or input is of the wrong kind ({cause})"
+    return kind(None, op, f"{op.type} cannot run{f' on {given}' if given else ''}: {cause}.")

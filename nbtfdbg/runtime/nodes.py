@@ -76,6 +76,9 @@ class Node:
     static: tuple[int, ...] = ()
     updated: tuple[int, ...] = ()
     copies_output: bool = False
+    can_bind: bool = False
+    # A bit for each variable that must have a value if this node runs, since it was read before.
+    variables_read: int = 0
 
     @property
     def output_frame(self) -> Frame:
@@ -94,6 +97,7 @@ class Subgraph:
     ) -> None:
         self.slots: list[Slot] = []
         self.root = Frame()
+        self._variable_bits: dict[str, int] = {}
         self.nodes: dict[Operation, Node] = {}
         self.feeds = {tensor: self._new_slot(tensor) for tensor in fed}
         wanted = [tensor.op for tensor in fetches if tensor not in self.feeds]
@@ -160,7 +164,9 @@ class Subgraph:
         node.inputs = [self._slot_of(t) for t in op.inputs if not _is_back_edge(t.op, op)]
         node.outputs = [self._new_slot(tensor, node) for tensor in op.outputs]
         for control in filter(self._must_run, op.control_inputs):
-            if (source := self.nodes[control]).guard:
+            source = self.nodes[control]
+            # It matters only if it can be dead while the inputs are alive.
+            if source.guard and not any(source.guard <= slot.guard for slot in node.inputs):
                 source.done = source.done or self._new_slot(None, source)
                 source.done.guard = source.guard
                 node.controls.append(source.done)
@@ -170,7 +176,25 @@ class Subgraph:
         _settle_level(node)
         _settle_guard(node)
         _follow_variables(node)
+        self._settle_binding(node)
         return node
+
+    def _settle_binding(self, node: Node) -> None:
+        """An assignment that may be a variable's first has no memory yet to be bound to."""
+        definition = node.definition
+        if node.role not in ("Merge", "ControlTrigger"):  # whose inputs need not all have run
+            for before in node.after:
+                node.variables_read |= before.variables_read
+        for index in (0,) if reads_resource(node) else node.dereferenced:
+            node.variables_read |= self._bit_of(node.inputs[index])
+        node.can_bind = definition.can_bind(node.op) and (
+            not definition.initializes or bool(node.variables_read & self._bit_of(node.inputs[0]))
+        )
+
+    def _bit_of(self, handle: Slot) -> int:
+        if handle.variable is None:
+            return 0
+        return self._variable_bits.setdefault(handle.variable, 1 << len(self._variable_bits))
 
     def _frame_of(self, op: Operation, after: list[Node]) -> Frame:
         frames = {node.output_frame for node in after}
@@ -194,6 +218,13 @@ class Subgraph:
             if slot.producer is not None and slot.producer.role == "NextIteration":
                 slot.consumers.append(node)
                 slot.producer.after.append(node)  # the old value is read before it is replaced
+
+
+def only_carries(op: Operation) -> bool:
+    """Whether the op only moves values that were made elsewhere: round a loop, or by container."""
+    if op.type in ("Identity", "IdentityN"):  # of arrays, they are part of a compiled program
+        return any(tensor.dtype is dtypes.variant for tensor in op.outputs)
+    return bool(role_of(op)) or isinstance(op.definition, ContainerOp)
 
 
 def _is_back_edge(producer: Operation, consumer: Operation) -> bool:
@@ -304,6 +335,11 @@ def _follow_variables(node: Node) -> None:
             slot.variable = variable_name(node.op)
         elif len(names) == 1:
             slot.variable = next(iter(names))
+
+
+def reads_resource(node: Node) -> bool:
+    definition = node.definition
+    return definition.is_view and definition.stateful and node.op.inputs[0].dtype is dtypes.resource
 
 
 def _is_handle(slot: Slot) -> bool:

@@ -68,6 +68,7 @@ class Observer:
     wants_statistics = False
     wants_values = False
     # If statistics of only some tensors are wanted, these. Tables may have others all the same.
+    # None asks for all but those inside loops that only carry values made elsewhere.
     measured_tensors: frozenset[Tensor] | None = None
 
     def run_started(self, executor: Executor, request: Request) -> None:

@@ -11,11 +11,12 @@ from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import VariableBuffer
 from nbtfdbg.runtime.execution import Execution, Step
+from nbtfdbg.runtime.loops import Loop
 from nbtfdbg.runtime.nodes import KernelProvider, Node, Slot, Subgraph
 from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
 from nbtfdbg.runtime.schedule import Entry, Group, LoopSchedule, protect_reads, schedule
 from nbtfdbg.runtime.segment import Segment
-from nbtfdbg.runtime.steps import Loop, OpStep, step_for
+from nbtfdbg.runtime.steps import OpStep, step_for
 from nbtfdbg.runtime.tables import measure
 
 

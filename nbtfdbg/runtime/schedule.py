@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import InvalidArgumentError
-from nbtfdbg.runtime.nodes import Frame, Level, Node, Slot
+from nbtfdbg.runtime.nodes import Frame, Level, Node, Slot, reads_resource
 
 
 @dataclass(eq=False)
@@ -47,12 +46,12 @@ def schedule(frame: Frame) -> list[Entry]:
         for prerequisite in prerequisites:
             followers[prerequisite].append(item)
 
-    ready: dict[tuple[bool, Any], list[tuple[int, Any]]] = {}
+    ready: dict[tuple[int, Any], list[tuple[int, Any]]] = {}
 
     def make_ready(item: Node | Frame) -> None:
         first = item if isinstance(item, Node) else item.nodes[0]
         kind = item.guard if isinstance(item, Node) and _joins_group(item) else _ALONE
-        heapq.heappush(ready.setdefault((_writes(item), kind), []), (first.op.id, item))
+        heapq.heappush(ready.setdefault((_lateness(item), kind), []), (first.op.id, item))
 
     for item in items:
         if not waiting[item]:
@@ -79,11 +78,11 @@ def schedule(frame: Frame) -> list[Entry]:
     return entries
 
 
-def _preference(key: tuple[bool, Any], current: Any) -> int:
+def _preference(key: tuple[int, Any], current: Any) -> int:
     """Carry on with the group; else do lone nodes, so that the next group can be long."""
-    writes, kind = key
+    is_late, kind = key
     if kind is _ALONE:
-        return 3 if writes else 1
+        return 3 if is_late else 1
     return 0 if kind == current else 2
 
 
@@ -97,6 +96,11 @@ def _prerequisites(item: Node | Frame, frame: Frame) -> set[Node | Frame]:
     }
 
 
+def _lateness(item: Node | Frame) -> int:
+    """Nothing in a pass waits for a back edge, so those are put off, and split no group."""
+    return 2 if _writes(item) else int(isinstance(item, Node) and item.role == "NextIteration")
+
+
 def _writes(item: Node | Frame) -> bool:
     if isinstance(item, Node):
         return bool(item.updated)
@@ -107,7 +111,7 @@ def _joins_group(node: Node) -> bool:
     if node.role:
         return False
     is_settled = all(node.inputs[i].level < Level.DYNAMIC for i in node.static)
-    return node.level < Level.DYNAMIC or (is_settled and node.definition.can_bind(node.op))
+    return node.level < Level.DYNAMIC or (is_settled and node.can_bind)
 
 
 def _entry(item: Node | Frame) -> Entry:
@@ -115,8 +119,7 @@ def _entry(item: Node | Frame) -> Entry:
         return LoopSchedule([node for node in item.nodes if node.role == "Enter"], schedule(item))
     if _joins_group(item):
         return Group([item])
-    definition = item.definition
-    if definition.can_bind(item.op) and not definition.overrides("compute"):
+    if item.can_bind and not item.definition.overrides("compute"):
         return Group([item], isolated=True)
     return item
 
@@ -153,14 +156,9 @@ def protect_reads(entries: list[Entry]) -> None:
         last = max([ends[node.frame] if node.role == "Enter" else position, *uses])
         for slot in node.inputs:
             needed_until[slot] = max(needed_until[slot], last if shares_memory else position)
-        if _reads_resource(node):
+        if reads_resource(node):
             name = node.inputs[0].variable
             rivals = list(writes.values()) if name is None else [writes[name], writes[None]]
             node.copies_output = any(
                 bisect.bisect(found, position) < bisect.bisect(found, last) for found in rivals
             )
-
-
-def _reads_resource(node: Node) -> bool:
-    definition = node.definition
-    return definition.is_view and definition.stateful and node.op.inputs[0].dtype is dtypes.resource

@@ -10,7 +10,7 @@ import numpy as np
 
 from nbtfdbg.kernels.buffers import aligned_empty
 from nbtfdbg.runtime.binding import Binding
-from nbtfdbg.runtime.execution import Execution
+from nbtfdbg.runtime.execution import Execution, holds_array
 from nbtfdbg.runtime.nodes import Level, Slot
 from nbtfdbg.runtime.observer import DEAD
 from nbtfdbg.runtime.schedule import Group
@@ -48,10 +48,16 @@ class Segment:
         ]
         self._guarded = [slot.index for slot, _ in self._inputs if slot.guard]
         self._in_place = [slot.index for slot, match in self._inputs if match is _Match.IDENTITY]
+        compared = [
+            (s, match) for s, match in self._inputs if match in (_Match.VALUE, _Match.SHAPE)
+        ]
+        self._by_shape = [
+            s.index for s, match in compared if match is _Match.SHAPE and _is_array(s)
+        ]
         self._compared = [
             (slot.index, match is _Match.VALUE)
-            for slot, match in self._inputs
-            if match in (_Match.VALUE, _Match.SHAPE)
+            for slot, match in compared
+            if match is _Match.VALUE or not _is_array(slot)
         ]
         self._last_uses = {
             slot: math.inf
@@ -75,6 +81,7 @@ class Segment:
                     values[output] = DEAD
                 return
         parts: list[Any] = [id(values[index]) for index in self._in_place]
+        parts += [values[index].shape for index in self._by_shape]
         for index, by_value in self._compared:
             value = values[index]
             if not isinstance(value, np.ndarray):
@@ -122,6 +129,10 @@ class Segment:
             binding.nbytes + sum(buffer.nbytes for _, buffer in copies)
             for binding, copies in self._bindings.values()
         )
+
+
+def _is_array(slot: Slot) -> bool:
+    return slot.tensor is not None and holds_array(slot.tensor)
 
 
 def _match(slot: Slot, is_read_while_binding: bool, is_stable: bool) -> _Match:

@@ -15,7 +15,9 @@ from nbtfdbg.debug.run import Run
 from nbtfdbg.debug.trace import Event, Trace, Value
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.kernels.statistics import MAX, MIN
+from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
+from nbtfdbg.ops.control_flow import role_of
+from nbtfdbg.runtime.nodes import only_carries
 
 _STEPS_BACK = 2000
 _MOST_POINTS = 64
@@ -35,6 +37,8 @@ def _size(row: np.ndarray) -> float:
 
 def _by_step(run: Run, tensor: Tensor) -> dict[int, float]:
     """The largest finite magnitude in a tensor, on each step up to `run`."""
+    while role_of(tensor.op) == "Enter":  # which has no statistics of its own
+        tensor = tensor.op.inputs[0]
     sizes = ((each.step, _size(row)) for each in _recent(run) for _, row in each._rows_of(tensor))
     by_step: dict[int, float] = {}
     for step, size in sizes:
@@ -43,10 +47,13 @@ def _by_step(run: Run, tensor: Tensor) -> dict[int, float]:
     return by_step
 
 
-def _by_iteration(run: Run, tensor: Tensor, now: tuple[int, ...]) -> dict[int, float]:
-    rows = (
-        (at, row) for at, row in run._rows_of(tensor) if at and at[:-1] == now[:-1] and at <= now
-    )
+def _by_iteration(run: Run, trace: Trace, tensor: Tensor, now: tuple[int, ...]) -> dict[int, float]:
+    known = dict(run._rows_of(tensor)) or {
+        at: statistics_row(value.array)
+        for at, value in trace.values.get(tensor, {}).items()
+        if at and value.is_floating and only_carries(tensor.op)
+    }
+    rows = ((at, row) for at, row in known.items() if at and at[:-1] == now[:-1] and at <= now)
     return {at[-1]: float(_size(row)) for at, row in rows if _size(row) > 0}
 
 
@@ -86,7 +93,8 @@ def add_history(
         *(value.tensor for value in upstream),
         *(t for t in results if t.dtype.is_floating),
     ):
-        if growth := _growth(tensor, "iteration", _by_iteration(run, tensor, event.iteration)):
+        by_iteration = _by_iteration(run, trace, tensor, event.iteration)
+        if growth := _growth(tensor, "iteration", by_iteration):
             cure = (
                 "Stop the loop's state from growing: bound it with tanh or normalisation, or scale "
                 "the recurrent weights down until their spectral radius is at most 1."

@@ -15,6 +15,7 @@ from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import stats_from_row
+from nbtfdbg.runtime.nodes import only_carries
 
 KIND = "harmless_nonfinite"
 
@@ -43,11 +44,25 @@ def on_purpose_note(run: Run, spots: Sequence[Spot]) -> Finding:
     return finding_at(source, KIND, run, message, "")
 
 
+def _carried_into(tensor: Tensor) -> set[Tensor]:
+    """The tensor, and those whose values a loop or a container may have brought to it."""
+    found, pending = set(), [tensor]
+    while pending:
+        if (tensor := pending.pop()) not in found:
+            found.add(tensor)
+            users = tensor.consumers() if tensor.dtype is dtypes.resource else ()
+            for op in filter(only_carries, (tensor.op, *users)):
+                pending += op.inputs
+                pending += (each for each in op.outputs if each.dtype is dtypes.resource)
+    return found
+
+
 def masked_notes(oddities: Mapping[Tensor, Run]) -> Iterator[tuple[Operation, Finding]]:
     """One for each op that began a NaN or Inf which reached no fetch and no variable."""
 
     def is_carrier(tensor: Tensor) -> bool:
-        return tensor in oddities or tensor.dtype in (dtypes.resource, dtypes.variant)
+        is_handle = tensor.dtype in (dtypes.resource, dtypes.variant)
+        return is_handle or not oddities.keys().isdisjoint(_carried_into(tensor))
 
     noted: set[Operation] = set()
     for tensor, run in list(oddities.items()):

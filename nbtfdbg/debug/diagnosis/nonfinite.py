@@ -11,6 +11,7 @@ import numpy as np
 
 from nbtfdbg.debug.diagnosis import circumstances
 from nbtfdbg.debug.diagnosis.causes import Spot, is_data, spot_at
+from nbtfdbg.debug.diagnosis.gradient_loops import behind_plumbing, forward_iteration
 from nbtfdbg.debug.diagnosis.origins import Path, Start
 from nbtfdbg.debug.diagnosis.screening import Sink
 from nbtfdbg.debug.diagnosis.wording import element, finding_at, link, nonfinite_counts, place
@@ -69,7 +70,10 @@ def describe(run: Run, trace: Trace, path: Path, is_refused: bool = False) -> Fi
         finding = _constant(run, culprit)
     else:
         finding = _made(run, trace, culprit, spots[:number])
-    carriers = [link(spot.value, "carrier") for spot in _first_of_each_op(spots[number:])[1:]]
+    carriers = []
+    for spot in _first_of_each_op(spots[number:])[1:]:
+        carriers.append(link(spot.value, "carrier"))
+        trace.spill.unload()
     chain = (*finding.chain, link(value, "origin"), *carriers)
     return dataclasses.replace(finding, chain=chain, rows=_rows(trace, spots[number:]))
 
@@ -163,17 +167,22 @@ def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding
     event, result = spot.value.event, as_real(spot.value.array)
     assert event is not None
     op = event.op
-    fault = Fault(op, [as_real(source.array) for source in event.inputs], result, spot.position)
+    inputs = event.inputs
+    if op.forward and event.iteration:
+        inputs = [behind_plumbing(source) for source in inputs]
+    names = None if inputs is event.inputs else [source.name for source in inputs]
+    fault = Fault(op, [as_real(source.array) for source in inputs], result, spot.position, names)
     if event.has_gaps:
         explanation = _ACCOUNT_OF_A_GAP
     else:
         explanation = _own_account(fault) or _general_account(event, fault, before)
-    evidence = [Spot(event.inputs[index], position) for index, position in explanation.evidence]
+    evidence = [Spot(inputs[index], position) for index, position in explanation.evidence]
     is_new = _newly_bad(event, spot, bool(before))
     counts = nonfinite_counts(tensor_stats(result[is_new]))
     subject = f"The gradient of {op.original.name}" if op.forward else op.name
     target = f" in {spot.value.variable.name}" if spot.value.variable else ""
-    when = f" in iteration {', '.join(map(str, event.iteration))}" * bool(event.iteration)
+    passes = forward_iteration(trace, event)
+    when = f" in iteration {', '.join(map(str, passes))}" * bool(passes)
     is_complex = any(tensor.dtype.is_complex for tensor in op.inputs)
     reason = explanation.reason + " (complex values are given as magnitudes)" * is_complex
     upstream = _upstream(before[-1:] or evidence, event)

@@ -1,0 +1,97 @@
+"""What the executor's short ways must not change: in loops, and for assignments."""
+
+import numpy as np
+import pytest
+
+import nbtfdbg
+from nbtfdbg import tf
+
+
+def weighted_sum():
+    rows = tf.placeholder(tf.float32, [None, 2])
+    array = tf.TensorArray(tf.float32, tf.shape(rows)[0]).unstack(rows)
+    _, total = tf.while_loop(
+        lambda i, _: i < tf.shape(rows)[0],
+        lambda i, h: (i + 1, h * 2 + array.read(i)),
+        [0, tf.zeros([2])],
+        name="loop",
+    )
+    return rows, total
+
+
+def test_every_tensor_in_a_loop_has_statistics_though_few_are_stored():
+    rows, total = weighted_sum()
+    with nbtfdbg.record() as recording:
+        tf.Session().run(total, {rows: np.arange(40).reshape(20, 2)})
+    run = recording.runs[0]
+    carriers = ("Merge", "Switch", "NextIteration", "TensorArrayReadV3")
+    assert not [t for table in run._tables for t in table.layout.rows if t.op.type in carriers]
+    checked = set()
+    for tensor, passes in run._trace().values.items():
+        for iteration, value in list(passes.items())[-2:]:
+            if isinstance(value.array, np.ndarray):
+                assert run.stats(tensor, iteration) == nbtfdbg.tensor_stats(value.array)
+                checked.add(tensor.op.type)
+    assert checked >= {*carriers, "Enter", "Exit"}
+
+
+def test_a_nan_that_a_loop_only_carries_is_found_in_its_result():
+    x = tf.placeholder(tf.float32, [])
+    _, same = tf.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, h), [0, tf.sqrt(x)])
+    with nbtfdbg.record() as recording:
+        tf.Session().run(same, {x: -1})
+    assert [finding.op_type for finding in recording.findings] == ["Sqrt"]
+
+
+def test_a_variable_spoiled_inside_a_loop_is_found():
+    v = tf.Variable(2.0, use_resource=True)
+
+    def body(i):
+        with tf.control_dependencies([v.assign(tf.log(v))]):
+            return i + 1
+
+    count, session = tf.while_loop(lambda i: i < 4, body, [0]), tf.Session()
+    session.run(v.initializer)
+    with nbtfdbg.record() as recording:
+        session.run(count)
+    assert [(f.op_type, f.iteration) for f in recording.findings] == [("Log", (2,))]
+
+
+def test_a_fault_in_a_loops_gradient_is_told_in_terms_of_the_forward_loop():
+    x = tf.placeholder(tf.float32, [])
+
+    def body(i, total):
+        return i + 1, total + tf.sqrt(tf.square(x - tf.cast(i, tf.float32), name="squared"))
+
+    _, total = tf.while_loop(lambda i, _: i < 5, body, [0, 0.0], name="loop")
+    with nbtfdbg.record() as recording:
+        tf.Session().run(tf.gradients(total, x), {x: 1})
+    (finding,) = recording.findings
+    assert "in iteration 1," in finding.message
+    assert not np.isfinite(finding.run.tensor(finding.op, finding.iteration))
+    quoted = [finding.message, *(element.tensor for element in finding.inputs)]
+    assert not [text for text in quoted if "Switch" in text or "GetItem" in text]
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_assignments_after_a_read_share_one_program(use_resource):
+    start = np.arange(4, dtype=np.float32).reshape(2, 2)
+    v = tf.Variable(start, use_resource=use_resource)
+    step, session = tf.group(tf.assign(v, tf.transpose(v) * 2)), tf.Session()
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        session.run(step)
+    session.run(v.initializer)
+    for _ in range(3):
+        session.run(step)
+    assert len(list(session._executor._plans.values())[-1]._steps) == 1
+    np.testing.assert_array_equal(session.run(v), start.T * 8)
+
+
+def test_resource_variables_can_be_swapped():
+    a, b = tf.Variable(1.0, use_resource=True), tf.Variable(2.0, use_resource=True)
+    old_a, old_b = a.read_value(), b.read_value()
+    with tf.control_dependencies([old_a, old_b]):
+        swap = [a.assign(old_b), b.assign(old_a)]
+    session = tf.Session()
+    session.run(tf.global_variables_initializer())
+    assert [session.run(swap) for _ in range(2)] == [[2, 1], [1, 2]]
