@@ -89,7 +89,7 @@ def peak_mebibytes():
 
 
 def resnet():
-    """After some healthy steps, one weight deep inside becomes so large that its layer overflows."""
+    """After some healthy steps, one kernel deep inside is made so large that it overflows."""
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((12, 224, 224, 3), np.float32), rng.integers(0, 1000, 12)
@@ -98,9 +98,9 @@ def resnet():
     model.fit(x, y, batch_size=2, verbose=0)
     culprit, before = model.get_layer("conv4_block3_2_conv"), peak_mebibytes()
 
-    def plant(batch, _):
+    def plant(batch, logs):
         if batch == 4:
-            culprit.kernel.assign(culprit.kernel * 0 + 3e38)
+            culprit.kernel.assign(np.full(culprit.kernel.shape, 3e38, np.float32))
             planted.append(time.perf_counter())
 
     planted, callback = [], keras.callbacks.LambdaCallback(on_train_batch_begin=plant)
@@ -111,6 +111,8 @@ def resnet():
     print(finding, *recording.caveats, sep="\n")
     print(f"{time.perf_counter() - planted[0]:.1f} s from the faulty step to the verdict; ", end="")
     print(f"peak memory {peak_mebibytes() - before:.0f} MiB above plain training's {before:.0f}")
+    held, budget = recording._memory.value_bytes / 2**20, recording._memory.budget / 2**20
+    print(f"the recording holds {held:.0f} MiB of its budget of {budget:.0f}")
 
 
 if __name__ == "__main__":

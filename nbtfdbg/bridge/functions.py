@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from nbtfdbg.bridge import internals, taps
 from nbtfdbg.bridge.activation import Patches, Watch, watches
-from nbtfdbg.bridge.journal import Journal
 from nbtfdbg.bridge.kernels import UNDER_XLA, as_array, as_tensor
+from nbtfdbg.bridge.mirror import journal_for
 from nbtfdbg.bridge.replay import Values
 from nbtfdbg.bridge.steps import Step, Translation, admit_inexact, definition_of, translating
 from nbtfdbg.debug.run import Run, Series
@@ -91,7 +91,7 @@ class Functions:
 
     def __init__(self, watch: Watch) -> None:
         self._recording = watch.recording
-        self._journal = Journal(watch.recording, _read)
+        self._journal = journal_for(watch, _read)
         self._steps: dict[Any, FunctionStep | None] = {}
         self._runs: dict[Any, list[Run]] = {}  # a function's traces share their step numbers
         self._variables: dict[int, Variable] = {}  # by the identity of their handles
@@ -173,7 +173,9 @@ class FunctionStep(Step):
         targets = tuple(graph.get_operation_by_name(our_name(op)) for op in theirs.control_outputs)
         fed = {number: op.outputs[0] for number, op in enumerate(ours) if number not in variables}
         step = cls(
-            translation, Series(graph, tuple(results.values()), targets, runs), [*fed.values()]
+            translation,
+            Series(graph, tuple(results.values()), targets, runs, theirs.name),
+            [*fed.values()],
         )
         step.concrete, step.fed_inputs, step.result_numbers = concrete, fed, list(results)
         step.variable_inputs = {number: ours[number] for number in variables}

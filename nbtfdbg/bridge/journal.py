@@ -17,14 +17,16 @@ import numpy as np
 from nbtfdbg.bridge.activation import this_thread
 from nbtfdbg.bridge.replay import Call, Replayer, Snapshot, Values
 from nbtfdbg.bridge.steps import Step
+from nbtfdbg.debug import replay
 from nbtfdbg.debug.history import ReplayedRun, Span, longest_span
-from nbtfdbg.debug.memory import lasting_copy
+from nbtfdbg.debug.memory import can_share, lasting_copy
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.run import IterationChoice, Table
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, TensorStats, statistics_row
-from nbtfdbg.runtime.observer import Request, TableLayout
+from nbtfdbg.ops.optionals import Optional
+from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
 
 _FINITE = (False, False)
 
@@ -52,6 +54,22 @@ class TensorFlowRun(ReplayedRun):
 
     def _identity(self, variable: Operation) -> Any:
         return self._variables.get(variable, variable)
+
+    def _portable(self) -> tuple[replay.Keyframe, replay.Call]:
+        """An op that we lack or cannot repeat has its results kept. Opaque ones become None."""
+        start: Any = super()._portable()[0]
+        values = ((op, start.variables.get(key)) for op, key in self._variables.items())
+        variables = {op: value for op, value in values if value is not None}
+        outside = set(self._step.outside)
+        outcomes = [
+            (event.op, [x if isinstance(x, np.ndarray | Optional) else None for x in results])
+            for event in self._trace().events
+            if event.op in outside or event.op.definition is None
+            for results in [[value.array for value in event.outputs]]
+            if len(results) == len(event.op.outputs) and not any(x is DEAD for x in results)
+        ]
+        request = Request(self._series.fetches, self._series.targets, self._feeds())
+        return replay.Keyframe(variables, {}, {}, 0), replay.Call(request, outcomes)
 
 
 class Journal:
@@ -200,7 +218,11 @@ def _is_array(value: Any) -> bool:
 
 
 def _shared(value: np.ndarray | None, earlier: np.ndarray | None) -> np.ndarray | None:
-    return None if value is None else lasting_copy(value, earlier)
+    return (
+        earlier
+        if value is not None and earlier is not None and can_share(value, earlier)
+        else value
+    )
 
 
 def _badness(value: np.ndarray | None) -> tuple[bool, bool]:

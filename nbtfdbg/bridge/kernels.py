@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -104,7 +105,8 @@ def _replay_definition(op_type: str, takes_container: bool) -> OpDef | None:
     described, ours, reach = describe(op_type), registry.lookup(op_type), reach_of(op_type)
     if described is None:
         return None
-    changes: dict[str, Any] = {"can_bind": lambda op: False}
+    # Nothing is folded by shape, which would hold on to every tensor whose shape is asked for.
+    changes: dict[str, Any] = {"can_bind": lambda op: False, "reads_only_shapes": False}
     if reach is Reach.OTHER_WORKERS:
         changes.update(execute=_own_share, is_elementwise=True)
     elif reach in (Reach.RANDOM_STATE, Reach.THE_WORLD):
@@ -150,7 +152,18 @@ def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inpu
             raise InvalidArgumentError(None, op, error.message) from None
         for buffer, copy in copies.items():
             buffer.assign(np.asarray(copy.numpy()))
-        return [as_array(output) for output in outputs]
+        return [_remembered(as_array(output), output) for output in outputs]
+
+
+# The tensors that arrays are views of, so that the next op can take them without a copy.
+_tensors: dict[int, Any] = {}
+
+
+def _remembered(array: Any, tensor: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        _tensors[id(array)] = tensor
+        weakref.finalize(array, _tensors.pop, id(array))
+    return array
 
 
 def _attrs_of(op: Operation) -> dict[str, Any]:
@@ -191,6 +204,8 @@ def _as_attr(value: Any) -> Any:
 def as_tensor(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
+    if id(value) in _tensors:
+        return _tensors[id(value)]
     return tf.convert_to_tensor(value, tf.string if value.dtype == object else None)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nbtfdbg.graph.faults import format_number, format_position
@@ -77,6 +79,9 @@ class Finding:
     rows: tuple[int, ...] = field(default=(), repr=False)  # of the batch, where they can be told
     layer: str | None = None
     replica: str | None = None
+    # Whether a replay without the blamed values was free of the fault. None if none was made.
+    is_confirmed: bool | None = None
+    confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
 
     @property
     def step(self) -> int:
@@ -92,10 +97,21 @@ class Finding:
         """In Keras, the batch's number within its epoch, from 0."""
         return (self.run._position or {}).get("batch")
 
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Writes a small script that reproduces this fault, and its data as a `.npz` beside it."""
+        from nbtfdbg.debug.experiments.exporting import export  # which builds on this module
+
+        return export(self, path)
+
     @property
     def _whereabouts(self) -> str:
         """What a step's number does not say, to follow it."""
-        known = {"epoch": self.epoch, "batch": self.batch, "in layer": self.layer, "on": self.replica}
+        known = {
+            "epoch": self.epoch,
+            "batch": self.batch,
+            "in layer": self.layer,
+            "on": self.replica,
+        }
         return "".join(f", {word} {value}" for word, value in known.items() if value is not None)
 
     def __str__(self) -> str:

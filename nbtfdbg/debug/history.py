@@ -58,6 +58,11 @@ class ReplayedRun(Run):
             )
         return self._place
 
+    def _portable(self) -> tuple[Keyframe, Call]:
+        """What our own kernels need to repeat this run alone, whichever engine made it."""
+        span, number = self._kept_place()
+        return span.replayer.keyframe_before(span.keyframe, span.calls, number), span.calls[number]
+
     def _profile(self) -> Profile:
         span, number = self._kept_place()
         if span.calls[number].request.refusal is not None:
@@ -68,7 +73,9 @@ class ReplayedRun(Run):
         span, number = self._kept_place()
         if span.calls[number].request.refusal is not None:
             return Trace()
-        return span.replayer.trace(span.keyframe, span.calls, number, self._tables)
+        trace = span.replayer.trace(span.keyframe, span.calls, number, self._tables)
+        self._series.trace_bytes = trace.spill.nbytes
+        return trace
 
 
 class Span:

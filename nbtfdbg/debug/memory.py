@@ -29,18 +29,18 @@ class Droppable(Protocol):
 
 def lasting_copy(array: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
     """A copy of `array`, which is `earlier` if that has the same bits."""
-    if (
-        array.nbytes >= _WORTH_COMPARING
-        and earlier is not None
-        and (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
-        and not array.dtype.hasobject
-    ):
-        word = np.uint8 if array.nbytes % 8 else np.uint64
-        new, old = array.reshape(-1).view(word), earlier.reshape(-1).view(word)
-        sample = slice(None, None, new.size // 64)
-        if new[sample].tobytes() == old[sample].tobytes() and (new == old).all():
-            return earlier
-    return array.copy()
+    return earlier if earlier is not None and can_share(array, earlier) else array.copy()
+
+
+def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether two arrays have the same bits, and are large enough for that to matter."""
+    is_alike = (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
+    if array.nbytes < _WORTH_COMPARING or not is_alike or array.dtype.hasobject:
+        return False
+    word = np.uint8 if array.nbytes % 8 else np.uint64
+    new, old = array.ravel().view(word), earlier.ravel().view(word)
+    sample = slice(None, None, new.size // 64)
+    return new[sample].tobytes() == old[sample].tobytes() and bool((new == old).all())
 
 
 def _size(array: Any) -> int:

@@ -98,7 +98,10 @@ class Trace:
     doubt: str | None = None
     is_partial: bool = False  # made from a dump, which may lack any value
     error: OpError | None = None  # stands for the run's own, if another engine raised that
+    stopped_by: OpError | None = None  # what ended the replay early
     gap: tuple[Operation, Explanation] | None = None  # an op whose result the replay lacked
+    # The variables that a failed run did not get to, which it needs to be run again with a cure.
+    unreached: dict[Operation, np.ndarray] = field(default_factory=dict)
     spill: Spill = field(default_factory=Spill)
 
 
@@ -115,7 +118,7 @@ class Tracer(Observer):
         self._owners: dict[int, VariableBuffer] = {}  # by the identity of their arrays
 
     def run_started(self, executor: Executor, request: Request) -> None:
-        self._provider = executor.provider
+        self._provider, self._state = executor.provider, executor.state
         for tensor, array in request.feeds.items():
             self.trace.feeds[tensor] = value = Value(tensor, array)
             self.trace.values[tensor] = {(): value}
@@ -138,12 +141,16 @@ class Tracer(Observer):
                 value = self._variable(output)
             else:
                 value = Value(tensor, self._lasting(event, output), event)
-                if self.trace.spill.has_spilled:  # ask now, rather than read it back later
-                    value.has_nonfinite = has_nonfinite(output)
+                self._look_before_spilled(value, output)
             event.outputs.append(value)
             self._latest[tensor] = value
             if output is not DEAD and tensor not in self.trace.feeds:
                 self.trace.values.setdefault(tensor, {})[iteration] = value
+
+    def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
+        for buffer in self._state.variables.values() if isinstance(error, OpError) else ():
+            if buffer.op not in self.trace.variables and buffer.array is not None:
+                self.trace.unreached[buffer.op] = self.trace.spill.copy(buffer.array)
 
     def keep(self, kept: np.ndarray, input: int, offset: int) -> None:
         self._kept[id(kept)] = kept, self.trace.events[-1].inputs[input], offset
@@ -177,7 +184,13 @@ class Tracer(Observer):
         value = self.trace.variables[buffer.op] = Value(
             buffer.op.outputs[0], array, writer, buffer.op
         )
+        self._look_before_spilled(value, buffer.array)
         return value
+
+    def _look_before_spilled(self, value: Value, original: Any) -> None:
+        """A diagnosis asks this of every value, which would read the whole file back."""
+        if self.trace.spill.has_spilled:
+            value.has_nonfinite = has_nonfinite(original)
 
     def _lasting(self, event: Event, output: Any) -> Any:
         """A copy that outlives the executor's buffers; the input's own if the op passed it on."""

@@ -13,6 +13,7 @@ from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import RunContext, State
 from nbtfdbg.kernels.denormals import flushing_denormals
+from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.ops.views import Movement
 from nbtfdbg.runtime.execution import as_list, evaluate
 
@@ -208,7 +209,7 @@ class _Experiments:
                     buffer.assign(array)
                 array = buffer
             inputs.append(array)
-        with flushing_denormals(), np.errstate(all="ignore"):
+        with flushing_denormals(), np.errstate(all="ignore"), within_memory():
             outputs = evaluate(event.op, event.definition, _SealedContext(state), inputs)
         value, position = self._spot
         if value.variable is not None:

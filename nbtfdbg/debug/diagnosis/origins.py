@@ -54,6 +54,7 @@ class Search:
 
     def __init__(self, trace: Trace, start_of: Callable[[Spot], Start]) -> None:
         self._start_of = start_of
+        self._spill = trace.spill
         self._paths: dict[tuple[Value, str], Path] = {}
         # For each event, a rank that no path through it can beat.
         self._bounds: list[float] = []
@@ -84,6 +85,7 @@ class Search:
 
     def _visit(self, spot: Spot) -> _Visit:
         causes = [] if spot.value.event is None else bad_causes(spot)
+        self._spill.unload()
         return _Visit(spot, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))
 
     def _finish(self, visit: _Visit) -> Path:

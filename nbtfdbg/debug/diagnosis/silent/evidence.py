@@ -20,6 +20,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
 
 STEPS_FOR_A_TREND = 10
+_LARGEST_STEP = 2**30  # bytes; the samples are all held at once
 # Errors, as a share of the error of the best constant prediction.
 _GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
@@ -167,6 +168,8 @@ def _replay_a_few(runs: Sequence[Run]) -> list[Sample]:
     kept, samples = [run for run in runs if run._has_values], []
     middle = len(kept) // 2
     for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1][: len(kept) - 3], *kept[-2:]]):
+        if run._series.trace_bytes > _LARGEST_STEP:
+            raise NotKeptError("a step's tensors take over 1 GiB; try it with a smaller batch")
         with contextlib.suppress(NotKeptError):
             samples.append(Sample(run, completed(run._trace())))
     if len(samples) < 2:
