@@ -8,14 +8,20 @@ import importlib.abc
 import importlib.machinery
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from nbtfdbg.debug.memory import Memory
 from nbtfdbg.debug.recording import Recording
+from nbtfdbg.runtime.observer import Observer
 
 # The modules that patch each library. Each has a function `install(patches)`.
-_INSTALLERS = {"tensorflow": ("functions", "sessions", "eager"), "keras": ("keras_training",)}
+_INSTALLERS = {
+    "tensorflow": ("functions", "session_patches", "eager"),
+    "keras": ("keras_training",),
+}
 
 
 class Watch:
@@ -24,11 +30,27 @@ class Watch:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.parts: dict[Any, Any] = {}
+        self.observers: Callable[[], list[Observer]] | None = None
 
     def part(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self.parts:
             self.parts[key] = make()
         return self.parts[key]
+
+
+class Onlooker(Watch):
+    """Shows each step to `observers()`. Its recording gets no runs, only the blind spots."""
+
+    def __init__(self, observers: Callable[[], list[Observer]]) -> None:
+        super().__init__(Recording(Memory(0)))
+        self.observers = observers
+        self._told = 0
+
+    def warn_of_blind_spots(self) -> None:
+        sentences = list(self.recording._blind_spots)
+        news, self._told = sentences[self._told :], len(sentences)
+        for sentence in news:
+            warnings.warn(f"The dump or trace is not whole. {sentence}", RuntimeWarning, 2)
 
 
 class _ThisThread(threading.local):
@@ -53,7 +75,10 @@ def admit_blind_spot(sentence: str) -> None:
 
 
 class Patches:
-    """Changes that are undone when the last recording ends."""
+    """Changes that are undone when the last recording ends, or else when `undo` is closed."""
+
+    def __init__(self, undo: contextlib.ExitStack = _undo) -> None:
+        self._undo = undo
 
     def wrap(self, owner: type, name: str, wrapper: Callable[..., Any]) -> None:
         """Makes calls of a method go to `wrapper(original, self, ...)`."""
@@ -67,12 +92,24 @@ class Patches:
         self.on_undo(setattr, owner, name, original)
 
     def on_undo(self, function: Callable[..., Any], *arguments: Any) -> None:
-        _undo.callback(function, *arguments)
+        self._undo.callback(function, *arguments)
+
+
+def watching(recording: Recording) -> contextlib.AbstractContextManager[None]:
+    return _activated(Watch(recording))
 
 
 @contextlib.contextmanager
-def watching(recording: Recording) -> Iterator[None]:
-    watch = Watch(recording)
+def looking_on(watcher: Callable[[], Observer]) -> Iterator[None]:
+    onlooker = Onlooker(lambda: [watcher()])
+    with _activated(onlooker):
+        yield
+    onlooker.warn_of_blind_spots()
+
+
+@contextlib.contextmanager
+def _activated(watch: Watch) -> Iterator[None]:
+    recording = watch.recording
     with _lock:
         _watches.append(watch)
         if len(_watches) == 1:

@@ -10,14 +10,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from tensorflow.python.client.session import BaseSession
+from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.client.session import BaseSession, _FetchMapper
 from tensorflow.python.eager import context, execute, record
 from tensorflow.python.eager.context import Context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry, ops
+from tensorflow.python.framework.stack import default_session
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable, get_eager_safe_handle_data
+from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
+from tensorflow.python.training.monitored_session import _MonitoredSession
+from tensorflow.python.training.monitored_session import _WrappedSession as WrappedSession
+from tensorflow.python.training.saver import Saver
 
 from nbtfdbg.bridge.activation import this_thread
 
@@ -26,13 +32,19 @@ __all__ = [
     "ConcreteFunction",
     "Context",
     "Function",
+    "HookedSession",
     "ResourceVariable",
+    "Saver",
+    "WrappedSession",
+    "default_session",
     "op_callbacks",
     "op_def_registry",
 ]
 
 # A function that TensorFlow makes to initialise the variables which a `tf.function` created.
 INITIALIZER_NAME = "initialize_variables"
+# Under this key a monitored session keeps the program's fetches apart from those of its hooks.
+CALLER_KEY = "caller"
 # The frame from which a gradient tape calls the gradient function of each op.
 TAPE_FRAME = "_gradient_function"
 
@@ -85,6 +97,33 @@ def is_compiled(function_def: Any) -> bool:
 def always_runs(op: Any) -> bool:
     """Whether an op of a session's graph is outside every `cond` and loop."""
     return op._get_control_flow_context() is None
+
+
+def raw_session(session: Any) -> Any:
+    is_open_wrapper = isinstance(session, _MonitoredSession) and session._tf_sess() is not None
+    return session._tf_sess() if is_open_wrapper else session
+
+
+def is_in_graph_block() -> bool:
+    return bool(ops._default_graph_stack.stack)
+
+
+def fetched_names(graph: Any, fetches: Any) -> list[str]:
+    """Of the tensors and ops in a nest of anything that a session can fetch."""
+    with graph.as_default():
+        return [each.name for each in _FetchMapper.for_fetch(fetches).unique_fetches()]
+
+
+def as_c_output(tensor: Any) -> Any:
+    return tensor._as_tf_output()
+
+
+def c_operation_name(operation: Any) -> str:
+    return pywrap_tf_session.TF_OperationName(operation)
+
+
+def c_output_name(output: Any) -> str:
+    return f"{c_operation_name(output.oper)}:{output.index}"
 
 
 def execute_op(op_type: str, outputs: int, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:

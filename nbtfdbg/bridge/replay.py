@@ -16,21 +16,19 @@ import numpy as np
 from nbtfdbg.bridge import internals, kernels
 from nbtfdbg.bridge.kernels import Reach, reach_of
 from nbtfdbg.bridge.steps import Step
-from nbtfdbg.debug.replay import TracingContext
+from nbtfdbg.debug.replay import TracingContext, first_difference
 from nbtfdbg.debug.run import Table
 from nbtfdbg.debug.trace import Trace, Tracer
 from nbtfdbg.graph.errors import AbortedError, OpError
 from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import State
-from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, statistics_row
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import Observer, Request
 from nbtfdbg.runtime.profile import Profile, Profiler
 
 # A variable of TensorFlow's, as any object that stands for it. One with no value maps to None.
 Values = dict[Any, np.ndarray | None]
-_TOLERANCE = 0.02  # of a result's range; float16 under XLA needs this much
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +57,20 @@ class Call:
 
 
 class _Context(TracingContext):
-    def __init__(self, state: State, call: Call, tracer: Tracer | None) -> None:
+    def __init__(
+        self, state: State, call: Call, tracer: Tracer | None, failure: OpError | None
+    ) -> None:
         super().__init__(state, tracer)
         self._tapped = call.tapped
+        self._failure = failure
 
     def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
-        return self._tapped[op] if op in self._tapped else function()
+        try:
+            return self._tapped[op] if op in self._tapped else function()
+        except AbortedError:
+            if self._failure is None:
+                raise
+            raise type(self._failure)(None, op, self._failure.message) from None
 
 
 class Replayer:
@@ -88,7 +94,9 @@ class Replayer:
             for call in calls[start:count]:
                 self._advance(call)
             self._calls, self._done = calls, count
-            return self._values | {key: np.asarray(copy.numpy()) for key, copy in self._copies.items()}
+            return self._values | {
+                key: np.asarray(copy.numpy()) for key, copy in self._copies.items()
+            }
 
     def _advance(self, call: Call) -> None:
         for key, value in call.arrivals.items():
@@ -114,26 +122,30 @@ class Replayer:
                 tracer = Tracer()
                 start = self.keyframe_before(keyframe, calls, number)
                 self._calls, self._copies = None, {}
-                error = _run(call, start, tracer)
+                error = recompute(call, start, [tracer])
                 _judge(tracer.trace, call.step, error, recorded)
                 self._traced = call, tracer.trace
             return self._traced[1]
 
     def profile(self, keyframe: Snapshot, calls: Sequence[Call], number: int) -> Profile:
         profiler = Profiler()
-        _run(calls[number], self.keyframe_before(keyframe, calls, number), profiler)
+        recompute(calls[number], self.keyframe_before(keyframe, calls, number), [profiler])
         return profiler.profile
 
 
-def _run(call: Call, start: Snapshot, observer: Observer) -> OpError | None:
+def recompute(
+    call: Call, start: Snapshot, observers: Sequence[Observer], failure: OpError | None = None
+) -> OpError | None:
+    """If TensorFlow's call ended in `failure`, so does this one at a result that was not kept."""
     state = State(entropy=0)
     for op, key in call.variables.items():
         if (value := start.variables.get(key)) is not None:
             state.variable(op).assign(value)
     executor = Executor(call.step.translation.annotated, state, kernels.provider)
-    context = _Context(state, call, observer if isinstance(observer, Tracer) else None)
+    tracer = next((each for each in observers if isinstance(each, Tracer)), None)
+    context = _Context(state, call, tracer, failure)
     try:
-        executor.run(call.request, [observer], context)
+        executor.run(call.request, observers, context)
     except OpError as error:
         return error.with_traceback(None)
     return None
@@ -145,26 +157,10 @@ def _judge(trace: Trace, step: Step, error: OpError | None, recorded: Sequence[T
         trace.doubt = f"its replay stopped, since {error.message}"
     elif error is not None:
         trace.error = error
-    elif differing := _first_difference(trace, step, recorded):
+    elif differing := first_difference(trace, step.series.fetches, recorded):
         trace.doubt = f"recomputed op by op, {differing} is not what TensorFlow gave"
     for op in step.inexact()[:1]:
         trace.gap = op, _account_of_gap(op)
-
-
-def _first_difference(trace: Trace, step: Step, recorded: Sequence[Table]) -> str | None:
-    rows = {t: rows[row] for layout, _, rows in recorded for t, row in layout.rows.items()}
-    for tensor in step.series.fetches:
-        value = trace.values.get(tensor, {}).get(())
-        if tensor in rows and value is not None and value.is_floating:
-            ours, theirs = statistics_row(value.array), rows[tensor]
-            counts = slice(NAN, NEG_INF + 1)
-            allowed = _TOLERANCE * max(-theirs[MIN], theirs[MAX]) + 1e-6
-            if (
-                ours[counts].any() != theirs[counts].any()
-                or abs(ours[MEAN] - theirs[MEAN]) > allowed
-            ):
-                return tensor.name
-    return None
 
 
 def _account_of_gap(op: Operation) -> Explanation:

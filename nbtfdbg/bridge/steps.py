@@ -53,6 +53,7 @@ class Step:
     series: Series
     fed: Sequence[Tensor]
     taps: list[Operation] = field(default_factory=list)
+    callers: frozenset[Tensor | Operation] | None = None  # as in a `Request`
 
     def __post_init__(self) -> None:
         series = self.series

@@ -58,7 +58,7 @@ class Recorder:
         self._histories: weakref.WeakKeyDictionary[Executor, History] = weakref.WeakKeyDictionary()
 
     def observer(self) -> Observer:
-        return _RunRecorder(self)
+        return RunRecorder(self)
 
     def history_of(self, executor: Executor) -> History:
         history = self._histories.get(executor)
@@ -68,11 +68,12 @@ class Recorder:
         return history
 
 
-class _RunRecorder(Observer):
+class RunRecorder(Observer):
     wants_statistics = True
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self.recording = recorder.recording
         self._tables: list[Table] = []
         self._outcomes: list[Outcome] = []
 

@@ -9,6 +9,7 @@ from nbtfdbg.debug.memory import DEFAULT_BUDGET
 from nbtfdbg.debug.recorder import new_recorder
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext, SessionRunValues
 from nbtfdbg.hooks.stoppers import NanLossDuringTrainingError
+from nbtfdbg.runtime.engines import let_watchers_in
 from nbtfdbg.runtime.options import observed
 from nbtfdbg.tf import logging
 
@@ -36,6 +37,7 @@ class StopOnFaultHook(Hook):
         return next(iter(self._faults()), None)
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        let_watchers_in(run_context.session)
         return SessionRunArgs(None, options=observed(None, self._recorder.observer))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
@@ -51,4 +53,5 @@ class StopOnFaultHook(Hook):
 
     def _faults(self) -> list[Finding]:
         with self.recording._lock:
+            self.recording._settle()
             return self.recording._verdict.loud_findings()

@@ -142,6 +142,9 @@ class Graph:
     def finalize(self) -> None:
         self.finalized = True
 
+    def _unsafe_unfinalize(self) -> None:
+        self.finalized = False
+
     def as_default(self) -> contextlib.AbstractContextManager[Graph]:
         return _graphs.pushed(self)
 
@@ -296,9 +299,13 @@ def get_default_graph() -> Graph:
     return _graphs.top() or _global_graph
 
 
+def is_in_graph_block() -> bool:
+    return _graphs.top() is not None
+
+
 def reset_default_graph() -> None:
     global _global_graph
-    if _graphs.top() is not None:
+    if is_in_graph_block():
         raise AssertionError(
             "The default graph cannot be reset inside `with graph.as_default()` or a session's "
             "`with` block. Leave the block first."

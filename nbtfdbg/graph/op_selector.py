@@ -39,6 +39,15 @@ __all__ = [
 Predicate = Callable[[Operation], bool]
 Step = Callable[[Operation], Iterable[Operation]]
 
+# Of a graph, a session, a monitored session, a `tf.function` and a concrete function.
+_GRAPH_MEMBERS = (
+    "get_operations",
+    "make_callable",
+    "run_step_fn",
+    "get_concrete_function",
+    "function_def",
+)
+
 # TensorFlow has a gradient rule for these and our definitions need none: their gradient is zero,
 # or they are parts of a loop, which is differentiated as a whole.
 _COUNTED_AS_DIFFERENTIABLE = {
@@ -62,7 +71,19 @@ def _is_op(obj: Any) -> bool:
 
 
 def _is_graph(obj: Any) -> bool:
-    return hasattr(type(obj), "get_operations")
+    """Also true of a session or a function, which stands for its graph."""
+    return any(hasattr(type(obj), member) for member in _GRAPH_MEMBERS)
+
+
+def _graph_of(obj: Any) -> Graph:
+    if hasattr(obj, "get_concrete_function"):
+        if getattr(obj, "input_signature", None) is None:
+            raise TypeError(
+                "A tf.function with no input_signature has a graph for each kind of argument. "
+                "Pass function.get_concrete_function(*arguments)."
+            )
+        obj = obj.get_concrete_function()
+    return getattr(obj, "graph", obj)
 
 
 def _op_of(element: Any) -> Operation:
@@ -104,7 +125,7 @@ def get_tensors(graph: Graph) -> list[Tensor]:
     """Every output of every op, in the order they were made."""
     if not _is_graph(graph):
         raise TypeError(f"get_tensors takes a graph, not {graph!r:.80}.")
-    return [tensor for op in graph.get_operations() for tensor in op.outputs]
+    return [tensor for op in _graph_of(graph).get_operations() for tensor in op.outputs]
 
 
 def get_generating_ops(ts: Any) -> list[Operation]:
@@ -129,7 +150,7 @@ def check_graphs(*args: Any) -> None:
 def get_unique_graph(tops: Any, check_types: Any = None, none_if_empty: bool = False) -> Any:
     """The one graph that all of the ops and tensors are in."""
     if _is_graph(tops):
-        return tops
+        return _graph_of(tops)
     if not is_iterable(tops):
         raise TypeError(f"Expected a graph or a collection of ops and tensors, not {tops!r:.80}.")
     graph = None
@@ -160,7 +181,7 @@ def make_list_of_op(
 ) -> list[Operation]:
     """A new list from an op, a collection of ops or a graph."""
     if _is_graph(tops) and allow_graph:
-        return tops.get_operations()
+        return _graph_of(tops).get_operations()
     return _list_of(tops, _is_op, "ops", check_graph, ignore_ts)
 
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from nbtfdbg import tf
 from nbtfdbg.graph.keys import GraphKeys
+from nbtfdbg.hooks.defaults import default_api
 from nbtfdbg.runtime.observer import unwatched
 
 
@@ -47,6 +47,7 @@ class Scaffold:
         return (lambda session: function(self, session)) if function else None
 
     def finalize(self) -> Scaffold:
+        tf = default_api()
         defaults = {
             "init_op": (GraphKeys.INIT_OP, tf.global_variables_initializer),
             "ready_op": (GraphKeys.READY_OP, tf.report_uninitialized_variables),
@@ -63,6 +64,7 @@ class Scaffold:
     @staticmethod
     def get_or_default(arg_name: str, collection_key: Any, default_constructor: Any) -> Any:
         """The one item of a collection. If there is none, it is made and kept there."""
+        tf = default_api()
         found = tf.get_collection(collection_key)
         if len(found) > 1:
             raise RuntimeError(
@@ -77,12 +79,13 @@ class Scaffold:
 
     @staticmethod
     def default_local_init_op() -> Any:
+        tf = default_api()
         tables = tf.get_collection(GraphKeys.TABLE_INITIALIZERS)
         return tf.group(tf.local_variables_initializer(), *tables)
 
 
 def _default_saver() -> Any:
-    return tf.train.Saver(allow_empty=True)
+    return default_api().train.Saver(allow_empty=True)
 
 
 class SessionCreator:
@@ -110,13 +113,15 @@ class ChiefSessionCreator(SessionCreator):
         self._graph: Any = None
 
     def create_session(self) -> Any:
-        self._graph = self._graph or tf.get_default_graph()  # a recovery may come anywhere
-        with self._graph.as_default():
-            scaffold = self._scaffold.finalize()
+        self._graph = self._graph or default_api().get_default_graph()
+        with self._graph.as_default():  # a recovery may come anywhere
+            return self._prepared_session(default_api(), self._scaffold.finalize())
+
+    def _prepared_session(self, tf: Any, scaffold: Scaffold) -> Any:
         session = tf.Session(self._master, self._graph, self._config)
         latest = self._directory and tf.train.latest_checkpoint(self._directory)
         if checkpoint := self._checkpoint or latest:
-            scaffold.saver.restore(session, checkpoint)
+            scaffold.saver.restore(session, os.fspath(checkpoint))
             if latest:  # so that the oldest are still deleted as new ones come
                 state: Any = tf.train.get_checkpoint_state(self._directory)
                 scaffold.saver.recover_last_checkpoints(state.all_model_checkpoint_paths)

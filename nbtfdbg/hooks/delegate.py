@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from nbtfdbg.graph import slots
+from nbtfdbg.runtime.engines import engine_of, let_watchers_in
 from nbtfdbg.runtime.session import callable_for
 
 
@@ -16,6 +17,7 @@ class SessionDelegate:
     def __init__(self, session: Any) -> None:
         if not (callable(getattr(session, "run", None)) and hasattr(session, "graph")):
             raise TypeError(f"Expected a session to wrap, but got a {type(session).__name__}.")
+        let_watchers_in(session)
         self.session = session
         self._blocks: list[contextlib.ExitStack] = []
 
@@ -51,7 +53,8 @@ class SessionDelegate:
         self.session.close()
 
     def as_default(self) -> contextlib.AbstractContextManager[Self]:
-        return slots.sessions.pushed(self)
+        engine = engine_of(self.graph)
+        return engine.as_default(self) if engine else slots.sessions.pushed(self)
 
     def __enter__(self) -> Self:
         block = contextlib.ExitStack()
@@ -69,3 +72,5 @@ class SessionDelegate:
             yield layer
             layer = layer.session
         yield layer
+        if (engine := engine_of(layer)) and (raw := engine.raw_session(layer)) is not layer:
+            yield raw

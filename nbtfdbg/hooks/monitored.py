@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from nbtfdbg.graph.errors import OutOfRangeError
-from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.hooks.creators import ChiefSessionCreator, Scaffold
+from nbtfdbg.hooks.defaults import default_api
 from nbtfdbg.hooks.hook import Hook
 from nbtfdbg.hooks.loggers import StepCounterHook
 from nbtfdbg.hooks.recoverable import RecoverableSession, has_code
@@ -84,10 +84,12 @@ class MonitoredSession(RecoverableSession):
         self._recovers = should_recover
         self._grace_seconds = stop_grace_period_secs
         self._coordinator = Coordinator()
-        self._frozen_graph = None if get_default_graph().finalized else get_default_graph()
+        graph = default_api(session_creator).get_default_graph()
+        self._frozen_graph = None if graph.finalized else graph
         self._hooks = in_calling_order(hooks or ())
-        for hook in self._hooks:
-            hook.begin()
+        with graph.as_default():
+            for hook in self._hooks:
+                hook.begin()
         try:
             super().__init__(session_creator or ChiefSessionCreator(), self._hooks)
         except BaseException:
@@ -158,7 +160,7 @@ class MonitoredSession(RecoverableSession):
 
     def _unfreeze(self) -> None:
         if self._frozen_graph is not None:
-            self._frozen_graph.finalized = False
+            self._frozen_graph._unsafe_unfinalize()
 
 
 class SingularMonitoredSession(MonitoredSession):

@@ -8,12 +8,13 @@ import numpy as np
 
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.nesting import flatten
+from nbtfdbg.hooks.defaults import default_api
 from nbtfdbg.runtime.observer import unwatched
 from nbtfdbg.tf import train
 
 
 def step_variable(hook: Any, graph: Any = None) -> Any:
-    step = train.get_global_step(graph)
+    step = train.get_global_step(graph or default_api().get_default_graph())
     if step is None:
         raise RuntimeError(
             f"{type(hook).__name__} needs a global step. Make one with "

@@ -9,6 +9,7 @@ from typing import Any
 from nbtfdbg.graph.errors import AbortedError, OpError, UnavailableError
 from nbtfdbg.hooks.hook import Hook
 from nbtfdbg.hooks.wrapper import SessionWrapper
+from nbtfdbg.runtime.engines import let_watchers_in
 from nbtfdbg.tf import logging
 
 
@@ -40,7 +41,9 @@ class RecoverableSession(SessionWrapper):
         return False
 
     def _create(self) -> Any:
-        return self._creator.create_session()
+        session = self._creator.create_session()
+        let_watchers_in(session)
+        return session
 
     def _replace_session(self) -> None:
         with contextlib.suppress(Exception):
@@ -62,6 +65,11 @@ class RecoverableSession(SessionWrapper):
 
     def _can_recover(self, error: Exception) -> bool:
         return self._recovers and has_code(error, AbortedError, UnavailableError)
+
+
+def is_op_error(error: object) -> bool:
+    """Ours or TensorFlow's."""
+    return isinstance(error, Exception) and hasattr(error, "error_code")
 
 
 def has_code(error: object, *kinds: type[OpError]) -> bool:

@@ -103,9 +103,9 @@ class CheckpointSaver(TriggeredHook):
         if elapsed is None:
             writer.add_graph(session.graph)
             if self._saves_graph_def:
-                train.write_graph(session.graph, str(self._directory), "graph.pbtxt")
+                train.write_graph(session.graph.as_graph_def(), str(self._directory), "graph.pbtxt")
         step = self._read_step(session)
-        with unwatched():
+        with unwatched(), session.graph.as_default():  # or TensorFlow's saver may go eager
             saver.save(session, self._prefix, global_step=step)
         log = summary.SessionLog(status="CHECKPOINT", checkpoint_path=self._prefix)
         writer.add_session_log(log, step)

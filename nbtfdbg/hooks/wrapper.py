@@ -91,7 +91,10 @@ class SessionWrapper(SessionDelegate):
 
     def should_stop(self) -> bool:
         """Whether this or an inner wrapper is closed or was asked to stop. `run` still works."""
-        return any(w.closed or w._stop_requested or w.check_stop() for w in self._wrappers())
+        if any(w.closed or w._stop_requested or w.check_stop() for w in self._wrappers()):
+            return True
+        others = (layer for layer in self._layers() if not isinstance(layer, SessionDelegate))
+        return any(layer.should_stop() for layer in others if hasattr(layer, "should_stop"))
 
     def check_stop(self) -> bool:
         """A subclass's own reason to stop."""

@@ -17,12 +17,13 @@ from nbtfdbg.debug.dumping.callbacks import OnRunStartAction, OnSessionInitActio
 from nbtfdbg.debug.dumping.disk import Disk, SessionRoot
 from nbtfdbg.debug.dumping.watches import Watch, WatchOptions
 from nbtfdbg.debug.dumping.writer import Dumper
-from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.nesting import flatten
 from nbtfdbg.hooks.delegate import SessionDelegate
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext
 from nbtfdbg.hooks.merging import merge_options
 from nbtfdbg.hooks.monitored import MonitoredSession
+from nbtfdbg.hooks.recoverable import is_op_error
+from nbtfdbg.runtime.engines import let_watchers_in
 from nbtfdbg.runtime.options import observed
 from nbtfdbg.runtime.session import callable_for
 
@@ -126,8 +127,8 @@ class BaseDebugWrapperSession(SessionDelegate, abc.ABC):
         ending = _RunEnd(action, RunMetadata() if metadata is None else metadata, self.graph)
         try:
             return execute(options=options, run_metadata=ending.run_metadata), ending
-        except OpError as error:
-            if self._raises or action == OnRunStartAction.PROFILE_RUN:
+        except Exception as error:
+            if self._raises or action == OnRunStartAction.PROFILE_RUN or not is_op_error(error):
                 raise
             ending.tf_error = error
             return error, ending
@@ -149,7 +150,7 @@ class BaseDebugWrapperSession(SessionDelegate, abc.ABC):
     def _run_callable_options(self, wanted: Any, *values: Any, **options: Any) -> Any:
         fetches = (list(wanted.fetch), list(wanted.target))
         result = callable_for(self.session, fetches, wanted.feed)(*values, **options)
-        return result if isinstance(result, OpError) else result[0]
+        return result if is_op_error(result) else result[0]
 
     def run_step_fn(self, step_fn: Callable[[Any], Any]) -> Any:
         return step_fn(MonitoredSession.StepContext(self.session, self.run))
@@ -271,6 +272,7 @@ class DumpingDebugHook(Hook):
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
         fetches, feed_dict, _ = run_context.original_args
         if _is_watched_thread(self._threads) and (folder := self._root.new_run(fetches, feed_dict)):
+            let_watchers_in(run_context.session)
             options = _dumped(None, self._dumper, [folder], self._watch_fn(fetches, feed_dict))
             return SessionRunArgs(None, options=options)
         return None

@@ -24,8 +24,9 @@ from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.op_selector import get_backward_walk_ops
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import VariableBuffer
+from nbtfdbg.runtime.engines import watching_every_run
 from nbtfdbg.runtime.executor import Executor
-from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request, watchers
+from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request
 
 _MOST_PLANS = 16
 _LARGEST = MOST_TENSOR_BYTES - 2**16  # leaves room for the rest of the message
@@ -255,8 +256,5 @@ def dumping_every_run(root: SessionRoot, options: WatchOptions) -> Iterator[Dump
     def watcher() -> Observer:
         return Observer() if root.disk.stopped else _RunWriterWithFolder(dumper, root, watch)
 
-    watchers.append(watcher)
-    try:
+    with watching_every_run(watcher):
         yield dumper
-    finally:
-        watchers.remove(watcher)

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbtfdbg.debug.tracing.flags import TRACE_BACK, VALUE_MODES, Flags, warn
 from nbtfdbg.debug.tracing.selection import Selection, within_steps
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import State, VariableBuffer, variable_name
 from nbtfdbg.kernels.decimals import DecimalText
@@ -55,6 +56,14 @@ class Probe:
     @current_run.setter
     def current_run(self, run: RunTracer | None) -> None:
         self._thread.run = run
+
+    def move_to(self, graph: Graph) -> None:
+        """Another engine's graph is copied anew as it grows, and runs are of any of the copies."""
+        with self.lock:
+            if graph is not self.graph:
+                self.graph, self.tensors = graph, list(map(graph.namesake, self.tensors))
+                self.cache_indices = {tensor: index for index, tensor in enumerate(self.tensors)}
+                self.emitting = frozenset(map(graph.namesake, self.emitting))
 
     @functools.cached_property
     def text(self) -> DecimalText:
@@ -108,6 +117,7 @@ class RunTracer(Observer):
         probe = self._choose(request.fetches, request.targets)
         if probe is None or probe.output is None:
             return
+        probe.move_to(executor.graph)
         self._is_active, self.probe, mode = True, probe, probe.flags.trace_mode
         self.wants_statistics, self.measured_tensors = bool(probe.columns), probe.emitting
         self.wants_values = mode in VALUE_MODES or "sparsity" in probe.columns

@@ -7,10 +7,11 @@ import functools
 import logging
 import os
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from nbtfdbg import tf
 from nbtfdbg.debug.tracing import op_kinds
 from nbtfdbg.debug.tracing.collecting import Collector
 from nbtfdbg.debug.tracing.flags import (
@@ -32,9 +33,9 @@ from nbtfdbg.debug.tracing.report import PROTO_FILE_PREFIX, Device, report_proto
 from nbtfdbg.debug.tracing.selection import TRACEPOINTS, Selection, reason
 from nbtfdbg.graph import op_selector
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operand, Operation, Tensor
-from nbtfdbg.ops.build import apply, constant
-from nbtfdbg.runtime.observer import GRAPH_WATCHERS, watchers
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runtime.engines import Engine, engine_of, let_watchers_in, watching_every_run
+from nbtfdbg.runtime.observer import GRAPH_WATCHERS
 
 _TRACED = ("traced by a TensorTracer",)  # a graph collection that is empty until then
 _REPLICAS_PER_HOST = 8
@@ -114,11 +115,10 @@ class TensorTracer:
         to trace.
         """
         collector, traces = Collector(read_flags(self._keywords)), list[TensorTrace]()
-        watchers.append(collector.observer)
         try:
-            yield traces
+            with watching_every_run(collector.observer):
+                yield traces
         finally:
-            watchers.remove(collector.observer)
             traces += collector.traces()
 
     def read_trace(self) -> TensorTrace:
@@ -147,8 +147,8 @@ class TensorTracer:
         return {tensor.op.name for tensor in self._probe.tensors} if self._probe else set()
 
     def _trace(self, graph: Graph, tensor_fetches: Any, op_fetches: Any, device: Device) -> Any:
-        if not isinstance(graph, Graph):
-            raise TypeError(f"graph must be an nbtfdbg.tf.Graph, not {graph!r:.60}.")
+        engine = engine_of(graph)
+        _check_graph(graph, engine)
         if graph.get_collection(_TRACED):
             warn("This graph is traced already, so the call changes nothing.")
             return tensor_fetches
@@ -159,22 +159,23 @@ class TensorTracer:
         if graph.finalized:
             raise RuntimeError("Tracing adds its fetches to the graph, so do it before finalize().")
         _dump_graph(graph, flags, "graph_before_tt.pbtxt")
+        api = engine.api if engine else tf
         with graph.as_default():
             if device.type == "tpu" and device.replicas is not None:
                 with graph.control_dependencies(None), graph.name_scope(None):
-                    constant(0, name="tt_replica_id")
-            selection = Selection(graph, fetches, targets, flags, device.type)
+                    api.constant(0, name="tt_replica_id")
+            selection = _selection(graph, fetches, targets, flags, device)
             self._probe = probe = Probe(selection, flags, flags.columns)
             self._report, self._report_path, self._host_calls = None, None, {}
             start = self._start_events if flags.trace_mode in EVENT_MODES else self._start_text
             probe.output = self._output = output = start(selection, flags, device)
             with graph.name_scope("tensor_tracer"):
-                results = [apply("Identity", tensor) for tensor in fetches]
+                results = [api.identity(tensor) for tensor in fetches]
                 markers = [tensor.op for tensor in results]
-                if isinstance(output, EventOutput) and device.type == "tpu":
+                if isinstance(output, EventOutput) and device.type == "tpu" and not engine:
                     call = host_call(probe, output, [*markers, *targets])
                     self._host_calls = {"tensor_tracer_host_call": call}
-        _attach(graph, probe, markers)
+        _attach(graph, probe, {op.name for op in markers})
         _dump_graph(graph, flags, "graph_after_tt.pbtxt")
         if not isinstance(tensor_fetches, list | tuple):
             return results[0]
@@ -217,36 +218,64 @@ def tensor_tracepoint(tensor: Tensor, checkpoint_name: str) -> Tensor:
     return trace_tensor(tensor, checkpoint_name)
 
 
+def _check_graph(graph: Any, engine: Engine | None) -> None:
+    if engine and (hasattr(graph, "structured_outputs") or hasattr(graph, "python_function")):
+        raise TypeError("Trace a tf.function by calling it inside `with tracer.collect()`.")
+    if not isinstance(graph, engine.api.Graph if engine else Graph):
+        raise TypeError(f"graph must be a tf.Graph, not {graph!r:.60}.")
+
+
+def _selection(
+    graph: Graph, fetches: list[Tensor], targets: list[Operation], flags: Flags, device: Device
+) -> Selection:
+    """Of another engine's graph, it is made in our copy."""
+    if engine := engine_of(graph):
+        marks, graph = graph.get_collection(TRACEPOINTS), engine.translate(graph)
+        for tensor, name in marks:
+            trace_tensor(graph.get_tensor_by_name(tensor.name), name)
+        fetches = [graph.get_tensor_by_name(tensor.name) for tensor in fetches]
+        targets = [graph.get_operation_by_name(op.name) for op in targets]
+    return Selection(graph, fetches, targets, flags, device.type)
+
+
+def _is_operand(item: Any) -> bool:
+    """A tensor or a variable, of any engine."""
+    return hasattr(item, "dtype") and hasattr(item, "op")
+
+
 def _tensors(graph: Graph, fetches: Any) -> list[Tensor]:
     items = fetches if isinstance(fetches, list | tuple) else [fetches]
-    if not items or not all(isinstance(item, Operand) for item in items):
+    if not items or not all(map(_is_operand, items)):
         raise RuntimeError(
             f"tensor_fetches must be a tensor, or a list or tuple of some, not {fetches!r:.80}. "
             "Give ops as op_fetches."
         )
-    return [graph.as_graph_element(item.as_tensor()) for item in items]
+    api = engine.api if (engine := engine_of(graph)) else tf
+    with graph.as_default():
+        return [graph.as_graph_element(api.convert_to_tensor(item)) for item in items]
 
 
 def _targets(graph: Graph, fetches: Any) -> list[Operation]:
     targets = []
     for item in fetches if isinstance(fetches, list | tuple) else [fetches]:
-        if isinstance(item, Operand | Operation):
+        if _is_operand(item) or hasattr(item, "control_inputs"):
             element = graph.as_graph_element(item)
-            targets.append(element.op if isinstance(element, Tensor) else element)
+            targets.append(element.op if _is_operand(element) else element)
         elif item is not None:
             warn(f"op_fetches takes ops and tensors, so {item!r:.60} is ignored.")
     return targets
 
 
-def _attach(graph: Graph, probe: Probe, markers: Sequence[Operation]) -> None:
-    """Has each run of the graph traced that needs one of the marker ops."""
+def _attach(graph: Graph, probe: Probe, markers: set[str]) -> None:
+    """Has each run of the graph traced that needs one of the ops named in `markers`."""
 
     @functools.lru_cache(maxsize=256)
     def probe_for(fetches: tuple[Tensor, ...], targets: tuple[Operation, ...]) -> Probe | None:
         roots = [*(tensor.op for tensor in fetches), *targets]
         needed = op_selector.get_backward_walk_ops(roots, control_inputs=True)
-        return None if set(markers).isdisjoint(needed) else probe
+        return None if markers.isdisjoint(op.name for op in needed) else probe
 
+    let_watchers_in(graph)
     graph.add_to_collection(_TRACED, True)
     graph.add_to_collection(GRAPH_WATCHERS, functools.partial(RunTracer, probe_for))
 

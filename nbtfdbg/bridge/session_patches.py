@@ -1,0 +1,205 @@
+"""Where we step into TensorFlow's sessions, and into the monitored sessions around them.
+
+The patches stay while something records, and while a session that a wrapper or hook of ours has
+met, or a traced graph, is open.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nbtfdbg.bridge import internals, sessions
+from nbtfdbg.bridge.activation import Patches, admit_blind_spot
+from nbtfdbg.hooks.delegate import SessionDelegate
+from nbtfdbg.runtime.options import ExtendedFetches, Watcher, observed, settings_of, watchers_of
+
+Method = Callable[..., Any]
+
+
+class _ThisRun(threading.local):
+    # The program's own fetches, if hooks have added theirs, and the watchers in the options.
+    extras: tuple[Any, Sequence[Watcher]] = None, ()
+    is_followed = False  # the call of the C library that comes next
+
+    def __init__(self) -> None:
+        self.watchers: dict[Any, list[Watcher]] = {}  # on their way through a hooked session
+
+
+_this_run = _ThisRun()
+_lock = threading.RLock()
+_undo = contextlib.ExitStack()
+_holders: set[object] = set()
+_owners: weakref.WeakKeyDictionary[Any, Callable[[], Any]] = weakref.WeakKeyDictionary()
+
+
+def install(patches: Patches) -> None:
+    patches.on_undo(_hold())
+
+
+def hold_while_open(owner: Any) -> None:
+    with _lock:
+        if owner not in _owners:
+            _owners[owner] = weakref.finalize(owner, _hold())
+
+
+def _hold() -> Callable[[], None]:
+    holder = object()
+    with _lock:
+        _holders.add(holder)
+        if len(_holders) == 1:
+            try:
+                _patch(Patches(_undo))
+            except BaseException:
+                _release(holder)
+                raise
+    return functools.partial(_release, holder)
+
+
+def _release(holder: object) -> None:
+    with _lock:
+        _holders.remove(holder)
+        if not _holders:
+            _undo.close()
+
+
+def _patch(patches: Patches) -> None:
+    patches.wrap(internals.BaseSession, "run", _run)
+    patches.wrap(internals.BaseSession, "_do_run", _do_run)
+    patches.wrap(internals.BaseSession, "_call_tf_sessionrun", _call_library)
+    patches.wrap(internals.BaseSession._Callable, "__call__", _call_from_options)
+    patches.wrap(internals.BaseSession, "close", _close)
+    patches.wrap(internals.HookedSession, "run", _run_hooks)
+    patches.wrap(internals.HookedSession, "_merge_run_options", _merge_options)
+    patches.wrap(internals.WrappedSession, "run", _pass_inwards)
+    patches.wrap(internals.Saver, "save", _save)
+
+
+def _run(
+    original: Method,
+    session: Any,
+    fetches: Any,
+    feed_dict: Any = None,
+    options: Any = None,
+    run_metadata: Any = None,
+) -> Any:
+    callers, outer = _callers_of(fetches), _this_run.extras
+    _this_run.extras = None if callers is fetches else callers, watchers_of(options)
+    try:
+        return original(session, fetches, feed_dict, settings_of(options), run_metadata)
+    finally:
+        _this_run.extras = outer
+
+
+def _callers_of(fetches: Any) -> Any:
+    while isinstance(fetches, ExtendedFetches) or _is_from_hooked_session(fetches):
+        fetches = fetches[internals.CALLER_KEY] if isinstance(fetches, dict) else fetches.callers
+    return fetches
+
+
+def _is_from_hooked_session(fetches: Any) -> bool:
+    """TensorFlow's asks for `{"caller": fetches, hook: its own, ...}`."""
+    keys = fetches if isinstance(fetches, dict) else ()
+    return [key for key in keys if not hasattr(key, "before_run")] == [internals.CALLER_KEY]
+
+
+def _do_run(
+    original: Method,
+    session: Any,
+    partial_run: Any,
+    targets: list[Any],
+    fetches: list[Any],
+    feeds: dict[Any, Any],
+    *options: Any,
+) -> Any:
+    if partial_run is not None:
+        _pass_unseen(session, "partial_run")
+        return original(session, partial_run, targets, fetches, feeds, *options)
+
+    def execute(extra: Sequence[Any]) -> Any:
+        _this_run.is_followed = True
+        try:
+            return original(session, None, targets, [*fetches, *extra], feeds, *options)
+        finally:
+            _this_run.is_followed = False
+
+    fed = {key.deref().name: value for key, value in feeds.items()}
+    asked = sessions.Asked.of((t.name for t in fetches), (op.name for op in targets), fed)
+    callers, watchers = _this_run.extras
+    if callers is not None:
+        names = internals.fetched_names(session.graph, callers)
+        asked = asked._replace(callers=asked.callers.intersection(names))
+    return sessions.follow(session, asked, fed, watchers, execute)
+
+
+def _call_library(
+    original: Method, session: Any, options: Any, feeds: Any, fetches: Any, targets: Any, meta: Any
+) -> Any:
+    """What `make_callable` gives for a step without feeds comes straight here."""
+
+    def execute(extra: Sequence[Any]) -> Any:
+        wanted = [*fetches, *map(internals.as_c_output, extra)]
+        return original(session, options, feeds, wanted, targets, meta)
+
+    is_followed, _this_run.is_followed = _this_run.is_followed, False
+    if is_followed or feeds:
+        return execute(())
+    names = map(internals.c_output_name, fetches), map(internals.c_operation_name, targets)
+    return sessions.follow(session, sessions.Asked.of(*names, ()), {}, (), execute)
+
+
+def _call_from_options(original: Method, callable: Any, /, *values: Any, **keywords: Any) -> Any:
+    _pass_unseen(callable._session, "a callable that was made from CallableOptions")
+    return original(callable, *values, **keywords)
+
+
+def _pass_unseen(session: Any, way: str) -> None:
+    admit_blind_spot(f"Some steps ran through {way}, and were not checked. Use Session.run.")
+    sessions.expect_unseen_writes(session)
+
+
+def _close(original: Method, session: Any) -> None:
+    sessions.settle(session)
+    original(session)
+    if release := _owners.pop(session, None):
+        release()
+
+
+# TensorFlow's hooked session merges options field by field, so watchers are carried around it.
+
+
+def _run_hooks(
+    original: Method,
+    hooked: Any,
+    fetches: Any,
+    feed_dict: Any = None,
+    options: Any = None,
+    run_metadata: Any = None,
+) -> Any:
+    _this_run.watchers[hooked] = list(watchers_of(options))
+    try:
+        return original(hooked, fetches, feed_dict, settings_of(options), run_metadata)
+    finally:
+        _this_run.watchers.pop(hooked, None)
+
+
+def _merge_options(original: Method, hooked: Any, options: Any, incoming: Any) -> None:
+    _this_run.watchers.setdefault(hooked, []).extend(watchers_of(incoming))
+    original(hooked, options, incoming)
+
+
+def _pass_inwards(original: Method, wrapped: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if watchers := _this_run.watchers.pop(wrapped, None):
+        keywords["options"] = observed(keywords["options"], *watchers)
+    return original(wrapped, *arguments, **keywords)
+
+
+def _save(original: Method, saver: Any, /, sess: Any, *arguments: Any, **keywords: Any) -> Any:
+    """A saver refuses what is not derived from TensorFlow's own class of session."""
+    if isinstance(sess, SessionDelegate):
+        *_, sess = sess._layers()
+    return original(saver, sess, *arguments, **keywords)
