@@ -1,6 +1,7 @@
 """The example notebooks, and the command that runs them."""
 
 import functools
+import importlib.util
 import json
 import os
 import re
@@ -19,6 +20,8 @@ NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
 
 @functools.cache
 def execute(path, **environment):
+    if "keras" in path.stem and importlib.util.find_spec("tensorflow") is None:
+        pytest.skip("TensorFlow is not installed")
     command = [sys.executable, "-m", "nbtfdbg", "notebook", str(path)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
@@ -35,6 +38,13 @@ def test_the_first_notebook_finds_its_nan_and_the_suggested_fix_cures_it():
     assert int(re.search(r"FAILED at step (\d+) of 600: Log ", faulty)[1]) > 10
     assert "In[3]:4" in faulty and "softmax_cross_entropy_with_logits_v2" in faulty
     assert "HEALTHY" in fixed and float(re.search(r"accuracy ([\d.]+)%", fixed)[1]) > 90
+
+
+def test_the_keras_notebook_names_the_layer_and_rows_and_its_fix_cures_it():
+    output = execute(NOTEBOOKS[0].with_name("05_keras.ipynb")).stdout
+    faulty, _, fixed = output.partition("layer log_score\nRow ")
+    assert re.search(r"FAILED at step \d+ of 280, epoch \d+, batch \d+, in layer log_score", faulty)
+    assert re.match(r"\d+ is patient \d+: score [\d.]+, predicted -", fixed) and "HEALTHY" in fixed
 
 
 def test_a_failed_cell_on_an_empty_cache_with_another_python_registered(tmp_path):
