@@ -1,29 +1,162 @@
-"""The command line: `nbtfdbg notebook PATH` runs a notebook and prints its text."""
+"""The command line: `nbtfdbg run`, `nbtfdbg report` and `nbtfdbg notebook`."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import os
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+
+import nbtfdbg
+
+_FAULT = 3  # Python itself exits with 1 and 2
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return int(options.act(options))
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nbtfdbg", description="A notebook debugger for TensorFlow graphs."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    summary = "run a notebook with this Python and print its text, verdicts included"
-    notebook = commands.add_parser("notebook", help=summary, description=summary)
+
+    def command(name: str, act: Any, summary: str, **more: Any) -> argparse.ArgumentParser:
+        own = commands.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, **more
+        )
+        own.set_defaults(act=act, refuse=own.error)
+        return own
+
+    run = command(
+        "run",
+        _run_script,
+        f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault",
+        usage="nbtfdbg run [--save FILE] [--ignore NAMES] [--json] SCRIPT [ARGUMENT ...]",
+    )
+    run.add_argument("--save", metavar="FILE", type=Path, help="save the recording there")
+    run.add_argument(
+        "--ignore",
+        metavar="NAMES",
+        action="extend",
+        default=[],
+        type=lambda text: text.replace(",", " ").split(),
+        help="kinds of finding, ops and name scopes to leave out, with commas between them",
+    )
+    run.add_argument(
+        "--json", action="store_true", help="print JSON, and send the script's output to stderr"
+    )
+    run.add_argument(
+        "words", metavar="SCRIPT", nargs=argparse.REMAINDER, help="all that follows it is its own"
+    )
+    report = command("report", _report, "write one HTML page on a saved recording or a dump")
+    report.add_argument("path", metavar="FILE", type=Path, help="whatever nbtfdbg.open opens")
+    report.add_argument(
+        "-o", "--output", type=Path, help="by default FILE with the suffix .html; JSON is printed"
+    )
+    report.add_argument("--json", action="store_true", help="JSON in place of the page")
+    notebook = command(
+        "notebook",
+        lambda options: _run_notebook(options.path),
+        "run a notebook with this Python and print its text, verdicts included",
+    )
     notebook.add_argument("path", type=Path, help="an .ipynb file, which is left as it is")
+    return parser
+
+
+def _run_script(options: argparse.Namespace) -> int:
+    words = options.words[options.words[:1] == ["--"] :]
+    if not words:
+        options.refuse("name the script to run")
     try:
-        return _run_notebook(parser.parse_args(arguments).path)
-    except KeyboardInterrupt:
-        return 130
+        source = Path(words[0]).read_bytes()
+    except OSError as error:
+        options.refuse(f"cannot read {words[0]}: {error.strerror}")
+    target = options.save and options.save.expanduser().absolute()  # the script may change folder
+    if target and (problem := _problem_with(target, Path(words[0]))):
+        options.refuse(f"cannot save to {options.save}: {problem}")
+
+    from nbtfdbg.debug.script import run_script
+    from nbtfdbg.views import card_text
+    from nbtfdbg.views.card import card_of
+
+    stdout = sys.stdout
+    output = _own_output(is_exclusive=options.json)
+    with nbtfdbg.record(ignore=options.ignore) as recording:
+        status, recording._script_error = run_script(source, words)
+    for stream in stdout, sys.stdout:
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # closed or replaced
+            stream.flush()
+    status = status or _FAULT * bool(recording.findings)
+    if target:
+        try:
+            recording.save(target)
+        except (OSError, ValueError) as error:
+            failure = _fail(f"the recording was not saved: {error}")
+            status = status or failure
+    with contextlib.suppress(BrokenPipeError), output:
+        if options.json:
+            from nbtfdbg.views.report import as_json
+
+            output.write(as_json(recording, exit_status=status))
+        else:
+            print(card_text.render(card_of(recording)), file=output)
+    return status
+
+
+def _own_output(is_exclusive: bool) -> TextIO:
+    """The standard output, whatever the script does to `sys.stdout`.
+
+    If it is exclusive, all else that is written there goes to standard error from now on, even
+    what C code, child processes and `atexit` functions write.
+    """
+    output = open(os.dup(1), "w", errors="backslashreplace")  # noqa: SIM115
+    if is_exclusive:
+        os.dup2(2, 1)
+    return output
+
+
+def _problem_with(target: Path, source: Path) -> str | None:
+    """Why a file should not be written, as far as can be told before the work is done."""
+    if target.exists() and not target.is_file():
+        return "it is a folder or a device"
+    if target.exists() and target.samefile(source):
+        return f"that would replace {source}"
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    is_writable = folder.is_dir() and os.access(folder, os.W_OK)
+    return None if is_writable else f"{folder} is not a folder that can be written"
+
+
+def _report(options: argparse.Namespace) -> int:
+    from nbtfdbg.formats.files import replacing
+    from nbtfdbg.views.report import as_json, page
+
+    try:
+        recording, name = nbtfdbg.open(options.path), Path(os.path.abspath(options.path))
+        if options.json and not options.output:
+            sys.stdout.write(as_json(recording))
+            return 0
+        target = options.output or name.with_suffix(".html")
+        if problem := _problem_with(target, options.path):
+            return _fail(f"cannot write {target}: {problem}")
+        text = as_json(recording) if options.json else page(recording, name.name)
+        with replacing(target) as file:
+            file.write(text.encode(errors="backslashreplace"))
+    except (OSError, ValueError) as error:
+        return _fail(str(error))
+    print(target)
+    return 0
 
 
 def _run_notebook(path: Path) -> int:

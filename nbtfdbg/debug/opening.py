@@ -9,16 +9,18 @@ from pathlib import Path
 from nbtfdbg.debug.dumping.function_dumps import open_debug_events
 from nbtfdbg.debug.dumping.session_dumps import open_session_dump
 from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.saving.reading import open_saved
 
 # Each reader looks at the content, and gives None if it is not of its kind.
 _READERS: dict[str, Callable[[Path], Recording | None]] = {
+    "a file from Recording.save": open_saved,
     "a tfdbg session root or run folder": open_session_dump,
     "TensorFlow 2's tfdbg_events files": open_debug_events,
 }
 
 
 def open(path: str | os.PathLike[str]) -> Recording:
-    """Opens a dump. Values are read from disk when they are asked for."""
+    """Opens a saved recording, or a dump, whose values are read when they are asked for."""
     location = Path(path).expanduser().absolute()
     if not location.exists():
         raise FileNotFoundError(f"Cannot open {location}: there is no such file or folder.")

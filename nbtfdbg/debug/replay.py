@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,14 +16,16 @@ from nbtfdbg.debug.run import Table
 from nbtfdbg.debug.trace import Trace, Tracer
 from nbtfdbg.graph.errors import AbortedError, OpError
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import LookupTable, RunContext, State
+from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, statistics_row
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.nodes import KernelProvider
 from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
 from nbtfdbg.runtime.profile import Profile, Profiler
 
 Outcome = tuple[Operation, list[Any] | BaseException]
+_TOLERANCE = 0.02  # of a result's range; float16 under XLA needs this much
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +98,14 @@ class TracingContext(RunContext):
 class _ReplayContext(TracingContext):
     def __init__(self, state: State, call: Call, tracer: Tracer | None = None) -> None:
         super().__init__(state, tracer)
-        self._outcomes = iter(call.outcomes)
+        # By op, since a saved recording may be replayed in another order of ops.
+        self._outcomes: dict[Operation, list[Any]] = collections.defaultdict(list)
+        for op, outcome in reversed(call.outcomes):
+            self._outcomes[op].append(outcome)
 
     def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
-        caller, outcome = next(self._outcomes, (None, None))
-        if caller is not op or not isinstance(outcome, list):
+        outcome = self._outcomes[op].pop() if self._outcomes[op] else None
+        if not isinstance(outcome, list):
             raise AbortedError(None, op, "The recorded run got no result here.")
         return outcome
 
@@ -122,6 +128,25 @@ class _Checker(Observer):
             recorded = self._rows.get((tensor, iteration))
             if recorded is not None and recorded.tobytes() != table[row].tobytes():
                 self.differing = self.differing or tensor.name
+
+
+def first_difference(
+    trace: Trace, fetches: Sequence[Tensor], recorded: Sequence[Table]
+) -> str | None:
+    """The fetch that other kernels than the program's got wrong by more than rounding."""
+    rows = {t: rows[row] for layout, _, rows in recorded for t, row in layout.rows.items()}
+    for tensor in fetches:
+        value = trace.values.get(tensor, {}).get(())
+        if tensor in rows and value is not None and value.is_floating:
+            ours, theirs = statistics_row(value.array), rows[tensor]
+            counts = slice(NAN, NEG_INF + 1)
+            allowed = _TOLERANCE * max(-theirs[MIN], theirs[MAX]) + 1e-6
+            if (
+                ours[counts].any() != theirs[counts].any()
+                or abs(ours[MEAN] - theirs[MEAN]) > allowed
+            ):
+                return tensor.name
+    return None
 
 
 class Replayer:
@@ -151,9 +176,11 @@ class Replayer:
                 tracer, checker = Tracer(), _Checker(recorded)
                 context = _ReplayContext(self._executor.state, call, tracer)
                 self._calls = None
-                with contextlib.suppress(OpError):  # the trace of a failed run ends where it did
+                try:
                     self._executor.run(call.request, [tracer, checker], context)
                     self._calls, self._done = calls, number + 1
+                except OpError as error:  # the trace of a failed run ends where it did
+                    tracer.trace.stopped_by = error.with_traceback(None)
                 if checker.differing:
                     tracer.trace.doubt = f"its replay gave another value for {checker.differing}"
                 self._traced = call, tracer.trace

@@ -19,6 +19,29 @@ _MOST_FRAMES = 8
 cell_labelers: list[Callable[[str], str | None]] = []
 
 
+class SavedFile(str):
+    """A file's name that carries the file's text, as in a saved recording. No disk is read."""
+
+    label: str
+    lines: list[str]
+
+    def __new__(cls, name: str, label: str = "", lines: Iterable[str] = ()) -> SavedFile:
+        file = super().__new__(cls, name)
+        file.label, file.lines = str(label), list(map(str, lines))
+        return file
+
+
+def lines_of(filename: str) -> list[str]:
+    return filename.lines if isinstance(filename, SavedFile) else linecache.getlines(filename)
+
+
+def label_of(filename: str) -> str:
+    """What the user calls a file: "In[4]" for a cell."""
+    if isinstance(filename, SavedFile):
+        return filename.label
+    return next(filter(None, (labeler(filename) for labeler in cell_labelers)), filename)
+
+
 class SourceLine(NamedTuple):
     filename: str
     lineno: int
@@ -27,11 +50,11 @@ class SourceLine(NamedTuple):
     @property
     def text(self) -> str:
         """The line itself, or nothing if its file cannot be read."""
-        return linecache.getline(self.filename, self.lineno).strip()
+        lines = lines_of(self.filename)
+        return lines[self.lineno - 1].strip() if 0 < self.lineno <= len(lines) else ""
 
     def __str__(self) -> str:
-        labels = (labeler(self.filename) for labeler in cell_labelers)
-        return f"{next(filter(None, labels), self.filename)}:{self.lineno}"
+        return f"{label_of(self.filename)}:{self.lineno}"
 
 
 @functools.lru_cache(maxsize=4096)

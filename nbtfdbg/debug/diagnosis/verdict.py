@@ -16,10 +16,13 @@ from nbtfdbg.debug.diagnosis.screening import Screen, Sink, Suspect, is_failure
 from nbtfdbg.debug.diagnosis.silent.check import SilentCheck
 from nbtfdbg.debug.diagnosis.silent.registry import RULES
 from nbtfdbg.debug.diagnosis.wording import some_of
+from nbtfdbg.debug.experiments.confirming import confirmed
 from nbtfdbg.debug.findings import LOUD_KINDS, Finding
 from nbtfdbg.debug.run import NotKeptError, Run
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.operation import Operation
+
+_MOST_CONFIRMED = 3  # each costs a few replays
 
 
 class Verdict:
@@ -64,6 +67,11 @@ class Verdict:
         names = some_of(list(dict.fromkeys(f"{each.kind} at {each.op}" for each in ignored)))
         told = [repeats] * bool(skipped) + [f"Findings were ignored: {names}."] * bool(ignored)
         return self._caveats + told + self.silent.caveats + misspelt
+
+    @property
+    def scope(self) -> str:
+        """How far silent faults were looked for."""
+        return self.silent.scope
 
     def notes(self) -> list[Finding]:
         masked = harmless.masked_notes(self._screen.oddities)
@@ -119,9 +127,9 @@ class Verdict:
             path = search.path_to(spot) if spot and spot.badness else None
             cause = path and nonfinite.describe(run, trace, path, is_refused=True)
             finding = errors.describe(run, trace, spot, cause)
-            self._report((type(run.error), run.graph, finding.op), finding)
+            self._report((type(run.error), run.graph, finding.op), finding, trace)
             if path and cause and path.start is not Start.KNOWN_FAULT:
-                self._report(_kinship(cause), cause)
+                self._report(_kinship(cause), cause, trace)
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
             spot = _first_bad_spot(trace, sink)
@@ -146,12 +154,15 @@ class Verdict:
         op = nonfinite.op_of(culprit).original  # an op shares its fault with its gradient
         if op not in self._blamed and (finding := nonfinite.describe(run, trace, path)):
             self._blamed.add(op)
-            self._report(_kinship(finding), finding)
+            self._report(_kinship(finding), finding, trace)
         return False
 
-    def _report(self, key: Any, finding: Finding) -> None:
+    def _report(self, key: Any, finding: Finding, trace: Trace | None = None) -> None:
+        """With the `trace` that it was found in, a finding is put to the test."""
         if key not in self._reported:
             self._reported.add(key)
+            if trace is not None and len(self._loud) < _MOST_CONFIRMED:
+                finding = confirmed(finding, trace)
             self._loud.append(finding)
 
     def _report_untraced(self, run: Run, trace: Trace, sink: Sink) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import os
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -193,6 +194,12 @@ class DumpRecording(Recording):
             caveats.append(f"The dump of run {first} {problem}.{also}")
         return [*self._problems, *caveats, _NO_SILENT_FAULTS]
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        raise ValueError(
+            "A recording that was opened from a dump cannot be saved: its values are the dump's "
+            "files. Share the dump's folder, or a page from `nbtfdbg report FOLDER`."
+        )
+
     def _is_consequence(self, finding: Finding) -> bool:
         return finding.kind == "nonfinite_at_start"
 
@@ -219,9 +226,7 @@ class DumpRecording(Recording):
         if key not in self._series:
             self._series[key] = Series(run.graph, tuple(run._fetches()), tuple(run._targets()))
         run._series = self._series[key]
-        run.index, run.step = len(self._runs), len(run._series.runs)
-        self._runs.append(run)
-        run._series.runs.append(run)
+        self._number(run)
 
     def _shared(self, layout: TableLayout) -> TableLayout:
         key = tuple(tuple(part.items()) for part in (layout.rows, layout.shapes, layout.variables))

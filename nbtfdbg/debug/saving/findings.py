@@ -1,0 +1,80 @@
+"""Findings, to and from JSON. The command line prints the same form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from nbtfdbg.debug.findings import ElementValue, Finding, Growth, Link
+from nbtfdbg.debug.run import Run
+from nbtfdbg.debug.saving.values import decode_number, encode_number
+from nbtfdbg.graph.source import SourceLine
+
+_TEXTS = ("kind", "op", "op_type", "message", "fix")
+_NULLABLE = ("forward_op", "layer", "replica", "is_confirmed", "confirmation")
+_LINK = ("op", "op_type", "tensor", "role", "summary")
+
+
+def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[str, Any]:
+    growth = finding.growth
+    return {
+        **{name: getattr(finding, name) for name in (*_TEXTS, *_NULLABLE)},
+        "run": finding.run.index,
+        "source": finding.source and line(finding.source),
+        "callers": list(map(line, finding.callers)),
+        "iteration": _ints(finding.iteration),
+        "count": int(finding.count),
+        "rows": _ints(finding.rows),
+        "details": list(finding.details),
+        "elements": list(map(_encode_element, finding.elements)),
+        "inputs": list(map(_encode_element, finding.inputs)),
+        "chain": [{name: getattr(link, name) for name in _LINK} for link in finding.chain],
+        "growth": growth
+        and {
+            "tensor": growth.tensor,
+            "over": growth.over,
+            "positions": _ints(growth.positions),
+            "magnitudes": list(map(encode_number, growth.magnitudes)),
+        },
+    }
+
+
+def decode_finding(
+    encoded: dict[str, Any], runs: Sequence[Run], line: Callable[[Any], SourceLine]
+) -> Finding:
+    growth = encoded["growth"]
+    return Finding(
+        **{name: encoded[name] for name in _TEXTS},
+        **{name: encoded.get(name) for name in _NULLABLE},
+        run=runs[encoded["run"]],
+        source=encoded["source"] and line(encoded["source"]),
+        callers=tuple(map(line, encoded["callers"])),
+        iteration=_ints(encoded["iteration"]),
+        count=int(encoded["count"]),
+        rows=_ints(encoded["rows"]),
+        details=tuple(encoded["details"]),
+        elements=tuple(map(_decode_element, encoded["elements"])),
+        inputs=tuple(map(_decode_element, encoded["inputs"])),
+        chain=tuple(Link(**{name: link[name] for name in _LINK}) for link in encoded["chain"]),
+        growth=growth
+        and Growth(
+            growth["tensor"],
+            growth["over"],
+            _ints(growth["positions"]),
+            tuple(map(float, growth["magnitudes"])),
+        ),
+    )
+
+
+def _encode_element(element: ElementValue) -> dict[str, Any]:
+    position, value = _ints(element.position), encode_number(element.value)
+    return {"tensor": element.tensor, "position": position, "value": value}
+
+
+def _decode_element(encoded: dict[str, Any]) -> ElementValue:
+    position, value = _ints(encoded["position"]), decode_number(encoded["value"])
+    return ElementValue(encoded["tensor"], position, value)
+
+
+def _ints(numbers: Iterable[Any]) -> tuple[int, ...]:
+    return tuple(map(int, numbers))

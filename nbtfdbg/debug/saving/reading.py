@@ -1,0 +1,139 @@
+"""A `Recording` from a file. Its verdict is the stored one, and its replays are checked."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from nbtfdbg.debug.diagnosis.ignoring import Ignored
+from nbtfdbg.debug.diagnosis.verdict import Verdict
+from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.history import ReplayedRun, Span
+from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.run import IterationChoice, NotKeptError, Series
+from nbtfdbg.debug.saving import archive
+from nbtfdbg.debug.saving.archive import ArrayReader, UnreadableError
+from nbtfdbg.debug.saving.findings import decode_finding
+from nbtfdbg.debug.saving.graphs import SourceReader, decode_graph
+from nbtfdbg.debug.saving.spans import SpanReader
+from nbtfdbg.debug.saving.statistics import decode_statistics
+from nbtfdbg.debug.saving.values import decode_error
+from nbtfdbg.debug.trace import Trace
+
+# What a document raises if its parts are of the wrong kinds or do not fit together.
+_MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    DecodeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def open_saved(path: Path) -> Recording | None:
+    if not archive.is_recording(path):
+        return None
+    try:
+        with archive.pausing_collection():
+            return _recording(*archive.read(path))
+    except UnreadableError as error:
+        raise ValueError(f"Cannot open {path}: {error}.") from None
+    except _MALFORMED as error:
+        raise ValueError(f"Cannot open {path}: it is damaged ({error!r:.200}).") from None
+
+
+class SavedRun(ReplayedRun):
+    __slots__ = ("_doubts", "_is_recomputed", "_position")
+    _doubts: dict[int, str]  # by run, shared with the verdict
+
+    def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
+        self._trace()
+        if doubt := self._doubts.get(self.index):
+            warnings.warn(_sentence(self.index, doubt), RuntimeWarning, stacklevel=2)
+        return super().tensor(name, iteration)
+
+    def _trace(self) -> Trace:
+        trace = super()._trace()
+        if trace.stopped_by is not None and self.error is None:
+            trace.doubt = f"its replay stopped, since {trace.stopped_by.message.rstrip('.')}"
+        if trace.doubt:
+            self._doubts[self.index] = trace.doubt
+        return trace
+
+    def _kept_place(self) -> tuple[Span, int]:
+        if self._place is None and self._is_recomputed:
+            raise NotKeptError(
+                f"The file lacks the values of run {self.index} (step {self.step}). Of "
+                "TensorFlow's runs it has those with findings and a few more; see .caveats."
+            )
+        return super()._kept_place()
+
+
+def _sentence(index: int, doubt: str) -> str:
+    return (
+        f"The values of run {index} are not the recorded ones: {doubt}. Another processor or "
+        "version may round differently. Statistics and findings are as they were recorded."
+    )
+
+
+class _SavedVerdict(Verdict):
+    def __init__(self, encoded: dict[str, Any], runs: Sequence[SavedRun], sources: SourceReader):
+        super().__init__((), Ignored())
+        self.doubts: dict[int, str] = {}
+        self._loud = [decode_finding(each, runs, sources.line) for each in encoded["findings"]]
+        self._notes = [decode_finding(each, runs, sources.line) for each in encoded["notes"]]
+        self._caveats = list(map(str, encoded["caveats"]))
+        self._scope = str(encoded["scope"])
+
+    @property
+    def scope(self) -> str:
+        return self._scope
+
+    @property
+    def caveats(self) -> list[str]:
+        if not self.doubts:
+            return self._caveats
+        others = len(self.doubts) - 1
+        also = f" So it is with {others:,} more of the runs that were replayed." * bool(others)
+        return [_sentence(*min(self.doubts.items())) + also, *self._caveats]
+
+    def notes(self) -> list[Finding]:
+        return list(self._notes)
+
+
+def _recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
+    sources = SourceReader(document["sources"])
+    graphs = [decode_graph(each, arrays, sources) for each in document["graphs"]]
+    recording = Recording(Memory(DEFAULT_BUDGET))
+    for number, each in enumerate(document["series"]):
+        graph = graphs[each["graph"]]
+        fetches = tuple(map(graph.get_tensor_by_name, each["fetches"]))
+        targets = tuple(map(graph.get_operation_by_name, each["targets"]))
+        recording._series[number] = Series(graph, fetches, targets, function=each["function"])
+    columns, runs = document["runs"], []
+    for tables, number, is_thinned, is_recomputed, position, error in zip(
+        decode_statistics(document["statistics"], columns["tables"], graphs, arrays),
+        *(columns[name] for name in ("series", "thinned", "recomputed", "position", "error")),
+        strict=True,
+    ):
+        series = recording._series[number]
+        run = SavedRun(series, tables, error and decode_error(error, series.graph))
+        run._is_thinned, run._is_recomputed, run._position = is_thinned, is_recomputed, position
+        recording._number(run)
+        runs.append(run)
+    SpanReader(document["replay"], graphs, arrays).place(runs, recording._memory)
+    encoded = document["verdict"]
+    recording._verdict = verdict = _SavedVerdict(encoded, runs, sources)
+    recording._blind_spots = dict.fromkeys(map(str, encoded["unchecked"]))
+    recording._script_error = encoded["script_error"] and decode_error(encoded["script_error"])
+    for run in runs:
+        run._doubts = verdict.doubts
+    return recording

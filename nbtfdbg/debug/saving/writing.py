@@ -1,0 +1,134 @@
+"""`Recording.save`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from nbtfdbg.debug.history import ReplayedRun, Span
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.replay import Keyframe
+from nbtfdbg.debug.saving import archive
+from nbtfdbg.debug.saving.archive import ArrayWriter, UnreadableError, UnsavableError
+from nbtfdbg.debug.saving.findings import encode_finding
+from nbtfdbg.debug.saving.graphs import SourceWriter, encode_graph
+from nbtfdbg.debug.saving.spans import SpanWriter
+from nbtfdbg.debug.saving.statistics import StatisticsWriter
+from nbtfdbg.debug.saving.values import encode_error
+from nbtfdbg.graph.graph import Graph
+
+# Each of TensorFlow's runs costs a replay and a copy of the variables. Findings' runs are always
+# kept, and others while these last.
+_MOST_RECOMPUTED_RUNS = 8
+_MOST_RECOMPUTED_BYTES = 256 * 2**20
+
+
+def save(recording: Recording, path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"Cannot save to {path}: it is a folder or a device, not a file.")
+    try:
+        with recording._lock:
+            recording._diagnosed()
+            with archive.pausing_collection(), archive.writing(path.resolve()) as (parts, arrays):
+                parts.update(_Writer(recording, arrays).document())
+    except (UnreadableError, UnsavableError) as error:
+        raise ValueError(f"Cannot save to {path}: {error}.") from None
+
+
+class _Writer:
+    def __init__(self, recording: Recording, arrays: ArrayWriter) -> None:
+        self._recording, self._arrays = recording, arrays
+        self._findings, self._notes = recording.findings, recording.notes
+        self._caveats = [each for each in recording.caveats if each not in recording._blind_spots]
+        self._runs: list[Any] = list(recording.runs)
+        self._graphs: dict[Graph, int] = {}
+
+    def document(self) -> dict[str, Any]:
+        recording, sources = self._recording, SourceWriter()
+        series = [
+            {
+                "graph": self._number_of(each.runs[0].graph if each.runs else each.graph),
+                "fetches": [tensor.name for tensor in each.fetches],
+                "targets": [op.name for op in each.targets],
+                "function": each.function,
+            }
+            for each in recording._series.values()
+        ]
+        statistics = StatisticsWriter()
+        runs, replay = self._columns(statistics), self._replay()
+        verdict = {
+            "findings": [encode_finding(each, sources.line) for each in self._findings],
+            "notes": [encode_finding(each, sources.line) for each in self._notes],
+            "caveats": self._caveats,
+            "unchecked": list(recording._blind_spots),
+            "scope": recording._verdict.scope,
+            "script_error": recording._script_error and encode_error(recording._script_error),
+        }
+        return {
+            "verdict": verdict,
+            "series": series,
+            "runs": runs,
+            "statistics": statistics.finish(self._arrays),
+            "replay": replay,
+            "graphs": [encode_graph(graph, self._arrays, sources) for graph in self._graphs],
+            "sources": sources.files(),
+        }
+
+    def _number_of(self, graph: Graph) -> int:
+        return self._graphs.setdefault(graph, len(self._graphs))
+
+    def _columns(self, statistics: StatisticsWriter) -> dict[str, Any]:
+        runs = self._runs
+        numbers = {series: n for n, series in enumerate(self._recording._series.values())}
+        return {
+            "series": [numbers[run._series] for run in runs],
+            "tables": [statistics.add(run, self._number_of(run.graph)) for run in runs],
+            "thinned": [run._is_thinned for run in runs],
+            "recomputed": [run._is_recomputed for run in runs],
+            "position": [run._position for run in runs],
+            "error": [run.error and encode_error(run.error, run.graph) for run in runs],
+        }
+
+    def _replay(self) -> dict[str, Any]:
+        spans = SpanWriter(self._arrays, self._number_of)
+        members: dict[Span, dict[int, ReplayedRun]] = defaultdict(dict)
+        for run in self._runs:
+            if run._place is not None:
+                members[run._place[0]][run._place[1]] = run
+        foreign: list[ReplayedRun] = []
+        for span, runs in members.items():
+            if isinstance(span.keyframe, Keyframe):
+                spans.add(span.keyframe, [(runs[n], call) for n, call in enumerate(span.calls)])
+            else:
+                foreign += runs.values()
+        if foreign:
+            self._add_foreign(spans, foreign)
+        return spans.finish()
+
+    def _add_foreign(self, spans: SpanWriter, runs: list[ReplayedRun]) -> None:
+        """Only TensorFlow can get from one of its steps to the next, so a few are kept apart."""
+        needed = dict.fromkeys(finding.run for finding in self._findings)
+        longest_first = sorted(self._recording._series.values(), key=lambda each: -len(each.runs))
+        ends = [run for each in longest_first for run in (*each.runs[:1], *each.runs[-1:])]
+        wanted = dict.fromkeys([*needed, *ends[:2], *(note.run for note in self._notes), *ends])
+        usable: set[Any] = set(runs)
+        kept: list[int] = []
+        size = 0
+        for run in filter(usable.__contains__, wanted):
+            is_full = len(kept) >= _MOST_RECOMPUTED_RUNS or size >= _MOST_RECOMPUTED_BYTES
+            if run in needed or not is_full:
+                try:
+                    keyframe, call = run._portable()
+                    spans.add(keyframe, [(run, call)])
+                except Exception as error:  # TensorFlow's own, which must not cost the rest
+                    self._caveats.append(f"Run {run.index} could not be saved: {error!r:.200}.")
+                    continue
+                kept.append(run.index)
+                size += sum(array.nbytes for array in keyframe.variables.values())
+        listed = ", ".join(map(str, sorted(kept))) or "none"
+        self._caveats.append(
+            f"Of TensorFlow's {len(runs):,} runs, the file has the values of these, which are "
+            f"recomputed on nbtfdbg's kernels: {listed}. The others have only the statistics of "
+            "their inputs and outputs."
+        )

@@ -1,0 +1,112 @@
+"""A recording for those who have no notebook: one HTML page, or JSON."""
+
+from __future__ import annotations
+
+import json
+from html import escape
+from typing import Any
+
+from nbtfdbg.debug.findings import Finding
+from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.saving.findings import encode_finding
+from nbtfdbg.debug.saving.values import encode_number
+from nbtfdbg.graph.source import SourceLine, label_of, lines_of
+from nbtfdbg.views import card_html
+from nbtfdbg.views.card import card_of, counted, printable
+from nbtfdbg.views.evidence import evidence_parts, section
+
+_REACH = 6  # lines of source around a finding's own
+_MOST_LISTINGS = 5
+_MOST_SERIES = 20
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = """
+:root { color-scheme: light dark }
+body { max-width: 964px; margin: 24px auto; padding: 0 16px; font: 13px/20px system-ui, sans-serif }
+h1 { font-size: 18px; overflow-wrap: anywhere }
+table { border-collapse: collapse }
+th, td { padding: 2px 10px; border-bottom: 1px solid rgba(128, 128, 128, 0.3) }
+pre { margin: 0; padding: 6px 0; overflow-x: auto; background: rgba(128, 128, 128, 0.12) }
+pre, code { font: 12px/18px Menlo, Consolas, 'DejaVu Sans Mono', monospace }
+pre span { display: block; padding: 0 10px }
+pre .here { font-weight: 700; background: rgba(211, 47, 47, 0.16) }
+ul { margin: 0 }
+"""
+
+
+def page(recording: Recording, title: str) -> str:
+    """It loads nothing and has no script."""
+    # A replay for the evidence may add a caveat, so the card is made after it.
+    evidence = evidence_parts(recording) if recording.runs else ""
+    card, findings = card_of(recording), recording.findings
+    sources = dict.fromkeys(finding.source for finding in findings[:_MOST_LISTINGS])
+    further = [_text(str(finding)) for finding in findings[len(card.accounts) :]]
+    series = [each for each in recording._series.values() if each.runs]
+    fetched = [
+        f"{counted(len(each.runs), 'step')} of <code>{_text(', '.join(each.names))}</code>"
+        for each in sorted(series, key=lambda each: -len(each.runs))[:_MOST_SERIES]
+    ]
+    body = [
+        f"<h1>{_text(title)}</h1>",
+        card_html.render(card).replace("<details>", "<details open>", 0 if findings else 1),
+        _list("Further findings", further),
+        *(_listing(source) for source in sources if source and source.text),
+        evidence,
+        _list(f"{counted(len(recording.runs), 'run')} in {len(series):,} series", fetched),
+    ]
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f"<title>{card.status.value}: {_text(title)}</title><style>{_STYLE}</style></head>"
+        f"<body>{''.join(body)}</body></html>\n"
+    )
+
+
+def _listing(source: SourceLine) -> str:
+    first = max(source.lineno - _REACH, 1)
+    lines = lines_of(source.filename)[first - 1 : source.lineno + _REACH]
+    spans = (
+        f'<span class="{"here" * (number == source.lineno)}">{number:>4}  {_text(line.rstrip())}'
+        "</span>"
+        for number, line in enumerate(lines, first)
+    )
+    return section(printable(str(source)), f"<pre>{''.join(spans)}</pre>")
+
+
+def _list(title: str, items: list[str]) -> str:
+    listed = "".join(f"<li>{item}</li>" for item in items)
+    return section(title, f"<ul>{listed}</ul>") if items else ""
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def as_json(recording: Recording, **more: Any) -> str:
+    card, curve = card_of(recording), recording._loss_curve()
+    verdict = {
+        "status": card.status.value,
+        "summary": card.summary,
+        **more,
+        "runs": len(recording.runs),
+        "findings": list(map(_finding, recording.findings)),
+        "notes": list(map(_finding, recording.notes)),
+        "caveats": recording.caveats,
+        "loss": curve
+        and {
+            "tensor": curve.tensor,
+            "steps": curve.steps.tolist(),
+            "values": list(map(encode_number, curve.values.tolist())),
+        },
+    }
+    return json.dumps(verdict, allow_nan=False) + "\n"
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    when = {"step": finding.step, "epoch": finding.epoch, "batch": finding.batch}
+    return encode_finding(finding, _line) | when
+
+
+def _line(line: SourceLine) -> dict[str, Any]:
+    file = label_of(line.filename)
+    return {"file": file, "line": line.lineno, "function": line.function, "text": line.text}
