@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.runtime.execution import Execution, array_outputs, dereference, evaluate
 from nbtfdbg.runtime.nodes import Node, only_carries
@@ -26,7 +27,10 @@ class OpStep:
         self._arrays = array_outputs(node.op)
         self._layout: TableLayout | None = None
         carries = only_carries(node.op)
-        self._has_rows = bool(self._arrays or node.role) or not carries
+        self._has_rows = not carries or any(
+            slot.is_fetched or tensor.dtype not in (dtypes.resource, dtypes.variant)
+            for slot, tensor in zip(node.outputs, node.op.outputs)
+        )
         self._carries_in_loop = carries and node.output_frame.parent is not None
 
     def run(self, execution: Execution) -> None:
