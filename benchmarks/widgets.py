@@ -33,6 +33,14 @@ for _ in range(60):
 began = time.time()
 """
 VIEW = "began = time.time()\n%tftensor large"
+LARGE_GRAPH = """layers = [tf.placeholder(tf.float32, [None, 16])]
+while tf.get_default_graph().version < 50_000:
+    with tf.name_scope("layer"):
+        weights = tf.Variable(np.eye(16, dtype="f"))
+        layers.append(layers[-1] + tf.tanh(tf.matmul(layers[-1], weights)))
+began = time.time()
+%tfgraph layers[len(layers) // 2]
+"""
 # Notes when each widget has painted a tensor. The kernel and the page share the machine's clock.
 WATCH = """() => {
     const look = () => {
@@ -46,7 +54,7 @@ WATCH = """() => {
 ACT = """async (root, [selector, number]) => {
     const frame = () => new Promise(requestAnimationFrame)
     const began = performance.now()
-    root.querySelectorAll(selector)[number].click()
+    root.querySelectorAll(selector)[number].dispatchEvent(new MouseEvent("click", {bubbles: true}))
     do await frame(); while (root.querySelector("[aria-busy=true]"))
     await frame()
     return (performance.now() - began) / 1000
@@ -64,6 +72,17 @@ def first_screen(lab, cell):
     return tab, shown - float(tab.python("print(began)"))
 
 
+def large_graph(lab):
+    """Seconds to open a neighbourhood, to grow it, and to show the whole graph."""
+    tab = lab.open(notebook_of(SETUP, LARGE_GRAPH))
+    tab.run_all()
+    script = "document.querySelector('.nb-graph-ring') && Date.now() / 1000"
+    opening = tab.page.wait_for_function(script).json_value() - float(tab.python("print(began)"))
+    explorer = tab.page.locator(".nbtfdbg")
+    growing = [explorer.evaluate(ACT, ["[data-action=grow_up]", 0]) for _ in range(6)]
+    return opening, growing, explorer.evaluate(ACT, [".nb-graph-modes > :last-child", 0])
+
+
 def main():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
@@ -77,11 +96,16 @@ def main():
         steps = [debugger.evaluate(ACT, STEP_BACK) for _ in range(12)]
         lab.close_tabs()
         _, large = first_screen(lab, VIEW)
+        lab.close_tabs()
+        nearby, growing, whole = large_graph(lab)
     rows = [
         ("first screen, from the cell's last line", [opening], 1.0),
         ("another tensor of the transformer", tensors, 0.3),
         ("the step before", steps, 0.3),
         ("a 4096 x 4096 tensor, from its cell's start", [large], 1.0),
+        ("a neighbourhood among 50,000 ops", [nearby], 1.0),
+        ("growing that neighbourhood", growing, 1.0),
+        ("all 50,000 ops, folded", [whole], 2.0),
     ]
     print(f"{'seconds':<46}{'median':>8}{'worst':>8}{'limit':>8}")
     for name, times, limit in rows:

@@ -201,7 +201,9 @@ class DebuggerMagics(Magics):
             %tfgraph train_step.get_concrete_function(batch) --svg step.svg
         """
         given, what = _OPTIONS_THEN_PYTHON.match(line).groups()  # type: ignore[union-attr]
-        if last := _LAST_OPTIONS.search(what):
+        if what.startswith("-"):
+            given, what = line, ""
+        elif last := _LAST_OPTIONS.search(what):
             given, what = given + last[0], what[: last.start()]
         options = self.tfgraph.parser.parse_args(words_of(self.shell, "%tfgraph", given))
 

@@ -29,7 +29,7 @@ _LONGEST_SENTENCE = 700
 _LONGEST_LINE = 240
 _LONGEST_NAME = 80
 # Control characters could drive a terminal, and lone surrogates cannot be encoded.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 class Status(enum.Enum):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -23,6 +25,11 @@ from nbtfdbg.views.heatmap import draw_grid, heatmap_height
 _WIDTH = plots.WIDTH / 100
 _MOST_CELLS = 256  # along a side
 _MOST_DIGITS = (16, 10)
+_MARKS: list[tuple[str, str, Any]] = [
+    ("NaN", "X", np.isnan),
+    ("-Inf", "v", np.isneginf),
+    ("+Inf", "^", np.isposinf),
+]
 
 
 def tensor(array: ArrayLike, slice: str = "", roles: Sequence[str] | None = None) -> Figure:
@@ -44,12 +51,10 @@ def tensor(array: ArrayLike, slice: str = "", roles: Sequence[str] | None = None
     axes = figure.add_subplot()
     limit = min(planes.colour_limit(np.ma.getdata(cells)), plots.LARGEST)
     edges = (-0.5, cells.shape[1] * block[1] - 0.5, len(cells) * block[0] - 0.5, -0.5)
-    look = {"cmap": colormaps["PuOr_r"], "vmin": -limit, "vmax": limit, "aspect": "auto"}
-    figure.colorbar(
-        axes.imshow(cells, extent=edges, interpolation="nearest", **look), extend="both"
-    )
-    kinds = [("NaN", "X", np.isnan), ("-Inf", "v", np.isneginf), ("+Inf", "^", np.isposinf)]
-    for label, marker, test in kinds:
+    drawn = axes.imshow(cells, "PuOr_r", Normalize(-limit, limit), extent=edges, aspect="auto")
+    drawn.set_interpolation("nearest")
+    figure.colorbar(drawn, extend="both")
+    for label, marker, test in _MARKS:
         rows, columns = np.nonzero(test(np.ma.filled(cells, 0)))
         if len(rows):
             x, y = (columns + 0.5) * block[1] - 0.5, (rows + 0.5) * block[0] - 0.5
@@ -68,8 +73,12 @@ def tensor(array: ArrayLike, slice: str = "", roles: Sequence[str] | None = None
         if role in by_role and "facets" not in by_role:
             number, indices = by_role[role]
             ruler.set_label_text(f"axis {number}")
-            ruler.set_major_formatter(lambda at, _, r=indices: f"{r.start + r.step * at:.0f}")
+            ruler.set_major_formatter(functools.partial(_index_label, indices))
     return figure
+
+
+def _index_label(indices: range, place: float, _: object) -> str:
+    return f"{indices.start + indices.step * place:.0f}"
 
 
 def loss(recording: Recording) -> Figure:
@@ -99,7 +108,8 @@ def op_timeline(run: Run, rows: int = 15) -> Figure:
     costs = profile.by_op()
     slowest = set(sorted(costs, key=lambda op: -costs[op].seconds)[:rows])
     lanes: dict[str, list[tuple[float, float]]] = {}
-    others, start = [], 0.0
+    others: list[tuple[float, float]] = []
+    start = 0.0
     for call in profile.calls:
         lane = lanes.setdefault(call.op.name, []) if call.op in slowest else others
         lane.append((start, call.duration_ns / 1e6))

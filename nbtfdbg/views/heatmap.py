@@ -34,8 +34,8 @@ def draw_grid(figure: Figure, grid: Grid) -> None:
     sizes = np.where(is_finite, abs(grid.numbers), np.nan).T
     label = {"time": "seconds", "max": "|max|", "min": "|min|", "mean": "|mean|"}
     _draw(figure, grid.names, sizes, grid.is_bad.T, label.get(grid.metric, grid.metric))
-    steps = dict(enumerate(grid.steps))
-    figure.axes[0].xaxis.set_major_formatter(lambda column, _: str(steps.get(column, "")))
+    steps: dict[float, str] = dict(enumerate(map(str, grid.steps)))
+    figure.axes[0].xaxis.set_major_formatter(lambda column, _: steps.get(column, ""))
 
 
 def _draw(

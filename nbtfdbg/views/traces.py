@@ -124,14 +124,18 @@ def html_table(table: list[list[str]]) -> str:
     """The first row has the headings, the first column names, and the last column faults."""
     head, *rows = table
     return (
-        f'<table style="margin:4px 0"><thead>{_html_row(head, "th")}</thead>'
+        f'<table style="margin:4px 0;font-size:12px"><thead>{_html_row(head, "th")}</thead>'
         f"<tbody>{''.join(_html_row(row, 'td') for row in rows)}</tbody></table>"
     )
 
 
 def _html_row(cells: list[str], tag: str) -> str:
     name, *numbers, fault = map(escape, cells)
-    colour = f"color:{plots.FAULT};font-weight:600" if tag == "td" else ""
-    styled = [("text-align:left", name), *(("", number) for number in numbers), (colour, fault)]
+    colour = f"color:{plots.FAULT};font-weight:600;white-space:nowrap" if tag == "td" else ""
+    styled = [
+        ("text-align:left", name),
+        *(("white-space:nowrap", number) for number in numbers),
+        (colour, fault),
+    ]
     row = "".join(f'<{tag} style="padding:2px 8px;{look}">{text}</{tag}>' for look, text in styled)
     return f"<tr>{row}</tr>"

@@ -124,6 +124,9 @@ class Lab:
         )
         tab.page.wait_for_selector("#jupyterlab-splash", state="detached")
         tab.page.evaluate("jupyterapp.shell.collapseLeft()")
+        if in_notebook_7:
+            tab.page.evaluate("async () => { await jupyterapp.restored }")
+            tab.errors.clear()  # Notebook 7 logs errors of its own as it starts, on any notebook.
         return tab
 
     def close_tabs(self):

@@ -47,7 +47,7 @@ def click_cell(widget, row, column):
     canvas.click(position={"x": x, "y": box["top"] + box["height"] * (row + 0.5 - top) / bottom})
 
 
-def test_from_the_verdict_to_the_cell_its_input_the_step_before_and_the_source(lab):
+def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_the_source(lab):
     tab, widgets = opened(lab, FAULTY, HEALTHY)
     debugger, other, press = widgets.nth(0), widgets.nth(1), tab.page.keyboard.press
     shows(debugger, ".nb-card", "FAILED")
@@ -69,6 +69,8 @@ def test_from_the_verdict_to_the_cell_its_input_the_step_before_and_the_source(l
     click_cell(debugger, 3, 0)
     shows(debugger, ".nb-value-element", "[3,0] = 4.0")
 
+    debugger.get_by_role("tab", name="Graph").click()
+    debugger.locator(".nb-graph [data-target='shifted:0'][aria-current=true]").wait_for()
     debugger.get_by_role("tab", name="Source").click()
     shows(debugger, ".nb-source-here", "shifted = tf.subtract")
     debugger.locator(".nb-source-line", has_text=MARKUP).click()

@@ -30,7 +30,8 @@ class Extent(NamedTuple):
 
 def extent_of(runs: Sequence[Run], name: str) -> Extent:
     """From the statistics that the runs have. Nothing is replayed."""
-    extent = Extent(*np.full((2, len(runs)), np.nan), np.zeros(len(runs), bool))
+    unknown = np.full(len(runs), np.nan)
+    extent = Extent(unknown, unknown.copy(), np.zeros(len(runs), bool))
     tensor = runs[0]._resolve(name)
     found = [(step, row) for step, run in enumerate(runs) for _, row in run._rows_of(tensor)]
     if found:

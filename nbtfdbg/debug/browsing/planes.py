@@ -163,7 +163,7 @@ def colour_limit(real: np.ndarray) -> float:
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if not sizes.size:
         return 1.0
-    return float(min(sizes.max(), 1.5 * np.quantile(sizes, 0.98, method="lower")))
+    return float(min(sizes.max(), 1.5 * np.quantile(sizes, 0.98, method="higher")))
 
 
 def sample(array: np.ndarray, most: int = _MOST_SAMPLES) -> np.ndarray:

@@ -129,7 +129,7 @@ def _window(op: Operation, at: Position, x: np.ndarray, filters: Any = None) -> 
         for count, start, gap, length in zip(size, starts, window.dilations, images[1:])
     ]
     is_dense = filters is not None and op.type.startswith("Conv")
-    *grid, depth = np.ix_(*taps, range(filters.shape[-2] if is_dense else 1))
+    *grid, depth = np.ix_(*taps, np.arange(filters.shape[-2] if is_dense else 1))
     pixels = [start + tap * gap for start, tap, gap in zip(starts, grid, window.dilations)]
     if filters is None:
         return [layout.own_shape((image, *pixels, channel))]
@@ -146,14 +146,12 @@ _BIASES = ("BiasAdd", "BiasAddV1")
 _EXTREMES = {"Min": -1, "ArgMin": -1} | dict.fromkeys(
     ("Max", "ArgMax", "MaxPool", "MaxPool3D", "Softmax", "LogSoftmax"), 1
 )
-_RULES: dict[str, Callable[..., Indices]] = {
-    **dict.fromkeys(("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), _product),
-    **dict.fromkeys(("Sum", "Mean", "Prod", "Max", "Min", "ArgMax", "ArgMin"), _reduction),
-    **dict.fromkeys(("All", "Any", "EuclideanNorm"), _reduction),
-    **dict.fromkeys(("Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits"), _row),
-    "SparseSoftmaxCrossEntropyWithLogits": _row,
-    **dict.fromkeys(_BIASES, _bias),
-    "BiasAddGrad": _bias_gradient,
-    **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative"), _window),
-    **dict.fromkeys(("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"), _window),
+_TYPES: dict[Callable[..., Indices], str] = {
+    _product: "MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3",
+    _reduction: "Sum Mean Prod Max Min ArgMax ArgMin All Any EuclideanNorm",
+    _row: "Softmax LogSoftmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits",
+    _bias: " ".join(_BIASES),
+    _bias_gradient: "BiasAddGrad",
+    _window: "Conv2D Conv3D DepthwiseConv2dNative MaxPool AvgPool MaxPool3D AvgPool3D",
 }
+_RULES = {op_type: rule for rule, types in _TYPES.items() for op_type in types.split()}

@@ -32,7 +32,7 @@ class PanelWidget(anywidget.AnyWidget):
     _esm = _sources(".js")["loader.js"]
     _css = "\n".join(_sources(".css").values())
     _modules = traitlets.Dict(_sources(".js")).tag(sync=True)
-    _panels = traitlets.List().tag(sync=True)
+    _panels: traitlets.List[dict[str, str]] = traitlets.List().tag(sync=True)
     _first = traitlets.Dict().tag(sync=True)
 
     selection = traitlets.Instance(Selection, ()).tag(

@@ -179,7 +179,7 @@ def _plane(subject: Subject, selection: Selection, layout: Layout, of: str = "re
     focus = _index(opened.array, selection) or opened.first_bad
     text, roles = layout.get("slice", ""), layout.get("roles")
     axes = planes.choose_axes(opened.array.shape, text, roles, focus)
-    key = selection._replace(index=None), axes
+    key = selection._replace(index=None), tuple(axes)
     return subject.memo(f"{of} plane", key, lambda: planes.plane_of(getattr(opened, of), axes))
 
 

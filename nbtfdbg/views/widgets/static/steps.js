@@ -119,13 +119,14 @@ export function mount(root, panel) {
     const { loss, tensor } = data;
     Object.assign(box, { value: step, max: data.count - 1 });
     buttons.forEach((each, i) => (each.disabled = step === (i < 2 ? 0 : data.count - 1)));
+    canvas.parentElement.hidden = data.count < 2;
     total.textContent = `of ${count(data.count)}`;
     const value = loss && data.stride === 1 && Number.isFinite(loss.low[step]) && h("span.nb-mono", `= ${number(loss.low[step], 3)}`);
     fill(
       legend,
       loss && h("span", h("i.nb-steps-loss"), nameLabel(loss.name), value),
-      tensor && h("span", { title: "Its least and greatest finite elements" }, h("i.nb-steps-range"), nameLabel(tensor.name)),
-      data.marks.length > 0 && h("span.nb-steps-fixed", h("span.nb-bad", "▼"), "finding"),
+      tensor && data.count > 1 && h("span", { title: "Its least and greatest finite elements" }, h("i.nb-steps-range"), nameLabel(tensor.name)),
+      data.marks.length > 0 && data.count > 1 && h("span.nb-steps-fixed", h("span.nb-bad", "▼"), "finding"),
       data.kept.includes(0) && h("span.nb-steps-fixed", h("i.nb-steps-kept"), "has values"),
     );
     paint();

@@ -137,6 +137,11 @@ export function mount(root, panel) {
     wantSpreads(inSight, key ? undefined : {});
   }
 
+  function focusFilter() {
+    filter.focus();
+    filter.select();
+  }
+
   const by = (rows) => () => shown.length > 0 && panel.select({ tensor: shown[clamp(place() + rows, 0, shown.length - 1)].name });
-  return { refresh, keys: { j: ["Next, previous tensor", by(1)], k: ["Next, previous tensor", by(-1)], "/": ["Filter the tensors", () => filter.select()] } };
+  return { refresh, keys: { j: ["Next, previous tensor", by(1)], k: ["Next, previous tensor", by(-1)], "/": ["Filter the tensors", focusFilter] } };
 }

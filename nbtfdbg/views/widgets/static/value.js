@@ -99,7 +99,7 @@ export function mount(root, panel) {
       title,
       place.tensor && h("b", nameLabel(place.tensor)),
       view && h("span.nb-mono.nb-muted", `${view.dtype}[${view.shape}]`),
-      about && h("span.nb-tag", about.type),
+      about && h("span.nb-tag.nb-value-type", about.type),
       view && about?.isRecomputed && h("span.nb-tag.nb-value-recomputed", { title: RECOMPUTED }, "recomputed"),
     );
     copy.hidden = !about || !view || !place.tensor.includes(":");

@@ -2,7 +2,7 @@
 
 import { css, diverging, glyphOf } from "./colours.js";
 import { h, nameLabel, surface } from "./dom.js";
-import { count, number, position } from "./format.js";
+import { count, counted, number, position } from "./format.js";
 import { imageRange } from "./value_paint.js";
 
 export function paintHistogram(canvas, panel, view, isImage) {
@@ -32,7 +32,7 @@ export function statistics({ stats, dtype }, nextBad) {
   const key = ([value, size]) => h("span", h(Number.isNaN(value) ? "i.nb-value-nan" : "i.nb-value-inf", glyphOf(value)), ` ${count(size)} ${number(value)}`);
   return [
     h("div", Number.isFinite(stats.mean) && [fact(`${of}mean`, number(stats.mean)), fact("std", number(stats.std))], fact("zeros", count(stats.zeros))),
-    h("div", bad.length ? [bad.map(key), nextBad] : h("span.nb-muted", `${count(stats.size)} elements, no NaN or Inf`)),
+    h("div", bad.length ? [bad.map(key), nextBad] : h("span.nb-muted", counted(stats.size, "element"), /float|complex/.test(dtype) && ", no NaN or Inf")),
   ];
 }
 
@@ -43,22 +43,25 @@ function tensorChip(name, suffix, onclick, title) {
 const HEADINGS = {
   direct: ({ op, total }) => (total ? `made by ${op} from` : `filled in by ${op}`),
   causes: ({ op }) => `spoiled in ${op} by`,
-  largest: ({ op, total, terms }) => `made by ${op} from ${total > terms.length ? `${count(total)} terms. The largest:` : "these terms:"}`,
+  largest: ({ op, total }) => `made by ${op} from ${counted(total, "term")}${total ? " of" : ""}`,
   mixed: ({ op }) => `made by ${op}, which mixes many elements of its inputs`,
   given: ({ from }) => `from ${from}`,
 };
 
 /** `follow(place, slice)` selects an input. */
 export function making(cell, follow) {
+  // The slices name the tensors once, so that the largest terms need only their positions.
+  const isBrief = cell.kind === "largest";
   const spot = ({ name, text, isBad, to }) =>
-    tensorChip(`${name}${position(to.index)}`, h(`span.nb-mono${isBad ? ".nb-bad" : ""}`, `= ${text}`), () => follow(to), "Go to this element");
-  const term = (factors) => h("span.nb-value-term", factors.map((factor, i) => [i > 0 && "×", spot(factor)]));
+    tensorChip(`${isBrief ? "" : name}${position(to.index)}`, h(`span.nb-mono${isBad ? ".nb-bad" : ""}`, `= ${text}`), () => follow(to), `Go to this element of ${name}`);
   const region = ({ name, slice, to }) => tensorChip(`${name}${slice}`, null, () => follow(to, slice), "Show this slice");
+  const product = (chips) => h("span.nb-value-term", chips.map((chip, i) => [i > 0 && "×", chip]));
   const value = h("b.nb-mono.nb-value-element", cell.index.length ? `${position(cell.index)} = ` : "", cell.text);
-  return [
-    h("div.nb-flow", value, cell.kind && h("span.nb-muted", HEADINGS[cell.kind](cell)), cell.terms?.map(term)),
-    cell.regions?.length > 0 && h("div.nb-flow", h("span.nb-muted", "It reads"), cell.regions.map(region)),
-  ];
+  const heading = [value, cell.kind && h("span.nb-muted", HEADINGS[cell.kind](cell))];
+  const terms = cell.terms?.map((factors) => product(factors.map(spot)));
+  const regions = cell.regions?.length > 0 && product(cell.regions.map(region));
+  const lines = isBrief ? [[heading, regions], [regions && h("span.nb-muted", "Largest"), terms]] : [[heading, terms], regions && [h("span.nb-muted", "It reads"), regions]];
+  return lines.filter(Boolean).map((line) => h("div.nb-flow", line));
 }
 
 export function neighbours(label, { names, more }, follow) {
