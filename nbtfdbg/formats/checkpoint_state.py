@@ -33,16 +33,18 @@ def read_state(path: Path) -> Any:
         state = text_format.Parse(path.read_text("utf-8-sig"), CheckpointState())
         if not state.model_checkpoint_path:
             raise ValueError("it names no checkpoint")
-    except (ValueError, text_format.ParseError) as error:
+        state.model_checkpoint_path = _located(path.parent, state.model_checkpoint_path)
+        listed = state.all_model_checkpoint_paths
+        listed[:] = [_located(path.parent, prefix) for prefix in listed]
+    except (OSError, ValueError, text_format.ParseError) as error:
         raise ValueError(f"Cannot read {path}: {str(error)[:200]}.") from None
-    state.model_checkpoint_path = _located(path.parent, state.model_checkpoint_path)
-    listed = state.all_model_checkpoint_paths
-    listed[:] = [_located(path.parent, prefix) for prefix in listed]
     return state
 
 
 def _located(folder: Path, stated: str) -> str:
     """The file often names the place, on another machine, where the checkpoint was written."""
-    beside = folder / PureWindowsPath(stated).name
+    if not (name := PureWindowsPath(stated).name):
+        raise ValueError(f"{stated!r} is not the name of a checkpoint")
+    beside = folder / name
     has_moved = not table_files(folder / stated) and table_files(beside)
     return str(beside if has_moved else folder / stated)

@@ -17,7 +17,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
-from nbtfdbg.formats.tensors import decode_tensor, encode_shape
+from nbtfdbg.formats.tensors import decode_whole_tensor, encode_shape
 from nbtfdbg.graph import dtypes
 
 DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -30,7 +30,7 @@ GRAPH_PREFIX = "_tfdbg_graph_"
 STATUS_FILE = "_nbtfdbg_status"
 RUN_FOLDER = re.compile(r"run_(\d+)_(\d+)")
 
-_TENSOR_FILE = re.compile(r"(?s)(.+)_(\d+)_([^_/]+)_(\d+(?:-\d+)?)")
+_TENSOR_FILE = re.compile(r"(?s)(.+)_(\d{1,5})_([^_/]+)_(\d+(?:-\d+)?)")
 _ITERATION = "nbtfdbg iteration "
 _EMPTY_PART = "%_"
 _LONGEST_PART, _LONGEST_PATH = 200, 1000
@@ -157,7 +157,7 @@ def read_core_metadata(path: Path) -> CoreMetadata:
         core = CoreMetadata(*(fields[name] for name in CoreMetadata._fields))
         if all(isinstance(name, str) for names in core[3:] for name in names):
             return core
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, RecursionError, TypeError, ValueError):
         pass
     raise ValueError(f"{path} does not hold a run's core metadata.")
 
@@ -180,4 +180,4 @@ def value_of(proto: TensorProto) -> np.ndarray | InconvertibleTensorProto:
         return InconvertibleTensorProto(proto, initialized=False)
     if dtype.numpy == object and dtype is not dtypes.string:
         return InconvertibleTensorProto(proto)
-    return decode_tensor(proto)
+    return decode_whole_tensor(proto)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 
 from nbtfdbg.formats.checksums import masked_crc32c
@@ -90,7 +91,11 @@ def _read_payload(file: BinaryIO, file_size: int) -> bytes:
 
 def read_events(path: str | os.PathLike[str]) -> Iterator[Event]:
     """The whole events of an event file, up to where it is cut short or damaged."""
-    return (Event.FromString(record.payload) for record in RecordReader(path))
+    for offset, payload in RecordReader(path):
+        try:
+            yield Event.FromString(payload)
+        except DecodeError:
+            raise ValueError(f"{path} has a record at byte {offset:,} that is no event.") from None
 
 
 class EventFileWriter:

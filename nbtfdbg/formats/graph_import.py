@@ -156,7 +156,9 @@ def _infer_what_is_sure(op: Operation, closes_loop: bool) -> None:
     # if a run needs it.
     if not closes_loop:
         try:
-            with contextlib.suppress(ValueError, LookupError, OpError):
+            with contextlib.suppress(
+                ValueError, LookupError, ArithmeticError, MemoryError, OpError
+            ):
                 infer_outputs(op, definition)
         except (AttributeError, TypeError) as error:
             raise ValueError(f"node {op.name} has an attribute of the wrong kind") from error

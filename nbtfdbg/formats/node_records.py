@@ -20,6 +20,13 @@ MOST_OUTPUTS = 100_000  # of one node
 MOST_CONSTANT_BYTES = 4 * 2**30  # a few bytes of a file can declare a constant of any size
 # The `shared_name` with which TensorFlow marks a resource that is shared with no other.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+# Attributes with no default that planning or restoring reads. A kernel reports its own.
+_READ_BEFORE_A_RUN: dict[str, dict[str, type]] = {
+    "Enter": {"frame_name": str},
+    "RefEnter": {"frame_name": str},
+    "VarHandleOp": {"dtype": dtypes.DType, "shape": TensorShape},
+    "VariableV2": {"shape": TensorShape},
+}
 
 Endpoint = tuple[str, int]  # a node's name and one of its outputs
 Lookup = Callable[[str], OpDef | None]
@@ -94,8 +101,9 @@ def _check_arguments(node: Node, definition: OpDef) -> None:
         types = stated if argument.has_type_list and isinstance(stated, list) else [stated]
         if not all(isinstance(dtype, dtypes.DType) for dtype in types):
             raise ValueError(f"node {node.name} has no usable attribute {argument.type_attr}")
-    for name, default in definition.defaults.items():
-        if type(node.attrs[name]) is not type(default):
+    kinds = {name: type(default) for name, default in definition.defaults.items()}
+    for name, kind in (kinds | _READ_BEFORE_A_RUN.get(node.type, {})).items():
+        if type(node.attrs.get(name)) is not kind:
             raise ValueError(f"node {node.name} has no usable attribute {name}")
     count = len(signature.spread(definition.arguments.inputs, node.attrs))
     if count != len(node.inputs):

@@ -13,6 +13,7 @@ from nbtfdbg.graph.shapes import Shape, describe
 
 # A message cannot hold more, so a larger tensor is a few values and an order to repeat them.
 MOST_TENSOR_BYTES = 2 * 2**30
+_MOST_BYTES_FOR_ONE = 8  # a listed int64 may take a single byte
 
 # The field that lists a dtype's values, and the type of that list. `int_val` serves the rest.
 _VALUE_FIELDS = {
@@ -62,6 +63,14 @@ def decode_tensor(proto: TensorProto) -> np.ndarray:
     array = array.reshape(shape)
     array.flags.writeable = False
     return array
+
+
+def decode_whole_tensor(proto: TensorProto) -> np.ndarray:
+    """For dumps and traces, whose writers list every value: a few bytes cannot stand for many."""
+    if declared_bytes(proto) > _MOST_BYTES_FOR_ONE * proto.ByteSize():
+        shape = describe(decode_shape(proto.tensor_shape))
+        raise ValueError(f"a tensor of shape {shape} lacks most of its values")
+    return decode_tensor(proto)
 
 
 def listed_values(proto: TensorProto, dtype: dtypes.DType) -> np.ndarray:

@@ -11,6 +11,8 @@ from typing import Any, ClassVar
 Dims = tuple[int | None, ...]
 Shape = Dims | None
 
+MOST_SIZES = 100_000
+
 
 def _size(value: Any) -> int | None:
     value = value.value if isinstance(value, Dimension) else value
@@ -217,9 +219,16 @@ def relax(first: Shape, second: Shape) -> Shape:
     return tuple(a if a == b else None for a, b in zip(first, second))
 
 
+def unknown_sizes(count: int) -> Dims:
+    """`count` is often the stated length of a vector of sizes, which may be any number."""
+    if count > MOST_SIZES:
+        raise ValueError(f"a list of {count:,} sizes is longer than the limit of {MOST_SIZES:,}")
+    return (None,) * count
+
+
 def with_rank(shape: Shape, rank: int) -> Dims:
     if shape is None:
-        return (None,) * rank
+        return unknown_sizes(rank)
     if len(shape) != rank:
         raise ValueError(f"shape {describe(shape)} has rank {len(shape)}, where {rank} is needed")
     return shape

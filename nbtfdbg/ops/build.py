@@ -12,7 +12,7 @@ from nbtfdbg.graph import dtypes, registry
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.graph import Graph, get_default_graph
 from nbtfdbg.graph.operation import Operand, Operation, Tensor
-from nbtfdbg.graph.shapes import Shape
+from nbtfdbg.graph.shapes import Shape, unknown_sizes
 from nbtfdbg.graph.signature import Argument
 from nbtfdbg.graph.values import as_constant
 
@@ -185,7 +185,7 @@ def constant_shape(tensor: Tensor) -> Shape:
         sizes = tensor.known_value.ravel()
         return tuple(None if size is None or size < 0 else int(size) for size in sizes)
     length = tensor.dims[0] if tensor.dims else None
-    return None if length is None else (None,) * length
+    return None if length is None else unknown_sizes(length)
 
 
 def shape_of(tensor: Tensor, dtype: DType = dtypes.int32) -> Tensor:

@@ -17,8 +17,11 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.graph.state import RunContext
+from nbtfdbg.kernels.memory import require_room
 
 Kind = TypeVar("Kind")
+
+_BYTES_PER_ENTRY = 256  # beside its values
 
 
 class ContainerOp(OpDef):
@@ -97,6 +100,12 @@ def hold(context: RunContext, value: Any, input: int, offset: int = 0) -> Entry:
     return Entry(value.shape, (context.keep(value, input, offset),))
 
 
+def every_index(length: int) -> range:
+    """For making an entry at each place. Unset places cost nothing, so there may be any number."""
+    require_room(length * _BYTES_PER_ENTRY)
+    return range(length)
+
+
 def hold_rows(
     context: RunContext, value: np.ndarray, input: int, count: int | None = None
 ) -> list[Entry]:
@@ -104,7 +113,7 @@ def hold_rows(
     if count not in (None, len(value)):
         raise ValueError(f"there are {count} indices for {len(value)} rows")
     size = math.prod(value.shape[1:])
-    return [hold(context, value[row, ...], input, row * size) for row in range(len(value))]
+    return [hold(context, value[row, ...], input, row * size) for row in every_index(len(value))]
 
 
 def hold_parts(

@@ -72,7 +72,7 @@ class TensorListStack(ContainerOp):
         items, expected = as_list(handle, op.outputs[0]), op.attrs["num_elements"]
         if expected not in (-1, items.length):
             raise ValueError(f"the list has {items.length} elements, not {expected}")
-        return _stacked(context, items, range(items.length), shape)
+        return _stacked(context, items, containers.every_index(items.length), shape)
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         return [apply("TensorListFromTensor", grad, element_shape(op.inputs[0])), None]
@@ -189,7 +189,7 @@ class TensorListConcat(TensorListConcatV2):
 
 
 def _joined(context: RunContext, items: TensorList, stated: Shape, lengths: list[int]) -> Any:
-    found = [items.get(index) for index in range(items.length)]
+    found = [items.get(index) for index in containers.every_index(items.length)]
     row = shapes.merge(row_shape(items.element_shape), row_shape(stated))
     if first := next(filter(None, found), None):
         row = shapes.merge(row, row_shape(first.shape))

@@ -9,7 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
-from nbtfdbg.graph.shapes import Shape, describe
+from nbtfdbg.graph.shapes import Shape, describe, unknown_sizes
 from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
@@ -22,7 +22,7 @@ from nbtfdbg.ops.views import Assembly, Pieces, along, zero_like
 def margins(value: Any, name: str, rank: int | None) -> Any:
     """A static input that holds a (before, after) pair for each of `rank` axes."""
     if value is None:
-        return None if rank is None else [(None, None)] * rank
+        return None if rank is None else [(size, size) for size in unknown_sizes(rank)]
     if not isinstance(value, list) or rank not in (None, len(value)):
         raise ValueError(f"{name} needs shape [{rank},2], but has {describe(np.shape(value))}")
     return [sizes(pair, f"each row of {name}", 2) for pair in value]

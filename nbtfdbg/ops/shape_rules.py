@@ -10,10 +10,12 @@ import numpy as np
 
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
-from nbtfdbg.graph.shapes import Dims, Shape, describe
+from nbtfdbg.graph.shapes import Dims, Shape, describe, unknown_sizes
+from nbtfdbg.kernels.memory import require_room
 from nbtfdbg.ops.build import constant_value
 
 _LARGEST_KNOWN_VALUE = 64  # elements; known values exist for shapes and axes, not for data
+_BYTES_PER_NUMBER = 64  # in a Python list
 
 
 class ShapeRule(OpDef):
@@ -35,7 +37,7 @@ class ShapeRule(OpDef):
     def output_shape(self, op: Operation, /, *inputs: Any, **_: Any) -> Any:
         """What `shape_rule` says of these arrays. A kernel calls this first, as its check."""
         pairs = zip(inputs, self.static_flags(op))
-        return self.shape_rule(op, *(x.tolist() if static else x.shape for x, static in pairs))
+        return self.shape_rule(op, *(_numbers(x) if static else x.shape for x, static in pairs))
 
     def static_flags(self, op: Operation) -> list[bool]:
         return [argument.name in self.static_inputs for argument in op.input_arguments()]
@@ -64,7 +66,13 @@ def partial_value(tensor: Tensor) -> np.ndarray | None:
 
 def _listed(tensor: Tensor) -> Any:
     value = partial_value(tensor)
-    return None if value is None else value.tolist()
+    return None if value is None else _numbers(value)
+
+
+def _numbers(array: np.ndarray) -> Any:
+    """Even an array with no elements may make many lists."""
+    require_room(math.prod(filter(None, array.shape)) * _BYTES_PER_NUMBER)
+    return array.tolist()
 
 
 def as_list(outputs: Any) -> list[Any]:
@@ -82,7 +90,7 @@ def scalar(value: Any, name: str) -> Any:
 def vector(value: Any, name: str, length: int | None = None) -> Any:
     """A static input that must be a list of numbers."""
     if value is None:
-        return None if length is None else [None] * length
+        return None if length is None else list(unknown_sizes(length))
     if np.ndim(value) != 1:
         raise ValueError(f"{name} must be a vector, but has shape {describe(np.shape(value))}")
     if length not in (None, len(value)):
@@ -108,7 +116,7 @@ def rank_of(shape: Shape) -> int | None:
 
 
 def of_rank(rank: int | None) -> Shape:
-    return None if rank is None else (None,) * rank
+    return None if rank is None else unknown_sizes(rank)
 
 
 def require_rank_at_least(shape: Shape, rank: int) -> None:

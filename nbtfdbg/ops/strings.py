@@ -17,15 +17,25 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, normalize_axis
 from nbtfdbg.kernels.fingerprint import fingerprint
+from nbtfdbg.kernels.memory import require_room
 from nbtfdbg.ops.shape_rules import ShapeRule, of_rank, rank_of, scalar
 from nbtfdbg.ops.sparse_layout import from_rows
 
+_BYTES_PER_STRING = 48  # beside its content
 _INTEGER = re.compile(rb"[+-]?\d+")
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # of UTF-8, whether valid or not
 
 
 class Unfit(ValueError):
     """An element that an op cannot take. The arguments are what is wrong with it, and a fix."""
+
+
+def _require_room_for_text(op: Operation, arrays: Sequence[np.ndarray]) -> None:
+    """Many elements may be one long string, and the op then makes a copy for each."""
+    attrs = op.attrs
+    added = max(attrs.get("width", 0), attrs.get("precision", 0), len(attrs.get("separator", "")))
+    held = sum(sum(map(len, array.flat)) for array in arrays if array.dtype == object)
+    require_room(held + sum(array.size for array in arrays) * (added + _BYTES_PER_STRING))
 
 
 class EachString(ShapeRule):
@@ -40,6 +50,8 @@ class EachString(ShapeRule):
     def compute(self, op: Operation, *inputs: np.ndarray) -> np.ndarray:
         output = np.empty(self.output_shape(op, *inputs), op.outputs[0].dtype.numpy)
         arrays = np.broadcast_arrays(*inputs)
+        if output.dtype == object:
+            _require_room_for_text(op, arrays)
         items, index = output.reshape(-1), 0
         try:
             with np.errstate(over="ignore"):
@@ -191,6 +203,7 @@ class ReduceJoin(ShapeRule):
 
     def compute(self, op: Operation, x: np.ndarray, axes: np.ndarray) -> np.ndarray:
         output = np.empty(self.output_shape(op, x, axes), object)
+        _require_room_for_text(op, [x])
         joined = axes.ravel().tolist()[::-1]
         rows = np.moveaxis(x, joined, range(-len(joined), 0))
         rows = rows.reshape(output.size, math.prod(x.shape[axis] for axis in joined))
@@ -248,11 +261,13 @@ class StringNGrams(ShapeRule):
 
     def _ngrams(self, op: Operation, tokens: list[bytes]) -> list[bytes]:
         def padded(count: int) -> list[bytes]:
+            require_room(count * _BYTES_PER_STRING)
             return [op.get_attr("left_pad")] * count + tokens + [op.get_attr("right_pad")] * count
 
         runs, padding = [], op.attrs["pad_width"]
         for width in op.attrs["ngram_widths"]:
             row = padded(width - 1 if padding < 0 else min(padding, width - 1))
+            require_room(max(len(row) - width + 1, 0) * width * _BYTES_PER_STRING)
             runs += [row[start : start + width] for start in range(len(row) - width + 1)]
         if tokens and not runs and op.attrs["preserve_short_sequences"]:
             runs = [padded(padding)]

@@ -289,7 +289,7 @@ class TensorArrayConcatV3(ContainerOp):
 
     def execute(self, op: Operation, context: RunContext, handle: Any, flow: Any) -> Any:
         array, row = _array(handle, op.outputs[0]), op.attrs["element_shape_except0"].sizes
-        entries = [array.read(op, index) for index in range(array.length)]
+        entries = [array.read(op, index) for index in containers.every_index(array.length)]
         if entries:
             row = shapes.merge(row, containers.row_shape(entries[0].shape))
         return containers.give_joined(

@@ -22,7 +22,6 @@ from nbtfdbg.ops.gathers import (
     GatherV2,
     as_rows,
     bind_row_numbers,
-    ignores_bad_positions,
     require_integers,
     row_numbers,
     slices_shape,
@@ -186,7 +185,7 @@ class ScatterNd(Scatter):
             raise ValueError(f"updates must have shape {describe(needed)}, not {describe(updates)}")
 
     def can_bind(self, op: Operation) -> bool:
-        return not ignores_bad_positions(op) and super().can_bind(op)
+        return op.attrs["bad_indices_policy"] != "IGNORE" and super().can_bind(op)
 
     def bind(
         self, op: Operation, program: Program, variable: VariableBuffer, indices: Any, updates: Any

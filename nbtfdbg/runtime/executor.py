@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.graph.errors import ResourceExhaustedError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext, State
 from nbtfdbg.kernels.denormals import flushing_denormals, keeping_denormals
+from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.runtime.execution import Execution
 from nbtfdbg.runtime.nodes import KernelProvider
 from nbtfdbg.runtime.observer import Observer, Request
@@ -84,11 +86,14 @@ class Executor:
             self.state.version += plan.changes_state
             values = [None] * plan.slot_count
             execution = Execution(values, context, observers, self._variable_statistics, only)
-            with flushing_denormals(), np.errstate(all="ignore"):
+            with flushing_denormals(), np.errstate(all="ignore"), within_memory():
                 results = plan.run(request.feeds, execution)
             if measured:
                 self._variable_statistics.mark_current()
             return results
+        except MemoryError as error:  # outside any op, as in copying a fetch
+            message = f"The run does not fit in memory: {str(error).rstrip('.')}."
+            raise ResourceExhaustedError(None, None, message) from error
         finally:
             self._plans[key] = plan  # the most recently used come last
             if len(self._plans) > _MOST_PLANS:

@@ -25,6 +25,7 @@ from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import TensorShape
+from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.ops.sparse_tensors import SparseTensor
 from nbtfdbg.runtime.restoring import Restorer, declarations
 from nbtfdbg.runtime.session import Session
@@ -110,8 +111,9 @@ def load(
 def opening(path: str | os.PathLike[str]) -> Iterator[None]:
     """Names the file in whatever goes wrong with it."""
     try:
-        yield
-    except (ValueError, OpError) as error:
+        with within_memory():
+            yield
+    except (ValueError, MemoryError, OpError) as error:
         cause = error.message if isinstance(error, OpError) else str(error)
         raise ValueError(f"Cannot open {path}: {cause.rstrip('.')}.") from None
 

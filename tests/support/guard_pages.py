@@ -12,16 +12,14 @@ import sys
 import numba
 import numba.extending
 import numpy as np
-from numpy._core import _multiarray_umath
 
-from nbtfdbg.kernels import buffers
+from nbtfdbg.kernels import buffers, memory
 from nbtfdbg.runtime.arena import Arena
 
 SIDES = ("after", "before")
 _PAGE = mmap.PAGESIZE
 _READ_WRITE, _NO_ACCESS = mmap.PROT_READ | mmap.PROT_WRITE, 0
 _FLAGS = mmap.MAP_PRIVATE | mmap.MAP_ANON
-_SET_HANDLER = 304  # the place of `PyDataMem_SetHandler` in NumPy's table of C functions
 
 
 def _c_function(name, argument_count):
@@ -40,15 +38,6 @@ def _word_at(_, address):
         return builder.inttoptr(arguments[0], context.get_value_type(pointer))
 
     return pointer(address), emit
-
-
-class _Handler(ctypes.Structure):
-    _fields_ = [
-        ("name", ctypes.c_char * 127),
-        ("version", ctypes.c_uint8),
-        ("context", ctypes.c_int64),  # here, whether the fence comes after the data
-        ("functions", ctypes.c_void_p * 4),
-    ]
 
 
 def _malloc(is_after, size):
@@ -96,34 +85,20 @@ def _compile():
     return malloc, calloc, realloc, free
 
 
-def _python_api(name, result, *arguments):
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
 def install(side):
     """Lasts until the process ends. `side` says where the inaccessible page is."""
-    pointer, text, thing = ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object
-    functions, label = _compile(), b"mem_handler"
-    handler = _Handler(b"guard_pages", 1, side == "after", tuple(f.address for f in functions))
-    # Arrays are still being freed while the interpreter shuts down.
-    _python_api("Py_IncRef", None, thing)((functions, handler, label))
-    new_capsule = _python_api("PyCapsule_New", thing, pointer, text, pointer)
-    open_capsule = _python_api("PyCapsule_GetPointer", ctypes.POINTER(pointer), thing, text)
-    table = open_capsule(_multiarray_umath._ARRAY_API, None)
-    set_handler = ctypes.PYFUNCTYPE(thing, thing)(table[_SET_HANDLER])
-    set_handler(new_capsule(ctypes.addressof(handler), label, None))
+    functions = _compile()
+    addresses = tuple(function.address for function in functions)
+    handler = memory.Handler(b"guard_pages", 1, side == "after", addresses)
+    memory.set_allocator(memory.allocator_of(handler, functions))
+    memory._account.cache_clear()  # a run's allocator counts bytes, and then calls this one
     _remove_slack()
 
 
 def _remove_slack():
     """Alignment and the arena's size classes leave spare bytes, in which an overrun would hide."""
     aligned_empty = buffers.aligned_empty
-
-    def exact_empty(shape, dtype):
-        aligned_empty(shape, dtype)  # for its refusals
-        return np.empty(shape, dtype)
-
     for name, module in list(sys.modules.items()):
         if name.startswith("nbtfdbg.") and vars(module).get("aligned_empty") is aligned_empty:
-            module.aligned_empty = exact_empty
-    Arena.allocate = lambda self, shape, dtype: exact_empty(shape, dtype)
+            module.aligned_empty = np.empty
+    Arena.allocate = lambda self, shape, dtype: np.empty(shape, dtype)

@@ -58,7 +58,10 @@ class DebugDumpDir(GraphQueries):
         given = {_device_of(graph, folder): graph for graph in partition_graphs or ()}
         super().__init__(given or folder.graphs())
         if validate and self.loaded_partition_graphs():
-            self._validate(folder.data)
+            try:
+                self._validate(folder.data)
+            except ValueError as error:
+                raise ValueError(f"In {path}, {error}") from None
         if not folder.devices and any(map(dump_files.RUN_FOLDER.fullmatch, os.listdir(path))):
             folder.note("holds whole runs: give one of them, or use nbtfdbg.open")
         self._warn()

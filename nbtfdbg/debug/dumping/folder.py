@@ -138,7 +138,7 @@ class RunFolder:
             return {}
         try:
             status = dict(json.loads((self.path / dump_files.STATUS_FILE).read_bytes()))
-        except (OSError, TypeError, ValueError):
+        except (OSError, RecursionError, TypeError, ValueError):
             status = {}
         if "stopped" in status:
             self.note(f"was cut short, since {status['stopped']}")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nbtfdbg.formats.debug_events import FileSet
-from nbtfdbg.formats.graph_import import MOST_OUTPUTS, split_tensor_name
+from nbtfdbg.formats.graph_import import MOST_OUTPUTS, MOST_TENSORS, split_tensor_name
 from nbtfdbg.graph import dtypes, registry
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -33,6 +33,7 @@ class Program:
     """The ops and source lines of one writer's files."""
 
     def __init__(self, files: FileSet) -> None:
+        self._stem, self._output_count = files.stem, 0
         sources = [event.source_file for event, _ in files.events("source_files")]
         self._lines: dict[str, SourceLine] = {}
         for event, _ in files.events("stack_frames"):
@@ -48,6 +49,16 @@ class Program:
             if event.HasField("graph_op_creation"):
                 op = event.graph_op_creation
                 self.ops[op.graph_id][op.op_name] = op
+
+    def count_outputs(self, stated: int) -> int:
+        """How many outputs an op gets. A few bytes can state any number."""
+        self._output_count += (count := max(stated, 0))
+        if count > MOST_OUTPUTS or self._output_count > MOST_TENSORS:
+            raise ValueError(
+                f"Cannot open {self._stem}: its ops have more outputs than the limit of "
+                f"{MOST_OUTPUTS:,} each and {MOST_TENSORS:,} in all."
+            )
+        return count
 
     def stack(self, location: Any) -> tuple[SourceLine, ...]:
         lines = filter(None, map(self._lines.get, reversed(location.stack_frame_ids)))
@@ -73,7 +84,7 @@ class CallGraph:
         self._names_on_top = set(program.ops[top])
         for key in [*types, *recorded]:
             self._add_with_inputs(key)
-        own = [self.ops[top, name] for name in program.ops[top]]
+        own = [self.ops[top, name] for name in program.ops[top] if self.ops[top, name].outputs]
         self.arguments = [op.outputs[0] for op in own if op.type == "Placeholder"]
         self.results = [op.outputs[0] for op in own if re.fullmatch(r"Identity(_\d+)?", op.name)]
 
@@ -110,29 +121,35 @@ class CallGraph:
                 self._loose.pop(tensor, None)
         if function != self._top and name in self._names_on_top:
             name = f"{record.graph_name if record else 'call'}/{name}"
-        if name in self._names:
+        while name in self._names:
             name = f"{name}_{len(self._names)}"
         self._names.add(name)
         passes_on = inputs and op_type in ("Unknown", "Identity")
         dtype = self._types.get(key, inputs[-1].dtype if passes_on else dtypes.unknown)
-        count = record.num_outputs if record else 1
-        op = self.ops[key] = add_bare_op(
-            self.graph, name, op_type, inputs, [dtype] * _within(count)
-        )
+        count = max(record.num_outputs if record else 1, _fewest(op_type)[1])
+        outputs = [dtype] * self._program.count_outputs(count)
+        op = self.ops[key] = add_bare_op(self.graph, name, op_type, inputs, outputs)
         op.stack = self._program.stack(record.code_location) if record else ()
         if key in self._types:
             self._loose.update(dict.fromkeys(op.outputs, function))
 
 
-def _within(count: int) -> int:
-    return min(max(count, 0), MOST_OUTPUTS)
+def _fewest(op_type: str) -> list[int]:
+    """How many inputs and outputs any op of this type has, which diagnosis relies on."""
+    definition = registry.lookup(op_type)
+    sides = definition.arguments if definition else ((), ())
+    return [sum(not argument.is_list for argument in side) for side in sides]
 
 
 def add_bare_op(
     graph: Graph, name: str, op_type: str, inputs: Sequence[Tensor], types: Iterable[dtypes.DType]
 ) -> Operation:
     """An op whose attributes are not known. It gets the defaults, and the type of its output."""
+    op_type = op_type if len(inputs) >= _fewest(op_type)[0] else "Unknown"
     definition, outputs = registry.lookup(op_type), list(types)
     attrs = dict(definition.defaults) if definition else {}
+    for side, tensors in zip(definition.arguments if definition else (), (inputs, outputs)):
+        length = max(len(tensors) - len(side) + 1, 0)
+        attrs.update({each.length_attr: length for each in side if each.length_attr})
     attrs.update(dict.fromkeys(("T", "SrcT", "DstT", "dtype"), next(iter(outputs), dtypes.unknown)))
     return graph.add_op(name, op_type, inputs, (), attrs, outputs)

@@ -12,8 +12,10 @@ from nbtfdbg.debug.dumping.entries import Entry, is_writer, nearest_known, varia
 from nbtfdbg.debug.trace import Event, Trace, Value, has_nonfinite
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext, State
 from nbtfdbg.kernels.denormals import flushing_denormals
+from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.ops.control_flow import role_of
 from nbtfdbg.runtime.execution import evaluate
 from nbtfdbg.runtime.observer import Iteration
@@ -91,9 +93,10 @@ class _Builder:
         inputs = [value for value in given if value is not None]
         definition = op.definition
         can_run = definition is not None and (
-            self._has_attributes or definition.is_elementwise or op.type == "Identity"
+            self._has_attributes or _runs_without_attributes(op, definition)
         )
-        has_gaps = len(inputs) < len(given) or not (can_run or op.type == "ReadVariableOp")
+        is_read = op.type == "ReadVariableOp" and len(op.inputs) == 1
+        has_gaps = len(inputs) < len(given) or not (can_run or is_read)
         if has_gaps:
             behind = nearest_known(tensors, lambda t: self._value(t, iteration) is not None)
             inputs = [value for t in behind if (value := self._value(t, iteration))]
@@ -142,9 +145,22 @@ class _Builder:
                         self._add(tensor, (), array)
 
 
+def _runs_without_attributes(op: Operation, definition: OpDef) -> bool:
+    """Nothing but the dump says that such an op has the inputs and outputs of its type."""
+    inputs, outputs = definition.arguments
+    counts = (len(op.input_arguments()), len(outputs))
+    fits = counts == (len(op.inputs), len(op.outputs)) and not any(a.has_type_list for a in inputs)
+    return fits and (definition.is_elementwise or op.type == "Identity")
+
+
 def _computed(op: Operation, arrays: list[Any]) -> list[Any]:
     """The op's outputs, or none if it refuses these inputs."""
-    with contextlib.suppress(OpError), flushing_denormals(), np.errstate(all="ignore"):
+    with (
+        contextlib.suppress(OpError),
+        flushing_denormals(),
+        np.errstate(all="ignore"),
+        within_memory(),
+    ):
         return evaluate(op, op.definition, RunContext(State()), arrays)
     return []
 

@@ -148,8 +148,8 @@ def read_flags(keywords: Mapping[str, Any]) -> Flags:
             values[name] = _READERS[name](value)
         except _Unusable as reason:
             warn(f"The tracer ignores {name}={value!r}: {reason}.")
-        except (ValueError, TypeError, re.error) as reason:
-            raise ValueError(f"The tracer cannot use {name}={value!r}: {reason}.") from None
+        except (ValueError, TypeError, OverflowError, RuntimeError, re.error) as reason:
+            raise ValueError(f"The tracer cannot use {name}={value!r:.200}: {reason}.") from None
     flags = Flags(**values)
     if flags.inspect_trace and len(flags.columns) > 1:
         raise ValueError("inspect_trace shows one number a tensor, so it needs a single signature.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections import Counter
@@ -22,7 +23,7 @@ from nbtfdbg.debug.tracing.outputs import (
 )
 from nbtfdbg.debug.tracing.report import LINE_START, PROTO_FILE_PREFIX
 from nbtfdbg.formats.events import read_events
-from nbtfdbg.formats.tensors import decode_tensor
+from nbtfdbg.formats.tensors import decode_whole_tensor
 from nbtfdbg.formats.tracer_report import TensorTracerReport
 
 _COMPACT = re.compile(r"#replica-id: \d+ \n \[([^\]]*)\] \n\n")
@@ -84,20 +85,28 @@ def read_trace_file(
 ) -> TensorTrace:
     """`names` and `signatures` are what a report says, if there is one."""
     if _holds_events(path):
-        return _from_events(path, names, signatures)
+        summaries = list(_summaries(path))
+        with _blaming(path):
+            return _from_events(summaries, names, signatures)
     with path.open("rb") as file:
         file.seek(start)
         text = file.read().decode(errors="replace")
     if text and not text.endswith("\n\n" if text[0] != "\n" else "\n"):
         warn(f"{path} is cut short, so its last record is left out.")
-    try:
+    with _blaming(path):
         if path.name == RECORDS_FILE:
             return _from_records(text, names)
         if text.startswith("\n"):
             return _from_inspection(text, signatures)
         rows = [np.array(row.split(), np.float32)[:, None] for row in _COMPACT.findall(text)]
         return _of_numbers(rows, list(range(len(rows))), names, signatures)
-    except (ValueError, IndexError) as error:
+
+
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, IndexError, OverflowError) as error:
         raise ValueError(f"{path} cannot be read as one trace: {error}.") from None
 
 
@@ -122,7 +131,9 @@ def _holds_events(path: Path) -> bool:
 def _summaries(path: Path) -> Iterator[tuple[int, str, np.ndarray]]:
     for event in read_events(path):
         for value in event.summary.value:
-            yield event.step, value.tag, decode_tensor(value.tensor)
+            with _blaming(path):
+                array = decode_whole_tensor(value.tensor)
+            yield event.step, value.tag, array
 
 
 def _is_report(path: Path) -> bool:
@@ -155,6 +166,8 @@ def _proto_legend(path: Path) -> tuple[list[str], tuple[str, ...]]:
 def _of_numbers(
     rows: list[np.ndarray], steps: list[int], names: list[str] | None, signatures: tuple[str, ...]
 ) -> TensorTrace:
+    if any(row.ndim != 2 for row in rows):
+        raise ValueError("a run's numbers are not a table")
     tensors, columns = rows[0].shape if rows else (0, 1)
     names = [str(index) for index in range(tensors)] if names is None else names
     signatures = signatures or ("unknown",) * columns
@@ -165,10 +178,14 @@ def _of_numbers(
     return TensorTrace(names, signatures, np.array(steps, int), numbers)
 
 
-def _from_events(path: Path, names: list[str] | None, signatures: tuple[str, ...]) -> TensorTrace:
+def _from_events(
+    summaries: list[tuple[int, str, np.ndarray]],
+    names: list[str] | None,
+    signatures: tuple[str, ...],
+) -> TensorTrace:
     steps: dict[str, list[int]] = {}
     values: dict[str, list[np.ndarray]] = {}
-    for step, tag, array in _summaries(path):
+    for step, tag, array in summaries:
         key = tag.partition("/")[2].rpartition(".")[0] or SUMMARY_KEY
         steps.setdefault(key, []).append(step)
         values.setdefault(key, []).append(array[0])
