@@ -51,7 +51,7 @@ def _ending_of(error: BaseException) -> Ending:
         if not isinstance(error.code, int | None):
             print(error.code, file=sys.stderr)
             return Ending(1, error)
-        return Ending(error.code, error) if error.code else Ending(0)
+        return Ending(int(error.code), error) if error.code else Ending(0)
     frames = error.__traceback__ and error.__traceback__.tb_next  # without our own
     sys.excepthook(type(error), error.with_traceback(frames), frames)
     return Ending(INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1, error)

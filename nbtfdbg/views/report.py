@@ -16,7 +16,6 @@ from nbtfdbg.views.card import card_of, counted, printable
 from nbtfdbg.views.evidence import evidence_parts, section
 
 _REACH = 6  # lines of source around a finding's own
-_MOST_LISTINGS = 5
 _MOST_SERIES = 20
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -38,7 +37,7 @@ def page(recording: Recording, title: str) -> str:
     # A replay for the evidence may add a caveat, so the card is made after it.
     evidence = evidence_parts(recording) if recording.runs else ""
     card, findings = card_of(recording), recording.findings
-    sources = dict.fromkeys(finding.source for finding in findings[:_MOST_LISTINGS])
+    sources = [finding.source for finding in findings[: len(card.accounts)] if finding.source]
     further = [_text(str(finding)) for finding in findings[len(card.accounts) :]]
     series = [each for each in recording._series.values() if each.runs]
     fetched = [
@@ -49,7 +48,7 @@ def page(recording: Recording, title: str) -> str:
         f"<h1>{_text(title)}</h1>",
         card_html.render(card).replace("<details>", "<details open>", 0 if findings else 1),
         _list("Further findings", further),
-        *(_listing(source) for source in sources if source and source.text),
+        *(_listing(file, sources) for file in dict.fromkeys(each.filename for each in sources)),
         evidence,
         _list(f"{counted(len(recording.runs), 'run')} in {len(series):,} series", fetched),
     ]
@@ -62,15 +61,17 @@ def page(recording: Recording, title: str) -> str:
     )
 
 
-def _listing(source: SourceLine) -> str:
-    first = max(source.lineno - _REACH, 1)
-    lines = lines_of(source.filename)[first - 1 : source.lineno + _REACH]
-    spans = (
-        f'<span class="{"here" * (number == source.lineno)}">{number:>4}  {_text(line.rstrip())}'
-        "</span>"
-        for number, line in enumerate(lines, first)
-    )
-    return section(printable(str(source)), f"<pre>{''.join(spans)}</pre>")
+def _listing(filename: str, sources: list[SourceLine]) -> str:
+    marked = {each.lineno for each in sources if each.filename == filename}
+    spans = []
+    for number, line in enumerate(lines_of(filename), 1):
+        distance = min(abs(number - each) for each in marked)
+        if distance <= _REACH:
+            text = f"{number:>4}  {_text(line.rstrip())}"
+            spans.append(f'<span class="{"here" * (not distance)}">{text}</span>')
+        elif distance == _REACH + 1:
+            spans.append("<span>   …</span>")
+    return section(printable(label_of(filename)), f"<pre>{''.join(spans)}</pre>") if spans else ""
 
 
 def _list(title: str, items: list[str]) -> str:

@@ -43,9 +43,10 @@ def decode_finding(
     encoded: dict[str, Any], runs: Sequence[Run], line: Callable[[Any], SourceLine]
 ) -> Finding:
     growth = encoded["growth"]
+    plain: dict[str, Any] = {name: encoded[name] for name in _TEXTS}
+    plain.update((name, encoded.get(name)) for name in _NULLABLE)
     return Finding(
-        **{name: encoded[name] for name in _TEXTS},
-        **{name: encoded.get(name) for name in _NULLABLE},
+        **plain,
         run=runs[encoded["run"]],
         source=encoded["source"] and line(encoded["source"]),
         callers=tuple(map(line, encoded["callers"])),

@@ -112,10 +112,10 @@ class _Writer:
         longest_first = sorted(self._recording._series.values(), key=lambda each: -len(each.runs))
         ends = [run for each in longest_first for run in (*each.runs[:1], *each.runs[-1:])]
         wanted = dict.fromkeys([*needed, *ends[:2], *(note.run for note in self._notes), *ends])
-        usable: set[Any] = set(runs)
+        usable: dict[Any, ReplayedRun] = {run: run for run in runs}
         kept: list[int] = []
         size = 0
-        for run in filter(usable.__contains__, wanted):
+        for run in (usable[each] for each in wanted if each in usable):
             is_full = len(kept) >= _MOST_RECOMPUTED_RUNS or size >= _MOST_RECOMPUTED_BYTES
             if run in needed or not is_full:
                 try:
