@@ -19,6 +19,23 @@ from nbtfdbg.graph.dtypes import DType
 
 _ARGUMENT = re.compile(r"(\w+): (Ref\()?(?:(\w+)\*)?(\w+)(\.\.\.)?\)?")
 
+# The inputs and attributes that `tf.raw_ops` spells otherwise than a `GraphDef` does.
+_REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
+_KEYWORDS = {
+    **{(op_type, "reduction_indices"): "axis" for op_type in _REDUCTIONS},
+    ("ExpandDims", "dim"): "axis",
+    ("Split", "split_dim"): "axis",
+    ("SplitV", "split_dim"): "axis",
+    ("Squeeze", "squeeze_dims"): "axis",
+    ("Select", "t"): "x",
+    ("Select", "e"): "y",
+    ("Where", "input"): "condition",
+}
+
+
+def keyword_of(op_type: str, name: str) -> str:
+    return _KEYWORDS.get((op_type, name), name)
+
 
 class Argument(NamedTuple):
     name: str

@@ -7,6 +7,7 @@ from typing import Any
 
 from nbtfdbg.graph import registry
 from nbtfdbg.graph.shapes import TensorShape
+from nbtfdbg.graph.signature import keyword_of
 from nbtfdbg.ops.build import apply
 from nbtfdbg.tf._api.missing import missing_name_handler
 
@@ -18,8 +19,10 @@ def __getattr__(op_type: str) -> Callable[..., Any]:
     if definition is None:
         return missing_name_handler(__name__)(op_type)
     names = [argument.name for argument in definition.arguments.inputs]
+    meanings = {keyword_of(op_type, name): name for name in (*names, *definition.defaults)}
 
-    def build(**keywords: Any) -> Any:
+    def build(**given: Any) -> Any:
+        keywords = {meanings.get(key, key): value for key, value in given.items()}
         if absent := [name for name in names if name not in keywords]:
             raise TypeError(f"{op_type} needs the inputs {', '.join(absent)}.")
         inputs = [keywords.pop(name) for name in names]

@@ -1,0 +1,1 @@
+"""Questions that are answered by comparing runs, or by running one again with changes."""

@@ -1,0 +1,99 @@
+"""The selected step beside another: where they part, and by how much in each tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.debug.browsing.planes import choose_axes, plane_of, pooled
+from nbtfdbg.debug.experiments.comparing import Comparison, compare, counterpart, label
+from nbtfdbg.debug.experiments.measures import Key, signed_differences
+from nbtfdbg.debug.run import Run
+from nbtfdbg.views.widgets.protocol import Panel
+from nbtfdbg.views.widgets.subject import Selection, Subject
+
+_MOST_ROWS = 5000
+_MOST_CELLS = 160  # along each side of the heatmap
+
+
+def overview(subject: Subject, selection: Selection, step: int | None = None) -> dict[str, Any]:
+    """`step` is the other one's. Without it, that is the step before, or the other recording's."""
+    comparison = _comparison(subject, selection, step)
+    differing = [each for each in comparison.tensors if each.differs]
+    report = comparison._report()
+    rows = [
+        {"label": label(each), **each._asdict()}
+        for each in (differing or comparison.tensors)[:_MOST_ROWS]
+    ]
+    return {
+        "step": comparison.b.step,
+        "steps": len(comparison.b._series.runs),
+        "isOther": subject.other is not None,
+        "summary": report.summary,
+        "caveats": [
+            *report.caveats,
+            *[f"The first {_MOST_ROWS:,} are listed."] * (len(rows) == _MOST_ROWS),
+        ],
+        "first": comparison.first and comparison.first._asdict(),
+        "rows": rows,
+    }
+
+
+def heatmap(
+    subject: Subject, selection: Selection, step: int | None = None, is_update: bool = False
+) -> dict[str, Any]:
+    """The selected tensor less its namesake. A cell has the most extreme of its elements."""
+    comparison = _comparison(subject, selection, step)
+    found = [each for each in comparison.tensors if each.tensor == selection.tensor]
+    if not found:
+        raise LookupError("Choose a tensor that both steps have.")
+    chosen = max(
+        found, key=lambda e: (e.iteration == selection.iteration, e.is_update == is_update)
+    )
+    key = Key(chosen.tensor, chosen.iteration, chosen.is_update)
+    a, b = (values[key].array for values in comparison._values)
+    if a.shape != b.shape or not a.size:
+        raise ValueError(f"{chosen.tensor} has shapes {list(a.shape)} and {list(b.shape)}.")
+    worst = chosen.position if chosen.absolute else None
+    roles = ["slider"] * (a.ndim - 2) + ["rows", "columns"] if a.ndim > 1 else None
+    axes = choose_axes(a.shape, "", roles, worst)
+    cells = plane_of(signed_differences(a, b), axes).cells[..., 0]
+    cells = pooled(cells, [math.ceil(size / _MOST_CELLS) for size in cells.shape])
+    return {
+        "label": label(chosen),
+        "slice": [str(axis.start) if axis.role == "slider" else ":" for axis in axes],
+        "rows": len(cells),
+        "cells": cells,
+        "limit": np.abs(cells[np.isfinite(cells)]).max(initial=0),
+        "worst": None
+        if worst is None
+        else {"index": worst, "values": [_shown(x[worst]) for x in (a, b)]},
+    }
+
+
+def _shown(element: Any) -> str:
+    return f"{element!s:.40}"
+
+
+def _comparison(subject: Subject, selection: Selection, step: int | None) -> Comparison:
+    run = subject.run_of(selection)
+    other = _other(subject, run, step)
+    return subject.memo("comparison", (run, other), lambda: compare(run, other))
+
+
+def _other(subject: Subject, run: Run, step: int | None) -> Run:
+    assert subject.recording is not None
+    partner = run if subject.other is None else counterpart(subject.recording, subject.other, run)
+    runs = partner._series.runs
+    if step is None and subject.other is None:
+        if len(runs) < 2:
+            raise LookupError("This is the only step with these fetches, so it has no other.")
+        return runs[abs(run.step - 1)]
+    if step is not None and not 0 <= step < len(runs):
+        raise LookupError(f"There is no step {step}: they are 0 to {len(runs) - 1}.")
+    return partner if step is None else runs[step]
+
+
+PANEL = Panel("compare", "Compare", [overview, heatmap], first=["overview", "heatmap"])
