@@ -22,6 +22,7 @@ from nbtfdbg.ops.gathers import (
     GatherV2,
     as_rows,
     bind_row_numbers,
+    ignores_bad_positions,
     require_integers,
     row_numbers,
     slices_shape,
@@ -190,6 +191,7 @@ class ScatterNd(Scatter):
     def bind(
         self, op: Operation, program: Program, variable: VariableBuffer, indices: Any, updates: Any
     ) -> Any:
+        ignores_bad_positions(op)  # refuses an unknown policy
         table = self.table(variable, indices, updates)
         rows = bind_row_numbers(op, program, 1, indices, table.shape)
         indexing.scatter(program, as_rows(table, indices), rows, updates, self.combine)

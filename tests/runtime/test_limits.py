@@ -77,12 +77,12 @@ def test_loading_survives_an_init_op_that_never_ends(monkeypatch, tmp_path):
 
 def test_a_stated_rank_is_not_allocated():
     with pytest.raises(ValueError, match="longer than the limit"):
-        tf.reshape([1.0], tf.placeholder(tf.int32, [2**40]))
+        tf.random_normal(tf.placeholder(tf.int32, [2**40]))
 
 
 @pytest.mark.parametrize(
     ("attrs", "words"),
-    [({}, "lacks the attribute 'seq_dim'"), ({"seq_dim": "one"}, "wrong kind")],
+    [({}, "lacks the attribute 'seq_dim'"), ({"seq_dim": [1, 2]}, "wrong kind")],
 )
 def test_a_missing_or_strange_attribute_fails_as_its_op(attrs, words):
     x = tf.reverse_sequence(tf.placeholder(tf.float32, name="x"), [1], 1)

@@ -1,7 +1,7 @@
 """Puts every NumPy array flush against an inaccessible page, so that an overrun kills the process.
 
 Kernels take bare pointers, which Numba's bounds checking does not see. This replaces NumPy's
-allocator (NEP 49) in the calling thread, so feeds, constants, variables and scratch are all covered.
+allocator (NEP 49) in the calling thread, which covers feeds, constants, variables and scratch.
 Each array gets a mapping of its own: a page that holds its size, a fence, the data, and a fence.
 """
 
