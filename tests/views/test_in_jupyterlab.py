@@ -20,7 +20,7 @@ for value in (4, 3, 2, 1):
 HEALTHY = "%%tfrun -o fine\nsess.run(loss, {x: np.full((4, 3), 2.0)});"
 STYLES = "card => [card, ...card.querySelectorAll('*')].map(each => each.style.cssText)"
 BRIGHTNESS = "card => Number(getComputedStyle(card).color.match(/\\d+/)[0])"
-CENTRE = "c => c.getContext('2d').getImageData(c.width / 4, c.height / 4, 1, 1).data[0]"
+RED_OF_A_PIXEL = "c => c.getContext('2d').getImageData(c.width / 4, c.height / 4, 1, 1).data[0]"
 
 
 def opened(lab, *cells, **options):
@@ -101,15 +101,16 @@ def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_th
     assert len(tab.contents().cells) == 3
     selected(tab, "fine.widget", step=0, tensor="Log:0", index=None)
 
-    canvas = other.locator(".nb-steps canvas")
-    light = canvas.evaluate(CENTRE)
+    canvas = debugger.locator(".nb-steps canvas")
+    assert canvas.evaluate(RED_OF_A_PIXEL) > 200
     tab.set_theme("dark")
-    assert light > 200 and canvas.evaluate(CENTRE) < 100
+    tab.page.wait_for_function(f"c => ({RED_OF_A_PIXEL})(c) < 100", arg=canvas.element_handle())
     tab.set_theme("light")
 
     tab.python("import gc, weakref; old = weakref.ref(rec)")
     tab.run_all()
     shows(debugger, ".nb-value-element", "[2,1] = -Inf")
+    shows(other, ".nb-card", "HEALTHY")
     assert widgets.count() == 2 and tab.python("gc.collect(); print(old())") == "None"
     assert tab.errors == []
 

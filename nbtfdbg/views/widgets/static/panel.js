@@ -97,7 +97,11 @@ class Panel {
     const observer = new ResizeObserver(() => requestAnimationFrame(visibly));
     observer.observe(element);
     this.#app.observers.push(observer);
-    this.#app.painters.push(visibly);
+    // JupyterLab hides the page while its theme changes. Observing anew reports once it is back.
+    this.#app.painters.push(() => {
+      observer.unobserve(element);
+      observer.observe(element);
+    });
   }
 
   /** A variable of theme.css, such as "text" for `--nb-text`, for drawing on a canvas. */

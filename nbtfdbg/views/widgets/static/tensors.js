@@ -68,7 +68,7 @@ export function mount(root, panel) {
   const onlyBad = h("button.nb-link", { type: "button", onclick: () => arrange((filter.value = filter.value === "bad" ? "" : "bad")) });
   list.element.setAttribute("role", "listbox");
   list.element.setAttribute("aria-label", "Tensors");
-  filter.onkeydown = (event) => event.key === "Enter" && shown.length > 0 && panel.select({ tensor: shown[0].name });
+  filter.addEventListener("keydown", (event) => event.key === "Enter" && shown.length > 0 && panel.select({ tensor: shown[0].name }));
   fill(root, h("div.nb-toolbar", filter, sorter), list.element, status);
 
   function row(t) {
