@@ -47,6 +47,11 @@ def test_the_keras_notebook_names_the_layer_and_rows_and_its_fix_cures_it():
     assert re.match(r"\d+ is patient \d+: score [\d.]+, predicted -", fixed) and "HEALTHY" in fixed
 
 
+def test_the_saved_model_s_notebook_finds_the_empty_document():
+    text = execute(NOTEBOOKS[3]).stdout
+    assert "frequencies/truediv failed in row 5" in text and "HEALTHY" in text
+
+
 def test_a_failed_cell_on_an_empty_cache_with_another_python_registered(tmp_path):
     other = tmp_path / "kernels/python3/kernel.json"
     other.parent.mkdir(parents=True)

@@ -20,8 +20,8 @@ _MOST_ROWS = 200
 _MOST_UNFOLDED_ROWS = 12  # a longer table starts folded, unless it has a problem to show
 _MOST_TEXT_ROWS = 40
 _SIGNATURE_HEADS = ["signature", "", "key", "tensor", "type"]
-_STATISTICS_HEADS = ["type", "min", "max", "mean", "std", "zeros", "health"]
-_NUMERIC_HEADS = {"min", "max", "mean", "std", "zeros"}
+_STATISTICS_HEADS = ["health", "type", "min", "max", "mean", "std"]
+_NUMERIC_HEADS = {"min", "max", "mean", "std"}
 _PROBLEM = "✕ "
 
 
@@ -72,9 +72,9 @@ def _variables(model: Model) -> Table:
             return Table("No variables", [], [])
         noun, arrays = "frozen weight", weights
     rows = [[short_name(name), *_statistics(array)] for name, array in arrays.items()]
-    rows.sort(key=lambda row: not row[-1].startswith(_PROBLEM))
+    rows.sort(key=lambda row: not row[1].startswith(_PROBLEM))
     absent = sum(array is None for array in arrays.values())
-    bad = sum(row[-1].startswith(_PROBLEM) for row in rows) - absent
+    bad = sum(row[1].startswith(_PROBLEM) for row in rows) - absent
     size = sum(array.size for array in arrays.values() if array is not None)
     problems = [f"{bad:,} with NaN or Inf"] * bool(bad) + [f"{absent:,} with no value"] * bool(
         absent
@@ -86,9 +86,9 @@ def _variables(model: Model) -> Table:
 
 def _statistics(array: np.ndarray | None) -> list[str]:
     if array is None:
-        return [*["-"] * 6, f"{_PROBLEM}no value"]
+        return [f"{_PROBLEM}no value", *["-"] * 5]
     if array.dtype == object:
-        return [f"string{describe(array.shape)}", *["-"] * 5, ""]
+        return ["ok", f"string{describe(array.shape)}", *["-"] * 4]
     stats = tensor_stats(array)
     moments = [
         format_number(x) if x == x else "-" for x in (stats.min, stats.max, stats.mean, stats.std)
@@ -96,7 +96,7 @@ def _statistics(array: np.ndarray | None) -> list[str]:
     health = "all zero" if stats.zeros == stats.size > 1 else "ok"
     if counts := nonfinite_counts(stats):
         health = _PROBLEM + counts
-    return [array.dtype.name + describe(array.shape), *moments, f"{stats.zeros:,}", health]
+    return [health, array.dtype.name + describe(array.shape), *moments]
 
 
 def _unsupported(model: Model) -> Table:
@@ -149,8 +149,10 @@ def _table_html(table: Table) -> str:
     is_open = table.has_problem or len(rows) <= _MOST_UNFOLDED_ROWS
     return (
         f'<details {"open" * is_open} style="{style}"><summary style="cursor:pointer">{title}'
-        '</summary><div style="max-height:340px;overflow:auto"><table style="margin:4px 0">'
-        f"<thead>{_row_html(heads, heads, 'th')}</thead><tbody>{body}</tbody></table></div></details>"
+        '</summary><div style="max-height:340px;overflow:auto">'
+        '<table style="margin:4px 0;font-size:12px">'
+        f"<thead>{_row_html(heads, heads, 'th')}</thead><tbody>{body}</tbody></table>"
+        "</div></details>"
     )
 
 

@@ -49,7 +49,7 @@ _LOOKS = {
 
 
 def elements_of(scene: Scene, marks: Sequence[Mark] | None, bad: Collection[str] = ()) -> Element:
-    """For the widget, in its theme's colours. Wires that carry a tensor named in `bad` stand out."""
+    """For the widget, in its theme's colours. Wires with a tensor named in `bad` stand out."""
     return _Painter(is_live=True).scene(scene, marks, bad)
 
 
@@ -134,7 +134,7 @@ class _Painter:
         title = self._text(
             "▾ " + box.title, x + PADDING, y + 16, "muted" if self._is_live else INK, **_TITLE
         )
-        outline = self._shape(box.place, 9, INK, INK, fill_opacity=0.07, stroke_opacity=0.4)
+        outline = self._shape(box.place, 9, INK, INK, fill_opacity=0.045, stroke_opacity=0.4)
         return ["g", {}, outline, self._button("toggle", box.id, self._hint(box), header, title)]
 
     def _hint(self, box: Box) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os.path
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from nbtfdbg.ops.variables import Declaration
 MOST_BOXES = 300  # panning slows down past this
 _MOST_MEMBERS = 100  # of one scope; more are cut into stretches
 _STRETCHES = 20
+_LEAST_FOLDED = 4  # ops
 _OVERVIEW, _MAIN_OVERVIEW = 14, 48  # boxes that a level, or the main group, may open to unasked
 
 
@@ -50,12 +51,10 @@ class Group:
             parts.setdefault(op.name[len(self.prefix) :].partition("/")[0], []).append(op)
         members: list[Member] = []
         for ops in parts.values():
-            shared = os.path.commonprefix([f"{op.name}/" for op in ops])
-            prefix = shared[: shared.rfind("/") + 1]
-            if len(ops) == 1 or len(prefix) <= len(self.prefix):
-                members += ops
-            else:
-                members.append(Group(f"{prefix}:", prefix[len(self.prefix) : -1], prefix, ops))
+            prefix = _shared_scope(ops)
+            group = Group(f"{prefix}:", prefix[len(self.prefix) : -1], prefix, ops)
+            is_worth_a_box = len(ops) >= (2 if group.variable else _LEAST_FOLDED)
+            members += [group] if is_worth_a_box and len(prefix) > len(self.prefix) else ops
         return members
 
     def _joined(self, members: list[Member]) -> Member:
@@ -72,6 +71,12 @@ class Group:
 
 
 Member = Group | Operation
+
+
+def _shared_scope(ops: list[Operation]) -> str:
+    names = [f"{op.name}/" for op in ops]
+    pairs = zip(min(names).split("/")[:-1], max(names).split("/")[:-1])
+    return "".join(f"{part}/" for part, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
 
 
 def ops_of(member: Member) -> list[Operation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -52,7 +53,7 @@ class Layout(NamedTuple):
 def lay_out(
     nodes: Sequence[tuple[Size, int | None]], edges: Sequence[tuple[int, int, Size | None]]
 ) -> Layout:
-    """A node is its size and its parent, which grows to hold it. An edge may have a label's size."""
+    """A node is its size and its parent, which grows to hold it. An edge may have a label."""
     request = {
         "nodes": [{"size": _size(size), "parent": parent} for size, parent in nodes],
         "edges": [
@@ -68,11 +69,21 @@ def lay_out(
     return Layout(
         Rectangle(left, top, right - left, bottom - top),
         [_rectangle(_point(node["center"]), **node["size"]) for node in result.nodes],
-        [
-            Route([*map(_point, edge["points"])], (at := edge["label_anchor"]) and _point(at))
-            for edge in result.edges
-        ],
+        [*map(_route, result.edges)],
     )
+
+
+def _route(edge: Any) -> Route:
+    """A label that found no room on its edge is dropped, since it would seem to be another's."""
+    points, label = [*map(_point, edge["points"])], edge["label_anchor"]
+    if label is None:
+        return Route(points, None)
+    centre = _point(label)
+    is_on_edge = any(
+        all(min(a, b) - 8 <= at <= max(a, b) + 8 for a, b, at in zip(start, end, centre))
+        for start, end in itertools.pairwise(points)
+    )
+    return Route(points, centre if is_on_edge else None)
 
 
 def _size(size: Size) -> dict[str, float]:

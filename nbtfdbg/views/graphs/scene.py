@@ -14,7 +14,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.ops.variables import Declaration
-from nbtfdbg.views.card import counted
+from nbtfdbg.views.card import counted, printable
 from nbtfdbg.views.graphs.exploration import Exploration, is_constant
 from nbtfdbg.views.graphs.folding import Group, Member, id_of
 from nbtfdbg.views.graphs.layout import Rectangle, Route, Size, lay_out
@@ -25,7 +25,8 @@ PADDING, LINE = 9, 14
 MARK_COLUMNS = 15  # are kept free in each box, so that another step needs no other layout
 _TITLE_COLUMNS, _TYPE_COLUMNS = 30, 26
 _LONGEST_SPAN = 8  # ranks; a longer wire becomes a pair of stubs
-_MOST_SPANS = 900  # of all wires together, since routing them is what takes the time
+# Of all wires together, since routing takes the time. A graph past the first is cut to the second.
+_MOST_SPANS, _TANGLED_SPANS = 800, 200
 
 
 @dataclass
@@ -92,8 +93,8 @@ def scene_of(exploration: Exploration, shape_of: Callable[[Tensor], Shape] | Non
 
 
 def fitted(text: str, most: int) -> str:
-    """Cut at its start, since a name's end says most. Neither XML nor a terminal minds it."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[-most - 1 :])
+    """Cut at its start, since a name's end says most."""
+    text = printable(text[-most - 1 :])
     return text if len(text) <= most else "…" + text[1 - most :]
 
 
@@ -169,10 +170,11 @@ def _with_stubs(boxes: list[Box], wires: list[Wire]) -> list[Wire]:
     """Cuts the longest wires, and adds to `boxes` a stub on each side of a box that lost some."""
     ranks = _ranks(boxes, wires)
     spans = [max(abs(ranks[wire.target] - ranks[wire.source]), 1) for wire in wires]
+    is_tangled = sum(span for span in spans if span <= _LONGEST_SPAN) > _MOST_SPANS
     cut, total = set(), 0
     for number in sorted(range(len(wires)), key=spans.__getitem__):
         total += spans[number]
-        if spans[number] > _LONGEST_SPAN or total > _MOST_SPANS:
+        if spans[number] > _LONGEST_SPAN or (is_tangled and total > _TANGLED_SPANS):
             cut.add(number)
     lost: dict[tuple[int, bool], list[Wire]] = defaultdict(list)
     for wire in (wires[number] for number in sorted(cut)):

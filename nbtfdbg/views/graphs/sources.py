@@ -9,8 +9,9 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation
-from nbtfdbg.runtime.model import load
+from nbtfdbg.graph.op_selector import get_backward_walk_ops
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runtime.model import Model, load
 
 _ACCEPTED = "a graph, tensors or ops, a function, a model or its path, or a recording"
 
@@ -18,7 +19,9 @@ _ACCEPTED = "a graph, tensors or ops, a function, a model or its path, or a reco
 def graph_and_ops(source: Any) -> tuple[Graph, list[Operation]]:
     """The ops are those that `source` points at, if any. TensorFlow's graphs are copied."""
     if isinstance(source, str | os.PathLike):
-        return load(source).graph, []
+        source = load(source)
+    if isinstance(source, Model):
+        return source.graph, _served(source)
     if hasattr(source, "get_concrete_function"):
         source = _traced(source)
     if hasattr(source, "SerializeToString") and hasattr(source, "node"):
@@ -42,6 +45,15 @@ def ops_in(graph: Graph, elements: Any) -> list[Operation]:
     if strays := [name for name in names if not isinstance(name, str)]:
         raise TypeError(f"Expected ops, tensors or their names, but got {strays[0]!r:.80}.")
     return [graph.get_operation_by_name(name.partition(":")[0]) for name in names]
+
+
+def _served(model: Model) -> list[Operation]:
+    """The main signature's ops. Much of a SavedModel's graph only saves and restores it."""
+    signature = model.signatures.get("serving_default") or next(
+        iter(model.signatures.values()), None
+    )
+    outputs = signature.outputs.values() if signature else ()
+    return get_backward_walk_ops([tensor for tensor in outputs if isinstance(tensor, Tensor)])
 
 
 def _graph_of(part: Any) -> Any:

@@ -73,7 +73,7 @@ export function mount(root, panel) {
       camera.hold(before.get(held), boxes.get(held));
       if (action === "toggle") camera.reveal(boxes.get(held));
       else if (action?.startsWith("grow")) revealAdded(before, boxes.get(held));
-      else if (isNewOp && selected) camera.reveal(selected);
+      else if (isNewOp && selected) before.has(selected.id) ? camera.reveal(selected) : camera.visit(selected);
     }
     highlight();
     showControls();
