@@ -98,8 +98,10 @@ def _check_arguments(node: Node, definition: OpDef) -> None:
         if not isinstance(length, int) or not 0 <= length <= MOST_OUTPUTS:
             raise ValueError(f"node {node.name} has no usable attribute {argument.length_attr}")
         stated = node.attrs.get(argument.type_attr or "", argument.fixed_type)
-        types = stated if argument.has_type_list and isinstance(stated, list) else [stated]
-        if not all(isinstance(dtype, dtypes.DType) for dtype in types):
+        types = stated if argument.has_type_list else [stated]
+        if not isinstance(types, list) or not all(
+            isinstance(dtype, dtypes.DType) for dtype in types
+        ):
             raise ValueError(f"node {node.name} has no usable attribute {argument.type_attr}")
     kinds = {name: type(default) for name, default in definition.defaults.items()}
     for name, kind in (kinds | _READ_BEFORE_A_RUN.get(node.type, {})).items():

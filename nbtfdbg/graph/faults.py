@@ -81,7 +81,7 @@ def format_position(position: Sequence[int]) -> str:
 
 
 def format_number(value: Any) -> str:
-    if isinstance(value, int | np.integer):
+    if isinstance(value, int | np.integer | complex):
         return str(value)
     number = float(as_real(value))
     if np.isfinite(number):

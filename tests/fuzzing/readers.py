@@ -13,6 +13,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import nbtfdbg
 from nbtfdbg import tensor_tracer, tf
+from nbtfdbg.debug.run import NotKeptError
 from nbtfdbg.debug.tracing import flags
 from nbtfdbg.formats import checkpoint_layout as layout
 from nbtfdbg.formats import debug_events, dump_files
@@ -91,7 +92,8 @@ def examine(recording, rng):
     if rng.random() < 0.05:  # drawing costs more than all the rest
         assert recording._repr_mimebundle_()
     for run in recording.runs:
-        assert repr(run) and run.feeds is not None
+        with contextlib.suppress(NotKeptError):
+            assert repr(run) and run.feeds is not None
         for tensor in [t for op in run.graph.get_operations() for t in op.outputs][:12]:
             for ask in (run.stats, run.tensor):
                 try:

@@ -18,12 +18,14 @@ import numpy as np
 from nbtfdbg.formats.files import replacing
 from nbtfdbg.formats.tensors import MOST_TENSOR_BYTES
 from nbtfdbg.graph import dtypes
+from nbtfdbg.kernels.memory import require_room
 
 VERSION = 1
 MOST_DOCUMENT_BYTES = 2**29
 
 _MARK, _DOCUMENT, _ARRAYS = "nbtfdbg.json", "recording.json", "arrays.bin"
 _MOST_MARK_BYTES = 4096
+_MOST_JSON_GROWTH = 24  # bytes of objects for one of text, as in "{},"
 _NAME_OFFSET = 30  # of the first member's name, in any zip
 _ALIGNMENT = 16
 _SMALL = 4096  # bytes; a recording copies such arrays for each run, so equal ones are looked for
@@ -211,7 +213,9 @@ def _check_version(version: int) -> None:
 
 
 def _json(archive: zipfile.ZipFile, name: str, limit: int) -> Any:
-    return json.loads(str(_bytes(archive, name, limit).data, "utf-8"))
+    data = _bytes(archive, name, limit)
+    require_room(len(data) * _MOST_JSON_GROWTH)
+    return json.loads(str(data.data, "utf-8"))
 
 
 def _bytes(archive: zipfile.ZipFile, name: str, limit: int) -> np.ndarray:

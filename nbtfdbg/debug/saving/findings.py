@@ -43,8 +43,10 @@ def decode_finding(
     encoded: dict[str, Any], runs: Sequence[Run], line: Callable[[Any], SourceLine]
 ) -> Finding:
     growth = encoded["growth"]
-    plain: dict[str, Any] = {name: encoded[name] for name in _TEXTS}
+    plain: dict[str, Any] = {name: str(encoded[name]) for name in _TEXTS}
     plain.update((name, encoded.get(name)) for name in _NULLABLE)
+    if not all(isinstance(value, str | int | None) for value in plain.values()):
+        raise ValueError("a finding has a list or a number in place of a text")
     return Finding(
         **plain,
         run=runs[encoded["run"]],
@@ -53,14 +55,14 @@ def decode_finding(
         iteration=_ints(encoded["iteration"]),
         count=int(encoded["count"]),
         rows=_ints(encoded["rows"]),
-        details=tuple(encoded["details"]),
+        details=tuple(map(str, encoded["details"])),
         elements=tuple(map(_decode_element, encoded["elements"])),
         inputs=tuple(map(_decode_element, encoded["inputs"])),
-        chain=tuple(Link(**{name: link[name] for name in _LINK}) for link in encoded["chain"]),
+        chain=tuple(Link(**{name: str(link[name]) for name in _LINK}) for link in encoded["chain"]),
         growth=growth
         and Growth(
-            growth["tensor"],
-            growth["over"],
+            str(growth["tensor"]),
+            str(growth["over"]),
             _ints(growth["positions"]),
             tuple(map(float, growth["magnitudes"])),
         ),
@@ -74,7 +76,7 @@ def _encode_element(element: ElementValue) -> dict[str, Any]:
 
 def _decode_element(encoded: dict[str, Any]) -> ElementValue:
     position, value = _ints(encoded["position"]), decode_number(encoded["value"])
-    return ElementValue(encoded["tensor"], position, value)
+    return ElementValue(str(encoded["tensor"]), position, value)
 
 
 def _ints(numbers: Iterable[Any]) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter
 from nbtfdbg.debug.saving.values import decode, encode
-from nbtfdbg.graph import dtypes, registry
+from nbtfdbg.graph import dtypes, registry, signature
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Origin
@@ -44,7 +44,7 @@ class SourceReader:
 
     def line(self, encoded: list[Any]) -> SourceLine:
         number, lineno, function = encoded
-        return SourceLine(self._files[number], int(lineno), function)
+        return SourceLine(self._files[number], int(lineno), str(function))
 
 
 def encode_graph(graph: Graph, arrays: ArrayWriter, sources: SourceWriter) -> dict[str, Any]:
@@ -80,6 +80,7 @@ def decode_graph(encoded: dict[str, Any], arrays: ArrayReader, sources: SourceRe
         op.inputs = tuple(map(graph.get_tensor_by_name, each["inputs"]))
         for tensor in op.inputs:
             tensor._consumers.append(op)
+        _check_arity(op)
         op.control_inputs = list(map(op_named, each["controls"]))
         if each["forward"] is not None:
             if op_named(each["forward"]).original is op:
@@ -90,6 +91,17 @@ def decode_graph(encoded: dict[str, Any], arrays: ArrayReader, sources: SourceRe
     return graph
 
 
+def _check_arity(op: Operation) -> None:
+    """Planning and diagnosis take an op to have the inputs and outputs of its type."""
+    for side, tensors in zip(
+        op.definition.arguments if op.definition else (), (op.inputs, op.outputs)
+    ):
+        lengths = (op.attrs[each.length_attr] for each in side if each.length_attr)
+        is_modest = all(0 <= length <= len(tensors) for length in lengths)
+        if not is_modest or len(signature.spread(side, op.attrs)) != len(tensors):
+            raise ValueError(f"{op.name} lacks the inputs or outputs that {op.type} has")
+
+
 def _new_op(
     graph: Graph, encoded: dict[str, Any], arrays: ArrayReader, sources: SourceReader
 ) -> Operation:
@@ -97,7 +109,7 @@ def _new_op(
     attrs = dict(definition.defaults) if definition else {}  # it may have gained some since
     attrs.update((name, decode(value, arrays)) for name, value in encoded["attrs"].items())
     types = [dtypes.from_wire(number) for number, _ in encoded["outputs"]]
-    op = graph.add_op(encoded["name"], encoded["type"], (), (), attrs, types)
+    op = graph.add_op(encoded["name"], str(encoded["type"]), (), (), attrs, types)
     for tensor, (_, dims) in zip(op.outputs, encoded["outputs"]):
         tensor.dims = TensorShape(dims).sizes
     op.device, op.layer, op.replica = encoded["device"], encoded["layer"], encoded["replica"]

@@ -14,7 +14,7 @@ import numpy as np
 from nbtfdbg.debug.run import Run, Table
 from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter, check_limit
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.kernels.statistics import FIELDS
+from nbtfdbg.kernels.statistics import FIELDS, MIN
 from nbtfdbg.runtime.observer import TableLayout
 
 MOST_STATISTICS_BYTES = 8 * 2**30
@@ -71,7 +71,7 @@ def decode_statistics(
     size = sum(len(arrays[b["cells"]]) * (arrays[b["first"]].nbytes + _TABLE_BYTES) for b in blocks)
     check_limit("its statistics", size, MOST_STATISTICS_BYTES)
     layouts = [_layout(block, graphs[block["graph"]], arrays) for block in blocks]
-    tables = [iter(_tables(block, arrays)) for block in blocks]
+    tables = [iter(_checked(_tables(b, arrays), each)) for b, each in zip(blocks, layouts)]
     lists = [[(layouts[n], tuple(i), tables[n]) for n, i in each] for each in encoded["lists"]]
     for number in chosen:
         yield [Table(layout, iteration, next(rest)) for layout, iteration, rest in lists[number]]
@@ -89,6 +89,14 @@ def _layout(block: dict[str, Any], graph: Graph, arrays: ArrayReader) -> TableLa
     if not all(row in rows for row in (*layout.rows.values(), *layout.variables.values())):
         raise ValueError("a table lacks some of its rows")
     return layout
+
+
+def _checked(tables: np.ndarray, layout: TableLayout) -> np.ndarray:
+    """Only the rows that the layout names hold statistics."""
+    used = (tables[:, row] for row in {*layout.rows.values(), *layout.variables.values()})
+    if not all(np.isfinite(rows[..., :MIN]).all() for rows in (*used, *layout.fixed.values())):
+        raise ValueError("a count of elements is not finite")
+    return tables
 
 
 def _tables(block: dict[str, Any], arrays: ArrayReader) -> np.ndarray:

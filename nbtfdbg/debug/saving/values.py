@@ -108,7 +108,7 @@ def decode_error(encoded: dict[str, Any], graph: Graph | None = None) -> BaseExc
     """No class is imported. One that is not ours or listed here gets a namesake."""
     if encoded["code"] is not None:
         op = graph.get_operation_by_name(encoded["op"]) if graph and encoded["op"] else None
-        return _OP_ERRORS[encoded["code"]](None, op, encoded["message"])
+        return _OP_ERRORS[encoded["code"]](None, op, str(encoded["message"]))
     base = _PYTHON_ERRORS.get(encoded["base"], Exception)
     kind = base if base.__name__ == encoded["type"] else type(encoded["type"], (base,), {})
     return kind(encoded["message"])
