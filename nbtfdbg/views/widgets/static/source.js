@@ -26,6 +26,7 @@ export function mount(root, panel) {
   }
 
   function row({ tokens, ops, bad, badGradients }, lineno, here) {
+    const indent = (tokens[0]?.[1] ?? "").match(/^ */)[0].length;
     const attributes = ops ? { role: "button", tabindex: 0, onclick: () => loadLine({ lineno }), onkeydown: (event) => event.key === "Enter" && loadLine({ lineno }) } : {};
     return h(
       `div.nb-source-line${lineno === here ? ".nb-source-here" : ""}`,
@@ -34,7 +35,7 @@ export function mount(root, panel) {
       h("span", ops > 0 && count(ops)),
       h("span"),
       h("span", lineno),
-      h("span", tokens.map(([kind, text]) => (kind ? h(`span.nb-source-${kind}`, text) : text))),
+      h("span", { style: `--hang:${Math.min(indent, 12) + 2}ch` }, tokens.map(([kind, text]) => (kind ? h(`span.nb-source-${kind}`, text) : text))),
     );
   }
 
