@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
@@ -24,6 +25,7 @@ TITLE_SIZE, SMALL_SIZE, _ADVANCE = 11.5, 10, 0.605
 PADDING, LINE = 9, 14
 MARK_COLUMNS = 15  # are kept free in each box, so that another step needs no other layout
 _TITLE_COLUMNS, _TYPE_COLUMNS = 30, 26
+_CUT_SCOPE = re.compile(r"^…[^/ ]*/(?=.{8})")  # half of a scope's name only widens a box
 _LONGEST_SPAN = 8  # ranks; a longer wire becomes a pair of stubs
 # Of all wires together, since routing takes the time. A graph past the first is cut to the second.
 _MOST_SPANS, _TANGLED_SPANS = 800, 200
@@ -114,7 +116,7 @@ def constant_text(tensor: Tensor) -> str:
 
 
 def _box(member: Member, group: Group, exploration: Exploration) -> Box:
-    title = fitted(group.label_of(member), _TITLE_COLUMNS)
+    title = _CUT_SCOPE.sub("…/", fitted(group.label_of(member), _TITLE_COLUMNS))
     if isinstance(member, Group):
         kind = "frame" if member.id in exploration.folding.opened else "scope"
         size = counted(len(member.ops), "op")

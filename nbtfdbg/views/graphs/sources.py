@@ -67,7 +67,8 @@ def _graph_of(part: Any) -> Any:
 
 def _traced(function: Any) -> Any:
     """A `tf.function`'s latest trace, or the one that its signature allows."""
-    if traces := getattr(function, "_list_all_concrete_functions", list)():
+    traces: list[Any] = getattr(function, "_list_all_concrete_functions", list)()
+    if traces:
         return traces[-1]
     try:
         return function.get_concrete_function()

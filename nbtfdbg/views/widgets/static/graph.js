@@ -124,7 +124,7 @@ export function mount(root, panel) {
     if (!op) {
       const key = (kind, text) => view.boxes.some((box) => box.kind === kind) && h("span.nb-graph-key", { "data-kind": kind }, text);
       const keys = [key("scope", "▸ scope"), key("input", "input"), key("variable", "variable"), key("unsupported", "cannot run here")];
-      return fill(facts, h("div", h("span", "Click an op to see its inputs and paths, or a ▸ scope to open it. Drag to move.")), h("div", keys, h("span.nb-spacer"), shown));
+      return fill(facts, h("div", h("span", `Click an op to see its inputs and paths${keys[0] ? ", or a ▸ scope to open it" : ""}. Drag to move.`)), h("div", keys, h("span.nb-spacer"), shown));
     }
     const chip = ({ tensor, constant }) => h("button.nb-chip", { type: "button", title: tensor, onclick: () => pick(tensor) }, constant === null ? nameLabel(tensor) : h("span.nb-mono", constant));
     const about = [op.type, op.result, op.source, ...op.attributes].filter(Boolean).join(" · ");
