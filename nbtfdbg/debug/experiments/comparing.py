@@ -99,7 +99,10 @@ class Comparison(Reported):
                 if is_lone and (found := self._measure(earlier, x, y)).differs:
                     first, a, b, pending = found, x, y, True
                     break
-        return first, f"{_cause(a, self._counterpart(a, b))} {_evidence(first, a, b)}"
+        other = self._counterpart(a, b)
+        if other is not b and (found := self._measure(key_of(first), a, other)).differs:
+            first, b = found, other
+        return first, f"{_cause(a, other)} {_evidence(first, a, b)}"
 
     def _counterpart(self, a: Value, b: Value) -> Value:
         """A changed op shifts the numbers in later names, so inputs identify it better."""
@@ -124,7 +127,9 @@ class Comparison(Reported):
         else:
             count = f"{len(differing):,} of {len(self.tensors):,} tensors differ."
             summary, shown = f"{self._scope}{self._reason} {count}", differing
-        rows = [[label(each), each.absolute, each.relative] for each in shown]
+        rows: list[list[str | float]] = [
+            [label(each), each.absolute, each.relative] for each in shown
+        ]
         sides = {"first": self.only_in_a, "second": self.only_in_b}
         lone = [f"Only the {side} has {some_of(names)}." for side, names in sides.items() if names]
         columns = ["Tensor", "Absolute error", "Relative error"]
@@ -310,10 +315,8 @@ def _cause(a: Value, b: Value) -> str:
         )
     subject = f"{ours.name}{f' ({ours.source})' if ours.source else ''}"
     if ours.type != theirs.type:
-        other = f", {theirs.name}," * (theirs.name != ours.name)
-        return (
-            f"{subject} is a {ours.type}, where the second has a {theirs.type}{other.rstrip(',')}."
-        )
+        other = f", {theirs.name}" * (theirs.name != ours.name)
+        return f"{subject} is of type {ours.type}, where the second has {theirs.type}{other}."
     if ours.type == "Const":
         return f"The constant {subject} differs."
     for x, y in zip(_input_names(ours), _input_names(theirs)):
@@ -327,7 +330,7 @@ def _cause(a: Value, b: Value) -> str:
     ]
     if changed:
         return f"{subject} differs in {listed(changed)}."
-    return f"{subject}, a {ours.type}, is the first op whose result differs."
+    return f"{subject}, of type {ours.type}, is the first op whose result differs."
 
 
 def _evidence(first: Difference, a: Value, b: Value) -> str:

@@ -80,7 +80,7 @@ class PrecisionCheck(Reported):
             scope = "" if self._is_whole else "that was checked "
             summary = f"No op {scope}{harm} in step {self._step}, by a replay in {self.dtype.name}."
         columns = ["Op", "Line", "Digits lost", "Error", "Of inputs", "Overflows", "Vanished"]
-        rows = [
+        rows: list[list[str | float]] = [
             [
                 *(each.op, str(each.source or ""), round(each.digits_lost, 1)),
                 *(each.error, each.input_error, each.overflows, f"{each.vanished:.0%}"),

@@ -29,8 +29,8 @@ def test_a_single_changed_weight(original, step):
 @pytest.mark.parametrize(
     ("function", "call", "other", "op", "words"),
     [
-        ("sigmoid", 1, tf.tanh, "block1/Sigmoid", "has a Tanh"),
-        ("rsqrt", 0, tf.sqrt, "block0/Rsqrt", "has a Sqrt"),
+        ("sigmoid", 1, tf.tanh, "block1/Sigmoid", "has Tanh"),
+        ("rsqrt", 0, tf.sqrt, "block0/Rsqrt", "has Sqrt"),
         ("square", 2, lambda x, f=tf.square: f(2 * x), "block1/Square", "in the second it takes"),
     ],
 )
@@ -79,6 +79,14 @@ def test_attributes_shapes_strings_and_large_integers():
     assert "x0:0[1] is b'b' against b'c'" in reason(*same, [b"a", b"b"], [b"a", b"c"])
     assert "differs" in reason(*same, 2**60, 2**60 + 1)
     assert "are equal" in reason(*same, f32([np.nan, np.inf]), f32([np.nan, np.inf]))
+
+
+def test_a_changed_op_that_shifts_later_names():
+    a = one_run(lambda x: tf.reduce_sum(x + x) + 1, X)
+    b = one_run(lambda x: tf.reduce_sum(x - x) + 1, X)
+    found = compare(a, b)
+    assert (found.first.op, found.first.absolute) == ("add", 12)
+    assert "where the second has Sub, sub." in repr(found)
 
 
 def test_bad_arguments(original):
