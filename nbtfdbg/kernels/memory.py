@@ -7,13 +7,13 @@ a few native instructions keep count of the room that is left, and NumPy raises 
 
 import ctypes
 import functools
+import importlib
 import time
 from pathlib import Path
 from typing import Any
 
 import psutil
 from llvmlite import ir
-from numpy._core import _multiarray_umath
 
 from nbtfdbg.kernels import machine_code
 from nbtfdbg.kernels.machine_code import WORD
@@ -48,9 +48,8 @@ def _python_api(name: str, result: Any, *arguments: Any) -> Any:
 
 
 _open_capsule = _python_api("PyCapsule_GetPointer", _POINTER, _OBJECT, ctypes.c_char_p)
-_numpy_api = (_POINTER * 306).from_address(
-    _open_capsule(vars(_multiarray_umath)["_ARRAY_API"], None)
-)
+_numpy_table = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+_numpy_api = (ctypes.c_size_t * 306).from_address(_open_capsule(_numpy_table, None))
 set_allocator = ctypes.PYFUNCTYPE(_OBJECT, _OBJECT)(_numpy_api[304])  # gives the one before
 _get_allocator = ctypes.PYFUNCTYPE(_OBJECT)(_numpy_api[305])
 
