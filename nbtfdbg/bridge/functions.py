@@ -215,7 +215,8 @@ def _result_names(theirs: Any) -> dict[str, str]:
 
 def _rename(graph_def: Any, wishes: dict[str, str]) -> dict[str, str]:
     """Gives nodes the names wished for, with a number where one is taken. Tells what each got."""
-    taken, names = {node.name for node in graph_def.node} - set(wishes), {}
+    taken = {node.name for node in graph_def.node} - set(wishes)
+    names: dict[str, str] = {}
     for old, wish in wishes.items():
         name = stem = re.sub(r"[^\w./-]", "_", wish)
         while name in taken:

@@ -184,7 +184,7 @@ class Journal:
     def _measure(self, run: TensorFlowRun, call: Call, outputs: Sequence[Any]) -> bool:
         """Tells whether a result has gone bad, or recovered."""
         results = {t: np.asarray(value) for t, value in zip(call.request.fetches, outputs)}
-        arrays = {t: x for t, x in (call.request.feeds | results).items() if _is_array(x)}
+        arrays = {t: x for t, x in {**call.request.feeds, **results}.items() if _is_array(x)}
         shapes = tuple((tensor, array.shape) for tensor, array in arrays.items())
         if shapes not in self._layouts:
             numbers = {tensor: number for number, tensor in enumerate(arrays)}
@@ -203,7 +203,8 @@ class Journal:
         if run._place and run.error is None and (call.step.can_advance or not call.step.writes):
             span, number = run._place
             values = self._replayer.values_after(span.keyframe, span.calls, number + 1) | left
-        layout, rows = TableLayout(), []
+        layout = TableLayout()
+        rows: list[np.ndarray] = []
         for op, key in call.variables.items():
             value = values.get(key)
             if value is not None and (badness := _badness(value)) != self._known(key):

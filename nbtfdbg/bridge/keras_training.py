@@ -37,7 +37,7 @@ def _make_layer(
 ) -> None:
     original(layer, *arguments, **keywords)
     # A layer of the user's own is made where its constructor is called, not inside that.
-    own = {vars(base).get("__init__") for base in type(layer).__mro__}
+    own: set[Any] = {vars(base).get("__init__") for base in type(layer).__mro__}
     inside = {(f.__code__.co_filename, "__init__") for f in own if hasattr(f, "__code__")}
     stack = user_stack()
     layer_lines[layer.name] = stack[1:] if stack and (stack[0][0], stack[0][2]) in inside else stack

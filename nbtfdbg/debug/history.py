@@ -141,7 +141,7 @@ class History:
         span = self._span
         if span is None or state.version != self._version or span.is_over(self._longest):
             started = time.perf_counter()
-            keyframe = Keyframe.of(state, span and span.keyframe)
+            keyframe = Keyframe.of(state, span.keyframe if span else None)
             self._longest = longest_span(time.perf_counter() - started)
             span = self._span = Span(self._replayer, keyframe, self._memory)
         # A second run can begin while the first waits for the user's code.

@@ -34,7 +34,7 @@ class Spill:
             self._open_region(max(_REGION, array.nbytes))
         # Written through the file, so that the pages count as this process's only once read.
         self._file.seek(self._used)
-        self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         self._file.flush()
         copy = np.ndarray(array.shape, array.dtype, self._regions[-1], self._used)
         self._used += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT

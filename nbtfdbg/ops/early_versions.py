@@ -27,7 +27,7 @@ class Reverse(View):
 
     def view(self, op: Operation, x: np.ndarray, flags: np.ndarray) -> np.ndarray:
         self.output_shape(op, x, flags)
-        return np.flip(x, np.flatnonzero(flags).tolist()) if flags.any() else x
+        return np.flip(x, tuple(np.flatnonzero(flags))) if flags.any() else x
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         return [apply("Reverse", grad, op.inputs[1]), None]

@@ -50,8 +50,13 @@ def test_signature_and_defaults(real_tf, definition):
     theirs = op_def_registry.get(definition.type)
     for ours, declared in zip(definition.arguments, (theirs.input_arg, theirs.output_arg)):
         assert [
-            (a.name, a.fixed_type.as_datatype_enum if a.fixed_type else 0)
-            + (a.type_attr or "", a.length_attr or "", a.is_ref)
+            (
+                a.name,
+                a.fixed_type.as_datatype_enum if a.fixed_type else 0,
+                a.type_attr or "",
+                a.length_attr or "",
+                a.is_ref,
+            )
             for a in ours
         ] == [
             (a.name, a.type, a.type_attr or a.type_list_attr, a.number_attr, a.is_ref)

@@ -19,7 +19,7 @@ class Ignored:
             raise TypeError(
                 f"ignore takes kinds of finding, ops or their names, or a list, not {given!r:.80}."
             )
-        self._names = [name.partition(":")[0].rstrip("/") for name in names]
+        self._names = [str(name).partition(":")[0].rstrip("/") for name in names]
 
     def covers(self, finding: Finding) -> bool:
         ops = [finding.op, finding.forward_op or finding.op]

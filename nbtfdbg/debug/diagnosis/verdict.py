@@ -125,7 +125,7 @@ class Verdict:
         if is_failure(run.error):
             spot = errors.offending_spot(run, trace)
             path = search.path_to(spot) if spot and spot.badness else None
-            cause = path and nonfinite.describe(run, trace, path, is_refused=True)
+            cause = nonfinite.describe(run, trace, path, is_refused=True) if path else None
             finding = errors.describe(run, trace, spot, cause)
             self._report((type(run.error), run.graph, finding.op), finding, trace)
             if path and cause and path.start is not Start.KNOWN_FAULT:

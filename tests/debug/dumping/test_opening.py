@@ -173,7 +173,7 @@ def test_any_file_may_be_cut_short(shared, tmp_path, sample):
 
 
 def test_what_is_no_dump(tmp_path):
-    with pytest.raises(ValueError, match="expected a tfdbg"):
+    with pytest.raises(ValueError, match="or a tfdbg"):
         nbtfdbg.open(tmp_path)
     with pytest.raises(FileNotFoundError):
         nbtfdbg.open(tmp_path / "missing")
