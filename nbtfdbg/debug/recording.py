@@ -162,7 +162,7 @@ class Recording:
             self._memory.shrink()
 
     def _marked_steps(self, series: Series) -> list[int]:
-        return [finding.step for finding in self.findings if finding.run._series is series]
+        return [each.step for each in self.findings if each.run._series.runs is series.runs]
 
     def _loss_curve(self, run: Run | None = None) -> Curve | None:
         """The likeliest loss of the series of `run`, or else of the longest series with one."""

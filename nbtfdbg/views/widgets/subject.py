@@ -55,7 +55,9 @@ class Subject:
 
     @property
     def all_series(self) -> list[Series]:
-        return list(self.recording._series.values()) if self.recording else []
+        """The traces of one `tf.function` share their runs, and count once."""
+        found = self.recording._series.values() if self.recording else ()
+        return list({id(series.runs): series for series in found}.values())
 
     def series_of(self, selection: Selection) -> Series:
         found = self.all_series
@@ -84,9 +86,10 @@ class Subject:
         return op.graph.get_tensor_by_name(name) if ":" in name else None
 
     def at(self, run: Run, **more: Any) -> Selection:
-        if run._series not in self.all_series:
+        numbers = [n for n, series in enumerate(self.all_series) if series.runs is run._series.runs]
+        if not numbers:
             raise ValueError(f"{run!r} is not of this widget's recording.")
-        return Selection(run.step, series=self.all_series.index(run._series), **more)
+        return Selection(run.step, series=numbers[0], **more)
 
     def selecting(self, place: Place) -> Selection:
         run, tensor, index, iteration = place
