@@ -243,3 +243,10 @@ def test_findings_are_there_while_the_recording_grows():
         assert recording.findings == []
         session.run(result, {x: 0})
         assert recording.findings[0].step == 1
+
+
+def test_an_overflow_that_comes_of_a_reported_nan_is_not_reported_too():
+    x, w = floats(1, 2, 2, 1), tf.Variable(1.0)
+    pooled = tf.nn.max_pool(x, 2, 2, "VALID")
+    fetches = [tf.reduce_sum(x), tf.square(pooled * w)]
+    assert only_finding(fetches, {x: np.full(x.shape, NAN)}).op_type == "Placeholder"

@@ -24,6 +24,8 @@ from nbtfdbg.graph.operation import Operation
 
 _MOST_CONFIRMED = 3  # each costs a few replays
 
+_NEARLY_INFINITE = 1e30
+
 
 class Verdict:
     """Findings in the order of their runs, since a later fault often comes of an earlier one.
@@ -154,8 +156,14 @@ class Verdict:
         op = nonfinite.op_of(culprit).original  # an op shares its fault with its gradient
         if op not in self._blamed and (finding := nonfinite.describe(run, trace, path)):
             self._blamed.add(op)
-            self._report(_kinship(finding), finding, trace)
+            if not self._is_aftermath(finding):
+                self._report(_kinship(finding), finding, trace)
         return False
+
+    def _is_aftermath(self, finding: Finding) -> bool:
+        """Max pooling turns NaN into the lowest float, which overflows again further on."""
+        is_huge = any(_NEARLY_INFINITE < abs(each.value) < np.inf for each in finding.inputs)
+        return is_huge and any(other.run.graph is finding.run.graph for other in self._loud)
 
     def _report(self, key: Any, finding: Finding, trace: Trace | None = None) -> None:
         """With the `trace` that it was found in, a finding is put to the test."""
