@@ -19,7 +19,7 @@ from nbtfdbg.formats.checkpoint_reader import CheckpointReader
 from nbtfdbg.formats.meta_graphs import asset_paths, init_op_name
 from nbtfdbg.formats.model_paths import VARIABLES_PREFIX
 from nbtfdbg.graph import shapes
-from nbtfdbg.graph.errors import OpError, PermissionDeniedError, ResourceExhaustedError
+from nbtfdbg.graph.errors import OpError, PermissionDeniedError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import RunContext, State
@@ -27,6 +27,7 @@ from nbtfdbg.graph.values import as_strings
 from nbtfdbg.ops.checkpoints import RestoreV2
 from nbtfdbg.ops.variables import Declaration, variable_shape
 from nbtfdbg.runtime.executor import Executor
+from nbtfdbg.runtime.loop_limit import LoopLimit
 from nbtfdbg.runtime.observer import Iteration, Observer, Request
 
 MOST_OPS_IN_LOOPS = 100_000  # a file's restore op or init op may hold a loop that never ends
@@ -41,14 +42,9 @@ class _Confinement(RunContext, Observer):
         super().__init__(state)
         self._assets, self._reader = assets, reader
         self._inputs: Sequence[Any] = ()
-        self._ops_in_loops = 0
 
     def before_op(self, op: Operation, iteration: Iteration, inputs: Sequence[Any]) -> None:
         self._inputs = inputs
-        self._ops_in_loops += bool(iteration)
-        if self._ops_in_loops > MOST_OPS_IN_LOOPS:
-            message = f"Its loops run more ops than the limit of {MOST_OPS_IN_LOOPS:,} for loading."
-            raise ResourceExhaustedError(None, op, message)
 
     def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
         if isinstance(op.definition, RestoreV2) and self._reader is not None:
@@ -154,7 +150,9 @@ class Restorer:
         confinement = _Confinement(self._state, assets, reader)
         request = Request((), tuple(targets), {**self._assets, **feeds})
         try:
-            Executor(self._graph, self._state).run(request, [confinement], confinement)
+            Executor(self._graph, self._state).run(
+                request, [confinement, LoopLimit(MOST_OPS_IN_LOOPS, "loading")], confinement
+            )
         except KeyError as error:
             raise ValueError(f"a node behind {target.name} lacks the attribute {error}") from None
 

@@ -250,3 +250,10 @@ def test_an_overflow_that_comes_of_a_reported_nan_is_not_reported_too():
     pooled = tf.nn.max_pool(x, 2, 2, "VALID")
     fetches = [tf.reduce_sum(x), tf.square(pooled * w)]
     assert only_finding(fetches, {x: np.full(x.shape, NAN)}).op_type == "Placeholder"
+
+
+def test_a_trial_that_would_keep_a_loop_from_ending_is_given_up():
+    x = floats()
+    loop = tf.while_loop(lambda x, _: x > -2, lambda x, total: (x - 1, total + tf.log(x)), [x, 0.0])
+    finding = only_finding(loop, {x: 2})
+    assert (finding.op_type, finding.is_confirmed) == ("Log", None)

@@ -13,6 +13,7 @@ from nbtfdbg.debug.diagnosis.wording import some_of
 from nbtfdbg.debug.experiments.rerun import Change, Outcome, Rerun
 from nbtfdbg.debug.findings import ElementValue, Finding
 from nbtfdbg.debug.trace import Event, Trace, Value
+from nbtfdbg.graph.errors import ResourceExhaustedError
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.control_flow import role_of
@@ -44,7 +45,10 @@ def confirmed(finding: Finding, trace: Trace) -> Finding:
         return finding
     for trial in trials:
         changes = dict.fromkeys(_with_twins(trial.tensor), trial.change)
-        if not _fault(finding, rerun.run(changes, is_traced=False)):
+        outcome = rerun.run(changes, is_traced=False)
+        if isinstance(outcome.error, ResourceExhaustedError):
+            return finding  # the change kept a loop from ending, which says nothing of the cause
+        if not _fault(finding, outcome):
             gone = "the error is gone" if finding.kind == "error" else f"there is no {fault}"
             told = f"Confirmed by a replay: with {trial.words}, {gone}."
             return dataclasses.replace(finding, is_confirmed=True, confirmation=told)

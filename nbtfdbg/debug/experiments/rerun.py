@@ -23,10 +23,12 @@ from nbtfdbg.ops.random import Random
 from nbtfdbg.ops.variables import Declaration
 from nbtfdbg.runtime.execution import as_list, evaluate
 from nbtfdbg.runtime.executor import Executor
-from nbtfdbg.runtime.observer import Request
+from nbtfdbg.runtime.loop_limit import LoopLimit
+from nbtfdbg.runtime.observer import Observer, Request
 
 # Gives a tensor's new value from the one that it would have had. It must not change that one.
 Change = Callable[[np.ndarray], np.ndarray]
+_LOOP_FACTOR, _SPARE_OPS = 10, 10_000  # how much longer than recorded a step's loops may run
 
 
 class Outcome(NamedTuple):
@@ -95,7 +97,7 @@ class Rerun:
         executor = Executor(self.graph, state, lambda op: self._definition(op, patches.get(op)))
         request, results, error = dataclasses.replace(self.request, feeds=feeds), {}, None
         try:
-            fetched = executor.run(request, [tracer] * is_traced, context)
+            fetched = executor.run(request, [tracer] * is_traced + self._limits(), context)
             results = {tensor.name: value for tensor, value in zip(request.fetches, fetched)}
         except OpError as raised:
             if context.mistake is not None:
@@ -103,6 +105,11 @@ class Rerun:
             error = raised.with_traceback(None)
         results |= {each.op.outputs[0].name: each.array for each in state.variables.values()}
         return Outcome(results, error, tracer.trace, context.recalled)
+
+    def _limits(self) -> list[Observer]:
+        """A change can keep a loop from ending."""
+        in_loops = sum(len(events) for events in self.events.values() if events[0].iteration)
+        return [LoopLimit(_SPARE_OPS + _LOOP_FACTOR * in_loops, "a changed step")] * bool(in_loops)
 
     def _result_of_control_flow(self, tensor: Tensor) -> np.ndarray:
         events = self.events.get(tensor.op.name, ())
