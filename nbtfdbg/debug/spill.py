@@ -12,7 +12,12 @@ import numpy as np
 _MOST_IN_MEMORY = 128 * 2**20
 _SMALLEST_SPILLED = 2**15
 _REGION = 2**30  # mapped at a time; each mapping takes a file descriptor
+_BLOCK = 2**25
 _ALIGNMENT = 64
+
+
+def _padded(array: np.ndarray) -> int:
+    return -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
 class Spill:
@@ -20,6 +25,7 @@ class Spill:
         self.nbytes = 0
         self._regions: list[mmap.mmap] = []
         self._used = 0
+        self._free = np.empty(0, np.uint8)
 
     @property
     def has_spilled(self) -> bool:
@@ -27,9 +33,10 @@ class Spill:
 
     def copy(self, array: np.ndarray) -> np.ndarray:
         self.nbytes += array.nbytes
-        is_small = self.nbytes <= _MOST_IN_MEMORY or array.nbytes < _SMALLEST_SPILLED
-        if is_small or array.dtype.hasobject:
+        if array.nbytes < _SMALLEST_SPILLED or array.dtype.hasobject:
             return array.copy()
+        if self.nbytes <= _MOST_IN_MEMORY:
+            return self._copy_in_memory(array)
         if not self._regions or self._used + array.nbytes > len(self._regions[-1]):
             self._open_region(max(_REGION, array.nbytes))
         # Written through the file, so that the pages count as this process's only once read.
@@ -37,7 +44,16 @@ class Spill:
         self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         self._file.flush()
         copy = np.ndarray(array.shape, array.dtype, self._regions[-1], self._used)
-        self._used += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+        self._used += _padded(array)
+        return copy
+
+    def _copy_in_memory(self, array: np.ndarray) -> np.ndarray:
+        """A large block gets huge pages, and page faults are most of a copy's cost."""
+        if array.nbytes > self._free.size:
+            self._free = np.empty(max(_BLOCK, array.nbytes), np.uint8)
+        copy = np.ndarray(array.shape, array.dtype, self._free)
+        copy[...] = array
+        self._free = self._free[_padded(array) :]
         return copy
 
     def unload(self) -> None:

@@ -16,6 +16,7 @@ from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import VariableBuffer
+from nbtfdbg.kernels.buffers import data_address
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request
 
@@ -56,6 +57,16 @@ def _is_floating(array: Any) -> bool:
 
 def has_nonfinite(array: Any) -> bool:
     return _is_floating(array) and not np.isfinite(array).all()
+
+
+def _is_reshaped(output: np.ndarray, given: Any) -> bool:
+    return (
+        isinstance(given, np.ndarray)
+        and (given.size, given.dtype) == (output.size, output.dtype)
+        and given.flags.c_contiguous
+        and output.flags.c_contiguous
+        and data_address(given) == data_address(output)
+    )
 
 
 class Recalled(NamedTuple):
@@ -200,4 +211,6 @@ class Tracer(Observer):
             array = given.array if isinstance(given, VariableBuffer) else given
             if array is output and not event.written:
                 return value.array
+            if not event.written and _is_reshaped(output, array):
+                return value.array.reshape(output.shape)
         return self.trace.spill.copy(output)
