@@ -3,7 +3,7 @@
 usage: python benchmarks/keras_fit.py [fit] [resnet]
 
 fit     an epoch of `model.fit` under `record()` and under `enable_check_numerics`, as ratios to a
-        plain one. Plain and recorded epochs take turns, and each keeps its median.
+        plain one. Plain and recorded epochs take turns; the ratio is the median over those pairs.
 resnet  ResNet50 with one planted fault: the time and memory until the verdict.
 """
 
@@ -20,7 +20,7 @@ from keras import layers
 
 import nbtfdbg
 
-ROUNDS = 7
+ROUNDS = 9
 
 
 def perceptron(x):
@@ -79,9 +79,10 @@ def fit():
         tf.debugging.enable_check_numerics()
         checked = trainer(body, shape, batch, steps)[1]()
         tf.debugging.disable_check_numerics()
-        base, recorded = map(statistics.median, zip(*pairs))
+        base = statistics.median(plain for plain, _ in pairs)
+        ratio = statistics.median(recorded / plain for plain, recorded in pairs)
         step = base / steps * 1e3
-        print(f"{body.__name__:12}{step:10.2f} ms{recorded / base:10.2f}{checked / base:16.2f}")
+        print(f"{body.__name__:12}{step:10.2f} ms{ratio:10.2f}{checked / base:16.2f}")
 
 
 def peak_mebibytes():

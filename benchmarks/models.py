@@ -75,12 +75,14 @@ def measure(engine, folder):
         session.run(case["targets"], feeds)
     session.run(fetches, feeds)
     ready_at = time.time()
+    if "--once" in sys.argv:
+        return ready_at, None
     return ready_at, seconds_per_call(lambda: session.run(case["targets"] or fetches, feeds))
 
 
-def in_new_process(engine, folder):
+def in_new_process(engine, folder, *options):
     started_at = time.time()
-    command = [sys.executable, __file__, "--measure", engine, folder]
+    command = [sys.executable, __file__, "--measure", engine, folder, *options]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
@@ -92,7 +94,7 @@ def compare(folders):
     print(f"{'':42}{'TensorFlow':>10}{'first':>8}{'TensorFlow':>14}{'repeated':>10}")
     rows = []
     for folder in folders:
-        in_new_process(OURS, folder)  # fills the kernel cache
+        in_new_process(OURS, folder, "--once")  # fills the kernel cache
         ours, theirs = in_new_process(OURS, folder), in_new_process(PEER, folder)
         rows.append((first := ours[0] / theirs[0], repeated := ours[1] / theirs[1]))
         times = f"{theirs[0]:8.2f} s{first:8.2f}{theirs[1] * 1e3:11.3f} ms{repeated:10.2f}"

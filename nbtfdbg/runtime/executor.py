@@ -81,14 +81,14 @@ class Executor:
         key = (request.fetches, request.targets, tuple(request.feeds), measured, only)
         plan = self._plans.pop(key, None) or Plan(request, self.provider)
         try:
-            if measured:
+            if measured and only is None:
                 self._variable_statistics.catch_up()
             self.state.version += plan.changes_state
             values = [None] * plan.slot_count
             execution = Execution(values, context, observers, self._variable_statistics, only)
             with flushing_denormals(), np.errstate(all="ignore"), within_memory():
                 results = plan.run(request.feeds, execution)
-            if measured:
+            if measured and only is None:
                 self._variable_statistics.mark_current()
             return results
         except MemoryError as error:  # outside any op, as in copying a fetch

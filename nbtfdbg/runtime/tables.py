@@ -54,12 +54,11 @@ def measure(
     """A table of values that exist already. Reuses the `previous` layout if that still fits."""
     layout = TableLayout()
     rows: list[np.ndarray] = []
-    for variable in written:
+    for variable in written if only is None else ():
         if isinstance(variable, VariableBuffer) and variable.array is not None:
             variables.update(variable)
-            if only is None:
-                layout.variables[variable.op] = len(rows)
-                rows.append(variables.row(variable))
+            layout.variables[variable.op] = len(rows)
+            rows.append(variables.row(variable))
     for tensor, value in zip(tensors, values):
         if only is not None and tensor not in only:
             continue
@@ -68,7 +67,7 @@ def measure(
             rows.append(statistics_row(value))
         elif isinstance(value, VariableBuffer) and value.array is not None:
             layout.rows[tensor], layout.shapes[tensor] = len(rows), value.array.shape
-            rows.append(variables.row(value))
+            rows.append(variables.row(value) if only is None else statistics_row(value.array))
     if previous and (previous.shapes, previous.variables) == (layout.shapes, layout.variables):
         layout = previous
     return layout, np.array(rows).reshape(len(rows), len(FIELDS))
@@ -98,9 +97,11 @@ class TableBinder:
         outputs: Sequence[Any],
         only: frozenset[Tensor] | None,
     ) -> None:
-        """Measures the variables that the op writes, and its outputs or `only` some."""
+        """Measures the op's outputs and the variables that it writes, or `only` some tensors."""
         for variable in (inputs[index] for index in node.updated):
-            if isinstance(variable, VariableBuffer):
+            if isinstance(variable, VariableBuffer) and only is not None:
+                self._rows.pop(id(variable.array), None)
+            elif isinstance(variable, VariableBuffer):
                 statistics(self._program, variable.read(), self._known.row(variable))
                 self.layout.variables.pop(variable.op, None)
                 self._variable_row(variable)
@@ -112,9 +113,10 @@ class TableBinder:
             if not isinstance(array, np.ndarray) or (only is not None and tensor not in only):
                 continue
             self.layout.shapes[tensor] = array.shape
-            if id(array) in self._variables:
+            is_variable = id(array) in self._variables
+            if is_variable and only is None:
                 self.layout.rows[tensor] = self._variable_row(self._variables[id(array)])
-            elif node.level < Level.DYNAMIC:
+            elif node.level < Level.DYNAMIC and not is_variable:
                 self.layout.fixed[tensor] = statistics_row(array)
             else:
                 self.layout.rows[tensor] = self._array_row(node, inputs, array)
