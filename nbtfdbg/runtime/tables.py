@@ -116,6 +116,8 @@ class TableBinder:
             is_variable = id(array) in self._variables
             if is_variable and only is None:
                 self.layout.rows[tensor] = self._variable_row(self._variables[id(array)])
+            elif is_variable and id(array) in self._rows:  # read again, and not written since
+                self.layout.rows[tensor] = self._rows[id(array)][0]
             elif node.level < Level.DYNAMIC and not is_variable:
                 self.layout.fixed[tensor] = statistics_row(array)
             else:

@@ -219,6 +219,7 @@ def embedding_lookup_sparse(
     name: str | None = None,
     combiner: str | None = None,
     max_norm: Any = None,
+    allow_fast_lookup: bool = False,  # a hint about speed, which changes no result
 ) -> Tensor:
     """Combines the embeddings of the ids in each row, up to the last row that has any."""
     ids, combiner = _sparse(sp_ids), combiner or "mean"
