@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -147,23 +148,15 @@ class FunctionStep(Step):
 
     @classmethod
     def of(cls, concrete: Any, inputs: Sequence[Any], runs: list[Run]) -> FunctionStep:
-        theirs, graph_def = concrete.graph, definition_of(concrete.graph)
-        variables = _variables_among(theirs, inputs)
-        wishes = {theirs.inputs[number].op.name: name for number, (name, _) in variables.items()}
-        names = _rename(graph_def, wishes | _result_names(theirs))
-        nodes = {node.name: node for node in graph_def.node}
+        theirs, variables = concrete.graph, _variables_among(concrete.graph, inputs)
+        if concrete not in _translations or _translations[concrete][0] != variables:
+            _translations[concrete] = variables, *_translate(concrete, variables)
+        _, translation, names = _translations[concrete]
+        graph = translation.graph
 
         def our_name(op: Any) -> str:
             return names.get(op.name, op.name)
 
-        for number, (_, dtype) in variables.items():
-            _declare_variable(nodes[our_name(theirs.inputs[number].op)], dtype)
-        translation = Translation(theirs, graph_def, {new: old for old, new in names.items()})
-        graph = translation.graph
-        if any(map(internals.is_compiled, [concrete.function_def, *graph_def.library.function])):
-            for op in graph.get_operations():
-                if op.type.startswith(("StatelessRandom", "StatelessTruncated")):
-                    op.attrs[UNDER_XLA] = True
         ours = [graph.get_operation_by_name(our_name(t.op)) for t in theirs.inputs]
         results = {
             number: graph.get_operation_by_name(our_name(t.op)).outputs[t.value_index]
@@ -190,6 +183,30 @@ class FunctionStep(Step):
         inputs = {number: as_tensor(feeds[tensor]) for number, tensor in self.fed_inputs.items()}
         inputs |= {number: handles[op] for number, op in self.variable_inputs.items()}
         internals.call_flat(self.concrete, [inputs[number] for number in sorted(inputs)])
+
+
+# Translating takes a tenth of a second or more, so it is not done again for each recording.
+_translations: weakref.WeakKeyDictionary[Any, tuple[Any, Translation, dict[str, str]]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def _translate(
+    concrete: Any, variables: dict[int, tuple[str, Any]]
+) -> tuple[Translation, dict[str, str]]:
+    """Also gives the new name of each node that was renamed."""
+    theirs, graph_def = concrete.graph, definition_of(concrete.graph)
+    wishes = {theirs.inputs[number].op.name: name for number, (name, _) in variables.items()}
+    names = _rename(graph_def, wishes | _result_names(theirs))
+    nodes = {node.name: node for node in graph_def.node}
+    for number, (_, dtype) in variables.items():
+        _declare_variable(nodes[names[theirs.inputs[number].op.name]], dtype)
+    translation = Translation(theirs, graph_def, {new: old for old, new in names.items()})
+    if any(map(internals.is_compiled, [concrete.function_def, *graph_def.library.function])):
+        for op in translation.graph.get_operations():
+            if op.type.startswith(("StatelessRandom", "StatelessTruncated")):
+                op.attrs[UNDER_XLA] = True
+    return translation, names
 
 
 def _variables_among(theirs: Any, inputs: Sequence[Any]) -> dict[int, tuple[str, Any]]:
