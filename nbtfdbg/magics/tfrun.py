@@ -14,7 +14,7 @@ from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
 from nbtfdbg.views.card import card_of
-from nbtfdbg.views.notebook import prepare, show
+from nbtfdbg.views.notebook import show
 
 
 def run_recorded(
@@ -28,7 +28,6 @@ def run_recorded(
     dump: tuple[str, str | None, int | None] | None,
 ) -> None:
     body = Body(shell, text)
-    prepare()
     is_notebook = hasattr(shell, "kernel")
     with contextlib.ExitStack() as progress:  # It outlasts the recording: diagnosis may compile.
         if trace_mode is not None:

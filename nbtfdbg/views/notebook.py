@@ -6,7 +6,6 @@ of the same one.
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -23,21 +22,8 @@ _HIDE_LOST_WIDGET = (
     "<style>.jp-OutputArea-child:has(.nbtfdbg-static) + "
     ".jp-OutputArea-child:not(:has(.nbtfdbg)) {display: none}</style>"
 )
-_FOR_SHOWING = (
-    "matplotlib.backends.backend_agg",
-    "matplotlib.figure",
-    "nbtfdbg.views.evidence",
-    "nbtfdbg.views.widgets.debugger",
-)
 # By cell: the request that ran it last, and the widgets that it displayed then.
 _displayed: dict[str, tuple[str, list[PanelWidget]]] = {}
-
-
-def prepare() -> None:
-    """Imports what `show` will need, so that the verdict follows a cell's last step promptly."""
-    if _kernel_shell() is not None:
-        for module in _FOR_SHOWING:
-            importlib.import_module(module)
 
 
 def show(
@@ -58,7 +44,7 @@ def show(
     marked = f'<div class="nbtfdbg-static">{html}</div>'
     static = display({**bundle, "text/html": marked}, raw=True, display_id=True)
 
-    # The widget is on screen before the rest of the static output is drawn.
+    # The verdict is on screen before these are imported, and the widget before the rest is drawn.
     from nbtfdbg.views.evidence import evidence_html
     from nbtfdbg.views.widgets.debugger import Debugger
 
