@@ -10,6 +10,7 @@ from tensorboard.compat.proto.attr_value_pb2 import AttrValue, NameAttrList
 
 from nbtfdbg.formats.tensors import decode_shape, decode_tensor, encode_shape, encode_tensor
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.operation import encoded
 from nbtfdbg.graph.shapes import TensorShape
 
 
@@ -19,16 +20,12 @@ class _Kind(NamedTuple):
     encode: Callable[[Any], Any]
 
 
-def _encode_text(text: str | bytes) -> bytes:
-    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
-
-
 # By field name. `bool` stands before `int`, of which it is a subclass.
 _KINDS = {
     "b": _Kind(bool | np.bool_, bool, bool),
     "i": _Kind(int | np.integer, int, int),
     "f": _Kind(float | np.floating, float, float),
-    "s": _Kind(str | bytes, lambda data: data.decode(errors="surrogateescape"), _encode_text),
+    "s": _Kind(str | bytes, lambda data: data.decode(errors="surrogateescape"), encoded),
     "type": _Kind(dtypes.DType, dtypes.from_wire, lambda dtype: dtype.as_datatype_enum),
     "shape": _Kind(
         TensorShape,

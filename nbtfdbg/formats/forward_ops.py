@@ -13,6 +13,7 @@ from nbtfdbg.graph.operation import Operation
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)gradients(?:_\d+)?/")
 _GRADIENT_SUFFIX = re.compile(r"_grad(?:_\d+)?(?:/|$)")
 _TAPE_SCOPE = re.compile(r"(?:^|/)gradient_tape/(.+)/[^/]+$")
+_EITHER_SCOPE = re.compile(r"(?:^|/)gradient(?:s|_tape)(?:_\d+)?/")
 _MOST_NAMESAKES = 64  # more copies of one forward op than this cannot be told apart quickly
 
 
@@ -31,6 +32,11 @@ def link_gradients(ops: Mapping[str, Operation]) -> None:
                 op.forward = _nearest(op, namesakes.get(wanted, []))
             if op.forward is not None:
                 break
+
+
+def is_of_gradient(op: Operation) -> bool:
+    """Also true of a gradient's op whose forward op is not known."""
+    return op.forward is not None or ("gradient" in op.name and bool(_EITHER_SCOPE.search(op.name)))
 
 
 def _place_of(op: Operation, name: str) -> tuple[tuple[str, ...], str]:

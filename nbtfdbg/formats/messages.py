@@ -19,7 +19,8 @@ def declare(
         declare("shop", {"Order": {1: "repeated string items", 2: "optional int64 price"}})
 
     A type may be an earlier message of the family, or one of an imported `_pb2` module.
-    The label `map` makes a map from strings to a message type.
+    The label `map` makes a map from strings to a message type, and `oneof NAME` puts the field in
+    that group.
     """
     file = descriptor_pb2.FileDescriptorProto(
         name=f"nbtfdbg/{family}.proto",
@@ -43,9 +44,12 @@ def declare(
                 entry.field.add(name="key", number=1, type=_Field.TYPE_STRING)
                 entry.field.add(name="value", number=2, type_name=kind)
                 field.label, field.type_name = _Field.LABEL_REPEATED, entry.name
-            if label == ["optional"]:
-                field.proto3_optional, field.oneof_index = True, len(message.oneof_decl)
-                message.oneof_decl.add(name=f"_{field_name}")
+            if label == ["optional"]:  # which is a group of one field
+                field.proto3_optional, label = True, ["oneof", f"_{field_name}"]
+            if label[:1] == ["oneof"]:
+                if label[1] not in (group.name for group in message.oneof_decl):
+                    message.oneof_decl.add(name=label[1])
+                field.oneof_index = [group.name for group in message.oneof_decl].index(label[1])
     pool = descriptor_pool.Default()
     pool.AddSerializedFile(file.SerializeToString())
     descriptors = (pool.FindMessageTypeByName(f"{file.package}.{name}") for name in messages)

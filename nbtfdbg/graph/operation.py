@@ -203,8 +203,8 @@ class Operation:
             raise ValueError(f"{self.name} has no attribute {name!r}; it has {sorted(self.attrs)}.")
         value = self.attrs[name]
         if isinstance(value, list):
-            return [_as_bytes(item) for item in value]
-        return _as_bytes(value)
+            return [encoded(item) for item in value]
+        return encoded(value)
 
     def values(self) -> tuple[Tensor, ...]:
         return tuple(self.outputs)
@@ -216,7 +216,7 @@ class Operation:
         tensor._consumers.append(self)
         self.graph.edits += 1
 
-    def add_control_input(self, op: Operation) -> None:
+    def _add_control_input(self, op: Operation) -> None:
         if op not in self.control_inputs:
             self.control_inputs.append(op)
             self.graph.edits += 1
@@ -228,5 +228,6 @@ class Operation:
         return f"<tf.Operation {self.name!r} type={self.type}>"
 
 
-def _as_bytes(value: Any) -> Any:
+def encoded(value: Any) -> Any:
+    """An attribute's text as the bytes that a file has. Other values stay as they are."""
     return value.encode(errors="surrogateescape") if isinstance(value, str) else value

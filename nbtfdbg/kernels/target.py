@@ -21,4 +21,3 @@ def has_feature(name: str) -> bool:
 
 VECTOR_BYTES = 64 if has_feature("avx512f") else 32 if has_feature("avx2") else 16
 VECTOR_REGISTERS = 32 if IS_ARM or has_feature("avx512f") else 16
-HAS_FMA = IS_ARM or has_feature("fma")

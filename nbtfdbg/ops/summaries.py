@@ -17,9 +17,8 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.ops.assertions import numerics_error
-from nbtfdbg.ops.precision import FLOATS
+from nbtfdbg.ops.elementwise import NUMBERS
 
-_INTEGERS = [dtypes.as_dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _LARGEST = sys.float_info.max
 _DARKEST = 1e-6  # an image with no larger magnitude is not stretched
 
@@ -45,7 +44,7 @@ def _parse(message_type: Any, data: bytes) -> Any:
 @register
 class ScalarSummary(_SummaryOp):
     signature = "tags: string, values: T -> summary: string"
-    allowed_types = (*FLOATS, *_INTEGERS)
+    allowed_types = NUMBERS
 
     def entries(self, op: Operation, tags: np.ndarray, values: np.ndarray) -> list[Any]:
         if tags.shape != values.shape:
@@ -70,7 +69,7 @@ def _bucket_limits() -> np.ndarray:
 class HistogramSummary(_SummaryOp):
     signature = "tag: string, values: T -> summary: string"
     defaults = {"T": dtypes.float32}
-    allowed_types = (*FLOATS, *_INTEGERS)
+    allowed_types = NUMBERS
 
     def entries(self, op: Operation, tag: np.ndarray, values: np.ndarray) -> list[Any]:
         if not np.isfinite(values).all():

@@ -21,6 +21,8 @@ from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
 
+DECLARATION_TYPES = ("Variable", "VariableV2", "VarHandleOp")
+
 
 def declaration_of(tensor: Tensor) -> Operation | None:
     """The op that declares the variable which `tensor` refers to, or which it is a read of."""

@@ -3,7 +3,7 @@
 from tensorboard.compat.proto.saver_pb2 import SaverDef
 
 from nbtfdbg.formats.events import read_events as summary_iterator
-from nbtfdbg.formats.examples import message_class as _message_class
+from nbtfdbg.formats.examples import BytesList, Example, Feature, Features, FloatList, Int64List
 from nbtfdbg.tf._api.checkpoints import (
     NewCheckpointReader,
     checkpoint_exists,
@@ -48,13 +48,6 @@ from nbtfdbg.tf._api.schedules import (
     polynomial_decay,
 )
 from nbtfdbg.tf._api.schedules import piecewise_constant as piecewise_constant_decay
-
-BytesList = _message_class("BytesList")
-Example = _message_class("Example")
-Feature = _message_class("Feature")
-Features = _message_class("Features")
-FloatList = _message_class("FloatList")
-Int64List = _message_class("Int64List")
 
 __all__ = [
     "AdadeltaOptimizer",

@@ -2,16 +2,13 @@ import sys
 
 import numpy as np
 import pytest
+from support.running import evaluate
 
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.autograph import utils
 from nbtfdbg.autograph.utils.py_func import MatchDType
 from nbtfdbg.autograph.utils.tensor_list import TensorList
-
-
-def run(fetches, feeds=None):
-    return tf.Session().run(fetches, feeds)
 
 
 def test_alias_tensors():
@@ -48,14 +45,14 @@ def test_control_dependency_on_returns():
 def test_dynamic_list_append():
     empty = tf.TensorArray(tf.int32, 0, dynamic_size=True)
     grown = utils.dynamic_list_append(utils.dynamic_list_append(empty, 4), 5)
-    assert grown is not empty and run(grown.stack()).tolist() == [4, 5]
+    assert grown is not empty and evaluate(grown.stack()).tolist() == [4, 5]
     with pytest.raises(tf.errors.InvalidArgumentError):
-        run(utils.dynamic_list_append(tf.TensorArray(tf.int32, 0), 4).flow)
+        evaluate(utils.dynamic_list_append(tf.TensorArray(tf.int32, 0), 4).flow)
     held = TensorList((), tf.int32)
     pushed = utils.dynamic_list_append(held.list_, 6)
-    assert pushed.op.type == "TensorListPushBack" and run(held.count()) == 0
+    assert pushed.op.type == "TensorListPushBack" and evaluate(held.count()) == 0
     held.list_, plain = pushed, [1]
-    assert utils.dynamic_list_append(held, 7) is held and run([held[0], held[1]]) == [6, 7]
+    assert utils.dynamic_list_append(held, 7) is held and evaluate([held[0], held[1]]) == [6, 7]
     assert utils.dynamic_list_append(plain, 2) is plain and plain == [1, 2]
     with pytest.raises(TypeError, match="not a tensor list"):
         utils.dynamic_list_append(tf.constant([1]), 2)
@@ -72,7 +69,7 @@ def test_tensor_list(shape):
     fetches = [items.pop(), items.count(), items[0], items[tf.constant(1)]]
     fetches += tf.gradients(fetches[0], x)
     items.clear()
-    values = run([*fetches, items.count()], {x: [1, 1]})
+    values = evaluate([*fetches, items.count()], {x: [1, 1]})
     assert [value.tolist() for value in values] == [[3, 3], 2, [5, 6], [1, 1], [3, 3], 0]
     with pytest.raises(TypeError):
         list(items)
@@ -96,7 +93,7 @@ def test_wrap_py_func_puts_arguments_in_their_places_each_time_it_runs():
     x, named = tf.placeholder(tf.float32, [2]), {"text": tf.constant("hi"), "flag": True}
     y = utils.wrap_py_func(function, MatchDType(0), [x, marker, tf.constant(2.0)], named)
     assert (y.op.type, len(y.op.inputs), y.shape.rank, calls) == ("EagerPyFunc", 3, None, [])
-    assert [run(y, {x: [1, n]}) for n in (3, 4)] == [6, 8]
+    assert [evaluate(y, {x: [1, n]}) for n in (3, 4)] == [6, 8]
     a, plain, b, text, flag = calls[0]
     assert isinstance(a, np.ndarray) and type(a.numpy()) is np.ndarray and a.tolist() == [1, 3]
     assert (type(b.numpy()), text.numpy(), flag) == (np.float32, b"hi", True) and plain is marker
@@ -104,16 +101,16 @@ def test_wrap_py_func_puts_arguments_in_their_places_each_time_it_runs():
 
 def test_wrap_py_func_results():
     x, calls = tf.constant([1, 2]), []
-    assert run(utils.wrap_py_func(lambda: 3, tf.float64, ())).dtype == np.float64
-    assert run(utils.wrap_py_func(lambda: [3, 4], tf.int32, ())).tolist() == [3, 4]
+    assert evaluate(utils.wrap_py_func(lambda: 3, tf.float64, ())).dtype == np.float64
+    assert evaluate(utils.wrap_py_func(lambda: [3, 4], tf.int32, ())).tolist() == [3, 4]
     (only,) = utils.wrap_py_func(lambda a: a + 1, [tf.int32], [x])
     pair = utils.wrap_py_func(lambda a: (a[0], "s"), (MatchDType(0), tf.string), [x])
-    assert run(only).tolist() == [2, 3] and run(pair) == [1, b"s"]
+    assert evaluate(only).tolist() == [2, 3] and evaluate(pair) == [1, b"s"]
     op = utils.wrap_py_func(calls.append, (), [5])
-    assert isinstance(op, tf.Operation) and run(op) is None and calls == [5]
+    assert isinstance(op, tf.Operation) and evaluate(op) is None and calls == [5]
     for empty in None, (), []:
         dummy = utils.wrap_py_func(lambda a: "dropped", empty, [x], use_dummy_return=True)
-        assert dummy.dtype is tf.int32 and run(dummy) == 1
+        assert dummy.dtype is tf.int32 and evaluate(dummy) == 1
 
 
 def test_wrap_py_func_mistakes():
@@ -128,10 +125,10 @@ def test_wrap_py_func_mistakes():
         utils.wrap_py_func(abs, None, [x])
     assert utils.wrap_py_func(abs, np.float32, [x]).dtype is tf.float32
     with pytest.raises(tf.errors.UnknownError, match="ZeroDivisionError") as raised:
-        run(utils.wrap_py_func(lambda: 1 / 0, tf.float32, ()))
+        evaluate(utils.wrap_py_func(lambda: 1 / 0, tf.float32, ()))
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
     with pytest.raises(tf.errors.InvalidArgumentError, match="float32"):
-        run(utils.wrap_py_func(abs, tf.int32, [x]))
+        evaluate(utils.wrap_py_func(abs, tf.int32, [x]))
 
 
 def test_a_wrapped_function_is_blamed_for_its_nan_and_not_called_again():
@@ -142,7 +139,7 @@ def test_a_wrapped_function_is_blamed_for_its_nan_and_not_called_again():
         return value * np.nan
 
     with nbtfdbg.record() as recording:
-        run(utils.wrap_py_func(spoil, tf.float32, [tf.constant([1.0])]) + 1)
+        evaluate(utils.wrap_py_func(spoil, tf.float32, [tf.constant([1.0])]) + 1)
     (finding,) = recording.findings
     assert finding.op_type == "EagerPyFunc" and "spoil" in finding.message and len(calls) == 1
 

@@ -1,9 +1,11 @@
+import functools
 import math
 import operator
 
 import ml_dtypes
 import numpy as np
 import pytest
+from support.running import launch
 
 from nbtfdbg.kernels import functions
 from nbtfdbg.kernels.checks import require_all, require_in_range
@@ -11,12 +13,7 @@ from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
 
-
-def run(formula, *inputs, **keywords):
-    program = Program()
-    result = elementwise(program, formula, *inputs, **keywords)
-    program.run()
-    return result
+run = functools.partial(launch, elementwise)
 
 
 def strided_view(rng, shape):

@@ -1,9 +1,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.running import launch
 
 from nbtfdbg.kernels import indexing, ranking
-from nbtfdbg.kernels.program import Program
 
 UFUNCS = {
     "add": np.add,
@@ -12,13 +12,6 @@ UFUNCS = {
     "min": np.minimum,
     "max": np.maximum,
 }
-
-
-def run(launch, *arguments, **options):
-    program = Program()
-    result = launch(program, *arguments, **options)
-    program.run()
-    return result
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.bool_])
@@ -30,7 +23,7 @@ def test_take_matches_numpy(dtype):
         batch_dims = int(rng.integers(axis + 1))
         batches = table.shape[:batch_dims]
         indices = rng.integers(0, table.shape[axis], (*batches, *rng.integers(0, 4, 2)))
-        taken = run(indexing.take, table, indices, axis, batch_dims)
+        taken = launch(indexing.take, table, indices, axis, batch_dims)
         for batch in np.ndindex(batches):
             expected = table[batch].take(indices[batch], axis - batch_dims)
             np.testing.assert_array_equal(taken[batch], expected)
@@ -40,7 +33,7 @@ def test_a_take_that_threads_share():
     rng = np.random.default_rng(1)
     table, indices = rng.random((3, 5, 50, 33), np.float32), rng.integers(0, 50, (3, 1001))
     expected = [part.take(rows, 1) for part, rows in zip(table, indices)]
-    np.testing.assert_array_equal(run(indexing.take, table, indices, 2, 1), expected)
+    np.testing.assert_array_equal(launch(indexing.take, table, indices, 2, 1), expected)
 
 
 @pytest.mark.parametrize("combine", UFUNCS)
@@ -53,21 +46,21 @@ def test_scatter_has_the_bits_of_updates_in_order(combine, width):
     expected = table.copy()
     with np.errstate(invalid="ignore"):
         UFUNCS[combine].at(expected, indices, updates)
-    run(indexing.scatter, table, indices, updates, combine)
+    launch(indexing.scatter, table, indices, updates, combine)
     np.testing.assert_array_equal(table, expected)
 
 
 def test_the_last_update_wins_and_a_scalar_serves_all_rows():
     table, indices = np.zeros((3, 2), np.int32), np.array([2, 0, 2])
-    run(indexing.scatter, table, indices, np.int32([[1], [2], [3]]), "update")
-    run(indexing.scatter, table, indices, np.array(10, np.int32), "add")
+    launch(indexing.scatter, table, indices, np.int32([[1], [2], [3]]), "update")
+    launch(indexing.scatter, table, indices, np.array(10, np.int32), "add")
     assert table.tolist() == [[12, 12], [0, 0], [23, 23]]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_small_floats_are_rounded_once(dtype):
     table = np.zeros(1, dtype)
-    run(indexing.scatter, table, np.zeros(4096, np.int64), np.ones(4096, dtype))
+    launch(indexing.scatter, table, np.zeros(4096, np.int64), np.ones(4096, dtype))
     assert float(table[0]) == 4096
 
 
@@ -76,22 +69,22 @@ def test_small_floats_are_rounded_once(dtype):
 def test_a_bad_index_raises_and_writes_nothing(rows, bad):
     table, indices = np.zeros((rows, 64), np.float32), np.array([0, bad])
     with pytest.raises(KeyError):
-        run(indexing.take, table, indices, error=KeyError)
+        launch(indexing.take, table, indices, error=KeyError)
     with pytest.raises(KeyError):
-        run(indexing.flat_indices, indices, (1, rows), error=KeyError)
+        launch(indexing.flat_indices, indices, (1, rows), error=KeyError)
     with pytest.raises(KeyError):
-        run(indexing.scatter, table, indices, np.ones(64, np.float32), error=KeyError)
+        launch(indexing.scatter, table, indices, np.ones(64, np.float32), error=KeyError)
     assert not table.any()
 
 
 def test_arrays_that_do_not_fit_are_refused():
     table, indices = np.zeros((4, 4), np.float32), np.zeros(3, np.int64)
     with pytest.raises(ValueError, match="contiguous"):
-        run(indexing.take, table.T, indices)
+        launch(indexing.take, table.T, indices)
     with pytest.raises(ValueError, match="do not fit"):
-        run(indexing.take, table, indices, 1, 1)
+        launch(indexing.take, table, indices, 1, 1)
     with pytest.raises(ValueError, match="broadcast"):
-        run(indexing.scatter, table, indices, table[:2])
+        launch(indexing.scatter, table, indices, table[:2])
 
 
 def test_top_positions_are_a_stable_sort_with_nan_first():
@@ -101,4 +94,4 @@ def test_top_positions_are_a_stable_sort_with_nan_first():
         x = rng.choice(np.float32([np.nan, -np.inf, 0, 1, 2, 3]), (3, length))
         k = int(rng.integers(length + 1))
         expected = np.argsort(-np.nan_to_num(x, nan=9), kind="stable")[:, :k]
-        np.testing.assert_array_equal(run(ranking.top_positions, x, k), expected)
+        np.testing.assert_array_equal(launch(ranking.top_positions, x, k), expected)

@@ -5,14 +5,10 @@ import math
 
 import numpy as np
 import pytest
+from support.running import evaluate
 
 from nbtfdbg import tf
 from nbtfdbg.tf._api import activations, clipping, elementwise, reductions
-
-
-def evaluate(fetches, feeds=None):
-    with tf.Session() as session:
-        return session.run(fetches, feeds)
 
 
 def public_functions(tf):

@@ -4,13 +4,9 @@ import inspect
 
 import numpy as np
 import pytest
+from support.running import evaluate
 
 from nbtfdbg import tf
-
-
-def run(fetches, feeds=None):
-    with tf.Session() as session:
-        return session.run(fetches, feeds)
 
 
 def floats(*shape):
@@ -44,19 +40,19 @@ def test_mistakes_show_when_the_graph_is_built(build, message):
 
 def test_moments_survive_a_large_mean():
     x = np.float32(1e4 + np.random.default_rng(0).standard_normal(5000) * 0.01)
-    _, variance = run(tf.nn.moments(x, [0]))
+    _, variance = evaluate(tf.nn.moments(x, [0]))
     assert variance == pytest.approx(x.astype(float).var(), rel=1e-3)
 
 
 def test_dropout_keeps_the_mean():
-    dropped = run(tf.nn.dropout(tf.ones([20000]), keep_prob=0.8, seed=0))
+    dropped = evaluate(tf.nn.dropout(tf.ones([20000]), keep_prob=0.8, seed=0))
     assert set(dropped) == {0, 1.25} and dropped.mean() == pytest.approx(1, abs=0.02)
 
 
 def test_einsum_has_a_gradient_where_ranks_are_unknown():
     a, b = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
     grads = tf.gradients(tf.einsum("...ij,...jk->...ik", a, b), [a, b])
-    for_a, for_b = run(grads, {a: np.ones((5, 2, 3)), b: np.ones((3, 4))})
+    for_a, for_b = evaluate(grads, {a: np.ones((5, 2, 3)), b: np.ones((3, 4))})
     np.testing.assert_array_equal(for_a, np.full((5, 2, 3), 4))
     np.testing.assert_array_equal(for_b, np.full((3, 4), 10))
 
@@ -65,18 +61,20 @@ def test_losses_are_gathered_into_the_total():
     tf.losses.mean_squared_error([1.0, 3.0], [0.0, 0.0], weights=[1.0, 0.0])
     tf.losses.absolute_difference([9.0], [0.0], loss_collection=None)
     tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, tf.nn.l2_loss([2.0, 2.0]))
-    assert run([tf.losses.get_total_loss(), tf.losses.get_total_loss(False)]) == [5, 1]
+    assert evaluate([tf.losses.get_total_loss(), tf.losses.get_total_loss(False)]) == [5, 1]
 
 
 def test_decompositions_multiply_back():
     a = np.random.default_rng(1).standard_normal((2, 5, 3))
     s, u, v = tf.svd(a)
-    for product in run([tf.matmul(u * s[:, None], v, adjoint_b=True), tf.matmul(*tf.qr(a, True))]):
+    for product in evaluate(
+        [tf.matmul(u * s[:, None], v, adjoint_b=True), tf.matmul(*tf.qr(a, True))]
+    ):
         np.testing.assert_allclose(product, a, atol=1e-12)
 
 
 def test_a_nan_spoils_only_its_own_matrix():
-    values = run(tf.svd([[[np.nan, 0], [0, 1]], [[2, 0], [0, 1]]], compute_uv=False))
+    values = evaluate(tf.svd([[[np.nan, 0], [0, 1]], [[2, 0], [0, 1]]], compute_uv=False))
     np.testing.assert_array_equal(values, [[np.nan, np.nan], [2, 1]])
 
 

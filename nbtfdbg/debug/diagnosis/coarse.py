@@ -9,8 +9,9 @@ from nbtfdbg.debug.run import Run
 from nbtfdbg.graph.op_selector import get_backward_walk_ops
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import NAN, stats_from_row
+from nbtfdbg.ops.variables import DECLARATION_TYPES
 
-_READS = ("Variable", "VariableV2", "VarHandleOp", "ReadVariableOp")
+_READS = (*DECLARATION_TYPES, "ReadVariableOp")
 _FIX = "Dump whole tensors, or run the program under %%tfrun, to see the elements and the cause."
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, MIN
+from nbtfdbg.ops.variables import DECLARATION_TYPES
 from nbtfdbg.runtime.observer import Iteration
 
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _WRITERS = ("Assign", "Apply", "ResourceApply", "SparseApply", "ResourceSparse", "ResourceScatter")
 
 
@@ -40,7 +40,7 @@ def variable_behind(tensor: Tensor) -> Operation | None:
         if tensor.op.inputs[0].op.id >= tensor.op.id:
             return None
         tensor = tensor.op.inputs[0]
-    return tensor.op if tensor.op.type in _VARIABLES else None
+    return tensor.op if tensor.op.type in DECLARATION_TYPES else None
 
 
 def is_writer(op: Operation) -> bool:

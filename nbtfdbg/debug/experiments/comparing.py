@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import functools
-import re
 from typing import NamedTuple
 
 import ml_dtypes
@@ -16,6 +15,7 @@ from nbtfdbg.debug.experiments.reports import Report, Reported, doubts
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.run import NotKeptError, Run
 from nbtfdbg.debug.trace import Position, Value
+from nbtfdbg.formats.forward_ops import is_of_gradient
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, POS_INF
@@ -25,7 +25,6 @@ from nbtfdbg.runtime.observer import Iteration
 _TOLERANCES = {2: 2e-2, 4: 1e-4, 8: 1e-10}
 # A result that is zero but for rounding has no scale of its own, so this is the least assumed.
 _SMALLEST_SCALE = 0.1
-_GRADIENT_SCOPE = re.compile(r"(^|/)gradient(s|_tape)(_\d+)?/")
 _SCREENED = [MIN, MAX, MEAN, NAN, POS_INF, NEG_INF]
 
 Values = dict[Key, Value]
@@ -248,12 +247,8 @@ def _is_one_engine(a: Run, b: Run) -> bool:
     return a._is_recomputed == b._is_recomputed and a._has_every_tensor and b._has_every_tensor
 
 
-def _is_of_gradient(op: Operation) -> bool:
-    return op.forward is not None or bool(_GRADIENT_SCOPE.search(op.name))
-
-
 def _gradient_wiring(values: Values) -> set[tuple[str, ...]]:
-    ops = filter(_is_of_gradient, {_op(value) for value in values.values()})
+    ops = filter(is_of_gradient, {_op(value) for value in values.values()})
     return {(op.name, op.type, *_input_names(op)) for op in ops}
 
 
@@ -265,13 +260,13 @@ def _without_gradient_parts(ours: Values, theirs: Values) -> tuple[Values, Value
         return {
             (op.name, op.inputs.index(value.tensor), key.iteration): key
             for key, value in values.items()
-            if _is_of_gradient(_op(value))
+            if is_of_gradient(_op(value))
             for op in value.tensor.consumers()
-            if not _is_of_gradient(op)
+            if not is_of_gradient(op)
         }
 
     def forward(values: Values) -> Values:
-        return {key: value for key, value in values.items() if not _is_of_gradient(_op(value))}
+        return {key: value for key, value in values.items() if not is_of_gradient(_op(value))}
 
     their_uses = uses(theirs)
     finished = {

@@ -41,7 +41,7 @@ class WhatIf(Reported, Run):
         self._is_thinned = True  # so statistics come from the values
         self._is_recomputed = original._is_recomputed
         self._graph, self._fetches, self._changed = rerun.graph, rerun.request.fetches, [*changes]
-        self._traced, self._original_error = outcome.trace, original.error
+        self._traced = outcome.trace
         self._before = _results(trace, self._fetches)
         self._after = _results(outcome.trace, self._fetches)
         self.nonfinite = _nonfinite(self._after)

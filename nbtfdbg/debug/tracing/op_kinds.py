@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nbtfdbg.graph.operation import Operation
 
-DEFAULT_LEVEL, HIGHEST_LEVEL = 3, 7
+DEFAULT_LEVEL = 3
 _TYPES_BY_PRIORITY = {
     1: "Exp MatMul Maximum Mean Mul RandomUniform Rsqrt Select Square Variance",
     3: "Add AddN AddV2 BiasAdd CrossReplicaSum Sum",

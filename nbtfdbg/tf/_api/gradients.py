@@ -14,6 +14,7 @@ from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.nesting import flatten, pack_like
 from nbtfdbg.graph.operation import Operand, Operation, Tensor
 from nbtfdbg.ops.build import apply, apply_op, constant, convert, graph_of, name_scope, shape_of
+from nbtfdbg.ops.shape_rules import as_list
 from nbtfdbg.ops.slices import IndexedSlices
 from nbtfdbg.ops.variables import declaration_of
 from nbtfdbg.tf._api.backprop import (
@@ -50,10 +51,6 @@ class AggregationMethod:
     EXPERIMENTAL_ACCUMULATE_N = 2
 
 
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _source(x: Any) -> Tensor:
     return x.handle if hasattr(x, "handle") else convert(x)
 
@@ -73,9 +70,9 @@ def gradients(
     unconnected = UnconnectedGradients(unconnected_gradients)
     with name_scope(name, "gradients", [ys, xs]):
         scopes = get_default_graph().scopes
-        targets, sources = list(map(convert, _as_list(ys))), list(map(_source, _as_list(xs)))
-        stops = set(map(_source, _as_list([] if stop_gradients is None else stop_gradients)))
-        seeds = [None] * len(targets) if grad_ys is None else _as_list(grad_ys)
+        targets, sources = list(map(convert, as_list(ys))), list(map(_source, as_list(xs)))
+        stops = set(map(_source, as_list([] if stop_gradients is None else stop_gradients)))
+        seeds = [None] * len(targets) if grad_ys is None else as_list(grad_ys)
         if len(seeds) != len(targets):
             raise ValueError(f"There are {len(seeds)} grad_ys for {len(targets)} ys.")
         backprop = Backprop(targets, sources, stops)
@@ -85,7 +82,7 @@ def gradients(
                     backprop.add(y, _seed(y, seed))
         backprop.run()
         grads = [backprop.total(x) for x in sources]
-        for index, (x, given) in enumerate(zip(sources, _as_list(xs))):
+        for index, (x, given) in enumerate(zip(sources, as_list(xs))):
             if grads[index] is None and unconnected is UnconnectedGradients.ZERO:
                 with scopes.changed(forward=x.op):
                     grads[index] = zeros_for(x, getattr(given, "dtype", x.dtype))
@@ -111,7 +108,7 @@ def hessians(
 ) -> list[Tensor]:
     """For each of `xs`, the second derivatives of the sum of `ys`, in the shape of `x` twice."""
     with name_scope(name, "hessians", [ys, xs]):
-        return list(map(_hessian, gradients(ys, xs), _as_list(xs)))
+        return list(map(_hessian, gradients(ys, xs), as_list(xs)))
 
 
 def _hessian(grad: Any, x: Any) -> Tensor:

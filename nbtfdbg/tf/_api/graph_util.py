@@ -12,8 +12,8 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from nbtfdbg.formats.attributes import encode_attr
 from nbtfdbg.graph import dtypes
 from nbtfdbg.ops.build import apply
+from nbtfdbg.ops.variables import DECLARATION_TYPES
 
-_DECLARATIONS = ("Variable", "VariableV2", "VarHandleOp")
 _CARRIERS = ("Identity", "Enter", "Switch", "RefIdentity", "RefEnter", "RefSwitch")
 
 
@@ -48,7 +48,7 @@ def convert_variables_to_constants(
 ) -> Any:
     """What the outputs need, with the values that the variables have in `sess` as constants."""
     frozen = extract_sub_graph(input_graph_def, output_node_names)
-    names = {node.name for node in frozen.node if node.op in _DECLARATIONS}
+    names = {node.name for node in frozen.node if node.op in DECLARATION_TYPES}
     if variable_names_whitelist is not None:
         names &= set(variable_names_whitelist)
     names -= set(variable_names_blacklist or ())

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from nbtfdbg.debug.findings import Finding
+from nbtfdbg.formats.forward_ops import is_of_gradient
 from nbtfdbg.graph import op_selector
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.views.graphs.folding import Folding
 
-_GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
 _MOST_UNFOLDED = 100  # a larger choice is shown by scopes
 _REACH = 2  # a neighbourhood's depth each way
 _MOST_PER_LEVEL = 4
 _MOST_PER_GROWTH = 12
-
-
-def is_gradient(op: Operation) -> bool:
-    return op.forward is not None or (
-        "gradient" in op.name and bool(_GRADIENT_SCOPE.search(op.name))
-    )
 
 
 def is_constant(op: Operation) -> bool:
@@ -63,7 +56,7 @@ class Exploration:
         for op in ops:
             for awaited in op.control_inputs:
                 self._waiting[awaited].append(op)
-        self.has_gradients = any(map(is_gradient, ops))
+        self.has_gradients = any(map(is_of_gradient, ops))
         self._changed()
 
     @property
@@ -128,7 +121,7 @@ class Exploration:
 
     def show_ops(self, ops: Sequence[Operation], mode: str = "chosen") -> None:
         """Shows these, gradients or not."""
-        self.shows_gradients |= any(map(is_gradient, ops))
+        self.shows_gradients |= any(map(is_of_gradient, ops))
         self.choose(ops, mode)
 
     def show_nearby(self, op: Operation) -> None:
@@ -178,11 +171,11 @@ class Exploration:
         self.changes += 1
 
     def _insist_on(self, ops: Sequence[Operation]) -> None:
-        self.shows_gradients |= any(map(is_gradient, ops))
+        self.shows_gradients |= any(map(is_of_gradient, ops))
         self._apart.update(filter(is_constant, ops))
 
     def _admits(self, op: Operation) -> bool:
-        return self.shows_gradients or not is_gradient(op)
+        return self.shows_gradients or not is_of_gradient(op)
 
     def _is_inlined(self, op: Operation, kept: dict[Operation, None]) -> bool:
         if not is_constant(op) or op in self._apart:

@@ -122,7 +122,7 @@ def test_op_fetches_widen_the_path(reasons):
 
 def test_a_cycle_falls_back_to_creation_order(reasons, tmp_path):
     end = chain(3)
-    end.graph.get_operation_by_name("n1").add_control_input(end.op)
+    end.graph.get_operation_by_name("n1")._add_control_input(end.op)
     reasons(end)
     graph = section(tmp_path / "report", "graph")
     assert graph == ["topological-sort-succeed: False", '0 "n1"', '1 "n2"']

@@ -10,8 +10,8 @@ from nbtfdbg.debug.run import Series
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.ops.variables import DECLARATION_TYPES
 
-VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
 
 
@@ -40,11 +40,11 @@ def written_by(op: Operation) -> Operation | None:
     """The variable that `op` writes. For an optimizer's op, that is the weight and not a slot."""
     if op.definition is None or not op.definition.updates:
         return None
-    while op.inputs and op.type not in VARIABLES:
+    while op.inputs and op.type not in DECLARATION_TYPES:
         op = op.inputs[0].op
         if op.type in ("Merge", "RefMerge"):  # may close a cycle
             return None
-    return op if op.type in VARIABLES else None
+    return op if op.type in DECLARATION_TYPES else None
 
 
 def _sets_afresh(op: Operation, variable: Operation) -> bool:
@@ -54,7 +54,7 @@ def _sets_afresh(op: Operation, variable: Operation) -> bool:
     if op.name == f"{variable.name}/Assign":
         return True
     types = {source.type for source in upstream([op.inputs[1].op])}
-    return "RestoreV2" in types or types.isdisjoint((*VARIABLES, "Placeholder"))
+    return "RestoreV2" in types or types.isdisjoint((*DECLARATION_TYPES, "Placeholder"))
 
 
 class Structure:
