@@ -24,6 +24,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import RunContext, State
 from nbtfdbg.graph.values import as_strings
+from nbtfdbg.graph.walks import graph_inputs, oldest_first, upstream
 from nbtfdbg.ops.checkpoints import RestoreV2
 from nbtfdbg.ops.variables import Declaration, variable_shape
 from nbtfdbg.runtime.executor import Executor
@@ -133,11 +134,11 @@ class Restorer:
         reader: CheckpointReader | None = None,
     ) -> None:
         """Runs as much of `target` as needs no unsupported op. No recording sees it."""
-        ops = _behind(target)
+        ops = oldest_first(upstream([target], with_control=True))
         lacking = [op for op in ops if op.definition is None]
         blocked = set(lacking)
         for op in ops if lacking else ():
-            if blocked.intersection(_producers(op)):
+            if blocked.intersection(graph_inputs(op)):
                 blocked.add(op)
         targets = [target]
         if lacking:
@@ -155,17 +156,3 @@ class Restorer:
             )
         except KeyError as error:
             raise ValueError(f"a node behind {target.name} lacks the attribute {error}") from None
-
-
-def _producers(op: Operation) -> list[Operation]:
-    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-
-
-def _behind(target: Operation) -> list[Operation]:
-    """`target` and all that it depends on, in the order in which they were added."""
-    found, pending = {target}, [target]
-    while pending:
-        fresh = set(_producers(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return sorted(found, key=lambda op: op.id)

@@ -66,6 +66,7 @@ from nbtfdbg.tf._api.blocks import *
 from nbtfdbg.tf._api.clipping import *
 from nbtfdbg.tf._api.complex_numbers import *
 from nbtfdbg.tf._api.control_flow import *
+from nbtfdbg.tf._api.creation import *
 from nbtfdbg.tf._api.diagnostics import *
 from nbtfdbg.tf._api.diagonals import *
 from nbtfdbg.tf._api.elementwise import *
@@ -75,7 +76,7 @@ from nbtfdbg.tf._api.graph_defs import *
 from nbtfdbg.tf._api.indexing import *
 from nbtfdbg.tf._api.initializers import *
 from nbtfdbg.tf._api.matrices import *
-from nbtfdbg.tf._api.missing import missing_name_handler as _missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace as _namespace
 from nbtfdbg.tf._api.parsing import *
 from nbtfdbg.tf._api.partitioners import *
 from nbtfdbg.tf._api.products import *
@@ -98,4 +99,4 @@ from nbtfdbg.tf.logging import get_logger
 VERSION = __version__ = version.VERSION
 spectral = signal
 half, double, newaxis = float16, float64, None
-__getattr__ = _missing_name_handler(__name__)
+__getattr__, __dir__ = _namespace(__name__)

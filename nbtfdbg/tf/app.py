@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from nbtfdbg.tf import flags
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["flags", "run"]
 
@@ -18,4 +18,4 @@ def run(main: Callable[..., Any] | None = None, argv: Sequence[str] | None = Non
     sys.exit(main(flags.FLAGS(sys.argv if argv is None else argv, known_only=True)))
 
 
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

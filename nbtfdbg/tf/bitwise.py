@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 
 from nbtfdbg.ops.build import apply
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
 
 bitwise_and, bitwise_or, bitwise_xor, invert, left_shift, right_shift = (
     functools.partial(apply, name.title().replace("_", "")) for name in __all__
 )
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

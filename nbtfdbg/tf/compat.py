@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from nbtfdbg.tf._api.framework import dimension_value
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "dimension_value", "v1"]
 
@@ -30,4 +30,4 @@ def as_str_any(value: Any, encoding: str = "utf-8") -> str:
 
 
 as_str = as_text
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

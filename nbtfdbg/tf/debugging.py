@@ -24,7 +24,7 @@ from nbtfdbg.tf._api.assertions import (
 from nbtfdbg.tf._api.diagnostics import check_numerics
 from nbtfdbg.tf._api.diagnostics import verify_tensor_all_finite as assert_all_finite
 from nbtfdbg.tf._api.elementwise import is_finite, is_inf, is_nan
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "Assert",
@@ -52,4 +52,4 @@ __all__ = [
     "is_inf",
     "is_nan",
 ]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -1,7 +1,7 @@
 """`tf.distributions`."""
 
 from nbtfdbg.tf._api.distributions import Bernoulli, Categorical, Normal, kl_divergence
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["Bernoulli", "Categorical", "Normal", "kl_divergence"]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

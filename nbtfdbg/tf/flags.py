@@ -44,6 +44,10 @@ class _Flags:
 FLAGS = _Flags()
 
 
+def __dir__() -> list[str]:
+    return [name for name in dir(_abseil()) if name[0].isupper()]
+
+
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)

@@ -10,7 +10,7 @@ from glob import iglob
 from typing import Any
 
 from nbtfdbg.graph import errors
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "Copy", "DeleteRecursively", "Exists", "FastGFile", "GFile", "Glob", "IsDirectory",
@@ -111,4 +111,4 @@ Rename = functools.partial(_translating(_transfer), os.replace)
 copy, rename, remove, rmtree = Copy, Rename, Remove, DeleteRecursively
 exists, isdir, listdir, glob, walk = Exists, IsDirectory, ListDirectory, Glob, Walk
 makedirs, mkdir = MakeDirs, MkDir
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

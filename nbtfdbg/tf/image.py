@@ -31,7 +31,7 @@ from nbtfdbg.tf._api.images import (
     resize_with_crop_or_pad,
     transpose,
 )
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.random_ops import random_crop
 
 resize_images, transpose_image = resize, transpose
@@ -47,4 +47,4 @@ __all__ = [
     "resize_with_crop_or_pad", "rgb_to_grayscale", "total_variation", "transpose",
     "transpose_image",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -13,7 +13,7 @@ from nbtfdbg.tf._api.initializers import UniformUnitScaling as uniform_unit_scal
 from nbtfdbg.tf._api.initializers import VarianceScaling as variance_scaling
 from nbtfdbg.tf._api.initializers import Zeros as zeros
 from nbtfdbg.tf._api.initializers import he_normal, he_uniform, lecun_normal, lecun_uniform
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.variable_collections import global_variables_initializer as global_variables
 from nbtfdbg.tf._api.variable_collections import local_variables_initializer as local_variables
 from nbtfdbg.tf._api.variable_collections import variables_initializer as variables
@@ -39,4 +39,4 @@ __all__ = [
     "variance_scaling",
     "zeros",
 ]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -2,7 +2,7 @@
 
 from nbtfdbg.tf import gfile
 from nbtfdbg.tf._api.meta_graphs import write_graph
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.parsing import (
     FixedLenFeature,
     VarLenFeature,
@@ -20,4 +20,4 @@ __all__ = [
     "parse_single_example",
     "write_graph",
 ]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

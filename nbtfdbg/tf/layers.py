@@ -11,7 +11,7 @@ from nbtfdbg.tf._api.basic_layers import (
     flatten,
 )
 from nbtfdbg.tf._api.layer import Layer, function_of
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.window_layers import (
     AveragePooling1D,
     AveragePooling2D,
@@ -46,4 +46,4 @@ __all__ = [
     "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "dense", "dropout", "flatten",
     "max_pooling1d", "max_pooling2d", "max_pooling3d", "separable_conv1d", "separable_conv2d",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -25,7 +25,7 @@ from nbtfdbg.tf._api.matrices import matrix_solve_ls as lstsq
 from nbtfdbg.tf._api.matrices import matrix_triangular_solve as triangular_solve
 from nbtfdbg.tf._api.matrices import self_adjoint_eig as eigh
 from nbtfdbg.tf._api.matrices import self_adjoint_eigvals as eigvalsh
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.normalization import l2_normalize
 from nbtfdbg.tf._api.products import (
     cross,
@@ -45,4 +45,4 @@ __all__ = [
     "matmul", "matrix_transpose", "matvec", "norm", "pinv", "qr", "set_diag", "slogdet", "solve",
     "svd", "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -8,7 +8,7 @@ from logging import DEBUG, ERROR, FATAL, INFO, WARN
 from typing import Any
 
 from nbtfdbg.graph.source import user_stack
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "DEBUG", "ERROR", "FATAL", "INFO", "WARN", "debug", "error", "fatal", "get_verbosity", "info",
@@ -57,4 +57,4 @@ def log_first_n(level: int, msg: str, n: int, *args: Any) -> None:
     log_if(level, msg, _earlier_calls() < n, *args)
 
 
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

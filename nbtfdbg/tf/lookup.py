@@ -1,6 +1,6 @@
 """`tf.lookup`."""
 
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.tables import (
     KeyValueTensorInitializer,
     StaticHashTable,
@@ -9,4 +9,4 @@ from nbtfdbg.tf._api.tables import (
 )
 
 __all__ = ["KeyValueTensorInitializer", "StaticHashTable", "TextFileIndex", "TextFileInitializer"]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -18,7 +18,7 @@ from nbtfdbg.tf._api.losses import (
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
 )
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "Reduction", "absolute_difference", "add_loss", "compute_weighted_loss", "cosine_distance",
@@ -26,4 +26,4 @@ __all__ = [
     "hinge_loss", "huber_loss", "log_loss", "mean_squared_error", "sigmoid_cross_entropy",
     "softmax_cross_entropy", "sparse_softmax_cross_entropy",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -75,7 +75,7 @@ from nbtfdbg.tf._api.elementwise import (
     xlogy,
 )
 from nbtfdbg.tf._api.elementwise import div_no_nan as divide_no_nan
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.normalization import l2_normalize, zero_fraction
 from nbtfdbg.tf._api.reductions import (
     argmax,
@@ -130,4 +130,4 @@ __all__ = [
     "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "xdivy", "xlog1py",
     "xlogy", "zero_fraction",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -25,7 +25,7 @@ from nbtfdbg.tf._api.metrics import (
     true_positives,
     true_positives_at_thresholds,
 )
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "accuracy", "auc", "false_negatives", "false_negatives_at_thresholds", "false_positives",
@@ -35,4 +35,4 @@ __all__ = [
     "root_mean_squared_error", "true_negatives", "true_negatives_at_thresholds", "true_positives",
     "true_positives_at_thresholds",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 from nbtfdbg.graph.nesting import flatten, pack_like
 from nbtfdbg.tf._api.control_flow import require_same_structure
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
 
@@ -33,4 +33,4 @@ def map_structure(func: Callable[..., Any], *structure: Any, check_types: bool =
     return pack_like(structure[0], map(func, *map(flatten, structure)))
 
 
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

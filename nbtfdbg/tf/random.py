@@ -1,6 +1,6 @@
 """`tf.random`."""
 
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.random_ops import (
     categorical,
     get_seed,
@@ -39,4 +39,4 @@ __all__ = [
     "uniform",
     "uniform_candidate_sampler",
 ]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -9,15 +9,20 @@ from nbtfdbg.graph import registry
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.graph.signature import keyword_of
 from nbtfdbg.ops.build import apply
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__: list[str] = []
+_missing, _ = namespace(__name__)
+
+
+def __dir__() -> list[str]:
+    return [definition.type for definition in registry.definitions()]
 
 
 def __getattr__(op_type: str) -> Callable[..., Any]:
     definition = registry.lookup(op_type)
     if definition is None:
-        return missing_name_handler(__name__)(op_type)
+        return _missing(op_type)
     names = [argument.name for argument in definition.arguments.inputs]
     meanings = {keyword_of(op_type, name): name for name in (*names, *definition.defaults)}
 

@@ -3,7 +3,7 @@
 import sys
 
 from nbtfdbg.formats.meta_graphs import SERVING
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.saved_models import (
     DEFAULT_SERVING_SIGNATURE_DEF_KEY,
     PREDICT_METHOD_NAME,
@@ -28,15 +28,21 @@ __all__ = [
     "SavedModelBuilder",
     "build_signature_def",
     "build_tensor_info",
+    "builder",
     "contains_saved_model",
     "get_tensor_from_tensor_info",
     "load",
+    "loader",
     "predict_signature_def",
+    "signature_constants",
+    "signature_def_utils",
     "simple_save",
+    "tag_constants",
+    "utils",
 ]
 
 Builder = SavedModelBuilder
 TRAINING, PREDICT_INPUTS, PREDICT_OUTPUTS = "train", "inputs", "outputs"
 builder = loader = utils = sys.modules[__name__]
 signature_constants = signature_def_utils = tag_constants = sys.modules[__name__]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -14,10 +14,10 @@ from nbtfdbg.tf._api.complex_numbers import (
     rfft2d,
     rfft3d,
 )
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "fft", "fft2d", "fft3d", "ifft", "ifft2d", "ifft3d", "irfft", "irfft2d", "irfft3d", "rfft",
     "rfft2d", "rfft3d",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -1,6 +1,6 @@
 """`tf.sparse`."""
 
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.segments import sparse_segment_mean as segment_mean
 from nbtfdbg.tf._api.segments import sparse_segment_sqrt_n as segment_sqrt_n
 from nbtfdbg.tf._api.segments import sparse_segment_sum as segment_sum
@@ -27,4 +27,4 @@ __all__ = [
     "reduce_max", "reduce_sum", "reorder", "reshape", "retain", "segment_mean", "segment_sqrt_n",
     "segment_sum", "slice", "sparse_dense_matmul", "to_dense", "to_indicator", "transpose",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

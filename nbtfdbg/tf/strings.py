@@ -1,6 +1,6 @@
 """`tf.strings`."""
 
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.strings import (
     as_string,
     length,
@@ -21,4 +21,4 @@ __all__ = [
     "as_string", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace",
     "split", "strip", "substr", "to_hash_bucket_fast", "to_number", "upper",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

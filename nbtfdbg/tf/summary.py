@@ -3,7 +3,7 @@
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog, TaggedRunMetadata
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.summaries import (
     histogram,
     image,
@@ -30,4 +30,4 @@ __all__ = [
     "tensor_summary",
     "text",
 ]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "gpu_device_name", "is_built_with_cuda", "is_built_with_gpu_support", "is_built_with_rocm",
@@ -23,4 +23,4 @@ def gpu_device_name() -> str:
 
 
 is_built_with_gpu_support = is_built_with_rocm = is_built_with_xla = is_built_with_cuda
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

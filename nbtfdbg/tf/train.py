@@ -22,8 +22,8 @@ from nbtfdbg.tf._api.global_step import (
     global_step,
 )
 from nbtfdbg.tf._api.meta_graphs import export_meta_graph, write_graph
-from nbtfdbg.tf._api.missing import missing_name_handler
 from nbtfdbg.tf._api.moving_averages import ExponentialMovingAverage
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.optimizer import Optimizer
 from nbtfdbg.tf._api.optimizers import (
     AdadeltaOptimizer,
@@ -96,4 +96,4 @@ __all__ = [
     "update_checkpoint_state",
     "write_graph",
 ]
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

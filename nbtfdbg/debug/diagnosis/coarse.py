@@ -6,8 +6,8 @@ from nbtfdbg.debug.diagnosis.screening import NONFINITE, Sink
 from nbtfdbg.debug.diagnosis.wording import finding_at, nonfinite_counts
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.run import Run
-from nbtfdbg.graph.op_selector import get_backward_walk_ops
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.kernels.statistics import NAN, stats_from_row
 from nbtfdbg.ops.variables import DECLARATION_TYPES
 

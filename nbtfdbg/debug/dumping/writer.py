@@ -21,9 +21,9 @@ from nbtfdbg.formats import dump_files, dump_graphs
 from nbtfdbg.formats.tensors import MOST_TENSOR_BYTES, encode_tensor
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import OpError
-from nbtfdbg.graph.op_selector import get_backward_walk_ops
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import VariableBuffer
+from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.runtime.engines import watching_every_run
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request

@@ -10,8 +10,8 @@ import numpy as np
 from nbtfdbg.debug.experiments.rerun import Change, Rerun
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.op_selector import get_backward_walk_ops
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.ops.control_flow import role_of
 from nbtfdbg.runtime.observer import Request
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from nbtfdbg.debug.tracing import op_kinds
 from nbtfdbg.debug.tracing.flags import EVENT_MODES, NUMBER_MODES, TRACE_BACK, Flags
 from nbtfdbg.debug.tracing.op_kinds import plain_type, while_loop_op
-from nbtfdbg.graph import op_selector
+from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 
@@ -48,7 +48,7 @@ class Selection:
         self.tracepoints: list[tuple[Tensor, str]] = graph.get_collection(TRACEPOINTS)
         roots = [*(tensor.op for tensor in fetches), *targets]
         self._path = set(
-            op_selector.get_backward_walk_ops(
+            walks.get_backward_walk_ops(
                 roots, within_ops_fn=lambda op: not op_kinds.loop_cond_op(op), control_inputs=True
             )
         )
@@ -141,7 +141,7 @@ class Selection:
         )
         after = within_steps(
             named,
-            lambda op: op_selector.get_consuming_ops(op.outputs),
+            lambda op: walks.get_consuming_ops(op.outputs),
             flags.trace_after_included_ops,
         )
         return {*before, *after}
@@ -167,7 +167,7 @@ def _matches(
 
 
 def _forward_inputs(op: Operation) -> list[Operation]:
-    return [each for each in op_selector.graph_inputs(op) if plain_type(each) != "NextIteration"]
+    return [each for each in walks.graph_inputs(op) if plain_type(each) != "NextIteration"]
 
 
 def _topological_order(ops: list[Operation]) -> tuple[list[Operation], list[Operation]]:

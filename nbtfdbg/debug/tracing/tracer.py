@@ -31,7 +31,7 @@ from nbtfdbg.debug.tracing.reading import (
 )
 from nbtfdbg.debug.tracing.report import PROTO_FILE_PREFIX, Device, report_proto, report_text
 from nbtfdbg.debug.tracing.selection import TRACEPOINTS, Selection, reason
-from nbtfdbg.graph import op_selector
+from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runtime.engines import Engine, engine_of, let_watchers_in, watching_every_run
@@ -272,7 +272,7 @@ def _attach(graph: Graph, probe: Probe, markers: set[str]) -> None:
     @functools.lru_cache(maxsize=256)
     def probe_for(fetches: tuple[Tensor, ...], targets: tuple[Operation, ...]) -> Probe | None:
         roots = [*(tensor.op for tensor in fetches), *targets]
-        needed = op_selector.get_backward_walk_ops(roots, control_inputs=True)
+        needed = walks.get_backward_walk_ops(roots, control_inputs=True)
         return None if markers.isdisjoint(op.name for op in needed) else probe
 
     let_watchers_in(graph)

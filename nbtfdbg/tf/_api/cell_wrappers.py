@@ -8,8 +8,8 @@ from typing import Any
 
 from nbtfdbg.graph.nesting import flatten, map_structure, pack_like
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.tf._api.arrays import ones_like
 from nbtfdbg.tf._api.cells import LSTMStateTuple, RNNCell, batch_of_zeros
+from nbtfdbg.tf._api.creation import ones_like
 from nbtfdbg.tf._api.framework import device
 from nbtfdbg.tf._api.normalization import dropout
 

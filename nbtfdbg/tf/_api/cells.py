@@ -10,9 +10,10 @@ from nbtfdbg.graph.nesting import map_structure
 from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.build import name_scope
-from nbtfdbg.tf._api.arrays import concat, split, zeros
+from nbtfdbg.tf._api.arrays import concat, split
 from nbtfdbg.tf._api.biases import bias_add
 from nbtfdbg.tf._api.clipping import clip_by_value
+from nbtfdbg.tf._api.creation import zeros
 from nbtfdbg.tf._api.elementwise import sigmoid
 from nbtfdbg.tf._api.layer import Layer, activated, known_size
 from nbtfdbg.tf._api.products import matmul

@@ -9,7 +9,7 @@ from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, convert, shape_of
 from nbtfdbg.ops.operators import operands
-from nbtfdbg.tf._api import arrays, cross_entropy
+from nbtfdbg.tf._api import arrays, creation, cross_entropy
 from nbtfdbg.tf._api.elementwise import cast, exp, log, log1p, multiply_no_nan, sigmoid, square
 from nbtfdbg.tf._api.random_ops import multinomial, random_normal, random_uniform
 from nbtfdbg.tf._api.reductions import argmax, reduce_sum
@@ -41,10 +41,10 @@ class Normal(_Distribution):
             self.dtype = self.loc.dtype.base_dtype
 
     def mean(self) -> Tensor:
-        return self.loc * arrays.ones_like(self.scale)
+        return self.loc * creation.ones_like(self.scale)
 
     def stddev(self) -> Tensor:
-        return self.scale * arrays.ones_like(self.loc)
+        return self.scale * creation.ones_like(self.loc)
 
     def sample(self, sample_shape: Any = (), seed: int | None = None) -> Tensor:
         shape = _shape_of_draws(sample_shape, self.mean())
@@ -79,8 +79,8 @@ class Bernoulli(_Distribution):
     def log_prob(self, value: Any) -> Tensor:
         value = cast(value, self.logits.dtype)
         labels, logits = (
-            value * arrays.ones_like(self.logits),
-            self.logits * arrays.ones_like(value),
+            value * creation.ones_like(self.logits),
+            self.logits * creation.ones_like(value),
         )
         return -cross_entropy.sigmoid_cross_entropy_with_logits(labels=labels, logits=logits)
 
@@ -115,7 +115,7 @@ class Categorical(_Distribution):
 
     def log_prob(self, value: Any) -> Tensor:
         classes, dtype = shape_of(self.logits)[-1], self.logits.dtype
-        return self._expected_log(arrays.one_hot(cast(value, dtypes.int64), classes, dtype=dtype))
+        return self._expected_log(creation.one_hot(cast(value, dtypes.int64), classes, dtype=dtype))
 
     def entropy(self) -> Tensor:
         return -self._expected_log(self.probs)

@@ -7,7 +7,7 @@ from typing import Any
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, cast, convert, name_scope
-from nbtfdbg.tf._api import arrays
+from nbtfdbg.tf._api import arrays, creation
 from nbtfdbg.tf._api.indexing import dynamic_partition, gather
 from nbtfdbg.tf._api.layout import known_rank
 
@@ -48,7 +48,7 @@ def _lookup_in_shards(shards: list[Any], ids: Tensor, strategy: str, name: str) 
     else:
         raise ValueError(f"partition_strategy must be 'mod' or 'div', not {strategy!r}.")
     owners = cast(owners, dtypes.int32)
-    origins = dynamic_partition(arrays.range(arrays.size(flat)), owners, count)
+    origins = dynamic_partition(creation.range(arrays.size(flat)), owners, count)
     parts = list(map(gather, shards, dynamic_partition(rows, owners, count)))
     joined = apply("ParallelDynamicStitch", origins, parts, name=name)
     result = arrays.reshape(joined, arrays.concat([arrays.shape(ids), arrays.shape(joined)[1:]], 0))

@@ -1,4 +1,4 @@
-"""Picking and placing elements by index: gathers, scatters, masks and partitions."""
+"""Picking and placing elements by index: slices, gathers, scatters, masks and partitions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, cast, constant_value, convert, name_scope
 from nbtfdbg.ops.shape_rules import replaced
 from nbtfdbg.ops.subscripts import boolean_mask
-from nbtfdbg.tf._api import arrays
+from nbtfdbg.tf._api import arrays, creation
 from nbtfdbg.tf._api.layout import known_rank
 
 __all__ = [
@@ -25,7 +25,9 @@ __all__ = [
     "repeat",
     "scatter_nd",
     "sequence_mask",
+    "slice",
     "sparse_to_dense",
+    "strided_slice",
     "tensor_scatter_add",
     "tensor_scatter_nd_add",
     "tensor_scatter_nd_max",
@@ -35,6 +37,39 @@ __all__ = [
     "tensor_scatter_sub",
     "tensor_scatter_update",
 ]
+
+
+def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
+    return apply("Slice", input_, begin, size, name=name)
+
+
+def strided_slice(
+    input_: Any,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "StridedSlice", [input_, begin, end]) as scope:
+        return apply(
+            "StridedSlice",
+            input_,
+            begin,
+            end,
+            creation.ones_like(begin) if strides is None else strides,
+            begin_mask=begin_mask,
+            end_mask=end_mask,
+            ellipsis_mask=ellipsis_mask,
+            new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+            name=scope,
+        )
 
 
 def gather(
@@ -83,7 +118,7 @@ def _with_batch_positions(params: Tensor, indices: Tensor, batch_dims: int) -> T
     column_shape = arrays.concat([sizes[:-1], [1]], 0)
     columns = []
     for axis in range(batch_dims):
-        numbers = arrays.range(sizes[axis], dtype=indices.dtype)
+        numbers = creation.range(sizes[axis], dtype=indices.dtype)
         numbers = arrays.reshape(numbers, [-1] + [1] * (rank - axis - 1))
         columns.append(arrays.broadcast_to(numbers, column_shape))
     return arrays.concat([*columns, indices], -1)
@@ -166,7 +201,7 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
         # A count that only turns out negative in a run leaves its slice out, as in TensorFlow.
         counts = arrays.broadcast_to(apply("Maximum", repeats, 0), [arrays.shape(input)[axis]])
         ends = apply("Cumsum", counts, 0)
-        positions = arrays.range(apply("Sum", counts, 0))
+        positions = creation.range(apply("Sum", counts, 0))
         sources = apply("UpperBound", ends[None], positions[None])[0]
         result = apply("GatherV2", input, sources, axis)
         if known is not None and input.dims is not None:

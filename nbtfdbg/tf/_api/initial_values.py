@@ -6,6 +6,7 @@ from typing import Any
 
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import oldest_first, upstream
 
 
 def with_safe_reads(value: Tensor, suffix: str) -> Tensor:
@@ -14,7 +15,7 @@ def with_safe_reads(value: Tensor, suffix: str) -> Tensor:
     The ops in between are copied, with `suffix` after their names. A value that comes out of
     `cond` or `while_loop` is left as it is.
     """
-    ops = _ancestors(value.op)
+    ops = oldest_first(upstream([value.op]))
     reads = {tensor for op in ops for tensor in _read_by(op)}
     if not reads or any(op.context is not None for op in ops):
         return value
@@ -45,13 +46,3 @@ def _read_by(op: Operation) -> list[Tensor]:
         return list(op.inputs)
     pairs = zip(op.inputs, op.input_arguments())
     return [tensor for tensor, argument in pairs if tensor.dtype.is_ref and not argument.is_ref]
-
-
-def _ancestors(op: Operation) -> list[Operation]:
-    """`op` and all that it is computed from, in the order they were made."""
-    found, pending = {op}, [op]
-    while pending:
-        fresh = {tensor.op for tensor in pending.pop().inputs} - found
-        found |= fresh
-        pending += fresh
-    return sorted(found, key=lambda op: op.id)

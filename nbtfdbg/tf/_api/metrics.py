@@ -14,7 +14,7 @@ from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops import build
 from nbtfdbg.ops.build import apply, convert, name_scope
-from nbtfdbg.tf._api import arrays
+from nbtfdbg.tf._api import arrays, creation
 from nbtfdbg.tf._api.assertions import assert_greater_equal, assert_less_equal
 from nbtfdbg.tf._api.elementwise import cast, div_no_nan, equal, sqrt, squared_difference
 from nbtfdbg.tf._api.framework import control_dependencies, identity
@@ -58,7 +58,7 @@ def _running(formula: Callable[..., Tensor], **increments: Tensor) -> Metric:
     """`formula` of a running total for each increment: as they stand, and after adding to them."""
     totals = [
         Variable(
-            functools.partial(arrays.zeros, step.shape, step.dtype),
+            functools.partial(creation.zeros, step.shape, step.dtype),
             trainable=False,
             collections=[GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES],
             name=name,
@@ -82,7 +82,7 @@ def _aligned(labels: Any, predictions: Any) -> tuple[Tensor, Tensor]:
 
 def _weights_for(values: Tensor, weights: Any, dtype: Any = dtypes.float32) -> Tensor:
     if weights is None:
-        return arrays.ones_like(values, dtype)
+        return creation.ones_like(values, dtype)
     weights = cast(weights, dtype)
     if weights.rank and values.rank is not None and abs(weights.rank - values.rank) == 1:
         is_long = weights.rank > values.rank

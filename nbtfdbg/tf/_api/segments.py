@@ -8,7 +8,7 @@ from typing import Any
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, cast, constant, convert, name_scope
-from nbtfdbg.tf._api import arrays
+from nbtfdbg.tf._api import arrays, creation
 
 __all__ = [
     "bincount",
@@ -84,8 +84,8 @@ def _sums_and_sizes(data: Any, ids: Any, num_segments: Any) -> tuple[Tensor, Ten
     """Each segment's sum, and its number of rows (at least 1) in a shape that broadcasts to it."""
     data, ids = convert(data), convert(ids)
     sums = unsorted_segment_sum(data, ids, num_segments)
-    sizes = unsorted_segment_sum(arrays.ones_like(ids, data.dtype), ids, num_segments)
-    column = arrays.concat([[-1], arrays.ones([arrays.rank(sums) - 1], dtypes.int32)], 0)
+    sizes = unsorted_segment_sum(creation.ones_like(ids, data.dtype), ids, num_segments)
+    column = arrays.concat([[-1], creation.ones([arrays.rank(sums) - 1], dtypes.int32)], 0)
     return sums, apply("Maximum", arrays.reshape(sizes, column), 1)
 
 
@@ -159,7 +159,7 @@ def confusion_matrix(
         classes = _count_of(labels, predictions) if num_classes is None else convert(num_classes)
         classes, dtype = cast(classes, dtypes.int64), dtypes.as_dtype(dtype)
         if weights is None:
-            values = arrays.ones_like(labels, dtype)
+            values = creation.ones_like(labels, dtype)
         else:
             values = arrays.reshape(cast(convert(weights), dtype), [-1])
         return apply("ScatterNd", arrays.stack([labels, predictions], 1), values, [classes] * 2)

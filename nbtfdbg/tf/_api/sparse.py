@@ -12,7 +12,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.build import apply, cast, constant_shape, convert, name_scope
 from nbtfdbg.ops.sparse_tensors import SparseTensor, SparseTensorValue
-from nbtfdbg.tf._api import arrays
+from nbtfdbg.tf._api import arrays, creation
 from nbtfdbg.tf._api.embeddings import embedding_lookup
 from nbtfdbg.tf._api.framework import placeholder
 from nbtfdbg.tf._api.indexing import gather, sparse_to_dense
@@ -125,7 +125,7 @@ def sparse_concat(
     indices, values, sizes = map(list, zip(*(x.parts for x in inputs)))
     if expand_nonconcat_dim or expand_nonconcat_dims:
         largest, rank = apply("Max", apply("Pack", sizes), 0), arrays.size(sizes[0])
-        is_joined = apply("Equal", arrays.range(rank), axis % rank)
+        is_joined = apply("Equal", creation.range(rank), axis % rank)
         sizes = [apply("SelectV2", is_joined, own, largest) for own in sizes]
     joined = SparseTensor(
         *apply("SparseConcat", indices, values, sizes, concat_dim=axis, name=name)
@@ -147,7 +147,7 @@ def sparse_reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
 def sparse_transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> SparseTensor:
     x = _sparse(sp_input)
     with name_scope(name, "SparseTranspose", x.parts):
-        perm = arrays.range(arrays.size(x.dense_shape))[::-1] if perm is None else convert(perm)
+        perm = creation.range(arrays.size(x.dense_shape))[::-1] if perm is None else convert(perm)
         moved = SparseTensor(gather(x.indices, perm, axis=1), x.values, gather(x.dense_shape, perm))
         order = constant_shape(perm)
         if x.shape.rank is not None and order is not None and None not in order:
@@ -190,7 +190,7 @@ def _reduction(op_type: str) -> Any:
     ) -> Tensor:
         """A dense result, from the stored entries only."""
         x, axis = _sparse(sp_input), renamed("axis", axis, "reduction_axes", reduction_axes)
-        axis = arrays.range(arrays.size(x.dense_shape)) if axis is None else axis
+        axis = creation.range(arrays.size(x.dense_shape)) if axis is None else axis
         keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
         return apply(op_type, *x.parts, axis, keep_dims=keepdims)
 

@@ -8,7 +8,7 @@ from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.ops.build import apply, convert, name_scope
 from nbtfdbg.ops.sparse_tensors import SparseTensor
-from nbtfdbg.tf._api import arrays
+from nbtfdbg.tf._api import arrays, creation
 from nbtfdbg.tf._api.renamed import renamed
 
 __all__ = [
@@ -77,7 +77,7 @@ def reduce_join(
     with name_scope(name, "ReduceJoin", [inputs, axis]) as scope:
         inputs = convert(inputs, dtypes.string)
         if axis is None:
-            axis = arrays.range(arrays.rank(inputs) - 1, -1, -1)
+            axis = creation.range(arrays.rank(inputs) - 1, -1, -1)
         return apply(
             "ReduceJoin", inputs, axis, keep_dims=keepdims, separator=separator, name=scope
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.formats.forward_ops import is_of_gradient
-from nbtfdbg.graph import op_selector
+from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.views.graphs.folding import Folding
@@ -63,7 +63,7 @@ class Exploration:
     def ops(self) -> list[Operation]:
         """What is shown, in the graph's order, with folded ops and inlined constants."""
         drawn = self.folding.root.ops
-        found = op_selector.get_backward_walk_ops(drawn, within_ops_fn=is_constant)
+        found = walks.get_backward_walk_ops(drawn, within_ops_fn=is_constant)
         return sorted(found, key=lambda op: op.id)
 
     @property
@@ -84,9 +84,9 @@ class Exploration:
     def neighbours(self, op: Operation, is_upstream: bool) -> list[Operation]:
         """Those that could have a box, with the ones that matter first."""
         if is_upstream:
-            found = [each for each in op_selector.graph_inputs(op) if not is_constant(each)]
+            found = [each for each in walks.graph_inputs(op) if not is_constant(each)]
         else:
-            found = [*op_selector.get_consuming_ops(op.outputs), *self._waiting.get(op, ())]
+            found = [*walks.get_consuming_ops(op.outputs), *self._waiting.get(op, ())]
         admitted = filter(self._admits, dict.fromkeys(found))
         return sorted(admitted, key=lambda each: not self.matters(each))
 
@@ -106,7 +106,7 @@ class Exploration:
             return
         chosen = self._chosen
         if chosen is not None and op not in chosen:
-            around = [*op_selector.graph_inputs(op), *self.neighbours(op, False)]
+            around = [*walks.graph_inputs(op), *self.neighbours(op, False)]
             if self.mode == "nearby" or chosen.keys().isdisjoint(around):
                 return self.show_nearby(op)
             chosen[op] = None
@@ -141,14 +141,14 @@ class Exploration:
     def show_all(self, op: Operation, is_upstream: bool) -> None:
         """Everything that `op` depends on, or that depends on it."""
         if is_upstream:
-            self.choose(op_selector.get_backward_walk_ops(op, control_inputs=True))
+            self.choose(walks.get_backward_walk_ops(op, control_inputs=True))
         else:
-            self.choose(op_selector.get_forward_walk_ops(op, control_outputs=True))
+            self.choose(walks.get_forward_walk_ops(op, control_outputs=True))
 
     def show_path(self, one: Operation, other: Operation) -> None:
         """Every op on a path between the two, whichever of them comes first."""
         for source, target in (one, other), (other, one):
-            if ops := op_selector.get_ops_between(source, target, control_inputs=True):
+            if ops := walks.get_ops_between(source, target, control_inputs=True):
                 self._insist_on([one, other])
                 return self.show_ops(ops)
         raise LookupError(f"No path joins {one.name} and {other.name}: neither needs the other.")

@@ -9,8 +9,8 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.op_selector import get_backward_walk_ops
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.runtime.model import Model, load
 
 _ACCEPTED = "a graph, tensors or ops, a function, a model or its path, or a recording"

@@ -6,35 +6,26 @@ A gradient seldom needs the loss itself, so `sess.run(train_op)` stops a few ops
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
 
 import numpy as np
 
 from nbtfdbg.debug.trace import Event, Trace, Value
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.walks import oldest_first, upstream
 
 
 def completed(trace: Trace) -> Trace:
     """A copy with events for the differentiated ops that did not run, where they have a kernel."""
     ran = {event.op for event in trace.events} | {tensor.op for tensor in trace.feeds}
     whole = dataclasses.replace(trace, events=list(trace.events), values=dict(trace.values))
-    for op in _missing((event.op.forward for event in trace.events if event.op.forward), ran):
+    differentiated = (event.op.forward for event in trace.events if event.op.forward)
+    for op in oldest_first(upstream(differentiated, short_of=ran)):
         inputs = [whole.values.get(tensor, {}).get(()) for tensor in op.inputs]
         given = [value for value in inputs if value and isinstance(value.array, np.ndarray)]
         if len(given) == len(inputs) and (event := _computed(op, given, len(whole.events))):
             whole.events.append(event)
             whole.values.update((value.tensor, {(): value}) for value in event.outputs)
     return whole
-
-
-def _missing(wanted: Iterable[Operation], ran: set[Operation]) -> list[Operation]:
-    found = set(wanted) - ran
-    pending = list(found)
-    while pending:
-        fresh = {tensor.op for tensor in pending.pop().inputs} - ran - found
-        found |= fresh
-        pending += fresh
-    return sorted(found, key=lambda op: op.id)
 
 
 def _computed(op: Operation, inputs: list[Value], number: int) -> Event | None:

@@ -10,21 +10,10 @@ from nbtfdbg.debug.run import Series
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.walks import upstream
 from nbtfdbg.ops.variables import DECLARATION_TYPES
 
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
-
-
-def upstream(ops: Iterable[Operation], with_control: bool = False) -> set[Operation]:
-    """`ops`, and all that they take values from."""
-    found = set(ops)
-    pending = list(found)
-    while pending:
-        op = pending.pop()
-        fresh = {*(t.op for t in op.inputs), *(op.control_inputs if with_control else ())} - found
-        found |= fresh
-        pending += fresh
-    return found
 
 
 def needed_by(*series: Series) -> set[Operation]:

@@ -20,16 +20,12 @@ from nbtfdbg.debug.diagnosis.silent.sample import (
     source_of,
     sources,
 )
-from nbtfdbg.debug.diagnosis.silent.structure import (
-    ASSIGNMENTS,
-    has_gradients,
-    needed_by,
-    upstream,
-)
+from nbtfdbg.debug.diagnosis.silent.structure import ASSIGNMENTS, has_gradients, needed_by
 from nbtfdbg.debug.diagnosis.wording import some_of
 from nbtfdbg.debug.trace import Event, Value
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.walks import upstream
 
 _BUILT_AGAIN = 3
 _STATISTICS = ("Mean", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")

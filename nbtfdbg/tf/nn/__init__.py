@@ -1,6 +1,5 @@
 """`tf.nn`."""
 
-from nbtfdbg.tf import rnn_cell
 from nbtfdbg.tf._api.activations import (
     crelu,
     elu,
@@ -42,7 +41,7 @@ from nbtfdbg.tf._api.cross_entropy import (
 )
 from nbtfdbg.tf._api.elementwise import sigmoid, tanh
 from nbtfdbg.tf._api.embeddings import embedding_lookup
-from nbtfdbg.tf._api.missing import missing_name_handler
+from nbtfdbg.tf._api.namespaces import namespace
 from nbtfdbg.tf._api.normalization import (
     batch_norm_with_global_normalization,
     batch_normalization,
@@ -84,6 +83,7 @@ from nbtfdbg.tf._api.sampled_losses import (
 )
 from nbtfdbg.tf._api.searching import in_top_k, top_k
 from nbtfdbg.tf._api.sparse import embedding_lookup_sparse
+from nbtfdbg.tf.nn import rnn_cell
 
 __all__ = [
     "atrous_conv2d", "atrous_conv2d_transpose", "avg_pool", "avg_pool1d", "avg_pool2d",
@@ -102,4 +102,4 @@ __all__ = [
     "static_bidirectional_rnn", "static_rnn", "swish", "tanh", "top_k", "uniform_candidate_sampler",
     "weighted_cross_entropy_with_logits", "weighted_moments", "xw_plus_b", "zero_fraction",
 ]  # fmt: skip
-__getattr__ = missing_name_handler(__name__)
+__getattr__, __dir__ = namespace(__name__)

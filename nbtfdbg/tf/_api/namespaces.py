@@ -1,4 +1,4 @@
-"""The error for a TensorFlow name that the embedded runtime lacks."""
+"""What a namespace of `tf` lists, and its error for a TensorFlow name that it lacks."""
 
 from __future__ import annotations
 
@@ -38,24 +38,26 @@ def _borrowed(module_name: str) -> dict[str, Any]:
     return {name: getattr(lender, name) for name in lender.__all__}
 
 
+def _own_names(module: ModuleType) -> list[str]:
+    return [name for name in vars(module).get("__all__", vars(module)) if name[0] != "_"]
+
+
 def _public_names() -> dict[str, str]:
     """Every name that we have, as users spell it, with its last part."""
-    root = sys.modules[_ROOT]
-    spaces = {"tf": root} | {
-        f"tf.{name}": value
-        for name, value in vars(root).items()
-        if isinstance(value, ModuleType) and name[0] != "_" and value.__name__.startswith(_ROOT)
-    }
+    spaces = [name for name in [*sys.modules] if name.startswith(_ROOT) and "._" not in name]
     return {
-        f"{prefix}.{name}": name
-        for prefix, module in spaces.items()
-        for name in (*vars(module).get("__all__", vars(module)), *_borrowed(module.__name__))
-        if name[0] != "_"
+        f"{space.replace(_ROOT, 'tf')}.{name}": name
+        for space in sorted(spaces)
+        for name in (*_own_names(sys.modules[space]), *_borrowed(space))
     }
 
 
-def missing_name_handler(module_name: str) -> Callable[[str], Any]:
-    """A module-level `__getattr__` that says what is missing and suggests the nearest names."""
+def namespace(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`.
+
+    The first says what is missing and suggests the nearest names. The second keeps the module's
+    own imports out of completion.
+    """
     prefix = module_name.replace(_ROOT, "tf")
 
     def handler(name: str) -> Any:
@@ -83,4 +85,4 @@ def missing_name_handler(module_name: str) -> Callable[[str], Any]:
         # Naming the attribute ourselves would make Python append a second suggestion.
         raise AttributeError(f"nbtfdbg's runtime has no {prefix}.{name}.{hint}", name="")
 
-    return handler
+    return handler, lambda: [*_own_names(sys.modules[module_name]), *_borrowed(module_name)]
