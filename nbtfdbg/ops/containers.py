@@ -23,6 +23,9 @@ Kind = TypeVar("Kind")
 
 _BYTES_PER_ENTRY = 256  # beside its values
 
+# A loop checks the same pair of shapes in every pass.
+merge_shapes = functools.lru_cache(1024)(shapes.merge)
+
 
 class ContainerOp(OpDef):
     """Never folded ahead of time, so that a diagnosis sees every value go in and come out."""
@@ -44,7 +47,7 @@ class Entry:
     terms: tuple[Any, ...] = ()
 
     def plus(self, other: Entry) -> Entry:
-        shapes.merge(self.shape, other.shape)
+        merge_shapes(self.shape, other.shape)
         return Entry(self.shape, self.terms + other.terms)
 
 
@@ -58,9 +61,8 @@ def as_container(value: Any, kind: type[Kind]) -> Kind:
     return value
 
 
-def check_dtype(held: DType, tensor: Tensor) -> None:
-    if held is not tensor.dtype.base_dtype:
-        raise ValueError(f"the elements are {held.name}, but {tensor.name} is {tensor.dtype.name}")
+def dtype_error(held: DType, tensor: Tensor) -> ValueError:
+    return ValueError(f"the elements are {held.name}, but {tensor.name} is {tensor.dtype.name}")
 
 
 def as_index(value: np.ndarray, meaning: str = "the index") -> int:
@@ -136,11 +138,12 @@ def give(context: RunContext, entry: Entry, dtype: DType, offset: int = 0) -> An
     if len(entry.terms) == 1:
         (term,) = entry.terms
         return context.recall(term, offset) if isinstance(term, np.ndarray) else term
+    if not entry.terms:
+        is_text = dtype is dtypes.string
+        return np.full(entry.shape, b"", object) if is_text else np.zeros(entry.shape, dtype.numpy)
     terms = [context.recall(t, offset) if isinstance(t, np.ndarray) else t for t in entry.terms]
-    if terms:
-        with np.errstate(all="ignore"):
-            return functools.reduce(operator.add, terms)
-    return np.full(entry.shape, b"" if dtype is dtypes.string else 0, dtype.numpy)
+    with np.errstate(all="ignore"):
+        return functools.reduce(operator.add, terms)
 
 
 def give_stacked(

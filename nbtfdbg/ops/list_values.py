@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph import shapes
 from nbtfdbg.graph.dtypes import DType, as_dtype
 from nbtfdbg.graph.shapes import Shape, describe
-from nbtfdbg.ops.containers import Entry, is_known
+from nbtfdbg.ops.containers import Entry, is_known, merge_shapes
 
 _BITS = 6  # of an index, for each level of the tree
 _WIDTH = 1 << _BITS
@@ -63,26 +62,33 @@ class TensorList:
 
     def with_entries(self, items: Iterable[tuple[int, Entry]]) -> TensorList:
         """A list with these places set, and long enough to have them."""
-        tree, length = self._tree, self.length
+        tree, length = dict(self._tree), self.length
         for index, entry in items:
             if index < 0:
                 raise ValueError(f"a list has no element {index}")
-            shapes.merge(self.element_shape, entry.shape)
+            merge_shapes(self.element_shape, entry.shape)
             if index >= length:
                 tree, length = _rerooted(tree, length, index + 1), index + 1
-            tree = _put(tree, _top(length), index, entry)
+            if length <= _WIDTH:
+                tree[index] = entry
+            else:
+                tree = _put(tree, _top(length), index, entry)
         return self._changed(tree, length)
 
     def pushed(self, entry: Entry) -> TensorList:
         if 0 <= self.capacity <= self.length:
             raise ValueError(f"the list is full, with {self.length} elements")
-        shapes.merge(self.element_shape, entry.shape)
+        merge_shapes(self.element_shape, entry.shape)
         index = self.length
+        if index < _WIDTH:
+            return self._changed({**self._tree, index: entry}, index + 1)
         tree = _put(_rerooted(self._tree, index, index + 1), _top(index + 1), index, entry)
         return self._changed(tree, index + 1)
 
     def popped(self) -> TensorList:
         last = self.length - 1
+        if last < _WIDTH:
+            return self._changed({**self._tree, last: None}, last)
         tree = _put(self._tree, _top(self.length), last, None)
         return self._changed(_rerooted(tree, self.length, last), last)
 
@@ -99,9 +105,9 @@ class TensorList:
 
     def full_shape(self, stated: Shape, entries: Iterable[Entry | None]) -> Any:
         """The shape of the elements, taken from `entries` if the list and the op leave it open."""
-        shape = shapes.merge(self.element_shape, stated)
+        shape = merge_shapes(self.element_shape, stated)
         if not is_known(shape):
-            shape = functools.reduce(shapes.merge, (e.shape for e in entries if e), shape)
+            shape = functools.reduce(merge_shapes, (e.shape for e in entries if e), shape)
         if not is_known(shape):
             raise ValueError(
                 f"no element that is set completes the element shape {describe(shape)}"
@@ -117,7 +123,7 @@ class TensorList:
         if (self.length, self.element_dtype) != (other.length, other.element_dtype):
             raise ValueError(f"{self!r} and {other!r} cannot be added")
         total = self._changed(_sum(self._tree, other._tree, _top(self.length)), self.length)
-        total.element_shape = shapes.merge(self.element_shape, other.element_shape)
+        total.element_shape = merge_shapes(self.element_shape, other.element_shape)
         return total
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, TensorShape
 from nbtfdbg.graph.state import RunContext
-from nbtfdbg.ops.containers import ContainerOp, Entry, as_container, check_dtype, give, hold
+from nbtfdbg.ops.containers import ContainerOp, Entry, as_container, dtype_error, give, hold
 
 
 class _Component(NamedTuple):
@@ -66,5 +66,6 @@ class OptionalGetValue(ContainerOp):
         if len(components) != len(op.outputs):
             raise ValueError(f"the optional holds {len(components)} values, not {len(op.outputs)}")
         for component, output in zip(components, op.outputs):
-            check_dtype(component.dtype, output)
+            if component.dtype is not output.dtype.base_dtype:
+                raise dtype_error(component.dtype, output)
         return [give(context, entry, dtype) for dtype, entry in components]

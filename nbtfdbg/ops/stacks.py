@@ -8,33 +8,27 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph.dtypes import DType, as_dtype
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.graph.state import RunContext
-from nbtfdbg.ops.containers import (
-    ContainerOp,
-    Entry,
-    as_container,
-    as_index,
-    check_dtype,
-    give,
-    hold,
-)
+from nbtfdbg.ops.containers import ContainerOp, as_container, as_index, dtype_error
 
 
 @dataclass(eq=False)
 class Stack:
     dtype: DType
     capacity: int  # negative for no limit
-    entries: list[Entry] = field(default_factory=list)
+    elements: list[Any] = field(default_factory=list)  # never summed, so they need no `Entry`
     is_closed: bool = False
 
 
-def _open_stack(handle: Any) -> Stack:
+def _open_stack(handle: Any, element: Tensor) -> Stack:
     stack = as_container(handle, Stack)
     if stack.is_closed:
         raise ValueError("the stack is closed")
+    if stack.dtype is not element.dtype.base_dtype:
+        raise dtype_error(stack.dtype, element)
     return stack
 
 
@@ -56,12 +50,13 @@ class StackPushV2(ContainerOp):
         return [op.inputs[1].dims]
 
     def execute(self, op: Operation, context: RunContext, handle: Any, value: Any) -> Any:
-        stack = _open_stack(handle)
-        check_dtype(stack.dtype, op.inputs[1])
-        if len(stack.entries) == stack.capacity:
+        stack = _open_stack(handle, op.inputs[1])
+        if len(stack.elements) == stack.capacity:
             raise ValueError(f"the stack is full, with {stack.capacity} elements")
-        stack.entries.append(entry := hold(context, value, 1))
-        return give(context, entry, stack.dtype)
+        if isinstance(value, np.ndarray):
+            value = context.recall(context.keep(value, 1))
+        stack.elements.append(value)
+        return value
 
 
 @register
@@ -72,11 +67,11 @@ class StackPopV2(ContainerOp):
         return [None]
 
     def execute(self, op: Operation, context: RunContext, handle: Any) -> Any:
-        stack = _open_stack(handle)
-        check_dtype(stack.dtype, op.outputs[0])
-        if not stack.entries:
+        stack = _open_stack(handle, op.outputs[0])
+        if not stack.elements:
             raise ValueError("the stack is empty")
-        return give(context, stack.entries.pop(), stack.dtype)
+        value = stack.elements.pop()
+        return context.recall(value) if isinstance(value, np.ndarray) else value
 
 
 @register
@@ -85,4 +80,4 @@ class StackCloseV2(ContainerOp):
 
     def execute(self, op: Operation, context: RunContext, handle: Any) -> None:
         stack = as_container(handle, Stack)
-        stack.is_closed, stack.entries = True, []
+        stack.is_closed, stack.elements = True, []

@@ -58,7 +58,7 @@ class TensorArray:
 
     def write(self, op: Operation, indices: Iterable[int], entries: Sequence[Entry]) -> None:
         for index, entry in zip(indices, entries):
-            merged = shapes.merge(self.element_shape, entry.shape)
+            merged = containers.merge_shapes(self.element_shape, entry.shape)
             if self.fixes_shape:
                 self.element_shape = merged
             if self.forward is not None:
@@ -69,38 +69,43 @@ class TensorArray:
                 fix = "Write each index once, before it is read."
                 raise InvalidArgumentError(None, op, message, fix=fix)
             self.entries[index] = entry
-            self.size = max(self.size, index + 1)
+            if index >= self.size:
+                self.size = index + 1
 
     def read(self, op: Operation, index: int) -> Entry:
         if self.clears and index in self.was_read:
             message = f"Element {index} of the TensorArray was cleared when it was first read."
             fix = "Create the TensorArray with clear_after_read=False."
             raise InvalidArgumentError(None, op, message, fix=fix)
+        entry = self.entries.get(index) or self._zeros_at(op, index)
+        self.was_read.add(index)
+        if self.clears:
+            self.entries[index] = Entry(entry.shape)  # its gradient still needs the shape
+        return entry
+
+    def _zeros_at(self, op: Operation, index: int) -> Entry:
         shape: Any = self.shape_at(index)
         if not is_known(shape):
             message = f"Element {index} of the TensorArray is read, but was never written."
             fix = "Use the array that write() returns, or give an element_shape to read zeros."
             raise InvalidArgumentError(None, op, message, fix=fix)
-        entry = self.entries.get(index) or Entry(shape)
-        self.was_read.add(index)
-        if self.clears:
-            self.entries[index] = Entry(shape)  # its gradient still needs the shape
-        return entry
+        return Entry(shape)
 
 
 def _array(handle: Any, element: Tensor | None = None) -> TensorArray:
     array = containers.as_container(handle, TensorArray)
     if array.is_closed:
         raise ValueError("the TensorArray is closed")
-    if element is not None:
-        containers.check_dtype(array.dtype, element)
+    if element is not None and array.dtype is not element.dtype.base_dtype:
+        raise containers.dtype_error(array.dtype, element)
     return array
 
 
 def _check_reads(op: Operation, array: TensorArray, indices: np.ndarray) -> None:
     length = array.length
-    if not all(0 <= index < length for index in indices.ravel().tolist()):
-        raise index_error(op, _INDEX, indices, length, "elements in the TensorArray")
+    for index in indices.ravel().tolist():
+        if not 0 <= index < length:
+            raise index_error(op, _INDEX, indices, length, "elements in the TensorArray")
 
 
 def _check_writes(op: Operation, array: TensorArray, indices: np.ndarray) -> None:

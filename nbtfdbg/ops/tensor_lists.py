@@ -25,17 +25,17 @@ ELEMENTS = "elements in the list"
 def as_list(value: Any, element: Tensor | None = None) -> TensorList:
     """A kernel's input as a list, which must hold the dtype of `element`."""
     found = containers.as_container(value, TensorList)
-    if element is not None:
-        containers.check_dtype(found.element_dtype, element)
+    if element is not None and found.element_dtype is not element.dtype.base_dtype:
+        raise containers.dtype_error(found.element_dtype, element)
     return found
 
 
 def as_shape(value: np.ndarray) -> Shape:
     """The shape that an `element_shape` input describes."""
-    if value.ndim == 0 and value == ANY_SHAPE:
+    if value.ndim == 0 and value.item() == ANY_SHAPE:
         return None
     sizes = containers.as_indices(value, "an element shape other than -1")
-    return tuple(None if size < 0 else size for size in sizes)
+    return tuple([None if size < 0 else size for size in sizes])
 
 
 def static_element_shape(handle: Tensor, stated: Tensor | None = None) -> Shape:

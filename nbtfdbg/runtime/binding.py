@@ -71,6 +71,7 @@ class Binding:
                     arena.hold(output, last_uses[slot])
             arena.next_op()
             self._ops.append(_BoundOp(node.op, arguments, outputs, len(self._program)))
+        self._stop = self._ops[-1].stop if self._ops else 0
         self._statistics = None if binder is None else (binder.layout, binder.table)
         self.nbytes = arena.nbytes
         self.exports = [
@@ -95,8 +96,8 @@ class Binding:
         try:
             if execution.value_observers:
                 self._run_op_by_op(execution)
-            else:
-                self._program.run(0, self._ops[-1].stop if self._ops else 0)
+            elif self._stop:
+                self._program.run(0, self._stop)
             if self.failure is not None:
                 raise self.failure
         except OpError:

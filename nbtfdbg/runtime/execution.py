@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -60,6 +61,13 @@ class Step(Protocol):
     def run(self, execution: Execution) -> None: ...
 
 
+def picker(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """Takes the values in these slots, several times faster than a comprehension."""
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+
 def dereference(node: Node, inputs: list[Any]) -> list[Any]:
     """Replaces the references that `node` only reads by their variables' arrays."""
     for index in node.dereferenced:
@@ -93,7 +101,7 @@ def evaluate(
     op: Operation,
     definition: Any,
     context: RunContext,
-    inputs: list[Any],
+    inputs: Sequence[Any],
     arrays: list[tuple[int, np.dtype]] | None = None,
 ) -> list[Any]:
     """Runs an op now. Its outputs have the dtypes and the layout that other kernels rely on.

@@ -10,7 +10,7 @@ import numpy as np
 
 from nbtfdbg.kernels.buffers import aligned_empty
 from nbtfdbg.runtime.binding import Binding
-from nbtfdbg.runtime.execution import Execution, holds_array
+from nbtfdbg.runtime.execution import Execution, holds_array, picker
 from nbtfdbg.runtime.nodes import Level, Slot
 from nbtfdbg.runtime.observer import DEAD
 from nbtfdbg.runtime.schedule import Group
@@ -19,6 +19,9 @@ from nbtfdbg.runtime.schedule import Group
 # neither rebind on every step nor fill the memory.
 _MOST_BINDINGS = 128
 _MOST_BYTES = 256 * 2**20
+
+# A binding, and its buffer for each slot that is copied in.
+_Bound = tuple[Binding, list[tuple[int, np.ndarray]]]
 
 
 class _Match(enum.Enum):
@@ -47,7 +50,7 @@ class Segment:
             if slot.producer not in positions
         ]
         self._guarded = [slot.index for slot, _ in self._inputs if slot.guard]
-        self._in_place = [slot.index for slot, match in self._inputs if match is _Match.IDENTITY]
+        self._in_place = picker([s.index for s, match in self._inputs if match is _Match.IDENTITY])
         compared = [
             (s, match) for s, match in self._inputs if match in (_Match.VALUE, _Match.SHAPE)
         ]
@@ -67,8 +70,11 @@ class Segment:
             for slot in node.outputs
         }
         self._marks = [node.done.index for node in nodes if node.done]
-        self._exported = [slot.index for slot, use in self._last_uses.items() if use == math.inf]
-        self._bindings: dict[tuple[Any, ...], tuple[Binding, list[tuple[int, np.ndarray]]]] = {}
+        self._outputs = [slot.index for slot, use in self._last_uses.items() if use == math.inf]
+        self._outputs += self._marks
+        self._bindings: dict[tuple[Any, ...], _Bound] = {}
+        self._key: list[Any] | None = None  # that of `_bound`, unless it must not be used again
+        self._bound: _Bound
         self._layout = -1
         if not group.isolated:
             stable.update(self._last_uses)
@@ -77,24 +83,21 @@ class Segment:
         values = execution.values
         for index in self._guarded:
             if values[index] is DEAD:
-                for output in self._exported + self._marks:
+                for output in self._outputs:
                     values[output] = DEAD
                 return
-        parts: list[Any] = [id(values[index]) for index in self._in_place]
-        parts += [values[index].shape for index in self._by_shape]
+        key: list[Any] = [*map(id, self._in_place(values))]
+        for index in self._by_shape:
+            key.append(values[index].shape)
         for index, by_value in self._compared:
             value = values[index]
             if not isinstance(value, np.ndarray):
-                parts.append(id(value))
+                key.append(id(value))
             else:
-                parts.append((value.shape, value.tobytes()) if by_value else value.shape)
-        if self._layout != execution.context.state.layout:
-            self._layout = execution.context.state.layout
-            self._bindings.clear()
-        key = tuple(parts)
-        binding, copies = found = self._bindings.pop(key, None) or self._bind(execution)
-        if binding.failure is None:
-            self._bindings[key] = found  # the most recently used come last
+                key.append((value.shape, value.tobytes()) if by_value else value.shape)
+        if key != self._key or self._layout != execution.context.state.layout:
+            self._choose_binding(key, execution)
+        binding, copies = self._bound
         for index, buffer in copies:
             buffer[...] = values[index]
         binding.run(execution)
@@ -103,7 +106,17 @@ class Segment:
         for index in self._marks:
             values[index] = True
 
-    def _bind(self, execution: Execution) -> tuple[Binding, list[tuple[int, np.ndarray]]]:
+    def _choose_binding(self, key: list[Any], execution: Execution) -> None:
+        self._key = None
+        if self._layout != execution.context.state.layout:
+            self._layout = execution.context.state.layout
+            self._bindings.clear()
+        binding, _ = self._bound = self._bindings.pop(tuple(key), None) or self._bind(execution)
+        if binding.failure is None:
+            self._bindings[tuple(key)] = self._bound  # the most recently used come last
+            self._key = key
+
+    def _bind(self, execution: Execution) -> _Bound:
         self._make_room()
         inputs, copies = {}, []
         for slot, match in self._inputs:

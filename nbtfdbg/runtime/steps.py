@@ -9,7 +9,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import InvalidArgumentError
-from nbtfdbg.runtime.execution import Execution, array_outputs, dereference, evaluate
+from nbtfdbg.runtime.execution import Execution, array_outputs, dereference, evaluate, picker
 from nbtfdbg.runtime.nodes import Node, only_carries
 from nbtfdbg.runtime.observer import DEAD, TableLayout
 from nbtfdbg.runtime.tables import measure
@@ -22,9 +22,10 @@ class OpStep:
         self.node = node
         self.inputs = [slot.index for slot in node.inputs]
         self.outputs = [slot.index for slot in node.outputs]
+        self.pick_inputs = picker(self.inputs)
         self.spent: list[int] = []  # slots that nothing reads after this step
-        self._required = [slot.index for slot in (*node.inputs, *node.controls) if slot.guard]
-        self._arrays = array_outputs(node.op)
+        self.required = [slot.index for slot in (*node.inputs, *node.controls) if slot.guard]
+        self.arrays = array_outputs(node.op)
         self._layout: TableLayout | None = None
         carries = only_carries(node.op)
         self._has_rows = not carries or any(
@@ -35,13 +36,13 @@ class OpStep:
 
     def run(self, execution: Execution) -> None:
         node, values = self.node, execution.values
-        for index in self._required:
+        for index in self.required:
             if values[index] is DEAD:
                 self.mark_dead(values)
                 return
-        inputs = [values[index] for index in self.inputs]
+        inputs = self.pick_inputs(values)
         if node.dereferenced:
-            dereference(node, inputs)
+            inputs = dereference(node, list(inputs))
         if execution.value_observers:
             execution.before_op(node.op, inputs)
         outputs = self._outputs(execution, inputs)
@@ -64,12 +65,12 @@ class OpStep:
         if self.node.done:
             values[self.node.done.index] = DEAD
 
-    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+    def _outputs(self, execution: Execution, inputs: Sequence[Any]) -> Sequence[Any]:
         node = self.node
-        outputs = evaluate(node.op, node.definition, execution.context, inputs, self._arrays)
+        outputs = evaluate(node.op, node.definition, execution.context, inputs, self.arrays)
         return [output.copy() for output in outputs] if node.copies_output else outputs
 
-    def _measure(self, execution: Execution, inputs: list[Any], outputs: Sequence[Any]) -> None:
+    def _measure(self, execution: Execution, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self._layout, table = measure(
             self.node.op.outputs,
             outputs,
@@ -83,7 +84,7 @@ class OpStep:
 
 
 class _PassOn(OpStep):
-    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+    def _outputs(self, execution: Execution, inputs: Sequence[Any]) -> Sequence[Any]:
         return inputs
 
 
@@ -96,13 +97,13 @@ class _Exit(_PassOn):
 
 
 class _NextIteration(OpStep):
-    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+    def _outputs(self, execution: Execution, inputs: Sequence[Any]) -> Sequence[Any]:
         """The next pass overwrites the buffer that an array is in."""
         return [value.copy() if isinstance(value, np.ndarray) else value for value in inputs]
 
 
 class _Switch(OpStep):
-    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+    def _outputs(self, execution: Execution, inputs: Sequence[Any]) -> Sequence[Any]:
         value, predicate = inputs
         if predicate.size != 1:
             message = f"A condition must be one bool, but this has shape {list(predicate.shape)}."
@@ -113,7 +114,7 @@ class _Switch(OpStep):
 class _Merge(OpStep):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._required = []
+        self.required = []
         self._positions = [np.array(position, np.int32) for position in range(len(node.inputs))]
 
     def run(self, execution: Execution) -> None:
@@ -122,7 +123,7 @@ class _Merge(OpStep):
         else:
             super().run(execution)
 
-    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+    def _outputs(self, execution: Execution, inputs: Sequence[Any]) -> Sequence[Any]:
         index = next(index for index, value in enumerate(inputs) if value is not DEAD)
         return inputs[index], self._positions[index]
 
@@ -130,9 +131,9 @@ class _Merge(OpStep):
 class _ControlTrigger(OpStep):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._required = []
+        self.required = []
 
-    def _outputs(self, execution: Execution, inputs: list[Any]) -> Sequence[Any]:
+    def _outputs(self, execution: Execution, inputs: Sequence[Any]) -> Sequence[Any]:
         return ()
 
 

@@ -73,6 +73,37 @@ def test_a_fault_in_a_loops_gradient_is_told_in_terms_of_the_forward_loop():
     assert not [text for text in quoted if "Switch" in text or "GetItem" in text]
 
 
+def test_the_short_way_through_a_loop_gives_the_same_bits_as_node_by_node():
+    rows = tf.placeholder(tf.float32, [None, 2])
+    inputs = tf.TensorArray(tf.float32, tf.shape(rows)[0]).unstack(rows)
+
+    def body(i, a, b, outputs):
+        row = inputs.read(i)
+        a = tf.cond(row[0] > 0, lambda: tf.tanh(a * row), lambda: a + row)
+        _, b = tf.while_loop(lambda j, _: j < i % 3, lambda j, h: (j + 1, tf.sin(h) + a), [0, b])
+        return i + 1, b, a, outputs.write(i, a * b)
+
+    start = [0, tf.ones([2]), tf.zeros([2]), tf.TensorArray(tf.float32, tf.shape(rows)[0])]
+    *_, outputs = tf.while_loop(lambda i, *_: i < tf.shape(rows)[0], body, start)
+    stacked, session = outputs.stack(), tf.Session()
+    fetches = [stacked, *tf.gradients(stacked, rows)]
+    options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
+    for length in (70, 1, 5):
+        feeds = {rows: np.random.default_rng(length).standard_normal((length, 2))}
+        traced = session.run(fetches, feeds, options, tf.RunMetadata())
+        np.testing.assert_array_equal(session.run(fetches, feeds), traced)
+
+
+def test_a_container_op_that_fails_in_a_loop_is_named():
+    array = tf.TensorArray(tf.float32, 3, element_shape=[1], name="array")
+    size = tf.placeholder(tf.int32, [])
+    _, array = tf.while_loop(
+        lambda i, _: i < 3, lambda i, a: (i + 1, a.write(i, tf.zeros([i * size + 1]))), [0, array]
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError, match="TensorArrayWriteV3 cannot run on"):
+        tf.Session().run(array.stack(), {size: 1})
+
+
 @pytest.mark.parametrize("use_resource", [False, True])
 def test_assignments_after_a_read_share_one_program(use_resource):
     start = np.arange(4, dtype=np.float32).reshape(2, 2)
