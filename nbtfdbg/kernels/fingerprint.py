@@ -1,86 +1,127 @@
 """FarmHash's Fingerprint64 (Geoff Pike, Google), with which saved models put strings in buckets.
 
-Python's integers do not wrap, so a value is cut to 64 bits wherever its high bits would matter.
+All arithmetic is on uint64, which wraps. Mixed with a signed integer it would become a float.
 """
 
-import struct
+from typing import Any
 
-_MASK = 2**64 - 1
-_K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
+import numpy as np
+from llvmlite import ir
 
+from nbtfdbg.kernels.compiler import helper, intrinsic, kernel
+from nbtfdbg.kernels.intrinsics import advance
+from nbtfdbg.kernels.machine_code import WORD
+from nbtfdbg.kernels.memory import require_room
+from nbtfdbg.kernels.program import Program
 
-def _word(data: bytes, offset: int, size: int = 8) -> int:
-    return int.from_bytes(data[offset:][:size], "little")
-
-
-def _rotate(value: int, bits: int) -> int:
-    value &= _MASK
-    return (value >> bits | value << (64 - bits)) & _MASK
-
-
-def _fold(value: int) -> int:
-    value &= _MASK
-    return value ^ value >> 47
+_K0, _K1, _K2 = map(np.uint64, (0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F))
+_BLOCK = 64  # bytes
 
 
-def _mix(first: int, second: int, factor: int) -> int:
-    return _fold((second ^ _fold((first ^ second) * factor)) * factor) * factor & _MASK
+@intrinsic(returns=np.uint64)
+def _word(builder: ir.IRBuilder, data: ir.Value, offset: ir.Value) -> ir.Value:
+    """The eight bytes from `offset` on, the first as the lowest."""
+    return builder.load(builder.bitcast(builder.gep(data, [offset]), WORD.as_pointer()), align=1)
 
 
-def _stir(a: int, b: int, c: int, d: int, extra: int) -> tuple[int, int]:
+@intrinsic(returns=np.uint64)
+def _half_word(builder: ir.IRBuilder, data: ir.Value, offset: ir.Value) -> ir.Value:
+    pointer = builder.bitcast(builder.gep(data, [offset]), ir.IntType(32).as_pointer())
+    return builder.zext(builder.load(pointer, align=1), WORD)
+
+
+@intrinsic(returns=np.uint64)
+def _rotate(builder: ir.IRBuilder, value: ir.Value, bits: ir.Value) -> ir.Value:
+    return builder.or_(builder.lshr(value, bits), builder.shl(value, builder.sub(WORD(64), bits)))
+
+
+@helper
+def _fold(value: Any) -> Any:
+    return value ^ value >> np.uint64(47)
+
+
+@helper
+def _mix(first: Any, second: Any, factor: Any) -> Any:
+    return _fold((second ^ _fold((first ^ second) * factor)) * factor) * factor
+
+
+@helper
+def _stir(a: Any, b: Any, c: Any, d: Any, extra: Any) -> Any:
     return _rotate(a + b, 43) + _rotate(c, 30) + d, a + _rotate(b + extra, 18) + c
 
 
-def _short(data: bytes) -> int:
-    length = len(data)
-    factor = _K2 + 2 * length
+@helper
+def _of_short(data: Any, length: int) -> Any:
+    factor = _K2 + np.uint64(2 * length)
     if length == 0:
         return _K2
     if length < 4:
-        low, high = data[0] + (data[length // 2] << 8), length + (data[-1] << 2)
-        return _fold(low * _K2 ^ high * _K0) * _K2 & _MASK
+        low = np.int64(data[0]) + (np.int64(data[length >> 1]) << 8)
+        high = length + (np.int64(data[length - 1]) << 2)
+        return _fold(np.uint64(low) * _K2 ^ np.uint64(high) * _K0) * _K2
     if length < 8:
-        return _mix(length + (_word(data, 0, 4) << 3), _word(data, -4), factor)
-    head, tail = _word(data, 0), _word(data, -8)
+        head = np.uint64(length) + (_half_word(data, 0) << np.uint64(3))
+        return _mix(head, _half_word(data, length - 4), factor)
+    head, tail = _word(data, 0), _word(data, length - 8)
     if length <= 16:
         head += _K2
         return _mix(_rotate(tail, 37) * factor + head, (_rotate(head, 25) + tail) * factor, factor)
     head *= _K1 if length <= 32 else _K2
-    first, second = _stir(head, _word(data, 8), tail * factor, _word(data, -16) * _K2, _K2)
-    mixed = _mix(first, second, factor)
+    a, b = _stir(head, _word(data, 8), tail * factor, _word(data, length - 16) * _K2, _K2)
+    mixed = _mix(a, b, factor)
     if length <= 32:
         return mixed
-    ends = (first + _word(data, -32)) * factor, (mixed + _word(data, -24)) * factor
-    return _mix(*_stir(_word(data, 16) * factor, _word(data, 24), *ends, head), factor)
+    c = (a + _word(data, length - 32)) * factor
+    d = (mixed + _word(data, length - 24)) * factor
+    a, b = _stir(_word(data, 16) * factor, _word(data, 24), c, d, head)
+    return _mix(a, b, factor)
 
 
-def _absorb(words: tuple[int, ...], a: int, b: int) -> tuple[int, int]:
-    a += words[0]
-    total = a + words[1] + words[2]
-    return (total + words[3]) & _MASK, _rotate(b + a + words[3], 21) + _rotate(total, 44) + a
+@helper
+def _absorb(data: Any, a: Any, b: Any) -> Any:
+    a += _word(data, 0)
+    total, last = a + _word(data, 8) + _word(data, 16), _word(data, 24)
+    return total + last, _rotate(b + a + last, 21) + _rotate(total, 44) + a
 
 
-def _round(state: tuple[int, ...], block: bytes, factor: int, weight: int) -> tuple[int, ...]:
-    x, y, z, v0, v1, w0, w1 = state
-    words = struct.unpack("<8Q", block)
-    x = _rotate(x + y + v0 + words[1], 37) * factor ^ w1 * weight
-    y = _rotate(y + v1 + words[6], 42) * factor + v0 * weight + words[5]
-    z = _rotate(z + w0, 33) * factor
-    halves = *_absorb(words[:4], v1 * factor, x + w0), *_absorb(words[4:], z + w1, y + words[2])
-    return tuple(value & _MASK for value in (z, y, x, *halves))
-
-
-def fingerprint(data: bytes) -> int:
-    if len(data) <= 64:
-        return _short(data)
-    seed = 81 * _K1 + 113
-    state: tuple[int, ...] = (81 * _K2 + _word(data, 0), seed, _fold(seed * _K2 + 113) * _K2)
-    state += (0, 0, 0, 0)
-    for start in range(0, len(data) - 64, 64):
-        state = _round(state, data[start : start + 64], _K1, 1)
-    x, y, z, v0, v1, w0, w1 = state
-    factor = _K1 + 2 * (z & 0xFF)
-    w0 += (len(data) - 1) % 64
-    v0 += w0
-    x, y, z, v0, v1, w0, w1 = _round((x, y, z, v0, v1, w0 + v0, w1), data[-64:], factor, 9)
+@helper
+def _of_long(data: Any, length: int) -> Any:
+    x = np.uint64(81) * _K2 + _word(data, 0)
+    y = np.uint64(81) * _K1 + np.uint64(113)
+    z = _fold(y * _K2 + np.uint64(113)) * _K2
+    v0 = v1 = w0 = w1 = np.uint64(0)
+    factor, weight = _K1, np.uint64(1)
+    for start in range(0, length, _BLOCK):
+        block = advance(data, min(start, length - _BLOCK))
+        if start + _BLOCK >= length:  # the last block overlaps the one before
+            factor, weight = _K1 + np.uint64(2) * (z & np.uint64(0xFF)), np.uint64(9)
+            w0 += np.uint64(length - 1 - start)
+            v0 += w0
+            w0 += v0
+        x = _rotate(x + y + v0 + _word(block, 8), 37) * factor ^ w1 * weight
+        y = _rotate(y + v1 + _word(block, 48), 42) * factor + v0 * weight + _word(block, 40)
+        z = _rotate(z + w0, 33) * factor
+        v0, v1 = _absorb(block, v1 * factor, x + w0)
+        w0, w1 = _absorb(advance(block, 32), z + w1, y + _word(block, 16))
+        x, z = z, x
     return _mix(_mix(v0, w0, factor) + _fold(y) * _K0 + z, _mix(v1, w1, factor) + x, factor)
+
+
+@kernel
+def _fingerprints(start: int, stop: int, out: Any, data: Any, lengths: Any, count: int) -> None:
+    """One task does all the strings, since each starts where the one before ends."""
+    for i in range(count):
+        length = lengths[i]
+        out[i] = _of_short(data, length) if length <= _BLOCK else _of_long(data, length)
+        data = advance(data, length)
+
+
+def fingerprints(strings: np.ndarray) -> np.ndarray:
+    """The uint64 hash of each element of an object array of `bytes`."""
+    texts = strings.ravel().tolist()
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    require_room(int(lengths.sum()))
+    out, program = np.empty(strings.shape, np.uint64), Program()
+    program.add(_fingerprints, 1, out, np.frombuffer(b"".join(texts), np.uint8), lengths, out.size)
+    program.run()
+    return out

@@ -38,6 +38,9 @@ class Bincount(ShapeRule):
         bins = np.zeros(self.output_shape(op, values, size, weights), weights.dtype)
         check_indices(op, 0, np.minimum(values, 0), max(bins.shape[-1], 1), "bins")
         counted = values < bins.shape[-1]
+        if bins.ndim == 1 and not weights.size and bins.dtype.kind == "i":
+            bins[:] = np.bincount(values[counted], minlength=len(bins))
+            return np.minimum(bins, 1) if op.attrs.get("binary_output") else bins
         places = (*np.argwhere(counted).T[: bins.ndim - 1], values[counted])
         if op.attrs.get("binary_output"):
             bins[places] = 1

@@ -12,7 +12,7 @@ from nbtfdbg.graph import shapes
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
-from nbtfdbg.kernels.fingerprint import fingerprint
+from nbtfdbg.kernels.fingerprint import fingerprints
 from nbtfdbg.ops.checks import check_indices
 from nbtfdbg.ops.shape_rules import ShapeRule
 from nbtfdbg.ops.sparse_layout import entries_and_rank, from_rows
@@ -40,9 +40,8 @@ def _mixed(value: int) -> int:
     return value ^ value >> 47
 
 
-def _chained(so_far: int, feature: bytes | int) -> int:
+def _chained(so_far: int, number: int) -> int:
     """The hash that TensorFlow's models were trained with, so it cannot be any other."""
-    number = fingerprint(feature) if isinstance(feature, bytes) else feature
     return _mixed(_mixed(so_far ^ _MULTIPLIER ^ _mixed(number) * _MULTIPLIER))
 
 
@@ -63,6 +62,10 @@ class SparseCross(ShapeRule):
             shapes.with_rank(dense, 2)
         return [(None, 2), (None,), (2,)]
 
+    def _features(self, op: Operation, values: np.ndarray) -> Any:
+        is_hashed = op.attrs["hashed_output"] and values.dtype == object
+        return (fingerprints(values) if is_hashed else values).tolist()
+
     def _crossed(self, op: Operation, features: Any) -> bytes | int:
         if not op.attrs["hashed_output"]:
             return b"_X_".join(f if isinstance(f, bytes) else b"%d" % f for f in features)
@@ -76,9 +79,9 @@ class SparseCross(ShapeRule):
             indices, values, shape = inputs[column : 3 * count : count]
             check_indices(op, column, indices[:, :1], shape[0], "rows")
             columns.append([list[Any]() for _ in range(shape[0])])
-            for row, value in zip(indices[:, 0], values.tolist()):
+            for row, value in zip(indices[:, 0], self._features(op, values)):
                 columns[-1][row].append(value)
-        columns += [dense.tolist() for dense in inputs[3 * count :]]
+        columns += [self._features(op, dense) for dense in inputs[3 * count :]]
         if len(batches := sorted({len(column) for column in columns})) > 1:
             raise ValueError(f"the columns have different numbers of rows: {batches}")
         rows = [[self._crossed(op, f) for f in itertools.product(*row)] for row in zip(*columns)]

@@ -159,11 +159,14 @@ def bind_row_numbers(op: Operation, program: Program, input: int, indices: Any, 
 def row_numbers(op: Operation, input: int, indices: np.ndarray, shape: Any) -> np.ndarray:
     """`bind_row_numbers` for a NumPy kernel. A position that the op ignores gives -1."""
     sizes = shape[: indices.shape[-1]]
-    is_valid = ((indices >= 0) & (indices < np.array(sizes, np.int64))).all(-1)
-    if not (is_valid.all() or ignores_bad_positions(op)):
-        raise _position_error(op, input, indices, shape)
     steps = np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.int64)
-    return np.where(is_valid, indices.astype(np.int64) @ steps, -1)
+    rows = np.asarray(indices.astype(np.int64) @ steps)
+    is_outside = (indices < 0) | (indices >= np.array(sizes, np.int64))
+    if np.count_nonzero(is_outside):
+        if not ignores_bad_positions(op):
+            raise _position_error(op, input, indices, shape)
+        rows[is_outside.any(-1)] = -1
+    return rows
 
 
 @register
@@ -185,8 +188,11 @@ class GatherNd(Movement):
         return indexing.take(program, as_rows(params, indices), rows)
 
     def compute(self, op: Operation, params: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        output = np.full(self.output_shape(op, params, indices), zero_like(op, params))
+        shape = self.output_shape(op, params, indices)
         rows = row_numbers(op, 1, indices, params.shape)
+        if not ignores_bad_positions(op):
+            return as_rows(params, indices).take(rows.ravel(), 0).reshape(shape)
+        output = np.full(shape, zero_like(op, params))
         output[rows >= 0] = as_rows(params, indices)[rows[rows >= 0]]
         return output
 

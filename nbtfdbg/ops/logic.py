@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph import shapes
+from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -71,6 +71,14 @@ define(
 )
 
 
+def _texts_differ(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Padding is one object many times over, so most pairs need only their addresses compared."""
+    shapes.broadcast(x.shape, y.shape)
+    first, second = (np.frombuffer(z.ravel(), np.intp).reshape(z.shape) for z in (x, y))
+    differs = np.asarray(first != second)
+    return np.not_equal(x, y, out=differs, where=differs.copy())
+
+
 class Equality(Elementwise):
     """Without `incompatible_shape_error`, tensors that do not broadcast are simply unequal."""
 
@@ -93,6 +101,9 @@ class Equality(Elementwise):
     def compute(self, op: Operation, /, *inputs: Any, **_: Any) -> Any:
         if self._are_unlike(op, *map(np.shape, inputs)):
             return np.array(self.type == "NotEqual")
+        if op.inputs[0].dtype.base_dtype is dtypes.string:
+            differs = _texts_differ(*inputs)
+            return differs if self.type == "NotEqual" else np.asarray(~differs)
         return super().compute(op, *inputs)
 
     def _are_unlike(self, op: Operation, *given: Any) -> bool:

@@ -195,7 +195,7 @@ class SparseApply(Apply):
         indices = arrays.pop("indices")
         check_indices(op, self.names.index("indices"), indices, len(arrays["var"]), "rows")
         for chosen in _without_repeats(indices):
-            rows = {name: arrays[name][indices[chosen]] for name in self.updates}
+            rows = {name: arrays[name].take(indices[chosen], 0) for name in self.updates}
             program = Program()
             self.launch(op, program, arrays | rows | {"grad": arrays["grad"][chosen]})
             program.run()
@@ -204,14 +204,15 @@ class SparseApply(Apply):
         return self.result(op, inputs[0])
 
 
-def _without_repeats(indices: np.ndarray) -> Iterator[np.ndarray]:
+def _without_repeats(indices: np.ndarray) -> Iterator[np.ndarray | slice]:
     """The positions of each index's first occurrence, then of its second, and so on."""
+    if len(set(indices.tolist())) == len(indices) > 0:  # as after the optimizers' `Unique`
+        yield slice(None)
+        return
     remaining = np.arange(len(indices))
     while remaining.size:
         _, first = np.unique(indices[remaining], return_index=True)
         yield remaining[first]
-        if len(first) == len(remaining):
-            break
         remaining = np.delete(remaining, first)
 
 

@@ -12,8 +12,13 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, describe, normalize_axis
+from nbtfdbg.kernels import indexing
+from nbtfdbg.kernels.copying import contiguous
+from nbtfdbg.kernels.elementwise import elementwise
+from nbtfdbg.kernels.functions import where
+from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.build import apply, constant_value, shape_of, sum_to_shape_of
-from nbtfdbg.ops.checks import check_indices
+from nbtfdbg.ops.checks import check_indices, require_indices
 from nbtfdbg.ops.shape_rules import (
     ShapeRule,
     of_rank,
@@ -213,6 +218,11 @@ class ReverseV2(View):
         return [apply("ReverseV2", grad, op.inputs[1])]
 
 
+def _mirrored(step: Any, length: Any) -> Any:
+    length = length.astype(step.dtype)
+    return where(step < length, length - 1 - step, step)
+
+
 @register
 class ReverseSequence(Movement):
     signature = "input: T, seq_lengths: Tlen -> output: T"
@@ -224,6 +234,15 @@ class ReverseSequence(Movement):
             return None
         batch, _ = _distinct_axes([op.attrs["batch_dim"], op.attrs["seq_dim"]], len(x))
         return replaced(x, batch, *shapes.merge((x[batch],), lengths) or ())
+
+    def bind(self, op: Operation, program: Program, x: Any, lengths: Any) -> np.ndarray:
+        self.output_shape(op, x, lengths)
+        axes = op.attrs["batch_dim"], op.attrs["seq_dim"]
+        steps = np.arange(x.shape[axes[1]])
+        require_indices(op, program, 1, lengths, len(steps) + 1, "possible lengths")
+        sources = elementwise(program, _mirrored, steps, lengths[:, None])
+        rows = contiguous(program, np.moveaxis(x, axes, (0, 1)))
+        return np.moveaxis(indexing.take(program, rows, sources, 1, 1), (0, 1), axes)
 
     def compute(self, op: Operation, x: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         self.output_shape(op, x, lengths)

@@ -11,6 +11,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, describe
 from nbtfdbg.kernels import indexing, ranking
+from nbtfdbg.kernels.distinct import number_distinct
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.ops.build import apply, cast, shape_of
 from nbtfdbg.ops.precision import converted, widened
@@ -26,7 +27,11 @@ class Where(ShapeRule):
         return (None, rank_of(x))
 
     def compute(self, op: Operation, x: np.ndarray) -> np.ndarray:
-        return np.argwhere(x).astype(np.int64, order="C")
+        rest = x.ravel().nonzero()[0]  # many times faster than `argwhere`
+        positions = np.empty((len(rest), x.ndim), np.int64)
+        for axis in reversed(range(x.ndim)):
+            rest, positions[:, axis] = divmod(rest, x.shape[axis]) if axis else (0, rest)
+        return positions
 
 
 @register
@@ -96,13 +101,9 @@ class Unique(ShapeRule):
 
     def compute(self, op: Operation, x: np.ndarray) -> list[np.ndarray]:
         self.output_shape(op, x)
-        _, first, labels, counts = np.unique(x, True, True, True, equal_nan=False)
-        order = np.argsort(first)
-        numbers = (np.argsort(order)[labels], counts[order])
-        return [
-            x[first[order]],
-            *(n.astype(t.dtype.numpy) for n, t in zip(numbers, op.outputs[1:])),
-        ]
+        firsts, labels = number_distinct(x)
+        numbers = [labels, np.bincount(labels)] if len(op.outputs) > 2 else [labels]
+        return [x[firsts], *(n.astype(op.outputs[1].dtype.numpy) for n in numbers)]
 
 
 register(

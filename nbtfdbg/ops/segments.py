@@ -108,8 +108,9 @@ class UnsortedSegmentReduction(SegmentReduction):
 
 
 def _require_sorted(op: Operation, input: int, ids: np.ndarray) -> None:
-    falls = np.diff(ids.astype(np.int64), prepend=0) < 0
-    if falls.any():
+    falls = ids < 0
+    falls[1:] |= ids[1:] < ids[:-1]
+    if np.count_nonzero(falls):
         position = first_position(falls)
         raise InvalidArgumentError(
             None,
@@ -173,9 +174,10 @@ class SparseSegmentReduction(SegmentReduction):
         _require_sorted(op, 2, ids)
         if segments is None:
             segments = int(ids[-1]) + 1 if ids.size else 0
-        check_indices(op, 2, ids, segments, "segments")
+        else:
+            check_indices(op, 2, ids, segments, "segments")
         check_indices(op, 1, indices, len(data), "rows")
-        return _reduce_sorted(self.reduction, data[indices], ids, segments)
+        return _reduce_sorted(self.reduction, data.take(indices, 0), ids, segments)
 
     def members(self, inputs: Any, segment: int) -> list[Any]:
         return inputs[1][inputs[2] == segment, None].tolist()

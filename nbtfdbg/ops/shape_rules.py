@@ -81,6 +81,8 @@ def as_list(outputs: Any) -> list[Any]:
 
 def scalar(value: Any, name: str) -> Any:
     """A static input that must be one number."""
+    if type(value) is int:
+        return value
     flat = np.ravel(np.array(value, object))
     if flat.size != 1:
         raise ValueError(f"{name} must be one number, but has shape {describe(np.shape(value))}")
@@ -91,7 +93,8 @@ def vector(value: Any, name: str, length: int | None = None) -> Any:
     """A static input that must be a list of numbers."""
     if value is None:
         return None if length is None else list(unknown_sizes(length))
-    if np.ndim(value) != 1:
+    is_flat = type(value) is list and value and type(value[0]) is int  # `ndim` is slow on lists
+    if not is_flat and np.ndim(value) != 1:
         raise ValueError(f"{name} must be a vector, but has shape {describe(np.shape(value))}")
     if length not in (None, len(value)):
         raise ValueError(f"{name} must have {length} entries, but has {len(value)}")

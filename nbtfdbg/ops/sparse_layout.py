@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +28,7 @@ def entries_and_rank(indices: Shape, values: Shape, shape: Shape) -> tuple[Any, 
 
 
 def check_entries(op: Operation, input: int, indices: np.ndarray, shape: np.ndarray) -> None:
-    if (shape < 0).any():
+    if min(shape.tolist(), default=0) < 0:
         raise ValueError(f"a dense shape cannot be {shape.tolist()}")
     check_indices(op, input, indices, shape, "places along that axis")
 
@@ -147,7 +148,10 @@ class SparseFillEmptyRows(_Rearrangement):
         self.output_shape(op, *inputs)
         indices, values, shape, default = inputs
         check_indices(op, 0, indices[:, :1], shape[0], "rows")
-        is_empty = np.bincount(indices[:, 0], minlength=shape[0]) == 0
+        rows = indices[:, 0]
+        is_empty = np.bincount(rows, minlength=shape[0]) == 0
+        if not (np.count_nonzero(is_empty) or np.count_nonzero(rows[1:] < rows[:-1])):
+            return [indices.copy(), values.copy(), is_empty, np.arange(len(rows))]
         added = np.zeros((is_empty.sum(), len(shape)), np.int64)
         added[:, 0] = np.flatnonzero(is_empty)
         joined = np.concatenate([indices, added])
@@ -193,6 +197,8 @@ class SparseReshape(ShapeRule):
         if math.prod(sizes) != size or min(sizes, default=0) < 0 or size >= 2**63:
             raise ValueError(f"{describe(old.tolist())} cannot become {describe(new.tolist())}")
         check_entries(op, 0, indices, old)
+        if sizes == old.tolist():
+            return [indices.copy(), sizes]
         moved, flat = np.empty((len(indices), len(sizes)), np.int64), flat_indices(indices, old)
         for axis in reversed(range(len(sizes))):
             flat, moved[:, axis] = np.divmod(flat, max(sizes[axis], 1))
@@ -207,9 +213,13 @@ def flat_indices(indices: np.ndarray, shape: np.ndarray) -> np.ndarray:
 
 def from_rows(rows: Sequence[Sequence[Any]], dtype: Any) -> list[np.ndarray]:
     """The sparse matrix that has these values at the start of its rows."""
-    indices = [(i, j) for i, row in enumerate(rows) for j in range(len(row))]
+    lengths = list(map(len, rows))
+    indices = np.empty((sum(lengths), 2), np.int64)
+    indices[:, 0] = np.arange(len(rows)).repeat(lengths)
+    starts = np.array([0, *itertools.accumulate(lengths)])
+    indices[:, 1] = np.arange(len(indices)) - starts[indices[:, 0]]
     return [
-        np.array(indices, np.int64).reshape(-1, 2),
-        np.array([value for row in rows for value in row], dtype),
-        np.array([len(rows), max(map(len, rows), default=0)], np.int64),
+        indices,
+        np.fromiter(itertools.chain.from_iterable(rows), dtype, len(indices)),
+        np.array([len(rows), max(lengths, default=0)], np.int64),
     ]

@@ -16,12 +16,13 @@ from nbtfdbg.graph.faults import Explanation, Fault, format_position
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, normalize_axis
-from nbtfdbg.kernels.fingerprint import fingerprint
+from nbtfdbg.kernels.fingerprint import fingerprints
 from nbtfdbg.kernels.memory import require_room
-from nbtfdbg.ops.shape_rules import ShapeRule, of_rank, rank_of, scalar
+from nbtfdbg.ops.shape_rules import ShapeRule, of_rank, rank_of
 from nbtfdbg.ops.sparse_layout import from_rows
 
 _BYTES_PER_STRING = 48  # beside its content
+_SINGLE_BYTES = [bytes([byte]) for byte in range(256)]
 _INTEGER = re.compile(rb"[+-]?\d+")
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # of UTF-8, whether valid or not
 
@@ -119,12 +120,6 @@ def _as_string(op: Operation, value: Any) -> bytes:
     return f"%{fill}{width}{precision}{styles or 'f'}".encode() % float(value)
 
 
-def _bucket(op: Operation, text: bytes) -> int:
-    if op.attrs["num_buckets"] < 1:
-        raise ValueError(f"num_buckets must be at least 1, not {op.attrs['num_buckets']}")
-    return fingerprint(text) % op.attrs["num_buckets"]
-
-
 _TEXT_TO_TEXT = "input: string -> output: string"
 define_for_each("StringLower", _TEXT_TO_TEXT, _recase("lower"), encoding="")
 define_for_each("StringUpper", _TEXT_TO_TEXT, _recase("upper"), encoding="")
@@ -132,7 +127,6 @@ define_for_each("StringStrip", _TEXT_TO_TEXT, lambda op, text: text.strip())
 define_for_each(
     "StringLength", "input: string -> output: int32", lambda *x: len(_units(*x)), unit="BYTE"
 )
-define_for_each("StringToHashBucketFast", "input: string -> output: int64", _bucket)
 define_for_each(
     "Substr", "input: string, pos: T, len: T -> output: string", _substring, unit="BYTE"
 )
@@ -152,6 +146,20 @@ define_for_each(
     width=-1,
     fill="",
 )
+
+
+@register
+class StringToHashBucketFast(ShapeRule):
+    signature = "input: string -> output: int64"
+    is_elementwise = True
+
+    def shape_rule(self, op: Operation, texts: Shape) -> Shape:
+        return texts
+
+    def compute(self, op: Operation, texts: np.ndarray) -> np.ndarray:
+        if (buckets := op.attrs["num_buckets"]) < 1:
+            raise ValueError(f"num_buckets must be at least 1, not {buckets}")
+        return np.asarray(fingerprints(texts) % np.uint64(buckets), np.int64)
 
 
 @register
@@ -225,14 +233,13 @@ class StringSplit(ShapeRule):
 
     def tokens(self, op: Operation, text: bytes, separator: bytes) -> list[bytes]:
         if not (separator and text):
-            return [bytes([byte]) for byte in text]
+            return [_SINGLE_BYTES[byte] for byte in text]
         parts = re.split(b"[" + re.escape(separator) + b"]", text)
         return [part for part in parts if part or not op.attrs["skip_empty"]]
 
     def compute(self, op: Operation, texts: np.ndarray, separator: Any) -> list[np.ndarray]:
         self.output_shape(op, texts, separator)
-        rows = [self.tokens(op, text, scalar(separator, "the separator")) for text in texts]
-        return from_rows(rows, object)
+        return from_rows([self.tokens(op, text, separator.item()) for text in texts], object)
 
 
 @register
@@ -264,11 +271,13 @@ class StringNGrams(ShapeRule):
             require_room(count * _BYTES_PER_STRING)
             return [op.get_attr("left_pad")] * count + tokens + [op.get_attr("right_pad")] * count
 
-        runs, padding = [], op.attrs["pad_width"]
+        runs: list[Sequence[bytes]] = []
+        padding = op.attrs["pad_width"]
         for width in op.attrs["ngram_widths"]:
             row = padded(width - 1 if padding < 0 else min(padding, width - 1))
-            require_room(max(len(row) - width + 1, 0) * width * _BYTES_PER_STRING)
-            runs += [row[start : start + width] for start in range(len(row) - width + 1)]
+            if (count := len(row) - width + 1) > 0:
+                require_room(count * width * _BYTES_PER_STRING)
+                runs += zip(*[row[offset : offset + count] for offset in range(width)])
         if tokens and not runs and op.attrs["preserve_short_sequences"]:
             runs = [padded(padding)]
         return list(map(op.get_attr("separator").join, runs))
@@ -283,5 +292,6 @@ class StringNGrams(ShapeRule):
         rows = [
             self._ngrams(op, data[start:end].tolist()) for start, end in itertools.pairwise(edges)
         ]
-        ngrams = np.array([ngram for row in rows for ngram in row], object)
-        return [ngrams, np.cumsum([0, *map(len, rows)], dtype=splits.dtype)]
+        ends = [0, *itertools.accumulate(map(len, rows))]
+        ngrams = np.fromiter(itertools.chain.from_iterable(rows), object, ends[-1])
+        return [ngrams, np.array(ends, splits.dtype)]

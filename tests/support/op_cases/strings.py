@@ -107,6 +107,18 @@ CASES = [
         lambda tf, x: tf.strings.to_hash_bucket_fast(x, 2**61 - 1),
         lambda rng: [[np.array([rng.bytes(length) for length in range(200)], object)]],
     ),
+    Case(
+        "string_comparisons",
+        lambda tf, x: [
+            tf.equal(x, ""),
+            tf.not_equal(x[:, None], x),
+            tf.equal(x[0], "ab"),
+            tf.not_equal(x[0], x[0]),
+            tf.unique_with_counts(x),
+            tf.strings.to_hash_bucket_fast(x[0], 7),
+        ],
+        texts(["ab", "", "abc", "ab", ""], [""]),
+    ),
     Case("string_splits", _splits, LINES),
     Case("string_ngrams", _ngrams, texts(["a", "b", "c", "d"], ["a", "b"])),
 ]
