@@ -6,6 +6,7 @@ Names are imported on first use, so that `%load_ext nbtfdbg` is quick.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbtfdbg.graph import collector as _collector
 from nbtfdbg.graph import slots as _slots
 
 if TYPE_CHECKING:
@@ -92,9 +93,10 @@ _slots.engines["tensorflow"] = "nbtfdbg.bridge.tools"
 def __getattr__(name: str) -> Any:
     if name not in (*_HOMES, *__all__):
         raise AttributeError(f"module 'nbtfdbg' has no attribute {name!r}")
-    module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
-    if module.__name__.startswith("nbtfdbg.debug."):
-        _wire()
+    with _collector.pausing_collection():
+        module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
+        if module.__name__.startswith("nbtfdbg.debug."):
+            _wire()
     return getattr(module, name) if name in _HOMES else module
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.views.card import Plot
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def image_html(png: bytes, description: str) -> str:
     )
 
 
+@pausing_collection()
 def draw_png(draw: Callable[[Figure], None], height: int) -> bytes:
     # Importing Matplotlib takes longer than most verdicts, and a terminal never needs it.
     import matplotlib

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import json
 import math
 import os
@@ -150,18 +149,6 @@ def _form(form: dict[str, Any]) -> tuple[np.dtype, tuple[int, ...], bool]:
 def check_limit(what: str, size: int, limit: int) -> None:
     if size > limit:
         raise UnreadableError(f"{what} would take {size:,} bytes, and the limit is {limit:,}")
-
-
-@contextlib.contextmanager
-def pausing_collection() -> Iterator[None]:
-    """A long recording is millions of small objects, which the collector would walk many times."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextlib.contextmanager

@@ -25,6 +25,7 @@ from nbtfdbg.debug.saving.spans import SpanReader
 from nbtfdbg.debug.saving.statistics import decode_statistics
 from nbtfdbg.debug.saving.values import decode_error
 from nbtfdbg.debug.trace import Trace
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.kernels.memory import within_memory
 
 # What a document raises if its parts are of the wrong kinds or do not fit together.
@@ -43,7 +44,7 @@ def open_saved(path: Path) -> Recording | None:
     if not archive.is_recording(path):
         return None
     try:
-        with archive.pausing_collection(), within_memory():
+        with pausing_collection(), within_memory():
             return _recording(*archive.read(path))
     except (UnreadableError, MemoryError) as error:
         raise ValueError(f"Cannot open {path}: {error}.") from None

@@ -16,6 +16,7 @@ from nbtfdbg.debug.saving.graphs import SourceWriter, encode_graph
 from nbtfdbg.debug.saving.spans import SpanWriter
 from nbtfdbg.debug.saving.statistics import StatisticsWriter
 from nbtfdbg.debug.saving.values import encode_error
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.graph import Graph
 
 # Each of TensorFlow's runs costs a replay and a copy of the variables. Findings' runs are always
@@ -30,7 +31,7 @@ def save(recording: Recording, path: Path) -> None:
     try:
         with recording._lock:
             recording._diagnosed()
-            with archive.pausing_collection(), archive.writing(path.resolve()) as (parts, arrays):
+            with pausing_collection(), archive.writing(path.resolve()) as (parts, arrays):
                 parts.update(_Writer(recording, arrays).document())
     except (UnreadableError, UnsavableError) as error:
         raise ValueError(f"Cannot save to {path}: {error}.") from None
