@@ -21,11 +21,12 @@ from nbtfdbg.runtime.profile import Profile
 # the given share of the running time. It also ends when its feeds fill a share of the budget.
 _SPAN_SECONDS = 0.1
 _KEYFRAME_SHARE = 0.03
+_OWN_KEYFRAME_SHARE = 0.06  # our own runtime has time to spare, which buys quicker browsing
 _BUDGET_SHARE = 0.125
 
 
-def longest_span(keyframe_seconds: float) -> float:
-    return max(_SPAN_SECONDS, keyframe_seconds / _KEYFRAME_SHARE)
+def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> float:
+    return max(_SPAN_SECONDS, keyframe_seconds / share)
 
 
 class ReplayedRun(Run):
@@ -142,7 +143,7 @@ class History:
         if span is None or state.version != self._version or span.is_over(self._longest):
             started = time.perf_counter()
             keyframe = Keyframe.of(state, span.keyframe if span else None)
-            self._longest = longest_span(time.perf_counter() - started)
+            self._longest = longest_span(time.perf_counter() - started, _OWN_KEYFRAME_SHARE)
             span = self._span = Span(self._replayer, keyframe, self._memory)
         # A second run can begin while the first waits for the user's code.
         self._overlapped = self._running > 0

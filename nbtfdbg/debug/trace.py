@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,18 +24,33 @@ from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request
 Position = tuple[int, ...]
 
 
-@dataclass(eq=False)
 class Value:
     """What a tensor, or a `variable`, held at one moment.
 
-    `event` made it. It has none if it was fed, or was in the variable when the run began.
     `array` may also be a container, or None for a variable without a value.
     """
 
-    tensor: Tensor
-    array: Any
-    event: Event | None = None
-    variable: Operation | None = None
+    def __init__(
+        self,
+        tensor: Tensor,
+        array: Any,
+        event: Event | None = None,
+        variable: Operation | None = None,
+    ) -> None:
+        self.tensor = tensor
+        self.array = array
+        self.variable = variable
+        # A cycle would keep a dropped trace's arrays until Python's rare full collection.
+        self._event = event and weakref.ref(event)
+
+    @property
+    def event(self) -> Event | None:
+        """What made it: none if it was fed, or was in the variable when the run began."""
+        if self._event is None:
+            return None
+        if (event := self._event()) is None:
+            raise ReferenceError(f"Whoever keeps {self.name} must keep its trace too.")
+        return event
 
     @property
     def name(self) -> str:

@@ -8,7 +8,20 @@ from support.models import regression
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.kernels import threads
+
+
+def test_a_browsed_step_is_freed_without_waiting_for_the_cycle_collector():
+    model = regression()
+    with nbtfdbg.record() as recording:
+        model.step(0), model.step(1)
+    with pausing_collection():
+        first, second = recording.runs
+        array = weakref.ref(first._trace().values[model.loss][()].array)
+        assert array() is not None
+        second.tensor(model.loss)
+        assert array() is None
 
 
 def test_runs_are_counted_overall_and_within_their_series():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.debug.run import Run
-from nbtfdbg.debug.trace import Value
+from nbtfdbg.debug.trace import Trace, Value
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, NAN, NEG_INF, POS_INF, statistics_row
 from nbtfdbg.runtime.observer import Iteration
@@ -72,6 +72,7 @@ class Found(NamedTuple):
     value: Value
     iteration: Iteration
     passes: list[Iteration]
+    trace: Trace  # which owns the events behind the value
 
 
 def find_value(run: Run, name: str, iteration: Iteration | None = None) -> Found:
@@ -91,6 +92,8 @@ def find_value(run: Run, name: str, iteration: Iteration | None = None) -> Found
             if event.op.name == name and event.written
         }
         if not passes:
+            if not trace.is_partial and all(event.op.name != name for event in trace.events):
+                raise LookupError(f"{name} did not run in this step, so it changed no variable.")
             raise LookupError(f"{name} has no outputs, and wrote no variable in this step.")
     if iteration is None or iteration not in passes:
         bad = (each for each, value in passes.items() if value.has_nonfinite)
@@ -98,7 +101,7 @@ def find_value(run: Run, name: str, iteration: Iteration | None = None) -> Found
     value = passes[iteration]
     if not isinstance(value.array, np.ndarray):
         value = Value(value.tensor, run.tensor(value.name, iteration or None))
-    return Found(value, iteration, list(passes))
+    return Found(value, iteration, list(passes), trace)
 
 
 def selectable(op: Operation) -> str:

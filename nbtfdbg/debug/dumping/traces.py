@@ -69,12 +69,12 @@ class _Builder:
         known = self.trace.variables.get(variable)
         if known is not None and _is_same(op, known.array, array):
             return
-        value = Value(variable.outputs[0], array, None, variable)
         writers = (w for w in op.control_inputs if is_writer(w) and w.inputs)
         writer = next((w for w in writers if variable_behind(w.inputs[0]) is variable), None)
-        if writer is not None:
-            value.event = self._new_event(writer, iteration)
-            value.event.written[0] = value
+        event = None if writer is None else self._new_event(writer, iteration)
+        value = Value(variable.outputs[0], array, event, variable)
+        if event is not None:
+            event.written[0] = value
         self.trace.variables[variable] = value
         self.trace.values.setdefault(value.tensor, {(): value})
 

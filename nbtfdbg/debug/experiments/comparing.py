@@ -50,7 +50,7 @@ class Comparison(Reported):
 
     def __init__(self, a: Run, b: Run, tolerance: float | None) -> None:
         self.a, self.b = a, b
-        traces = a._trace(), b._trace()
+        traces = self._traces = a._trace(), b._trace()  # they own the values' events
         ours, theirs = keyed_values(traces[0]), keyed_values(traces[1])
         self.caveats = doubts(*traces)
         if not _is_one_engine(a, b) and _gradient_wiring(ours) != _gradient_wiring(theirs):

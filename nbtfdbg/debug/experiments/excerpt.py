@@ -35,6 +35,7 @@ class Excerpt(NamedTuple):
     shown: list[Value]
     failing: Event | None
     rows: list[int] | None
+    trace: Trace  # which owns the events behind these
 
 
 class _Origin(NamedTuple):
@@ -58,7 +59,7 @@ def excerpt_of(finding: Finding) -> Excerpt:
     roots += [each.event for each in shown[1:] if each.event]
     choices = (_behind(roots, most) for most in _MOST_OPS)
     events = next((each for each in choices if _is_robust(finding, trace, each)), _behind(roots, 0))
-    return Excerpt(events, list(dict.fromkeys(shown)), None if value else event, rows)
+    return Excerpt(events, list(dict.fromkeys(shown)), None if value else event, rows, trace)
 
 
 def _origin(finding: Finding, trace: Trace) -> _Origin | None:

@@ -25,19 +25,20 @@ SUMS = {
 }
 
 
-def value_of(build, *arrays):
+def found_in(build, *arrays):
     inputs = [tf.placeholder(tf.float32, np.shape(array)) for array in arrays]
     result = build(*inputs)
     with nbtfdbg.record() as recording:
         tf.Session().run(result, dict(zip(inputs, arrays)))
-    return find_value(recording.runs[0], result.name).value
+    return find_value(recording.runs[0], result.name)
 
 
 @pytest.mark.parametrize("name", SUMS)
 def test_the_terms_add_up_to_each_element(name, monkeypatch):
     monkeypatch.setattr(terms, "MOST_TERMS", 99)
     build, *shapes = SUMS[name]
-    value = value_of(build, *map(np.random.default_rng(0).standard_normal, shapes))
+    found = found_in(build, *map(np.random.default_rng(0).standard_normal, shapes))
+    value = found.value
     for position in np.ndindex(value.array.shape):
         making = terms.making_of(Spot(value, position))
         total = sum(np.prod([spot.number for spot in term]) for term in making.terms)
@@ -46,14 +47,16 @@ def test_the_terms_add_up_to_each_element(name, monkeypatch):
 
 def test_the_largest_terms_come_first_with_the_slices_that_they_are_in():
     row = np.array([[1.0, -9, 2, 7, 3, 0], [0] * 6])
-    making = terms.making_of(Spot(value_of(tf.matmul, row, np.ones((6, 2))), (0, 1)))
+    product = found_in(tf.matmul, row, np.ones((6, 2)))
+    making = terms.making_of(Spot(product.value, (0, 1)))
     assert [a.number for a, _ in making.terms] == [-9, 7, 3, 2] and making.total == 6
     assert [text for _, text in making.regions] == ["[0,:]", "[:,1]"]
 
 
 def test_a_maximum_names_its_winner_and_a_nan_its_cause():
     image = np.array([-9.0, 1, 2, 0]).reshape(1, 2, 2, 1)
-    pooled = value_of(lambda x: tf.nn.max_pool(x, [1, 2, 2, 1], [1] * 4, "VALID"), image)
-    assert terms.making_of(Spot(pooled, (0, 0, 0, 0))).terms[0][0].position == (0, 1, 0, 0)
-    making = terms.making_of(Spot(value_of(tf.reduce_sum, [5.0, np.nan, 1]), ()))
+    pooled = found_in(lambda x: tf.nn.max_pool(x, [1, 2, 2, 1], [1] * 4, "VALID"), image)
+    assert terms.making_of(Spot(pooled.value, (0, 0, 0, 0))).terms[0][0].position == (0, 1, 0, 0)
+    total = found_in(tf.reduce_sum, [5.0, np.nan, 1])
+    making = terms.making_of(Spot(total.value, ()))
     assert making.kind == "causes" and making.terms[0][0].position == (1,)
