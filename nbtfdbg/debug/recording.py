@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -124,6 +125,16 @@ class Recording:
             self._settle()
             self._verdict.update()
         return self._verdict
+
+    @contextlib.contextmanager
+    def _hurrying(self) -> Iterator[None]:
+        """Within it, the verdict puts off the check for silent faults. Other threads wait."""
+        with self._lock:
+            self._verdict.is_hurried = True
+            try:
+                yield
+            finally:
+                self._verdict.is_hurried = False
 
     def _settle(self) -> None:
         with self._lock:

@@ -13,8 +13,7 @@ from nbtfdbg.debug.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
-from nbtfdbg.views.card import card_of
-from nbtfdbg.views.notebook import show
+from nbtfdbg.views.notebook import prepare, show
 
 
 def run_recorded(
@@ -29,15 +28,17 @@ def run_recorded(
 ) -> None:
     body = Body(shell, text)
     is_notebook = hasattr(shell, "kernel")
-    with contextlib.ExitStack() as progress:  # It outlasts the recording: diagnosis may compile.
+    prepare()
+    # Progress outlasts the recording, since diagnosis may compile.
+    with contextlib.ExitStack() as progress, contextlib.ExitStack() as options:
         if trace_mode is not None:
             from nbtfdbg.magics.trace_option import showing_trace
 
-            progress.enter_context(showing_trace(trace_mode, is_notebook))
+            options.enter_context(showing_trace(trace_mode, is_notebook))
         if dump is not None:
             from nbtfdbg.magics.dumps import dumping_to
 
-            progress.enter_context(dumping_to(*dump))
+            options.enter_context(dumping_to(*dump))
         if is_fresh:
             try:
                 reset_default_graph()
@@ -52,8 +53,8 @@ def run_recorded(
             finally:
                 if output:
                     shell.user_ns[output] = recording
-        card = card_of(recording, error)
-    show(recording, error, card)
+        options.close()  # what they display goes above the verdict
+        show(recording, error)
     if error is not None:
         body.fail(error)
 

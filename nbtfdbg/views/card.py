@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +91,10 @@ class Card:
     note_count: int
     caveats: list[str]
 
+    def without_plots(self) -> Card:
+        accounts = [replace(account, growth=None) for account in self.accounts]
+        return replace(self, accounts=accounts, loss=None)
+
 
 def card_of(recording: Recording, error: BaseException | None = None) -> Card:
     """`error` is what ended the recorded cell early, if anything did."""
@@ -99,8 +103,9 @@ def card_of(recording: Recording, error: BaseException | None = None) -> Card:
     error = error or recording._script_error
     if error is None and runs and isinstance(runs[-1].error, KeyboardInterrupt):
         error = runs[-1].error
-    status, summary = _outcome(findings, len(runs), error, recording._diagnosed().scope, program)
-    if status is Status.HEALTHY and recording._blind_spots:
+    verdict = recording._diagnosed()
+    status, summary = _outcome(findings, len(runs), error, verdict.scope, program)
+    if status is Status.HEALTHY and (recording._blind_spots or verdict.is_preliminary):
         status = Status.PARTIAL
     return Card(
         status=status,

@@ -6,11 +6,14 @@ of the same one.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from nbtfdbg.debug.recording import Recording
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import Card, card_of
 
@@ -26,35 +29,65 @@ _HIDE_LOST_WIDGET = (
 _displayed: dict[str, tuple[str, list[PanelWidget]]] = {}
 
 
-def show(
-    recording: Recording, error: BaseException | None = None, card: Card | None = None
-) -> None:
-    """`error` is what ended the recorded cell early. A terminal gets the card's text alone."""
+def prepare() -> None:
+    """Imports what `show` needs first, so that the first screen need not wait for it."""
+    if _kernel_shell() is not None:
+        with pausing_collection():
+            importlib.import_module("nbtfdbg.views.widgets.debugger")
+
+
+def show(recording: Recording, error: BaseException | None = None) -> None:
+    """`error` is what ended the recorded cell early. A terminal gets the card's text alone.
+
+    The widget comes first. The check for silent faults and Matplotlib's plots follow as updates.
+    """
     from IPython.display import display
 
-    card = card or card_of(recording, error)
-    bundle = {"text/plain": card_text.render(card)}
     if _kernel_shell() is None:
-        display(bundle, raw=True)
+        display({"text/plain": card_text.render(card_of(recording, error))}, raw=True)
         return
-    html = card_html.render(card)
     if not recording.runs:
-        display({**bundle, "text/html": html}, raw=True)
+        card = card_of(recording, error)
+        display(_bundle(card, card_html.render(card)), raw=True)
         return
-    marked = f'<div class="nbtfdbg-static">{html}</div>'
-    static = display({**bundle, "text/html": marked}, raw=True, display_id=True)
 
-    # The verdict is on screen before these are imported, and the widget before the rest is drawn.
-    from nbtfdbg.views.evidence import evidence_html
     from nbtfdbg.views.widgets.debugger import Debugger
 
-    try:
-        recording._widget = Debugger(recording, _error=error)
-        _show_widget(recording._widget)
-        html = _static(html + evidence_html(recording))
-    except Exception as failure:  # It must neither fail a cell that worked, nor hide its error.
+    failures: list[Exception] = []
+    with recording._hurrying():
+        card = card_of(recording, error).without_plots()
+        with _noting(failures):
+            recording._widget = Debugger(recording, _error=error)
+    static = display(_bundle(card, _marked(card_html.render(card))), raw=True, display_id=True)
+    if not failures:
+        with _noting(failures):
+            _show_widget(recording._widget)
+            if recording._verdict.is_preliminary:
+                recording._widget._catch_up()
+
+    from nbtfdbg.views.evidence import evidence_html
+
+    card = card_of(recording, error)
+    html = card_html.render(card)
+    if not failures:
+        with _noting(failures):
+            html = _static(html + evidence_html(recording))
+    for failure in failures:
         html += f"<div>Only the verdict could be shown: {escape(repr(failure))}</div>"
-    static.update({**bundle, "text/html": html}, raw=True)
+    static.update(_bundle(card, html), raw=True)
+
+
+@contextlib.contextmanager
+def _noting(failures: list[Exception]) -> Iterator[None]:
+    """A view that fails must neither fail a cell that worked, nor hide its error."""
+    try:
+        yield
+    except Exception as failure:
+        failures.append(failure)
+
+
+def _bundle(card: Card, html: str) -> dict[str, str]:
+    return {"text/plain": card_text.render(card), "text/html": html}
 
 
 def show_with_text(text: str, make_widget: Callable[[], PanelWidget], html: str = "") -> None:
@@ -70,8 +103,13 @@ def show_with_text(text: str, make_widget: Callable[[], PanelWidget], html: str 
     _show_widget(widget)
 
 
+def _marked(html: str) -> str:
+    """The widget hides what has this mark."""
+    return f'<div class="nbtfdbg-static">{html}</div>'
+
+
 def _static(html: str) -> str:
-    return f'<div class="nbtfdbg-static">{html}{_HIDE_LOST_WIDGET}</div>'
+    return _marked(html + _HIDE_LOST_WIDGET)
 
 
 def _kernel_shell() -> Any:

@@ -30,11 +30,13 @@ _NEARLY_INFINITE = 1e30
 class Verdict:
     """Findings in the order of their runs, since a later fault often comes of an earlier one.
 
-    Silent faults come after those.
+    Silent faults come after those. Looking for them takes several replays, so `update` leaves it
+    for later while `is_hurried`, and `is_preliminary` then says that it is still to do.
     """
 
     def __init__(self, runs: Sequence[Run], ignored: Ignored) -> None:
         self.silent = SilentCheck((), ignored.covers)
+        self.is_hurried = self.is_preliminary = False
         self._silent_basis: Any = None
         self._ignored = ignored
         self._loud: list[Finding] = []
@@ -73,7 +75,7 @@ class Verdict:
     @property
     def scope(self) -> str:
         """How far silent faults were looked for."""
-        return self.silent.scope
+        return "Silent faults are not checked yet." if self.is_preliminary else self.silent.scope
 
     def notes(self) -> list[Finding]:
         masked = harmless.masked_notes(self._screen.oddities)
@@ -111,7 +113,8 @@ class Verdict:
         runs = [run for run in self._runs if run.index < ends.get(run.graph, self._screened)]
         runs = [run for run in runs if run._has_every_tensor]
         basis = len(runs), dict(RULES)
-        if basis != self._silent_basis:
+        self.is_preliminary = self.is_hurried and basis != self._silent_basis
+        if not self.is_hurried and basis != self._silent_basis:
             self.silent, self._silent_basis = SilentCheck(runs, self._ignored.covers), basis
 
     def _examine(self, suspect: Suspect) -> None:

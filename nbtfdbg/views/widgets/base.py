@@ -51,15 +51,12 @@ class PanelWidget(anywidget.AnyWidget):
     ) -> None:
         self._subject: Subject | None = subject
         self._methods = methods_of(panels)
+        self._shown = shown or panels
         selection = subject.checked(selection)
-        place = selection._asdict()
-        methods = [f"{panel.name}.{name}" for panel in shown or panels for name in panel.first]
-        requests = [{"id": m, "method": m, "selection": place, "params": {}} for m in methods]
-        replies, buffers = answer(self._methods, subject, requests)
         super().__init__(
             selection=selection,
             _panels=[{"name": panel.name, "title": panel.title} for panel in panels],
-            _first={"selection": place, "replies": replies, "buffers": buffers},
+            _first=self._first_screen(selection),
             **traits,
         )
         self.on_msg(type(self)._answer)
@@ -77,6 +74,13 @@ class PanelWidget(anywidget.AnyWidget):
         """Removes the widget from the page, and lets go of its recording."""
         super().close()
         self._subject = None
+
+    def _first_screen(self, selection: Selection) -> dict[str, Any]:
+        place = selection._asdict()
+        methods = [f"{panel.name}.{name}" for panel in self._shown for name in panel.first]
+        requests = [{"id": m, "method": m, "selection": place, "params": {}} for m in methods]
+        replies, buffers = answer(self._methods, self._open_subject(), requests)
+        return {"selection": place, "replies": replies, "buffers": buffers}
 
     def _open_subject(self) -> Subject:
         if self._subject is None:

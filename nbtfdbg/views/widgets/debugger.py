@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from nbtfdbg.debug.browsing.places import first_place
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.views.widgets.explorer import WithGraph
 from nbtfdbg.views.widgets.panels import card, compare, graph, source, steps, tensors, trace, value
@@ -23,3 +24,12 @@ class Debugger(WithGraph):
 
     def __init__(self, recording: Recording, **place: Any) -> None:
         super().__init__(*opened(recording, place), [*_AROUND, *TABS], [*_AROUND, TABS[0]])
+
+    def _catch_up(self) -> None:
+        """Shows the full verdict in place of a preliminary one, and goes to its first finding."""
+        subject = self._open_subject()
+        assert subject.recording is not None
+        selection = subject.checked(subject.selecting(first_place(subject.recording)))
+        with self.hold_sync():
+            self._first = self._first_screen(selection)
+            self.selection = selection

@@ -65,6 +65,30 @@ def test_the_debugger_opens_on_the_bad_cell_with_its_first_screen():
             assert "stats" in ask(debugger, "value.view")
 
 
+def test_a_preliminary_verdict_is_never_healthy_and_gives_way_to_the_full_one():
+    x = tf.placeholder(tf.float32, [2], name="x")
+    weights, moving = tf.Variable([1.0, 2.0]), tf.Variable(0.0, trainable=False)
+    mean = tf.reduce_mean(x)
+    loss = tf.reduce_sum(tf.square(weights - (x - mean)), name="loss")
+    tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, tf.assign(moving, mean, name="keep_up"))
+    update = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+    with tf.Session() as session, nbtfdbg.record() as recording:
+        session.run(tf.global_variables_initializer())
+        for _ in range(12):
+            session.run([loss, update], {x: [5, 7]})
+
+    def shipped():
+        return next(r["result"] for r in widget._first["replies"] if r["id"] == "card.verdict")
+
+    with recording._hurrying():
+        widget = widgets.Debugger(recording)
+    assert shipped()["status"] == "PARTLY CHECKED" and "not checked yet" in shipped()["summary"]
+    widget._catch_up()
+    assert shipped()["status"] == "SILENT FAULT"
+    assert widget.selection.tensor.startswith(recording.findings[0].op)
+    assert widget._first["selection"] == widget.selection._asdict()
+
+
 def test_python_sets_the_selection_and_is_told_what_is_wrong():
     recording = train()
     debugger = recording.widget

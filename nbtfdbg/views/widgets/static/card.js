@@ -4,7 +4,8 @@ import { button, fill, h, nameLabel } from "./dom.js";
 import { count, counted } from "./format.js";
 
 const LOOKS = { FAILED: ["bad", "✕"], HEALTHY: ["good", "✓"] };
-const prose = (pieces) => pieces.map((piece, i) => (i % 2 ? h("code", piece) : piece));
+const unbroken = (text) => text.split(/(-Inf)/).map((piece, i) => (i % 2 ? h("span.nb-card-word", piece) : piece));
+const prose = (pieces) => pieces.map((piece, i) => (i % 2 ? h("code", piece) : unbroken(piece)));
 const paragraphs = (sentences) => sentences.map((pieces) => h("div", prose(pieces)));
 const row = (label, content) => [h("div.nb-card-label", label), h("div.nb-card-content", content)];
 
@@ -87,6 +88,7 @@ export function mount(root, panel) {
     for (const [element, to] of chips) element.setAttribute("aria-current", to.tensor === tensor && to.step === step && to.series === series);
   }
 
-  panel.load("verdict", {}, (result) => draw((card = result)));
-  return { refresh: mark, keys: { n: ["Next finding", turn] } };
+  const revise = () => panel.load("verdict", {}, (result) => draw((card = result)));
+  revise();
+  return { refresh: mark, revise, keys: { n: ["Next finding", turn] } };
 }

@@ -19,7 +19,7 @@ export const samePlace = (a, b) => Object.keys(a).every((key) => same(a[key], b[
 
 export class Kernel {
   #model;
-  #first;
+  #used = new WeakSet(); // the first screen's replies that have been given out
   #waiting = new Map(); // by method
   #sent = new Map(); // by id
   #prefix = Math.random().toString(36).slice(2); // Every view of a widget hears every reply.
@@ -27,15 +27,14 @@ export class Kernel {
 
   constructor(model) {
     this.#model = model;
-    this.#first = { ...model.get("_first") };
     model.on("msg:custom", (replies, buffers) => this.#receive(replies, buffers));
   }
 
   /** Calls `done` with `{result}` or `{error}`, unless a newer request for `method` overtakes. */
   ask(method, selection, params, done) {
-    const first = this.#first;
-    const shipped = first.replies.find((reply) => reply.id === method);
-    first.replies = first.replies.filter((reply) => reply !== shipped);
+    const first = this.#model.get("_first");
+    const shipped = first.replies.find((reply) => reply.id === method && !this.#used.has(reply));
+    if (shipped) this.#used.add(shipped);
     if (shipped && same(params, {}) && samePlace(selection, first.selection)) {
       queueMicrotask(() => done(decoded(shipped, first.buffers)));
       return;

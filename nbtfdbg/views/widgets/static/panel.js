@@ -1,9 +1,10 @@
 // What every panel is given. A panel's module exports
 //
-//   mount(root, panel) -> { refresh(), keys }
+//   mount(root, panel) -> { refresh(), revise(), keys }
 //
 // which fills `root`. `refresh` is called when the panel is first shown, and after each change of
-// the selection once it is visible. `keys` maps a key to [description, action].
+// the selection once it is visible. `revise` is called when the full verdict replaces a preliminary
+// one. `keys` maps a key to [description, action].
 
 import { h } from "./dom.js";
 import { Kernel } from "./kernel.js";
@@ -32,6 +33,7 @@ class Panel {
       this.#isStale = true;
       this.#wake();
     });
+    app.model.on("change:_first", () => queueMicrotask(() => this.view.revise?.()));
     queueMicrotask(() => this.#wake());
   }
 

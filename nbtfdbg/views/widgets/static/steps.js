@@ -63,10 +63,15 @@ export function mount(root, panel) {
     pen.fillStyle = panel.theme("shade");
     pen.fillRect(LEFT, top, canvas.clientWidth - LEFT - RIGHT, height);
     if (!lane) return;
+    if (lane.note) Object.assign(pen, { fillStyle: panel.theme("muted"), textAlign: "left" }).fillText(lane.note, LEFT + 8, top + height / 2, canvas.clientWidth - LEFT - RIGHT - 16);
     stretches(lane.is_bad, (left, width) => {
       Object.assign(pen, { fillStyle: panel.theme("nan"), globalAlpha: width > 6 ? 0.14 : 0.6 }).fillRect(left, top, width, height);
       Object.assign(pen, { fillStyle: panel.theme("bad"), globalAlpha: 1, textAlign: "center" });
-      if (width > 90) pen.fillText("✕ NaN or Inf", left + width / 2, top + height / 2);
+      // The label keeps to the roomier side of the cursor, if that would strike through it.
+      const [cursor, middle] = [xOf(panel.selection.step), left + width / 2];
+      const [from, to] = Math.abs(cursor - middle) > 40 ? [left, left + width] : cursor < middle ? [cursor, left + width] : [left, cursor];
+      if (to - from > 80) pen.fillText("✕ NaN or Inf", (from + to) / 2, top + height / 2);
+      else if (to - from > 14) pen.fillText("✕", (from + to) / 2, top + height / 2);
     });
     const { least, most, share } = scaleOf(lane);
     if (!(least <= most)) return;
@@ -84,8 +89,9 @@ export function mount(root, panel) {
       points = [];
     });
     Object.assign(pen, { fillStyle: panel.theme("muted"), textAlign: "right" });
-    pen.fillText(number(most, 2), LEFT - 5, most > least ? top + 6 : top + height / 2, LEFT - 8);
-    if (most > least) pen.fillText(number(least, 2), LEFT - 5, top + height - 5, LEFT - 8);
+    const digits = [2, 3, 4, 5].find((each) => number(most, each) !== number(least, each)) ?? 2; // A stalled loss needs more.
+    pen.fillText(number(most, digits), LEFT - 5, most > least ? top + 6 : top + height / 2, LEFT - 8);
+    if (most > least) pen.fillText(number(least, digits), LEFT - 5, top + height - 5, LEFT - 8);
   }
 
   function paint() {
@@ -124,7 +130,7 @@ export function mount(root, panel) {
     const value = loss && data.stride === 1 && Number.isFinite(loss.low[step]) && h("span.nb-mono", `= ${number(loss.low[step], 3)}`);
     fill(
       legend,
-      loss && h("span", h("i.nb-steps-loss"), nameLabel(loss.name), value),
+      loss && h("span", h("i.nb-steps-loss", { hidden: data.count < 2 }), nameLabel(loss.name), value),
       tensor && data.count > 1 && h("span", { title: "Its least and greatest finite elements" }, h("i.nb-steps-range"), nameLabel(tensor.name)),
       data.marks.length > 0 && data.count > 1 && h("span.nb-steps-fixed", h("span.nb-bad", "▼"), "finding"),
       data.kept.includes(0) && h("span.nb-steps-fixed", h("i.nb-steps-kept"), "has values"),
@@ -146,6 +152,11 @@ export function mount(root, panel) {
     });
   }
 
+  function revise() {
+    loadedFor = undefined;
+    refresh();
+  }
+
   panel.onPaint(canvas, paint);
-  return { refresh, keys: { "[": ["Previous, next step", by(-1)], "]": ["Previous, next step", by(1)] } };
+  return { refresh, revise, keys: { "[": ["Previous, next step", by(-1)], "]": ["Previous, next step", by(1)] } };
 }
