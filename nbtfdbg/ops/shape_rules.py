@@ -36,6 +36,8 @@ class ShapeRule(OpDef):
 
     def output_shape(self, op: Operation, /, *inputs: Any, **_: Any) -> Any:
         """What `shape_rule` says of these arrays. A kernel calls this first, as its check."""
+        if not self.static_inputs:
+            return self.shape_rule(op, *[x.shape for x in inputs])
         pairs = zip(inputs, self.static_flags(op))
         return self.shape_rule(op, *(_numbers(x) if static else x.shape for x, static in pairs))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from nbtfdbg.ops.variables import Update, read_as
 from nbtfdbg.ops.views import Assembly, Pieces, View, zero_like
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+_masks_of = operator.itemgetter(*MASKS)
 
 # Before a run, these stand in a subscript for a slice and an index that are not known yet.
 _SOME_SLICE, _SOME_INDEX = object(), object()
@@ -64,10 +66,9 @@ def _subscript(op: Operation, begin: Any, end: Any, strides: Any) -> tuple[Any, 
     length = len(vector(begin, "begin"))
     bounds = zip(begin, vector(end, "end", length), vector(strides, "strides", length))
     items: list[Any] = []
+    masks = _masks_of(op.attrs)
     for position, (first, last, step) in enumerate(bounds):
-        from_start, to_end, ellipsis, new_axis, shrink = (
-            op.attrs[mask] >> position & 1 for mask in MASKS
-        )
+        from_start, to_end, ellipsis, new_axis, shrink = [mask >> position & 1 for mask in masks]
         if ellipsis or new_axis:
             items.append(... if ellipsis else None)
         elif step is not None and (step == 0 or (shrink and step < 0)):

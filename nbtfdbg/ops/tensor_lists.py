@@ -35,7 +35,7 @@ def as_shape(value: np.ndarray) -> Shape:
     if value.ndim == 0 and value.item() == ANY_SHAPE:
         return None
     sizes = containers.as_indices(value, "an element shape other than -1")
-    return tuple([None if size < 0 else size for size in sizes])
+    return tuple(None if size < 0 else size for size in sizes)
 
 
 def static_element_shape(handle: Tensor, stated: Tensor | None = None) -> Shape:

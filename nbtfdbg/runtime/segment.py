@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from nbtfdbg.runtime.schedule import Group
 # neither rebind on every step nor fill the memory.
 _MOST_BINDINGS = 128
 _MOST_BYTES = 256 * 2**20
+
+_shape_of, _bytes_of = operator.attrgetter("shape"), np.ndarray.tobytes
 
 # A binding, and its buffer for each slot that is copied in.
 _Bound = tuple[Binding, list[tuple[int, np.ndarray]]]
@@ -50,18 +53,12 @@ class Segment:
             if slot.producer not in positions
         ]
         self._guarded = [slot.index for slot, _ in self._inputs if slot.guard]
+        compared = [s for s, match in self._inputs if match in (_Match.VALUE, _Match.SHAPE)]
+        by_value = [s for s, match in self._inputs if match is _Match.VALUE]
         self._in_place = picker([s.index for s, match in self._inputs if match is _Match.IDENTITY])
-        compared = [
-            (s, match) for s, match in self._inputs if match in (_Match.VALUE, _Match.SHAPE)
-        ]
-        self._by_shape = [
-            s.index for s, match in compared if match is _Match.SHAPE and _is_array(s)
-        ]
-        self._compared = [
-            (slot.index, match is _Match.VALUE)
-            for slot, match in compared
-            if match is _Match.VALUE or not _is_array(slot)
-        ]
+        self._by_shape = picker([slot.index for slot in compared if _is_array(slot)])
+        self._by_value = picker([slot.index for slot in by_value if _is_array(slot)])
+        self._handles = [(s.index, s in by_value) for s in compared if not _is_array(s)]
         self._last_uses = {
             slot: math.inf
             if slot.is_fetched
@@ -86,14 +83,16 @@ class Segment:
                 for output in self._outputs:
                     values[output] = DEAD
                 return
-        key: list[Any] = [*map(id, self._in_place(values))]
-        for index in self._by_shape:
-            key.append(values[index].shape)
-        for index, by_value in self._compared:
+        key: list[Any] = [
+            *map(id, self._in_place(values)),
+            *map(_shape_of, self._by_shape(values)),
+            *map(_bytes_of, self._by_value(values)),
+        ]
+        for index, by_value in self._handles:
             value = values[index]
             if not isinstance(value, np.ndarray):
                 key.append(id(value))
-            else:
+            else:  # fed in a variable's place
                 key.append((value.shape, value.tobytes()) if by_value else value.shape)
         if key != self._key or self._layout != execution.context.state.layout:
             self._choose_binding(key, execution)
