@@ -61,6 +61,8 @@ class NodeReader:
         for proto in protos:
             if proto.name in nodes:
                 raise ValueError(f"two nodes are named {proto.name}")
+            if ":" in proto.name:
+                raise ValueError(f"node {proto.name!r} has a ':', which only a tensor's name may")
             nodes[proto.name] = self._node(proto)
         return nodes
 

@@ -59,6 +59,7 @@ def test_unsupported_ops_open_and_are_listed_together_when_needed(tmp_path):
         (b"\xff\x00\x81" * 9, "damaged"),
         (b'node {name: "a" op: "NoOp" input: "^gone"}', "gone"),
         (b'node {name: "a" op: "NoOp"} node {name: "a" op: "NoOp"}', "two nodes"),
+        (b'node {name: "a:b" op: "NoOp"}', "'a:b' has a ':'"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
