@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 from support.jupyterlab import notebook_of
 
@@ -18,6 +19,43 @@ for value in (4, 3, 2, 1):
     sess.run([loss, words], {{x: batch}})
 """
 HEALTHY = "%%tfrun -o fine\nsess.run(loss, {x: np.full((4, 3), 2.0)});"
+SILENT = """%%tfrun -o rec --fresh
+import numpy as np
+from nbtfdbg import tf
+rng = np.random.default_rng(0)
+x, y = tf.placeholder(tf.float32, [32, 8], name="x"), tf.placeholder(tf.float32, [32, 1])
+w, v = (tf.Variable(rng.normal(0, 0.3, shape).astype("f")) for shape in [(8, 16), (16, 1)])
+mean = tf.reduce_mean(x, 0)
+hidden = tf.nn.relu(tf.subtract((x - mean) @ w, 9.0, name="lowered"), name="hidden")
+loss = tf.reduce_mean(tf.square(hidden @ v - y), name="loss")
+train = tf.train.AdamOptimizer(0.03).minimize(loss)
+moving = tf.Variable(tf.zeros(8), trainable=False, name="moving")
+tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, tf.assign(moving, mean, name="keep_up"))
+sess = tf.Session()
+sess.run(tf.global_variables_initializer())
+for batch in rng.normal(size=(24, 32, 8)):
+    sess.run([loss, train], {x: batch, y: batch[:, :1]})
+"""
+# The functions that build ops refuse such names, but a file may have them.
+NAMED = f"""%%tfrun -o rec --fresh --dump dump
+from nbtfdbg import tf
+m = {MARKUP!r}
+with tf.Graph().as_default() as plain:
+    logs = tf.log(tf.abs(tf.placeholder(tf.float32, [2], name="x")))
+    tf.reduce_sum(logs, name="loss"), tf.identity(tf.constant([m, "b"]), name="words")
+graph_def = plain.as_graph_def()
+for node in graph_def.node:
+    node.name, node.input[:] = m + node.name, [m + name for name in node.input]
+tf.import_graph_def(graph_def, name="")
+sess = tf.Session()
+for value in (2, 1, 0):
+    sess.run([m + "loss:0", m + "words:0"], {{m + "x:0": [1, value]}})
+"""
+PARSED = """([text, type]) => {
+    const page = new DOMParser().parseFromString(text, type)
+    const active = page.querySelectorAll("script, [onerror], parsererror")
+    return [page.documentElement.textContent, active.length]
+}"""
 STYLES = "card => [card, ...card.querySelectorAll('*')].map(each => each.style.cssText)"
 BRIGHTNESS = "card => Number(getComputedStyle(card).color.match(/\\d+/)[0])"
 RED_OF_A_PIXEL = "c => c.getContext('2d').getImageData(c.width / 4, c.height / 4, 1, 1).data[0]"
@@ -112,6 +150,61 @@ def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_th
     shows(debugger, ".nb-value-element", "[2,1] = -Inf")
     shows(other, ".nb-card", "HEALTHY")
     assert widgets.count() == 2 and tab.python("gc.collect(); print(old())") == "None"
+    assert tab.errors == []
+
+
+def test_silent_faults_lead_to_their_evidence(lab):
+    tab, debugger = opened(lab, SILENT)
+    shows(debugger, ".nb-card", "SILENT FAULT")
+    shows(debugger, ".nb-value .nb-empty", "keep_up did not run in this step")
+    debugger.get_by_role("button", name="Finding 1 of 2").click()
+    shows(debugger, ".nb-card-message", "16 of the 16 units of hidden are dead")
+    shows(debugger, ".nb-value-uniform", "Every element is 0")
+    click_cell(debugger, 3, 2)
+    shows(debugger, ".nb-value-term", re.compile(r"lowered:0\[3,2\]= -\d"))
+
+    debugger.get_by_role("tab", name="Graph").click()
+    cause = debugger.locator("[data-target='hidden:0']", has_text="cause")
+    assert "✕" not in cause.text_content()  # which stands for NaN, Inf or an error
+    debugger.locator(".nb-card-line").click()
+    shows(debugger, ".nb-source-here", "tf.nn.relu")
+    assert tab.errors == []
+
+
+def test_names_from_a_file_stay_text_in_every_panel_export_and_fallback(lab):
+    tab, widgets = opened(lab, NAMED, "%tfdump dump", "%tfgraph graph_def")
+    tab.page.on("dialog", lambda dialog: (tab.errors.append(dialog.message), dialog.dismiss()))
+    name, tail = f"{MARKUP}Log:0", MARKUP.rpartition("/")[2]  # Trace splits a name into scopes.
+
+    def stays_text(document, kind):
+        text, active = tab.page.evaluate(PARSED, [document, kind])
+        assert MARKUP in text and active == 0
+
+    for debugger in widgets.nth(0), widgets.nth(1):
+        for part in ".nb-card-origin", ".nb-steps-legend", ".nb-tensor", ".nb-value-title":
+            shows(debugger, part, name)
+        shows(debugger, ".nb-value-term", f"{MARKUP}Abs:0[1]")
+        tabs = {"Trace": ".nb-trace-row", "Source": ".nb-source", "Compare": ".nb-compare-row"}
+        for title, part in {**tabs, "Graph": ".nb-graph-facts"}.items():
+            debugger.get_by_role("tab", name=title).click()
+            shows(debugger, part, f"{tail}Log")
+    for widget in widgets.nth(0), widgets.nth(2):
+        widget.get_by_label("Find an op").fill("</script> words")
+        widget.locator(".nb-graph-matches [role=option]", has_text=MARKUP).click()
+        shows(widget, ".nb-graph-facts", f"{MARKUP}words")
+        with tab.page.expect_download() as download:
+            widget.get_by_role("button", name="SVG", exact=True).click()
+        stays_text(Path(download.value.path()).read_text("utf-8"), "image/svg+xml")
+
+    statics = tab.page.locator(".nbtfdbg-static")
+    assert [name in text for text in statics.all_text_contents()[:2]] == [True, True]
+    widths = statics.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)")
+    assert len(widths) >= 3 and all(widths)
+    report = (
+        "from nbtfdbg.__main__ import main; rec.save('a.nbtfdbg'); main(['report', 'a.nbtfdbg'])"
+    )
+    stays_text(tab.python(f"print(open({report!r}).read())"), "text/html")
+    assert tab.page.locator(".jp-OutputArea :is(script, [onerror])").count() == 0
     assert tab.errors == []
 
 

@@ -20,6 +20,6 @@ def causal_image(finding: Finding) -> str:
     exploration, measured = Exploration(finding.run.graph), measure(finding.run, may_trace=False)
     exploration.show_ops(ops)
     scene = scene_of(exploration, shapes_in(measured))
-    marks = health_marks(scene.boxes, measured, {finding.op})
+    marks = health_marks(scene.boxes, measured, [finding])
     svg = svg_of(scene, marks, bad_tensors(measured), has_paper=False)
     return image_of(svg, f"The graph around {fitted(finding.op, 80)}")

@@ -39,6 +39,7 @@ _FONT = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 # The fill and the outline, by a mark's state or else by a box's kind.
 _LOOKS = {
     "origin": ("nan", "nan"),
+    "silent": ("warn", "warn"),
     "bad": ("bad-tint", "bad"),
     "op": ("back", "zero"),
     "scope": ("hover", "muted"),
@@ -46,6 +47,7 @@ _LOOKS = {
     "variable": ("accent-tint", "negative"),
     "unsupported": ("warn-tint", "warn"),
 }
+_INK_ON_CAUSE = {"origin": "#ffffff", "silent": "back"}
 
 
 def elements_of(scene: Scene, marks: Sequence[Mark] | None, bad: Collection[str] = ()) -> Element:
@@ -152,9 +154,9 @@ class _Painter:
 
     def _box(self, box: Box, mark: Mark) -> Element:
         x, y, width, height = box.place
-        is_scope, is_origin = box.kind == "scope", mark.state == "origin"
+        is_scope, on_cause = box.kind == "scope", _INK_ON_CAUSE.get(mark.state)
         fill, line = _LOOKS.get(mark.state) or _LOOKS[box.kind]
-        ink, faint = ("#ffffff", "#ffffff") if is_origin else ("text", "muted")
+        ink, faint = on_cause or "text", on_cause or "muted"
         ink = "muted" if mark.state == "idle" else ink
         dashes = {"stroke_dasharray": "4 3"} if mark.state == "idle" else {}
         parts = [self._shape(box.place, 6, fill, line, class_="nb-graph-shape", **dashes)]
@@ -174,8 +176,8 @@ class _Painter:
             )
         if box.constants:
             parts.append(self._text(box.constants, left, y + 16 + 2 * LINE, faint))
-        if is_origin:
-            parts += self._pill("cause", x + 26, y - 4, "back", "nan")
+        if on_cause:
+            parts += self._pill("cause", x + 26, y - 4, "back", fill)
         action, target = ("toggle", box.id) if is_scope else ("select", selectable(box.ops[0]))
         return ["g", {}, self._button(action, target, self._hint(box), *parts), *self._more(box)]
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nbtfdbg.debug.browsing.listing import Measured, bad_count, rows_of
 from nbtfdbg.debug.diagnosis.wording import nonfinite_counts
+from nbtfdbg.debug.findings import LOUD_KINDS, Finding
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.statistics import stats_from_row
@@ -15,7 +16,10 @@ from nbtfdbg.views.graphs.scene import MARK_COLUMNS, Box
 
 
 class Mark(NamedTuple):
-    """`state` is origin, bad, idle or empty. `share` is of the costliest box's time or memory."""
+    """`state` is origin, silent (a silent fault's origin), bad, idle or empty.
+
+    `share` is of the costliest box's time or memory.
+    """
 
     text: str = ""
     state: str = ""
@@ -31,16 +35,23 @@ def bad_tensors(measured: dict[str, Measured]) -> set[str]:
 
 
 def health_marks(
-    boxes: Sequence[Box], measured: Mapping[str, Measured], origins: Collection[str]
+    boxes: Sequence[Box], measured: Mapping[str, Measured], findings: Sequence[Finding]
 ) -> list[Mark]:
-    """`origins` names the ops that the run's findings blame."""
-    return [_health(box, measured, origins) for box in boxes]
+    """`findings` are those of the measured run."""
+
+    def mark(box: Box) -> Mark:
+        names = {op.name for op in box.ops}
+        is_loud = [finding.kind in LOUD_KINDS for finding in findings if finding.op in names]
+        health = _health(box, measured, any(is_loud))
+        is_finite = health.state not in ("origin", "bad")
+        return health._replace(state="silent") if is_loud and is_finite else health
+
+    return [*map(mark, boxes)]
 
 
-def _health(box: Box, measured: Mapping[str, Measured], origins: Collection[str]) -> Mark:
+def _health(box: Box, measured: Mapping[str, Measured], is_origin: bool) -> Mark:
     known = [measured[t.name] for op in box.ops for t in op.outputs if t.name in measured]
     bad = [each for each in known if bad_count(each.row)]
-    is_origin = any(op.name in origins for op in box.ops)
     state = "origin" if is_origin else "bad" if bad else ""
     if bad and len(box.ops) == 1:
         return Mark(

@@ -48,7 +48,7 @@ def heatmap(
     comparison = _comparison(subject, selection, step)
     found = [each for each in comparison.tensors if each.tensor == selection.tensor]
     if not found:
-        raise LookupError("Choose a tensor that both steps have.")
+        raise LookupError("Click a tensor in the list to see where it differs.")
     chosen = max(
         found, key=lambda e: (e.iteration == selection.iteration, e.is_update == is_update)
     )
@@ -89,7 +89,7 @@ def _other(subject: Subject, run: Run, step: int | None) -> Run:
     runs = partner._series.runs
     if step is None and subject.other is None:
         if len(runs) < 2:
-            raise LookupError("This is the only step with these fetches, so it has no other.")
+            raise LookupError("There is nothing to compare with: these fetches ran only once.")
         return runs[abs(run.step - 1)]
     if step is not None and not 0 <= step < len(runs):
         raise LookupError(f"There is no step {step}: they are 0 to {len(runs) - 1}.")

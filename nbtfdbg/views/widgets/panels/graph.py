@@ -167,8 +167,8 @@ def _marks(
         return None
     if colour != "health":
         return marks.cost_marks(scene.boxes, subject.profile(selection), colour == "time")
-    origins = {finding.op for finding in _findings(subject, selection)}
-    return marks.health_marks(scene.boxes, subject.measured(selection), origins)
+    findings = _findings(subject, selection)
+    return marks.health_marks(scene.boxes, subject.measured(selection), findings)
 
 
 def _facts(subject: Subject, selection: Selection, exploration: Exploration) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import { button, choice, fill, h, nameLabel, surface } from "./dom.js";
 import { number, position } from "./format.js";
 import { VirtualRows } from "./rows.js";
 
-const ORDERS = [[null, "in order of execution"], ["absolute", "by absolute error"], ["relative", "by relative error"]];
+const ORDERS = [[null, "As run"], ["absolute", "Absolute"], ["relative", "Relative"]];
 
 export function mount(root, panel) {
   let place = {};
@@ -13,6 +13,7 @@ export function mount(root, panel) {
   let order = null;
   let isUpdate = false;
   let rows = [];
+  let sorted = [];
   let map = null;
   const bar = h("div.nb-toolbar");
   const summary = h("div.nb-compare-summary");
@@ -21,8 +22,9 @@ export function mount(root, panel) {
   const caption = h("div.nb-compare-caption");
   const canvas = h("canvas");
   const legend = h("div.nb-compare-caption.nb-muted");
-  const sides = h("div.nb-compare-sides", h("div", heads, list.element), h("div", caption, h("div.nb-stage", canvas), legend));
-  fill(root, bar, summary, sides);
+  const sides = h("div.nb-compare-sides", h("div.nb-compare-list", heads, list.element), h("div.nb-compare-map", caption, h("div.nb-stage", canvas), legend));
+  const notice = h("div.nb-empty", { hidden: true });
+  fill(root, bar, summary, sides, notice);
   const params = () => ({ ...(step !== null && { step }) });
 
   function choose({ tensor, iteration, position: index, is_update }) {
@@ -44,7 +46,7 @@ export function mount(root, panel) {
 
   function sort(by) {
     order = by;
-    list.items = by ? [...rows].sort((a, b) => b[by] - a[by] || 0) : rows;
+    list.items = sorted = by ? [...rows].sort((a, b) => b[by] - a[by] || 0) : rows;
   }
 
   function showOverview(found) {
@@ -62,15 +64,30 @@ export function mount(root, panel) {
     fill(summary, found.summary, found.caveats.map((text) => h("div.nb-muted", text)));
     rows = found.rows;
     sort(order);
+    setReason(null);
+    reveal();
+  }
+
+  /** The box for the other step stays, since what was typed in it may be the reason. */
+  function setReason(reason) {
+    for (const part of [summary, sides]) part.hidden = reason !== null;
+    bar.hidden = reason !== null && step === null;
+    Object.assign(notice, { hidden: reason === null, textContent: reason });
+  }
+
+  function reveal() {
+    list.reveal(sorted.findIndex((item) => item.label === map?.label));
   }
 
   function showMap(found, reason) {
     map = found;
+    canvas.parentElement.hidden = !found;
     const { label, slice, worst, limit } = found ?? {};
-    fill(caption, found ? [h("b", nameLabel(label)), h("span.nb-muted", `${position(slice)} this step less the other`)] : h("span.nb-muted", reason));
+    fill(caption, found ? [h("b", nameLabel(label)), h("span.nb-muted", `This step minus the other${slice.every((part) => part === ":") ? "" : `, at ${position(slice)}`}`)] : h("span.nb-muted", reason));
     const most = worst ? `Most at ${position(worst.index) || "its one element"}: ${worst.values.join(" against ")}.` : "No element differs.";
     fill(legend, found && [most, limit > 0 && ` Blue is lower and amber higher, to ${number(limit, 3)}.`]);
     list.draw();
+    reveal();
     if (canvas.clientWidth) paint();
   }
 
@@ -93,7 +110,7 @@ export function mount(root, panel) {
   }
 
   function load() {
-    panel.load("overview", params(), showOverview);
+    panel.load("overview", params(), showOverview, setReason);
     loadMap();
   }
 

@@ -4,7 +4,8 @@ import { button, fill, h, svg } from "./dom.js";
 import { clamp } from "./format.js";
 
 const MARGIN = 22;
-const [LEGIBLE, COMFORTABLE] = [0.74, 0.9]; // scales: the least that is chosen to fit a picture, and else
+const SIDE = 40; // the margin left and right, which clears the zoom buttons
+const [LEGIBLE, COMFORTABLE] = [0.7, 0.9]; // scales: the least that is chosen to fit a picture, and else
 const MINIMAP = 96;
 
 export class Camera {
@@ -102,7 +103,7 @@ export class Camera {
 
   #fitting() {
     const { clientWidth, clientHeight } = this.stage;
-    return Math.max(Math.min((clientWidth - 2 * MARGIN) / (this.#bounds.width || 1), (clientHeight - 2 * MARGIN) / (this.#bounds.height || 1)), 0.001);
+    return Math.max(Math.min((clientWidth - 2 * SIDE) / (this.#bounds.width || 1), (clientHeight - 2 * MARGIN) / (this.#bounds.height || 1)), 0.001);
   }
 
   #centre({ x, y, width, height }) {
@@ -112,12 +113,12 @@ export class Camera {
 
   /** Leaves no empty side while the other is cut off. */
   #fillStage() {
-    const along = (offset, start, length, room) => {
-      const [first, last] = [MARGIN - start * this.#scale, room - MARGIN - (start + length) * this.#scale];
+    const along = (offset, start, length, room, margin) => {
+      const [first, last] = [margin - start * this.#scale, room - margin - (start + length) * this.#scale];
       return last >= first ? (first + last) / 2 : clamp(offset, last, first);
     };
-    this.#x = along(this.#x, this.#bounds.x, this.#bounds.width, this.stage.clientWidth);
-    this.#y = along(this.#y, this.#bounds.y, this.#bounds.height, this.stage.clientHeight);
+    this.#x = along(this.#x, this.#bounds.x, this.#bounds.width, this.stage.clientWidth, SIDE);
+    this.#y = along(this.#y, this.#bounds.y, this.#bounds.height, this.stage.clientHeight, MARGIN);
   }
 
   #place(change) {

@@ -10,7 +10,7 @@ export function searchBox(panel, pick) {
   let answered = ""; // the text that `matches` are for
   let isPickDue = false;
   const list = h("div.nb-graph-matches", { role: "listbox", hidden: true, onmousedown: (event) => event.preventDefault() });
-  const input = h("input.nb-input", { type: "search", placeholder: "Find an op…", "aria-label": "Find an op by name or type", spellcheck: "false", oninput: search, onkeydown, onblur: () => (list.hidden = true) });
+  const input = h("input.nb-input", { type: "search", placeholder: "Find op", "aria-label": "Find an op by name or type", spellcheck: "false", oninput: search, onkeydown, onblur: () => (list.hidden = true) });
 
   function search() {
     const text = input.value;

@@ -3,26 +3,32 @@
 import { choice, fill, h, nameLabel } from "./dom.js";
 import { count, counted, seconds } from "./format.js";
 
+/** Brings an element to the middle of the box that scrolls it, unless all of it is in sight. */
+function reveal(box, element) {
+  if (!element || !box.clientHeight) return;
+  const top = element.offsetTop - box.scrollTop;
+  if (top < 0 || top + element.offsetHeight > box.clientHeight) box.scrollTop = element.offsetTop - Math.max(box.clientHeight - element.offsetHeight, 0) / 2;
+}
+
 export function mount(root, panel) {
   let frame = 0;
   let place = {};
   let rows = new Map(); // by line number
   let shownFile;
-  let isScrollDue = false;
   const bar = h("div.nb-toolbar");
   const code = h("div.nb-source-code");
+  const heading = h("div.nb-source-heading");
+  const key = h("span.nb-muted", h("span.nb-bad", "✕"), " NaN or Inf, ", h("span.nb-bad", "∇"), " in gradients only");
   const made = h("div.nb-source-ops");
   const notice = h("div.nb-empty", { hidden: true });
-  const heads = h("div.nb-source-line.nb-source-heads", ["", "ops", "time", "line", ""].map((text) => h("span", text)));
-  fill(root, bar, heads, code, made, notice);
+  const heads = h("div.nb-source-line.nb-source-heads", ["", "ops", "time", "line", "Click a line to list its ops"].map((text) => h("span", text)));
+  fill(root, bar, heads, code, heading, made, notice);
   const inFrame = (params = {}) => (frame ? { ...params, frame } : params);
 
+  /** Also after a change of width, which wraps the lines anew. */
   function scroll() {
-    const here = code.querySelector(".nb-source-here");
-    if (!isScrollDue || !here || !code.clientHeight) return;
-    const top = here.offsetTop - code.scrollTop;
-    if (top < 0 || top > code.clientHeight - 24) code.scrollTop = here.offsetTop - code.clientHeight / 2;
-    isScrollDue = false;
+    reveal(code, code.querySelector(".nb-source-here"));
+    reveal(made, made.querySelector("[aria-current=true]"));
   }
 
   function row({ tokens, ops, bad, badGradients }, lineno, here) {
@@ -52,8 +58,9 @@ export function mount(root, panel) {
     );
     rows = new Map(lines.map((line, i) => [first + i, row(line, first + i, here)]));
     fill(code, [...rows.values()]);
+    key.hidden = !lines.some(({ bad, badGradients }) => bad + badGradients > 0);
     const file = frames[frame].place.replace(/:\d+$/, "");
-    [code.scrollTop, shownFile, isScrollDue] = [file === shownFile ? top : 0, file, true];
+    [code.scrollTop, shownFile] = [file === shownFile ? top : 0, file];
     scroll();
   }
 
@@ -70,14 +77,16 @@ export function mount(root, panel) {
       h("button.nb-chip", { type: "button", title: type, "aria-current": name === place.tensor, onclick: () => panel.select({ tensor: name }) }, isBad && h("span.nb-bad", "✕"), nameLabel(name));
     const show = ({ lineno, ops, count: total }) => {
       rows.forEach((element, number) => element.setAttribute("aria-current", number === lineno));
+      fill(heading, h("b", `Line ${lineno} made ${counted(total, "op")}`), key);
       const more = total > ops.length && h("span.nb-muted", `and ${count(total - ops.length)} more`);
-      fill(made, h("div.nb-flow", h("b", `Line ${lineno} made ${counted(total, "op")}`), ops.map(chip), more));
+      fill(made, h("div.nb-flow", ops.map(chip), more)).scrollTop = 0;
+      reveal(made, made.querySelector("[aria-current=true]"));
     };
-    panel.load("line", inFrame(params), show, () => fill(made));
+    panel.load("line", inFrame(params), show, () => [heading, made].forEach((part) => fill(part)));
   }
 
   function setReason(reason) {
-    for (const part of [bar, heads, code, made]) part.hidden = reason !== null;
+    for (const part of [bar, heads, code, heading, made]) part.hidden = reason !== null;
     Object.assign(notice, { hidden: reason === null, textContent: reason });
   }
 

@@ -1,6 +1,6 @@
 // The heatmap of ops by steps, folded by scope, above the selected step's op timeline.
 
-import { css, drawGlyph, mix, rgb, rising } from "./colours.js";
+import { css, drawGlyph, inkOn, mix, rgb, rising } from "./colours.js";
 import { button, choice, fill, h, nameLabel, surface } from "./dom.js";
 import { bytes, count, counted, number, seconds } from "./format.js";
 import { VirtualRows } from "./rows.js";
@@ -9,6 +9,7 @@ import { opTimeline } from "./trace_ops.js";
 const ROW_HEIGHT = 18;
 const SUMMED = { time: seconds, bytes }; // Other metrics show a scope's largest value.
 const SHARES = ["zeros", "non-finite", "sparsity", "nan-inf"];
+const NUMBER_WIDTH = 52; // A cell this wide has its number written in it.
 const DECADES = 3; // The scale reaches this far below the usual value, and no further.
 
 /** Scopes and tensors as a tree. Each node has the `rows` of the grid that lie under it. */
@@ -94,19 +95,22 @@ export function mount(root, panel) {
   function paintRows(shown) {
     if (!data) return;
     const selected = data.steps.indexOf(panel.selection.step);
-    const [zero, text, back] = ["middle", "text", "back"].map((name) => panel.theme(name));
-    const nan = css(mix(rgb(panel.theme("nan")), rgb(zero), 0.12));
+    const [text, back, sans] = ["text", "back", "sans"].map((name) => panel.theme(name));
+    const zero = rgb(panel.theme("middle"));
+    const nan = mix(rgb(panel.theme("nan")), zero, 0.12);
     const colourOf = rising(panel);
     const canvases = [...list.element.querySelectorAll("canvas")];
     canvases.map(surface).forEach(({ pen, width, height }, i) => {
       const { node } = shown[i];
       const each = width / data.steps.length;
       const cells = cellsOf(node);
+      Object.assign(pen, { font: `10px ${sans}`, textAlign: "center", textBaseline: "middle" });
       cells.forEach((value, column) => {
         if (value === undefined) return;
         const [left, right] = [column, column + 1].map((edge) => Math.round(edge * each));
-        pen.fillStyle = Number.isNaN(value) ? nan : value === 0 ? zero : css(colourOf(scale.share(value)));
-        pen.fillRect(left, 0, right - left - (each > 12), height - 1);
+        const colour = Number.isNaN(value) ? nan : value === 0 ? zero : colourOf(scale.share(value));
+        Object.assign(pen, { fillStyle: css(colour) }).fillRect(left, 0, right - left - (each > 12), height - 1);
+        if (each >= NUMBER_WIDTH && !Number.isNaN(value)) Object.assign(pen, { fillStyle: inkOn(colour) }).fillText(format(value), (left + right) / 2, height / 2, each - 4);
       });
       const spacing = Math.ceil(each > 12 ? 1 : 40 / each);
       cells.forEach((value, column) => {
@@ -116,7 +120,8 @@ export function mount(root, panel) {
       if (selected < 0) return;
       const [left, right] = [selected, selected + 1].map((edge) => Math.round(edge * each));
       for (const x of [left - 1, right - (each > 12)]) Object.assign(pen, { fillStyle: each > 12 ? text : back }).fillRect(x, 0, 1, height);
-      if (node.path === panel.selection.tensor) Object.assign(pen, { strokeStyle: text, lineWidth: 2 }).strokeRect(left - 1, 1, right - left + 2, height - 3);
+      const [start, end] = [Math.max(left - 1, 1), Math.min(right + 1, width - 1)];
+      if (node.path === panel.selection.tensor) Object.assign(pen, { strokeStyle: text, lineWidth: 2 }).strokeRect(start, 1, end - start, height - 3);
     });
     paintAxis(canvases[0]?.clientWidth ?? 0, selected);
   }

@@ -16,7 +16,8 @@ export class Grid {
   canvas = h("canvas", { role: "img", "aria-label": "The tensor's elements" });
   isImage = false;
   #tip = h("div.nb-value-tip", { hidden: true });
-  element = h("div.nb-stage", this.canvas, this.#tip);
+  #uniform = h("div.nb-value-uniform", { hidden: true });
+  element = h("div.nb-stage", this.canvas, this.#uniform, this.#tip);
   #panel;
   #hooks;
   #view = null;
@@ -120,10 +121,19 @@ export class Grid {
     const tile = (this.tile = this.#tileFor(camera, hasRoom && this.#view.hasTexts));
     const hasDigits = hasRoom && same(tile.block, [1, 1]);
     this.#markers = paintPlane(this.canvas, this.#panel, this.#view, tile, camera, { isImage: this.isImage, hasDigits, selected: this.#selected });
-    // What is drawn, for those who cannot look at a canvas.
     const { box, window } = camera;
+    this.#labelUniform(box, hasDigits);
+    // What is drawn, for those who cannot look at a canvas.
     Object.assign(this.canvas.dataset, { mode: hasDigits ? "digits" : "colours", box: JSON.stringify(box), window, markers: this.#markers.length });
     this.#hooks.painted();
+  }
+
+  /** A plane of one colour, such as a dead layer's, would look as if nothing had been drawn. */
+  #labelUniform(box, hasDigits) {
+    const { min, max, nan, pos_inf, neg_inf } = this.#view.stats;
+    this.#uniform.hidden = hasDigits || this.#view.hasTexts || min !== max || nan + pos_inf + neg_inf > 0;
+    this.#uniform.textContent = `Every element is ${number(min, 6)}`;
+    Object.assign(this.#uniform.style, { left: `${box.left + box.width / 2}px`, top: `${box.top + box.height / 2}px` });
   }
 
   /** The block of cells under the pointer, as a window. A marker counts over its whole size. */
