@@ -258,3 +258,17 @@ def test_a_forgotten_recording_is_freed():
 def test_a_budget_must_be_a_number_of_bytes(budget):
     with pytest.raises(ValueError, match="number of bytes"), nbtfdbg.record(memory_budget=budget):
         pass
+
+
+def test_assert_healthy():
+    x = tf.placeholder(tf.float32)
+    logs = tf.log(x)
+    with nbtfdbg.record() as recording, tf.Session() as sess:
+        sess.run(tf.no_op())
+        with pytest.raises(AssertionError, match="Nothing was checked"):
+            recording.assert_healthy()
+        sess.run(logs, {x: 1.0})
+        recording.assert_healthy()
+        sess.run(logs, {x: 0.0})
+    with pytest.raises(AssertionError, match=r"(?s)FAILED at step 1.*logs = tf.log\(x\)"):
+        recording.assert_healthy()

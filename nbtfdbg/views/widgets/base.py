@@ -38,7 +38,7 @@ class PanelWidget(anywidget.AnyWidget):
     selection = traitlets.Instance(Selection, ()).tag(
         sync=True,
         to_json=lambda selection, _: selection._asdict(),
-        from_json=lambda fields, _: Selection.from_json(fields),
+        from_json=lambda fields, _: Selection._from_json(fields),
     )
 
     def __init__(

@@ -48,7 +48,7 @@ def answer(
         try:
             if request["method"] not in methods:
                 raise LookupError(f"This widget has no method {request['method']!r}.")
-            selection = Selection.from_json(request["selection"])
+            selection = Selection._from_json(request["selection"])
             with np.errstate(all="ignore"):
                 result = methods[request["method"]](subject, selection, **request["params"])
             replies.append({"id": request["id"], "result": _encoded(result, buffers)})

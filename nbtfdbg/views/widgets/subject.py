@@ -34,7 +34,7 @@ class Selection(NamedTuple):
     series: int = 0
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Selection:
+    def _from_json(cls, fields: dict[str, Any]) -> Selection:
         plain: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in fields.items()}
         return cls(**plain)
 

@@ -275,17 +275,3 @@ def test_damage_is_refused_or_harmless(path):
 def test_a_document_that_does_not_add_up_is_refused(path, change, message):
     with pytest.raises(ValueError, match=message):
         nbtfdbg.open(rewritten(path, change))
-
-
-def test_assert_healthy():
-    x = tf.placeholder(tf.float32)
-    logs = tf.log(x)
-    with nbtfdbg.record() as recording, tf.Session() as sess:
-        sess.run(tf.no_op())
-        with pytest.raises(AssertionError, match="Nothing was checked"):
-            recording.assert_healthy()
-        sess.run(logs, {x: 1.0})
-        recording.assert_healthy()
-        sess.run(logs, {x: 0.0})
-    with pytest.raises(AssertionError, match=r"(?s)FAILED at step 1.*logs = tf.log\(x\)"):
-        recording.assert_healthy()

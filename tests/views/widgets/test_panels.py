@@ -61,7 +61,7 @@ def test_the_debugger_opens_on_the_bad_cell_with_its_first_screen():
     assert "tf.log(" in "".join(text for _, text in here["tokens"]) and here["bad"] == 2
     for link in ask(debugger, "card.verdict")["accounts"][0]["chain"]:
         if isinstance(link, dict):
-            debugger.selection = widgets.Selection.from_json(link["to"])
+            debugger.selection = widgets.Selection._from_json(link["to"])
             assert "stats" in ask(debugger, "value.view")
 
 
