@@ -29,8 +29,9 @@ class Where(ShapeRule):
     def compute(self, op: Operation, x: np.ndarray) -> np.ndarray:
         rest = x.ravel().nonzero()[0]  # many times faster than `argwhere`
         positions = np.empty((len(rest), x.ndim), np.int64)
-        for axis in reversed(range(x.ndim)):
-            rest, positions[:, axis] = divmod(rest, x.shape[axis]) if axis else (0, rest)
+        for axis in range(x.ndim - 1, 0, -1):
+            rest, positions[:, axis] = divmod(rest, x.shape[axis])
+        positions[:, :1] = rest[:, None]
         return positions
 
 

@@ -110,7 +110,8 @@ class Segment:
         if self._layout != execution.context.state.layout:
             self._layout = execution.context.state.layout
             self._bindings.clear()
-        binding, _ = self._bound = self._bindings.pop(tuple(key), None) or self._bind(execution)
+        found = self._bindings.pop(tuple(key), None)
+        binding, _ = self._bound = found or self._bind(execution)
         if binding.failure is None:
             self._bindings[tuple(key)] = self._bound  # the most recently used come last
             self._key = key
