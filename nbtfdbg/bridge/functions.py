@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import dataclasses
 import re
 import threading
 import weakref
@@ -148,11 +150,19 @@ class FunctionStep(Step):
 
     @classmethod
     def of(cls, concrete: Any, inputs: Sequence[Any], runs: list[Run]) -> FunctionStep:
-        theirs, variables = concrete.graph, _variables_among(concrete.graph, inputs)
-        if concrete not in _translations or _translations[concrete][0] != variables:
-            _translations[concrete] = variables, *_translate(concrete, variables)
-        _, translation, names = _translations[concrete]
-        graph = translation.graph
+        """The step for one recording, which keeps its calls in `runs`."""
+        variables = _variables_among(concrete.graph, inputs)
+        if concrete not in _patterns or _patterns[concrete][0] != variables:
+            _patterns[concrete] = variables, cls._pattern(concrete, variables)
+        step = copy.copy(_patterns[concrete][1])
+        step.concrete, step.series = concrete, dataclasses.replace(step.series, runs=runs)
+        return step
+
+    @classmethod
+    def _pattern(cls, concrete: Any, variables: dict[int, tuple[str, Any]]) -> FunctionStep:
+        """All that recordings share. It lacks `concrete`, which it must not keep alive."""
+        translation, names = _translate(concrete, variables)
+        theirs, graph = concrete.graph, translation.graph
 
         def our_name(op: Any) -> str:
             return names.get(op.name, op.name)
@@ -167,10 +177,10 @@ class FunctionStep(Step):
         fed = {number: op.outputs[0] for number, op in enumerate(ours) if number not in variables}
         step = cls(
             translation,
-            Series(graph, tuple(results.values()), targets, runs, theirs.name),
+            Series(graph, tuple(results.values()), targets, function=theirs.name),
             [*fed.values()],
         )
-        step.concrete, step.fed_inputs, step.result_numbers = concrete, fed, list(results)
+        step.fed_inputs, step.result_numbers = fed, list(results)
         step.variable_inputs = {number: ours[number] for number in variables}
         step.taps, step.tapped_name = taps.tap_function(concrete, step)
         return step
@@ -186,9 +196,7 @@ class FunctionStep(Step):
 
 
 # Translating takes a tenth of a second or more, so it is not done again for each recording.
-_translations: weakref.WeakKeyDictionary[Any, tuple[Any, Translation, dict[str, str]]] = (
-    weakref.WeakKeyDictionary()
-)
+_patterns: weakref.WeakKeyDictionary[Any, tuple[Any, FunctionStep]] = weakref.WeakKeyDictionary()
 
 
 def _translate(

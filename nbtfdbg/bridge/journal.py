@@ -19,9 +19,10 @@ from nbtfdbg.bridge.replay import Call, Replayer, Snapshot, Values
 from nbtfdbg.bridge.steps import Step
 from nbtfdbg.debug import replay
 from nbtfdbg.debug.history import ReplayedRun, Span, longest_span
-from nbtfdbg.debug.memory import can_share, lasting_copy
+from nbtfdbg.debug.memory import can_share
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.run import IterationChoice, Table
+from nbtfdbg.debug.spill import Blocks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, TensorStats, statistics_row
@@ -29,6 +30,11 @@ from nbtfdbg.ops.optionals import Optional
 from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
 
 _FINITE = (False, False)
+# Opening a step takes about this long anyway, so rolling forward to it may too.
+_SHORTEST_SPAN = 0.5
+# TensorFlow copies each variable that a keyframe holds to fresh memory, within the next step.
+_COPIED_BYTES_PER_SECOND = 1e9
+_BLOCKS_IN_BUDGET = 32  # a run that outlasts its span keeps the block that its feeds are in
 
 
 class TensorFlowRun(ReplayedRun):
@@ -80,13 +86,15 @@ class Journal:
         self._read = read
         self._replayer = Replayer()
         self._span: Span | None = None
-        self._longest = longest_span(0)
+        self._longest = _SHORTEST_SPAN
+        self._reading_seconds = 0.0  # what it last took to read and check the variables
         self._implied: set[Any] = set()  # the variables whose values a replay of the span gives
         self._latest: Values = {}  # those read at the last span's end, if unchanged since
         self._unsettled: list[tuple[TensorFlowRun, Call, Sequence[Any]]] = []
         self._badness: dict[Any, tuple[bool, bool]] = {}
         self._layouts: dict[tuple[Any, ...], TableLayout] = {}
         self._feeds: dict[Tensor, np.ndarray] = {}
+        self._blocks = Blocks(recording._memory.budget // _BLOCKS_IN_BUDGET)
         self._running = 0
         self._is_broken = False  # what follows cannot be reached by rolling the span forward
         recording._settlers.append(self.settle)
@@ -132,14 +140,20 @@ class Journal:
             keyframe = Snapshot(self._latest | arrivals)
             self._span = span = Span(self._replayer, keyframe, self._recording._memory)
             self._latest, arrivals, self._is_broken = {}, {}, self._running > 0
+            cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
+            self._longest = max(_SHORTEST_SPAN, longest_span(cost))
         self._running += 1
-        kept = {
-            tensor: lasting_copy(value, self._feeds.get(tensor)) if _is_array(value) else value
-            for tensor, value in feeds.items()
-        }
+        kept = {tensor: self._lasting(tensor, value) for tensor, value in feeds.items()}
         self._feeds.update(kept)
         request = Request(step.series.fetches, step.series.targets, kept)
         return span, Call(step, request, variables, arrivals)
+
+    def _lasting(self, tensor: Tensor, value: Any) -> Any:
+        if not _is_array(value):
+            return value
+        earlier = self._feeds.get(tensor)
+        is_same = earlier is not None and can_share(value, earlier)
+        return earlier if is_same else self._blocks.copy(value)
 
     def _end(self, span: Span, call: Call, outputs: list[Any], error: BaseException | None) -> None:
         self._running -= 1
@@ -169,7 +183,7 @@ class Journal:
         # One that was written after the last call says nothing about that call.
         left = {key: value for key, value in self._latest.items() if key in self._implied}
         is_news = any(_badness(value) != self._known(key) for key, value in left.items())
-        self._longest = longest_span(time.perf_counter() - started)
+        self._reading_seconds = time.perf_counter() - started
         for run, call, outputs in unsettled:
             is_news |= self._measure(run, call, outputs)
         for run, call, _ in unsettled:
@@ -199,8 +213,9 @@ class Journal:
 
     def _check_variables(self, run: TensorFlowRun, call: Call, left: Values) -> None:
         """Gives a run the statistics of the variables that it left bad, or good again."""
-        values = left
-        if run._place and run.error is None and (call.step.can_advance or not call.step.writes):
+        values, step = left, call.step
+        can_replay = run.error is None and (step.can_advance or not step.writes)
+        if run._place and can_replay and any(key not in left for key in call.variables.values()):
             span, number = run._place
             values = self._replayer.values_after(span.keyframe, span.calls, number + 1) | left
         layout = TableLayout()

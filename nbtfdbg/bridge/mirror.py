@@ -56,7 +56,7 @@ class Mirror:
         recording = self._watch.recording
         subject = f"The replay of {', '.join(call.step.series.names):.80}"
         with translating(recording, subject):
-            error = recompute(call, start, self._watch.observers(), failure)
+            error = recompute(call, start.as_state(call), self._watch.observers(), failure)
             if (error is None) != (failure is None) and call.request.refusal is None:
                 ending = f"stopped ({error.message})" if error else "lacks TensorFlow's error"
                 recording._blind_spots[f"{subject} {ending}."] = None

@@ -18,6 +18,7 @@ from nbtfdbg.bridge.kernels import Reach, reach_of
 from nbtfdbg.bridge.steps import Step
 from nbtfdbg.debug.replay import TracingContext, first_difference
 from nbtfdbg.debug.run import Table
+from nbtfdbg.debug.spill import Spill
 from nbtfdbg.debug.trace import Trace, Tracer
 from nbtfdbg.graph.errors import AbortedError, OpError
 from nbtfdbg.graph.faults import Explanation
@@ -37,6 +38,20 @@ class Snapshot:
 
     def holdings(self) -> list[Any]:
         return list(self.variables.values())
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            value.nbytes for value in self.variables.values() if isinstance(value, np.ndarray)
+        )
+
+    def as_state(self, call: Call) -> State:
+        """Copies of the variables of `call`, for our executor."""
+        state = State(entropy=0)
+        for op, key in call.variables.items():
+            if (value := self.variables.get(key)) is not None:
+                state.variable(op).assign(value)
+        return state
 
 
 @dataclass(eq=False, slots=True)
@@ -95,7 +110,7 @@ class Replayer:
                 self._advance(call)
             self._calls, self._done = calls, count
             return self._values | {
-                key: np.asarray(copy.numpy()) for key, copy in self._copies.items()
+                key: kernels.as_array(copy.value()) for key, copy in self._copies.items()
             }
 
     def _advance(self, call: Call) -> None:
@@ -121,26 +136,26 @@ class Replayer:
                 self._traced = None  # frees it before the next is made
                 tracer = Tracer()
                 start = self.keyframe_before(keyframe, calls, number)
-                self._calls, self._copies = None, {}
-                error = recompute(call, start, [tracer])
+                self._calls, self._values, self._copies = None, {}, {}
+                # A trace has each variable as the step found it, and as it left it.
+                tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
+                state = start.as_state(call)
+                del start  # or the replay would hold the variables twice
+                error = recompute(call, state, [tracer])
                 _judge(tracer.trace, call.step, error, recorded)
                 self._traced = call, tracer.trace
             return self._traced[1]
 
     def profile(self, keyframe: Snapshot, calls: Sequence[Call], number: int) -> Profile:
-        profiler = Profiler()
-        recompute(calls[number], self.keyframe_before(keyframe, calls, number), [profiler])
+        call, profiler = calls[number], Profiler()
+        recompute(call, self.keyframe_before(keyframe, calls, number).as_state(call), [profiler])
         return profiler.profile
 
 
 def recompute(
-    call: Call, start: Snapshot, observers: Sequence[Observer], failure: OpError | None = None
+    call: Call, state: State, observers: Sequence[Observer], failure: OpError | None = None
 ) -> OpError | None:
     """If TensorFlow's call ended in `failure`, so does this one at a result that was not kept."""
-    state = State(entropy=0)
-    for op, key in call.variables.items():
-        if (value := start.variables.get(key)) is not None:
-            state.variable(op).assign(value)
     executor = Executor(call.step.translation.annotated, state, kernels.provider)
     tracer = next((each for each in observers if isinstance(each, Tracer)), None)
     context = _Context(state, call, tracer, failure)

@@ -15,6 +15,7 @@ from nbtfdbg.views.widgets.subject import Selection, Subject
 
 _MOST_POINTS = 1000
 _MOST_SERIES = 200
+_NOT_MEASURED = "No range by step: on TensorFlow, only a step's inputs and results are measured."
 
 
 def course(subject: Subject, selection: Selection) -> dict[str, Any]:
@@ -26,8 +27,11 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
 
     def lane(name: str) -> dict[str, Any]:
         functions = np.fmin, np.fmax, np.logical_or
-        parts = (reduced(f, part, stride) for f, part in zip(functions, extent_of(runs, name)))
-        return {"name": name, **Extent(*parts)._asdict()}
+        extent = extent_of(runs, name)
+        parts = (reduced(f, part, stride) for f, part in zip(functions, extent))
+        is_empty = np.isnan(extent.low).all() and not extent.is_bad.any()
+        note = _NOT_MEASURED if is_empty and runs[0]._is_recomputed else None
+        return {"name": name, "note": note, **Extent(*parts)._asdict()}
 
     tensor = selection.tensor or ""
     return {
