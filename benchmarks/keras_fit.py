@@ -2,16 +2,22 @@
 
 usage: python benchmarks/keras_fit.py [fit] [resnet]
 
-fit     an epoch of `model.fit` under `record()` and under `enable_check_numerics`, as ratios to a
-        plain one. Plain and recorded epochs take turns; the ratio is the median over those pairs.
+fit     `model.fit` under `record()` and under `enable_check_numerics`, as ratios to a plain one.
+        Each has a process of its own, and they take turns every few steps, so that a change in the
+        machine's speed falls on both alike. All is timed, from entering `record()` to leaving it.
+        "first" is a new model's first `fit`, which traces the step and translates it. "recorded"
+        is the ratio of the totals of the later ones; the median and range are of their own ratios.
 resnet  ResNet50 with one planted fault: the time and memory until the verdict.
 """
 
 import contextlib
+import hashlib
+import multiprocessing
 import resource
-import statistics
 import sys
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -21,6 +27,7 @@ from keras import layers
 import nbtfdbg
 
 ROUNDS = 9
+TURNS = 20  # in a `fit`
 
 
 def perceptron(x):
@@ -41,48 +48,119 @@ def transformer(x):
     return layers.GlobalAveragePooling1D()(x)
 
 
-# The body, one example's shape, the batch size and the steps in an epoch.
-MODELS = [
-    (perceptron, (784,), 128, 200),
-    (cnn, (32, 32, 3), 32, 60),
-    (transformer, (64, 128), 8, 40),
+class Workload(NamedTuple):
+    body: Callable
+    shape: tuple  # of one example
+    batch: int
+    steps: int  # in a `fit`
+
+
+WORKLOADS = [
+    Workload(perceptron, (784,), 128, 200),
+    Workload(cnn, (32, 32, 3), 32, 60),
+    Workload(transformer, (64, 128), 8, 40),
 ]
 
 
-def trainer(body, shape, batch, steps):
-    """A new model, and a function that times one epoch of it."""
-    keras.utils.set_random_seed(0)
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((batch * steps, *shape), np.float32)
-    y = rng.integers(0, 10, len(x))
-    inputs = keras.Input(shape)
-    model = keras.Model(inputs, layers.Dense(10)(body(inputs)))
-    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+class Trainer(keras.callbacks.Callback):
+    """Lives in a process of its own, and works only when it is given a turn."""
 
-    def epoch(watching=contextlib.nullcontext):
-        start = time.perf_counter()
-        with watching():
-            model.fit(x, y, batch_size=batch, shuffle=False, verbose=0)
-        return time.perf_counter() - start
+    def __init__(self, pipe):
+        super().__init__()
+        self.pipe = pipe
 
-    epoch()  # traces it
-    return model, epoch
+    def build(self, workload):
+        keras.utils.set_random_seed(0)
+        rng = np.random.default_rng(0)
+        x = rng.standard_normal((workload.batch * workload.steps, *workload.shape), np.float32)
+        self.workload, self.data = workload, (x, rng.integers(0, 10, len(x)))
+        inputs = keras.Input(workload.shape)
+        self.net = keras.Model(inputs, layers.Dense(10)(workload.body(inputs)))
+        self.net.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+
+    def fit(self, is_recorded):
+        with nbtfdbg.record() if is_recorded else contextlib.nullcontext() as recording:
+            self.net.fit(
+                *self.data, self.workload.batch, shuffle=False, verbose=0, callbacks=[self]
+            )
+        assert not is_recorded or len(recording.runs) == self.workload.steps
+
+    def on_train_batch_begin(self, batch, logs=None):
+        if batch % (self.workload.steps // TURNS) == 0:
+            self.pipe.send((False, time.perf_counter() - self.started))
+            self.pipe.recv()
+            self.started = time.perf_counter()
+
+    def trace(self):
+        x, y = (part[: self.workload.batch] for part in self.data)
+        self.net.fit(x, y, self.workload.batch, verbose=0)
+
+    def check_numerics(self, is_on):
+        (tf.debugging.enable_check_numerics if is_on else tf.debugging.disable_check_numerics)()
+
+    def digest(self):
+        return hashlib.sha256(b"".join(map(np.ndarray.tobytes, self.net.get_weights()))).digest()
+
+
+def serve(pipe):
+    trainer = Trainer(pipe)
+    while True:
+        method, *arguments = pipe.recv()
+        trainer.started = time.perf_counter()
+        result = getattr(trainer, method)(*arguments)
+        pipe.send((True, time.perf_counter() - trainer.started if method == "fit" else result))
+
+
+def start_trainer():
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=serve, args=[theirs], daemon=True).start()
+    return ours
+
+
+def ask(pipe, *request):
+    pipe.send(request)
+    return pipe.recv()[1]
+
+
+def fit_in_turns(plain, other, is_recorded):
+    """The seconds that each works for one `fit`."""
+    seconds, is_done = {plain: 0.0, other: 0.0}, False
+    requests = {plain: ("fit", False), other: ("fit", is_recorded)}
+    while not is_done:
+        for pipe in (plain, other):
+            pipe.send(requests.pop(pipe, "go on"))
+            is_done, took = pipe.recv()
+            seconds[pipe] += took
+    return seconds[plain], seconds[other]
 
 
 def fit():
-    print(f"{'':12}{'plain step':>13}{'recorded':>10}{'check_numerics':>16}")
-    for body, shape, batch, steps in MODELS:
-        (plain, plain_epoch), (watched, epoch) = (trainer(body, shape, batch, steps) for _ in "ab")
-        pairs = [(plain_epoch(), epoch(nbtfdbg.record)) for _ in range(ROUNDS)]
-        for ours, theirs in zip(watched.get_weights(), plain.get_weights()):
-            assert ours.tobytes() == theirs.tobytes()
-        tf.debugging.enable_check_numerics()
-        checked = trainer(body, shape, batch, steps)[1]()
-        tf.debugging.disable_check_numerics()
-        base = statistics.median(plain for plain, _ in pairs)
-        ratio = statistics.median(recorded / plain for plain, recorded in pairs)
-        step = base / steps * 1e3
-        print(f"{body.__name__:12}{step:10.2f} ms{ratio:10.2f}{checked / base:16.2f}")
+    plain, other = pair = start_trainer(), start_trainer()
+    print(f"{'':15}plain step  recorded  median         (range)  first  check_numerics")
+    for workload in WORKLOADS:
+        for pipe in pair:
+            ask(pipe, "build", workload)
+        times = np.array([fit_in_turns(plain, other, True) for _ in range(1 + ROUNDS)])
+        assert ask(plain, "digest") == ask(other, "digest")
+        first, *ratios = times[:, 1] / times[:, 0]
+        base, recorded = times[1:].sum(axis=0)
+        print(
+            f"{workload.body.__name__:12}{base / ROUNDS / workload.steps * 1e3:10.2f} ms"
+            f"{recorded / base:10.2f}{np.median(ratios):8.2f}"
+            f"  ({min(ratios):.2f} to {max(ratios):.2f}){first:7.2f}"
+            f"{checked_ratio(plain, other, workload):16.2f}",
+            flush=True,
+        )
+
+
+def checked_ratio(plain, other, workload):
+    ask(other, "check_numerics", True)
+    ask(other, "build", workload)
+    ask(other, "trace")
+    base, checked = fit_in_turns(plain, other, False)
+    ask(other, "check_numerics", False)
+    return checked / base
 
 
 def peak_mebibytes():
