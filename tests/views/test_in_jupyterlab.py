@@ -200,9 +200,8 @@ def test_names_from_a_file_stay_text_in_every_panel_export_and_fallback(lab):
     assert [name in text for text in statics.all_text_contents()[:2]] == [True, True]
     widths = statics.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)")
     assert len(widths) >= 3 and all(widths)
-    report = (
-        "from nbtfdbg.__main__ import main; rec.save('a.nbtfdbg'); main(['report', 'a.nbtfdbg'])"
-    )
+    tab.python("from nbtfdbg.__main__ import main; rec.save('a.nbtfdbg')")
+    report = tab.python("main(['report', 'a.nbtfdbg'])")
     stays_text(tab.python(f"print(open({report!r}).read())"), "text/html")
     assert tab.page.locator(".jp-OutputArea :is(script, [onerror])").count() == 0
     assert tab.errors == []
