@@ -41,7 +41,7 @@ class Value:
         self.array = array
         self.variable = variable
         # A cycle would keep a dropped trace's arrays until Python's rare full collection.
-        self._event = event and weakref.ref(event)
+        self._event = None if event is None else weakref.ref(event)
 
     @property
     def event(self) -> Event | None:
