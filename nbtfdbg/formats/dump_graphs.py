@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -133,10 +134,11 @@ def _join_devices(nodes: Sequence[NodeDef]) -> None:
 
 
 def _stacks(graph_def: GraphDef) -> dict[str, tuple[SourceLine, ...]]:
-    files = graph_def.debug_info.files
+    # These messages give bytes for a text that is not UTF-8.
+    files = list(map(os.fsdecode, graph_def.debug_info.files))
     return {
         name: tuple(
-            SourceLine(files[frame.file_index], frame.line, frame.func)
+            SourceLine(files[frame.file_index], frame.line, os.fsdecode(frame.func))
             for frame in trace.file_line_cols
             if 0 <= frame.file_index < len(files)
         )

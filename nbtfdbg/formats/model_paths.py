@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import glob
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -53,7 +54,7 @@ def find_checkpoint(path: Path) -> Path:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, "No such file, folder or checkpoint", str(path))
     if path.name == STATE_FILE:
-        return Path(read_state(path).model_checkpoint_path)
+        return _latest(path)
     return Path(_CHECKPOINT_SUFFIX.sub("", str(path).removesuffix(".meta")))
 
 
@@ -69,9 +70,17 @@ def saved_model_in(folder: Path) -> Path | None:
     return next((folder / name for name in SAVED_MODEL_FILES if (folder / name).exists()), None)
 
 
+def _latest(state_file: Path) -> Path:
+    prefix = Path(read_state(state_file).model_checkpoint_path)
+    if not table_files(prefix) and not glob.glob(f"{glob.escape(str(prefix))}.*"):
+        reason = f"{state_file} names a checkpoint that is not there"
+        raise FileNotFoundError(errno.ENOENT, reason, str(prefix))
+    return prefix
+
+
 def _checkpoint_in(folder: Path) -> Path | None:
     if (folder / STATE_FILE).is_file():
-        return Path(read_state(folder / STATE_FILE).model_checkpoint_path)
+        return _latest(folder / STATE_FILE)
     index = _only(folder, [path for path in _visible(folder) if path.suffix == ".index"])
     return index and index.with_suffix("")
 

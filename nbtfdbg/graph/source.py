@@ -32,7 +32,11 @@ class SavedFile(str):
 
 
 def lines_of(filename: str) -> list[str]:
-    return filename.lines if isinstance(filename, SavedFile) else linecache.getlines(filename)
+    if isinstance(filename, SavedFile):
+        return filename.lines
+    # A dump may name anything, and reading a pipe or a device would never end.
+    is_readable = filename in linecache.cache or os.path.isfile(filename)
+    return linecache.getlines(filename) if is_readable else []
 
 
 def label_of(filename: str) -> str:

@@ -12,6 +12,8 @@ from __future__ import annotations
 
 import functools
 
+from typing import NoReturn
+
 import numpy as np
 
 from nbtfdbg.graph import shapes
@@ -29,6 +31,10 @@ class Routing(OpDef):
 
     def shapes(self, op: Operation) -> list[Shape]:
         return [op.inputs[0].dims for _ in op.outputs]
+
+    def compute(self, op: Operation, *_: object) -> NoReturn:
+        """The executor routes values itself. A damaged dump can still ask for this."""
+        raise ValueError("it has no meaning outside its cond or loop")
 
 
 class Enter(Routing):

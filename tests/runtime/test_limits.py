@@ -114,3 +114,9 @@ def test_a_checkpoint_state_with_an_impossible_name(tmp_path, name):
     (tmp_path / "checkpoint").write_text(f'model_checkpoint_path: "{name}"')
     with pytest.raises(ValueError, match=f"Cannot read {tmp_path}"):
         nbtfdbg.load(tmp_path)
+
+
+def test_a_state_file_that_names_a_lost_checkpoint_is_blamed(tmp_path):
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "/elsewhere/model-7"')
+    with pytest.raises(FileNotFoundError, match=r"checkpoint names a checkpoint .*model-7"):
+        nbtfdbg.load(tmp_path)

@@ -56,12 +56,12 @@ class DebugDumpDir(GraphQueries):
             self._by_key.setdefault(key, {}).setdefault(device, []).append(datum)
             self._keys[datum.node_name].setdefault(device, {})[key] = None
         given = {_device_of(graph, folder): graph for graph in partition_graphs or ()}
-        super().__init__(given or folder.graphs())
-        if validate and self.loaded_partition_graphs():
-            try:
+        try:
+            super().__init__(given or folder.graphs())
+            if validate and self.loaded_partition_graphs():
                 self._validate(folder.data)
-            except ValueError as error:
-                raise ValueError(f"In {path}, {error}") from None
+        except ValueError as error:
+            raise ValueError(f"In {path}, {error}") from None
         if not folder.devices and any(map(dump_files.RUN_FOLDER.fullmatch, os.listdir(path))):
             folder.note("holds whole runs: give one of them, or use nbtfdbg.open")
         self._warn()

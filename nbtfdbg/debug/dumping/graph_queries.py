@@ -61,7 +61,7 @@ class GraphQueries:
         nodes: dict[str, _Node] = {}
         for proto in graph.node:
             if proto.name in nodes:
-                raise ValueError(f"The graph of {device} has two nodes named {proto.name}.")
+                raise ValueError(f"the graph of {device} has two nodes named {proto.name}.")
             inputs = [name for name in proto.input if not name.startswith("^")]
             controls = [name[1:] for name in proto.input if name.startswith("^")]
             nodes[proto.name] = _Node(proto, device, inputs, controls)

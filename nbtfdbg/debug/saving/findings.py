@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbtfdbg.debug.findings import ElementValue, Finding, Growth, Link
 from nbtfdbg.debug.run import Run
-from nbtfdbg.debug.saving.values import decode_number, encode_number
+from nbtfdbg.debug.saving.values import decode_number, encode_number, ints
 from nbtfdbg.graph.source import SourceLine
 
 _TEXTS = ("kind", "op", "op_type", "message", "fix")
@@ -22,9 +22,9 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
         "run": finding.run.index,
         "source": finding.source and line(finding.source),
         "callers": list(map(line, finding.callers)),
-        "iteration": _ints(finding.iteration),
+        "iteration": ints(finding.iteration),
         "count": int(finding.count),
-        "rows": _ints(finding.rows),
+        "rows": ints(finding.rows),
         "details": list(finding.details),
         "elements": list(map(_encode_element, finding.elements)),
         "inputs": list(map(_encode_element, finding.inputs)),
@@ -33,7 +33,7 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
         and {
             "tensor": growth.tensor,
             "over": growth.over,
-            "positions": _ints(growth.positions),
+            "positions": ints(growth.positions),
             "magnitudes": list(map(encode_number, growth.magnitudes)),
         },
     }
@@ -52,9 +52,9 @@ def decode_finding(
         run=runs[encoded["run"]],
         source=encoded["source"] and line(encoded["source"]),
         callers=tuple(map(line, encoded["callers"])),
-        iteration=_ints(encoded["iteration"]),
+        iteration=ints(encoded["iteration"]),
         count=int(encoded["count"]),
-        rows=_ints(encoded["rows"]),
+        rows=ints(encoded["rows"]),
         details=tuple(map(str, encoded["details"])),
         elements=tuple(map(_decode_element, encoded["elements"])),
         inputs=tuple(map(_decode_element, encoded["inputs"])),
@@ -63,21 +63,17 @@ def decode_finding(
         and Growth(
             str(growth["tensor"]),
             str(growth["over"]),
-            _ints(growth["positions"]),
+            ints(growth["positions"]),
             tuple(map(float, growth["magnitudes"])),
         ),
     )
 
 
 def _encode_element(element: ElementValue) -> dict[str, Any]:
-    position, value = _ints(element.position), encode_number(element.value)
+    position, value = ints(element.position), encode_number(element.value)
     return {"tensor": element.tensor, "position": position, "value": value}
 
 
 def _decode_element(encoded: dict[str, Any]) -> ElementValue:
-    position, value = _ints(encoded["position"]), decode_number(encoded["value"])
+    position, value = ints(encoded["position"]), decode_number(encoded["value"])
     return ElementValue(str(encoded["tensor"]), position, value)
-
-
-def _ints(numbers: Iterable[Any]) -> tuple[int, ...]:
-    return tuple(map(int, numbers))

@@ -13,6 +13,7 @@ import numpy as np
 
 from nbtfdbg.debug.run import Run, Table
 from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter, check_limit
+from nbtfdbg.debug.saving.values import ints
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import FIELDS, MIN
 from nbtfdbg.runtime.observer import TableLayout
@@ -72,7 +73,7 @@ def decode_statistics(
     check_limit("its statistics", size, MOST_STATISTICS_BYTES)
     layouts = [_layout(block, graphs[block["graph"]], arrays) for block in blocks]
     tables = [iter(_checked(_tables(b, arrays), each)) for b, each in zip(blocks, layouts)]
-    lists = [[(layouts[n], tuple(i), tables[n]) for n, i in each] for each in encoded["lists"]]
+    lists = [[(layouts[n], ints(i), tables[n]) for n, i in each] for each in encoded["lists"]]
     for number in chosen:
         yield [Table(layout, iteration, next(rest)) for layout, iteration, rest in lists[number]]
 
@@ -83,7 +84,7 @@ def _layout(block: dict[str, Any], graph: Graph, arrays: ArrayReader) -> TableLa
         rows={tensor(name): row for name, row in block["tensors"].items()},
         variables={graph.get_operation_by_name(n): row for n, row in block["variables"].items()},
         fixed={tensor(n): arrays[row].reshape(len(FIELDS)) for n, row in block["fixed"].items()},
-        shapes={tensor(name): tuple(shape) for name, shape in block["shapes"].items()},
+        shapes={tensor(name): ints(shape) for name, shape in block["shapes"].items()},
     )
     rows = range(len(arrays[block["first"]]))
     if not all(row in rows for row in (*layout.rows.values(), *layout.variables.values())):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ def decode_number(encoded: Any) -> Any:
     if isinstance(encoded, list):
         return complex(*map(float, encoded))
     return encoded if isinstance(encoded, int) else float(encoded)
+
+
+def ints(numbers: Iterable[Any]) -> tuple[int, ...]:
+    return tuple(map(int, numbers))
 
 
 def encode(value: Any, arrays: ArrayWriter) -> Any:

@@ -1,5 +1,7 @@
+import os
 import random
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -170,6 +172,17 @@ def test_any_file_may_be_cut_short(shared, tmp_path, sample):
         assert recording._repr_mimebundle_() and recording.runs
         assert recording.caveats != whole or "feed_keys" in path.name, path
         path.write_bytes(content)
+
+
+@pytest.mark.parametrize("name", [b"\xff.py", b"a\0b", b"dev/zero"])
+def test_a_source_file_may_have_any_name(tmp_path, name):
+    dump_training(tmp_path / "dump")
+    own = os.fsencode(sys.modules[log_model.__module__].__file__)
+    for path in tmp_path.rglob(f"{dump_files.GRAPH_PREFIX}*"):
+        path.write_bytes(path.read_bytes().replace(own, name.rjust(len(own), b"/")))
+    (finding,) = nbtfdbg.open(tmp_path / "dump").findings
+    assert finding.op == "model/log" and finding.source.text == ""
+    assert finding.source.filename.endswith(os.fsdecode(name))
 
 
 def test_what_is_no_dump(tmp_path):

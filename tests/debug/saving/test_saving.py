@@ -269,6 +269,7 @@ def test_damage_is_refused_or_harmless(path):
         (lambda d: d["arrays"].update(offset=[2**40] * len(d["arrays"]["form"])), "damaged"),
         (lambda d: d["runs"]["tables"].append(0), "damaged"),
         (lambda d: op_in(d, "logs").update(forward="logs"), "damaged"),
+        (lambda d: d["statistics"]["lists"][0][0][1].append([]), "damaged"),
         (lambda d: d.pop("verdict"), "damaged"),
     ],
 )
