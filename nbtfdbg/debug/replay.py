@@ -210,5 +210,6 @@ class Replayer:
             keyframe.restore(state)
         for call in calls[start:number]:
             if call.changed_state:
-                self._executor.run(call.request, (), _ReplayContext(state, call))
+                # Measured like a traced run, so that the two share a plan and its buffers.
+                self._executor.run(call.request, [_Checker(())], _ReplayContext(state, call))
         self._calls, self._done = calls, number

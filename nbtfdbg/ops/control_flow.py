@@ -11,7 +11,6 @@ built is differentiated whole, in `tf._api.backprop`.
 from __future__ import annotations
 
 import functools
-
 from typing import NoReturn
 
 import numpy as np

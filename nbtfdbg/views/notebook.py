@@ -30,10 +30,13 @@ _displayed: dict[str, tuple[str, list[PanelWidget]]] = {}
 
 
 def prepare() -> None:
-    """Imports what `show` needs first, so that the first screen need not wait for it."""
+    """Has the kernel and the browser load their widget code, which `show` would wait for."""
     if _kernel_shell() is not None:
         with pausing_collection():
             importlib.import_module("nbtfdbg.views.widgets.debugger")
+        from nbtfdbg.views.widgets.base import wake_browser
+
+        wake_browser()
 
 
 def show(recording: Recording, error: BaseException | None = None) -> None:
@@ -98,7 +101,8 @@ def show_with_text(text: str, make_widget: Callable[[], PanelWidget], html: str 
         display({"text/plain": text}, raw=True)
         return
     html = html or f'<pre class="tex2jax_ignore mathjax_ignore">{escape(text)}</pre>'
-    widget = make_widget()
+    with pausing_collection():  # for its imports
+        widget = make_widget()
     display({"text/plain": text, "text/html": _static(html)}, raw=True)
     _show_widget(widget)
 

@@ -199,10 +199,9 @@ def next_bad(real: np.ndarray, after: Sequence[int] | None = None) -> tuple[int,
 
 
 def viewable(given: Any) -> np.ndarray:
-    """A copy, so that what is shown does not change with the caller's array."""
     if hasattr(given, "graph") and not hasattr(given, "numpy"):
         raise TypeError("A graph's tensor has no value of its own. Give a recording of its run.")
-    array = np.array(given)
+    array = np.asarray(given)
     is_strings = array.dtype != object or all(isinstance(x, str | bytes) for x in array.flat)
     if not is_strings or array.dtype.names or array.dtype.kind in "mM":
         raise TypeError(f"Expected an array of numbers or strings, but got {given!r:.80}.")

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 import anywidget
 import traitlets
 
 from nbtfdbg.debug.run import Run
+from nbtfdbg.views.widgets import assets
 from nbtfdbg.views.widgets.protocol import Panel, answer, methods_of
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
 
+class _Blank(anywidget.AnyWidget):
+    _esm = "export default {}"
+
+
 @functools.cache
-def _sources(suffix: str) -> dict[str, str]:
-    files = resources.files("nbtfdbg.views.widgets").joinpath("static").iterdir()
-    found = {each.name: each.read_text("utf-8") for each in files if each.name.endswith(suffix)}
-    return dict(sorted(found.items(), key=lambda item: (item[0] != "theme.css", item[0])))
+def wake_browser() -> anywidget.AnyWidget:
+    """A page fetches the widget libraries when it first hears of a widget, even an unseen one."""
+    return _Blank()
 
 
 class PanelWidget(anywidget.AnyWidget):
@@ -29,9 +32,8 @@ class PanelWidget(anywidget.AnyWidget):
     reaches through `panel.model`.
     """
 
-    _esm = _sources(".js")["loader.js"]
-    _css = "\n".join(_sources(".css").values())
-    _modules = traitlets.Dict(_sources(".js")).tag(sync=True)
+    _esm = assets.script()
+    _css = assets.style_sheet()
     _panels: traitlets.List[dict[str, str]] = traitlets.List().tag(sync=True)
     _first = traitlets.Dict().tag(sync=True)
 

@@ -71,5 +71,6 @@ class TensorViewer(PanelWidget):
         if isinstance(source, Recording):
             subject, selection = opened(source, place)
         else:
-            subject, selection = Subject(array=viewable(source)), Selection(**place)
+            # A copy, so that what is shown does not change with the caller's array.
+            subject, selection = Subject(array=viewable(source).copy()), Selection(**place)
         super().__init__(subject, selection, [value.PANEL])
