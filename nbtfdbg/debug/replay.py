@@ -174,10 +174,9 @@ class Replayer:
                 self._traced = None  # frees it before the next is made
                 self._roll_forward(keyframe, calls, number)
                 tracer, checker = Tracer(), _Checker(recorded)
-                context = _ReplayContext(self._executor.state, call, tracer)
                 self._calls = None
                 try:
-                    self._executor.run(call.request, [tracer, checker], context)
+                    self._replay(call, [tracer, checker], tracer)
                     self._calls, self._done = calls, number + 1
                 except OpError as error:  # the trace of a failed run ends where it did
                     tracer.trace.stopped_by = error.with_traceback(None)
@@ -194,22 +193,24 @@ class Replayer:
             self._calls = None
             for profiler in Profiler(), Profiler():  # the first finds its memory cold
                 start.restore(self._executor.state)
-                context = _ReplayContext(self._executor.state, call)
                 with contextlib.suppress(OpError):
-                    self._executor.run(call.request, [profiler], context)
+                    self._replay(call, [profiler])
                 profiles.append(profiler.profile)
         cold, warm = profiles
         warm.compile_seconds += cold.compile_seconds
         return warm
 
+    def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
+        context = _ReplayContext(self._executor.state, call, tracer)
+        self._executor.run(call.request, observers, context)
+
     def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
-        state = self._executor.state
         start = self._done if self._calls is calls and self._done <= number else None
         self._calls = None  # in case of an interrupt
         if start is None:
-            keyframe.restore(state)
+            keyframe.restore(self._executor.state)
         for call in calls[start:number]:
             if call.changed_state:
                 # Measured like a traced run, so that the two share a plan and its buffers.
-                self._executor.run(call.request, [_Checker(())], _ReplayContext(state, call))
+                self._replay(call, [_Checker(())])
         self._calls, self._done = calls, number

@@ -21,7 +21,7 @@ MOST_CONSTANT_BYTES = 4 * 2**30  # a few bytes of a file can declare a constant 
 # The `shared_name` with which TensorFlow marks a resource that is shared with no other.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 # Attributes with no default that planning or restoring reads. A kernel reports its own.
-_READ_BEFORE_A_RUN: dict[str, dict[str, type]] = {
+READ_BEFORE_A_RUN: dict[str, dict[str, type]] = {
     "Enter": {"frame_name": str},
     "RefEnter": {"frame_name": str},
     "VarHandleOp": {"dtype": dtypes.DType, "shape": TensorShape},
@@ -94,6 +94,12 @@ class NodeReader:
         return decode_attr(proto)
 
 
+def check_attributes(node: str, attrs: dict[str, Any], kinds: dict[str, type]) -> None:
+    for name, kind in kinds.items():
+        if type(attrs.get(name)) is not kind:
+            raise ValueError(f"node {node} has no usable attribute {name}")
+
+
 def _check_arguments(node: Node, definition: OpDef) -> None:
     for argument in (*definition.arguments.inputs, *definition.arguments.outputs):
         length = node.attrs.get(argument.length_attr) if argument.length_attr else 1
@@ -106,9 +112,7 @@ def _check_arguments(node: Node, definition: OpDef) -> None:
         ):
             raise ValueError(f"node {node.name} has no usable attribute {argument.type_attr}")
     kinds = {name: type(default) for name, default in definition.defaults.items()}
-    for name, kind in (kinds | _READ_BEFORE_A_RUN.get(node.type, {})).items():
-        if type(node.attrs.get(name)) is not kind:
-            raise ValueError(f"node {node.name} has no usable attribute {name}")
+    check_attributes(node.name, node.attrs, kinds | READ_BEFORE_A_RUN.get(node.type, {}))
     count = len(signature.spread(definition.arguments.inputs, node.attrs))
     if count != len(node.inputs):
         raise ValueError(

@@ -7,11 +7,17 @@ from typing import Any
 
 from nbtfdbg.debug.findings import ElementValue, Finding, Growth, Link
 from nbtfdbg.debug.run import Run
-from nbtfdbg.debug.saving.values import decode_number, encode_number, ints
+from nbtfdbg.debug.saving.values import decode_number, encode_number, ints, optional
 from nbtfdbg.graph.source import SourceLine
 
 _TEXTS = ("kind", "op", "op_type", "message", "fix")
-_NULLABLE = ("forward_op", "layer", "replica", "is_confirmed", "confirmation")
+_NULLABLE = {
+    "forward_op": str,
+    "layer": str,
+    "replica": str,
+    "is_confirmed": bool,
+    "confirmation": str,
+}
 _LINK = ("op", "op_type", "tensor", "role", "summary")
 
 
@@ -42,15 +48,13 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
 def decode_finding(
     encoded: dict[str, Any], runs: Sequence[Run], line: Callable[[Any], SourceLine]
 ) -> Finding:
-    growth = encoded["growth"]
+    growth = encoded["growth"] or None
     plain: dict[str, Any] = {name: str(encoded[name]) for name in _TEXTS}
-    plain.update((name, encoded.get(name)) for name in _NULLABLE)
-    if not all(isinstance(value, str | int | None) for value in plain.values()):
-        raise ValueError("a finding has a list or a number in place of a text")
+    plain.update((name, optional(kind, encoded.get(name))) for name, kind in _NULLABLE.items())
     return Finding(
         **plain,
         run=runs[encoded["run"]],
-        source=encoded["source"] and line(encoded["source"]),
+        source=line(encoded["source"]) if encoded["source"] else None,
         callers=tuple(map(line, encoded["callers"])),
         iteration=ints(encoded["iteration"]),
         count=int(encoded["count"]),

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter
-from nbtfdbg.debug.saving.values import decode, encode
+from nbtfdbg.debug.saving.values import decode, encode, optional
+from nbtfdbg.formats.node_records import READ_BEFORE_A_RUN, check_attributes
 from nbtfdbg.graph import dtypes, registry, signature
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.keys import GraphKeys
@@ -108,11 +109,13 @@ def _new_op(
     definition = registry.lookup(encoded["type"])
     attrs = dict(definition.defaults) if definition else {}  # it may have gained some since
     attrs.update((name, decode(value, arrays)) for name, value in encoded["attrs"].items())
+    check_attributes(encoded["name"], attrs, READ_BEFORE_A_RUN.get(encoded["type"], {}))
     types = [dtypes.from_wire(number) for number, _ in encoded["outputs"]]
     op = graph.add_op(encoded["name"], str(encoded["type"]), (), (), attrs, types)
     for tensor, (_, dims) in zip(op.outputs, encoded["outputs"]):
         tensor.dims = TensorShape(dims).sizes
-    op.device, op.layer, op.replica = encoded["device"], encoded["layer"], encoded["replica"]
+    op.device = str(encoded["device"])
+    op.layer, op.replica = optional(str, encoded["layer"]), optional(str, encoded["replica"])
     op.stack = tuple(map(sources.line, encoded["stack"]))
-    op.origin = encoded["origin"] and Origin(*encoded["origin"])
+    op.origin = Origin(*map(str, encoded["origin"])) if encoded["origin"] else None
     return op

@@ -23,7 +23,7 @@ from nbtfdbg.debug.saving.findings import decode_finding
 from nbtfdbg.debug.saving.graphs import SourceReader, decode_graph
 from nbtfdbg.debug.saving.spans import SpanReader
 from nbtfdbg.debug.saving.statistics import decode_statistics
-from nbtfdbg.debug.saving.values import decode_error
+from nbtfdbg.debug.saving.values import counts, decode_error, optional
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.kernels.memory import within_memory
@@ -119,7 +119,8 @@ def _recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
         graph = graphs[each["graph"]]
         fetches = tuple(map(graph.get_tensor_by_name, each["fetches"]))
         targets = tuple(map(graph.get_operation_by_name, each["targets"]))
-        recording._series[number] = Series(graph, fetches, targets, function=each["function"])
+        function = optional(str, each["function"])
+        recording._series[number] = Series(graph, fetches, targets, function=function)
     columns, runs = document["runs"], []
     for tables, number, is_thinned, is_recomputed, position, error in zip(
         decode_statistics(document["statistics"], columns["tables"], graphs, arrays),
@@ -128,7 +129,8 @@ def _recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
     ):
         series = recording._series[number]
         run = SavedRun(series, tables, error and decode_error(error, series.graph))
-        run._is_thinned, run._is_recomputed, run._position = is_thinned, is_recomputed, position
+        run._is_thinned, run._is_recomputed = bool(is_thinned), bool(is_recomputed)
+        run._position = None if position is None else counts(position)
         recording._number(run)
         runs.append(run)
     SpanReader(document["replay"], graphs, arrays).place(runs, recording._memory)

@@ -8,20 +8,35 @@ from typing import Any
 
 from nbtfdbg.debug.replay import Call, Keyframe, Replayer, first_difference
 from nbtfdbg.debug.run import NotKeptError, Table
-from nbtfdbg.debug.trace import Trace
+from nbtfdbg.debug.trace import Trace, Tracer
 from nbtfdbg.graph import signature
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext
+from nbtfdbg.ops.control_flow import role_of
+from nbtfdbg.runtime.loop_limit import LoopLimit
+from nbtfdbg.runtime.observer import Observer
+
+_SPARE_PASSES = 1000  # for runs whose loops left no statistics, as TensorFlow's do not
 
 
 class CheckedReplayer(Replayer):
-    """Gives no kernel an op that does not fit its signature."""
+    """Gives no kernel an op that does not fit its signature, and lets no loop run for ever.
 
-    def __init__(self, graph: Graph) -> None:
+    `passes` is the most that any run is recorded to have made through loops.
+    """
+
+    def __init__(self, graph: Graph, passes: int) -> None:
         super().__init__(graph, functools.cache(self._definition))
+        ops = graph.get_operations()
+        has_loops = any(role_of(op) == "NextIteration" for op in ops)
+        self._most_ops = has_loops * len(ops) * (2 * passes + _SPARE_PASSES)
+
+    def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
+        limits = [LoopLimit(self._most_ops, "this recording")] * bool(self._most_ops)
+        super()._replay(call, [*observers, *limits], tracer)
 
     def _definition(self, op: Operation) -> OpDef | None:
         return op.definition if _fits(op) else None
@@ -38,7 +53,7 @@ class Recomputer(CheckedReplayer):
     """Runs TensorFlow's steps on our kernels. Ops whose results the file has are not run."""
 
     def __init__(self, graph: Graph, calls: Sequence[Call]) -> None:
-        super().__init__(graph)
+        super().__init__(graph, passes=0)
         self._given = {op for call in calls for op, _ in call.outcomes}
 
     def trace(

@@ -12,7 +12,7 @@ from nbtfdbg.debug.memory import Memory
 from nbtfdbg.debug.replay import Call, Keyframe, Outcome
 from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter
 from nbtfdbg.debug.saving.replayers import CheckedReplayer, Recomputer
-from nbtfdbg.debug.saving.values import decode, encode
+from nbtfdbg.debug.saving.values import counts, decode, encode
 from nbtfdbg.graph.errors import AbortedError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
@@ -90,7 +90,8 @@ class SpanReader:
 
     def place(self, runs: Sequence[ReplayedRun], memory: Memory) -> None:
         """Gives the runs their means of replay."""
-        replayers = list(map(CheckedReplayer, self._graphs))
+        passes = max((len({table.iteration for table in run._tables}) for run in runs), default=0)
+        replayers = [CheckedReplayer(graph, passes) for graph in self._graphs]
         for encoded in self._encoded["spans"]:
             graph = self._graphs[encoded["graph"]]
             span = Span(replayers[encoded["graph"]], self._keyframe(encoded, graph), memory)
@@ -115,7 +116,7 @@ class SpanReader:
         return Keyframe(
             variables={op_named(n): self._arrays[x] for n, x in encoded["variables"].items()},
             tables={name: self._tables[number] for name, number in encoded["tables"].items()},
-            random_counters=encoded["random_counters"],
+            random_counters=counts(encoded["random_counters"]),
             entropy=int(encoded["entropy"]),
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tensorboard.compat.proto.attr_value_pb2 import NameAttrList
@@ -15,6 +15,8 @@ from nbtfdbg.graph import dtypes, errors
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.optionals import Optional
+
+Kind = TypeVar("Kind")
 
 _OP_ERRORS = {kind.error_code: kind for kind in errors.OpError.__subclasses__()}
 _PYTHON_ERRORS = {kind.__name__: kind for kind in (KeyboardInterrupt, ValueError, TypeError)}
@@ -40,6 +42,17 @@ def decode_number(encoded: Any) -> Any:
 
 def ints(numbers: Iterable[Any]) -> tuple[int, ...]:
     return tuple(map(int, numbers))
+
+
+def counts(encoded: dict[str, Any]) -> dict[str, int]:
+    """Numbers by name, each of which fits a kernel's unsigned word."""
+    return {name: int(np.uint64(number)) for name, number in encoded.items()}
+
+
+def optional(kind: type[Kind], value: Any) -> Kind | None:
+    if not isinstance(value, kind | None):
+        raise ValueError(f"{value!r:.40} stands in place of a {kind.__name__}")
+    return value
 
 
 def encode(value: Any, arrays: ArrayWriter) -> Any:

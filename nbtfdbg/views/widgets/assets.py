@@ -13,8 +13,8 @@ _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";', re.MULTILINE)
 _EXPORT = re.compile(r"^export (?=(?:class|const|function) (\w+))", re.MULTILINE)
 _ENTRY = """export default {
   render({ model, el }) {
-    const panels = model.get("_panels").map((each) => ({ ...each, mount: modules[each.name].mount }));
-    return modules.panel.start(model, el, panels);
+    const withMount = (panel) => ({ ...panel, mount: modules[panel.name].mount });
+    return modules.panel.start(model, el, model.get("_panels").map(withMount));
   },
 };"""
 

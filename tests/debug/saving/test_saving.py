@@ -207,6 +207,16 @@ def test_an_empty_recording_and_an_interrupt(path):
     assert card_of(reopened(recording, path)).status.value == "INTERRUPTED"
 
 
+def test_a_loop_that_no_longer_ends_is_stopped(path):
+    step = tf.constant(1, name="step")
+    end = tf.while_loop(lambda i: i < 3, lambda i: i + step, [0])
+    with nbtfdbg.record() as recording:
+        tf.Session().run(end)
+    step.op.attrs["value"] = np.array(0, np.int32)
+    with pytest.warns(RuntimeWarning, match="more ops than the limit"), pytest.raises(LookupError):
+        reopened(recording, path).runs[0].tensor(end.name)
+
+
 def test_a_dump_is_refused(path, tmp_path):
     with nbtfdbg.DumpingDebugWrapperSession(tf.Session(), str(tmp_path / "dump")) as sess:
         sess.run(tf.log(tf.constant(0.0)))
@@ -270,6 +280,9 @@ def test_damage_is_refused_or_harmless(path):
         (lambda d: d["runs"]["tables"].append(0), "damaged"),
         (lambda d: op_in(d, "logs").update(forward="logs"), "damaged"),
         (lambda d: d["statistics"]["lists"][0][0][1].append([]), "damaged"),
+        (lambda d: d["series"][0].update(function=[]), "damaged"),
+        (lambda d: d["replay"]["spans"][0].update(random_counters=1.5), "damaged"),
+        (lambda d: d["verdict"]["findings"][0].update(forward_op=True), "damaged"),
         (lambda d: d.pop("verdict"), "damaged"),
     ],
 )
