@@ -3,7 +3,8 @@
     python benchmarks/startup.py
 
 The first pass has an empty kernel cache, and the second has what the first left. Imports count;
-starting the kernel does not. CPU seconds are the kernel's, summed over its threads.
+starting the kernel does not. The clock runs to the end of the verdict's cell, which goes on to draw
+the static output after the verdict is on screen. CPU seconds are the kernel's, over all its threads.
 """
 
 import os
@@ -19,9 +20,6 @@ from jupyter_client.manager import KernelManager
 NOTEBOOK = Path(__file__).resolve().parents[1] / "notebooks/01_find_a_nan.ipynb"
 LOAD_LIMIT = 1.0
 VERDICT_LIMITS = {"empty cache": 15.0, "warm cache": 3.0}
-# Run ahead of the cells that would make them, so that their cost shows on lines of its own.
-IMPORTS = ["import numpy", "import ml_dtypes", "from nbtfdbg import tf"]
-LATE_IMPORTS = ["import nbtfdbg.magics.tfrun", "import matplotlib.figure"]
 
 
 def stages():
@@ -30,9 +28,7 @@ def stages():
     load, model, verdict, *_ = (cell.source for cell in cells if cell.cell_type == "code")
     return [
         (load, load),
-        *zip(IMPORTS, IMPORTS),
-        ("load the data", model),
-        *zip(LATE_IMPORTS, LATE_IMPORTS),
+        ("import, and load the data", model),
         ("%%tfrun: compile, train, diagnose, draw", verdict),
     ]
 
