@@ -20,6 +20,8 @@ from nbtfdbg.kernels.tiling import DENSE, STILL
 # Nanoseconds for each element, for guessing whether a launch is worth sharing.
 _COST_OF_ARRAY, _COST_OF_STRIDED_ARRAY, _COST_OF_STEP, _COST_OF_LIBRARY_CALL = 0.04, 0.3, 0.015, 6.0
 
+_Ints = tuple[int, ...]
+
 
 def elementwise(
     program: Program,
@@ -42,7 +44,7 @@ def elementwise(
         if [(y.shape, y.dtype) for y in outputs] != [(shape, dtype) for dtype in dtypes]:
             raise ValueError(f"The formula gives {dtypes} of one shape, which `out` does not hold.")
     arrays = (*inputs, *outputs)
-    strides = tuple(_broadcast_strides(x, shape) for x in arrays)
+    strides = tuple(_broadcast_strides(x.shape, x.strides, x.itemsize, shape) for x in arrays)
     if size := math.prod(shape):
         tasks, motions, table = tiling.tile(shape, strides)
         compiled, cost = _kernel_for(formula, tuple(x.dtype for x in inputs), motions)
@@ -51,11 +53,12 @@ def elementwise(
     return outputs if gives_tuple else outputs[0]
 
 
-def _broadcast_strides(x: np.ndarray, shape: tuple[int, ...]) -> tuple[int, ...]:
-    missing = len(shape) - x.ndim
-    if missing < 0 or any(size not in (1, full) for size, full in zip(x.shape, shape[missing:])):
-        raise ValueError(f"The shape {x.shape} does not broadcast to {shape}.")
-    own = [0 if size == 1 else stride // x.itemsize for size, stride in zip(x.shape, x.strides)]
+@functools.lru_cache(maxsize=4096)
+def _broadcast_strides(sizes: _Ints, strides: _Ints, itemsize: int, shape: _Ints) -> _Ints:
+    missing = len(shape) - len(sizes)
+    if missing < 0 or any(size not in (1, full) for size, full in zip(sizes, shape[missing:])):
+        raise ValueError(f"The shape {sizes} does not broadcast to {shape}.")
+    own = [0 if size == 1 else stride // itemsize for size, stride in zip(sizes, strides)]
     return (0,) * missing + tuple(own)
 
 

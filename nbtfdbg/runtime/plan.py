@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import VariableBuffer
@@ -23,6 +24,7 @@ from nbtfdbg.runtime.tables import measure
 class Plan:
     """Owns the buffers of its steps, so only one run may use it at a time."""
 
+    @pausing_collection()
     def __init__(self, request: Request, provider: KernelProvider) -> None:
         subgraph = Subgraph(request.fetches, request.targets, list(request.feeds), provider)
         entries = schedule(subgraph.root)
