@@ -76,7 +76,7 @@ class Library:
 
     def callees(self, node: Node) -> list[str]:
         """The functions that a node runs, or nothing if it is not a node that can be inlined."""
-        if node.type in self._protos:
+        if node.type in self._protos and construct_of(node) not in _FUNCTION_ATTRS:
             return [node.type]
         stated: list[Any] = [
             node.attrs.get(key) for key in _FUNCTION_ATTRS.get(construct_of(node), ())

@@ -96,7 +96,7 @@ class State:
 
 def variable_name(op: Operation) -> str:
     """Variable ops with one `shared_name` are one variable."""
-    return op.attrs.get("shared_name") or op.name
+    return str(op.attrs.get("shared_name") or op.name)
 
 
 class RunContext:

@@ -132,6 +132,12 @@ def test_an_unsupported_op_in_a_function_matters_only_to_a_run():
         session.run("call:0", {"x:0": 1})
 
 
+def test_a_function_that_is_named_like_a_loop_is_not_taken_for_one():
+    caller = function("f0", 'name: "c" op: "While" input: "x"', result="c:y:0")
+    with pytest.raises(tf.errors.NotFoundError, match="While"):
+        call_first_of(caller, function("While", result="x")).run("call:0", {"x:0": 1})
+
+
 def test_recursion_is_refused():
     with pytest.raises(ValueError, match="f0 calls itself"):
         call_first_of(function("f0", 'name: "c" op: "f0" input: "x"', result="c:y:0"))

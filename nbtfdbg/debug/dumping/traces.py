@@ -97,6 +97,8 @@ class _Builder:
         )
         is_read = op.type == "ReadVariableOp" and len(op.inputs) == 1
         has_gaps = len(inputs) < len(given) or not (can_run or is_read)
+        if not has_gaps and can_run and has_nonfinite(made):
+            has_gaps = _is_at_odds(op, inputs, made)
         if has_gaps:
             behind = nearest_known(tensors, lambda t: self._value(t, iteration) is not None)
             inputs = [value for t in behind if (value := self._value(t, iteration))]
@@ -137,9 +139,8 @@ class _Builder:
             given = [self._latest.get(tensor) for tensor in each.inputs]
             # A variable may have changed since, and a loop's values differ from pass to pass.
             arrays = [v.array for v in given if v and not v.variable and not _is_in_loop(v)]
-            definition = each.definition
-            is_pure = definition is not None and not (definition.stateful or role_of(each))
-            if is_pure and len(arrays) == len(given) and not each.type.startswith("Placeholder"):
+            is_fed = each.type.startswith("Placeholder")
+            if _is_pure(each) and len(arrays) == len(given) and not is_fed:
                 for tensor, array in zip(each.outputs, _computed(each, arrays)):
                     if isinstance(array, np.ndarray) and tensor not in self._latest:
                         self._add(tensor, (), array)
@@ -163,6 +164,18 @@ def _computed(op: Operation, arrays: list[Any]) -> list[Any]:
     ):
         return evaluate(op, op.definition, RunContext(State()), arrays)
     return []
+
+
+def _is_pure(op: Operation) -> bool:
+    return op.definition is not None and not (op.definition.stateful or role_of(op))
+
+
+def _is_at_odds(op: Operation, inputs: Sequence[Value], made: np.ndarray) -> bool:
+    """Whether an op cannot have made this of these inputs, as when one of their files is wrong."""
+    if not _is_pure(op) or not inputs or any(t.dtype.name == "resource" for t in op.inputs):
+        return False
+    results = _computed(op, [value.array for value in inputs])
+    return not any(np.shape(result) == made.shape for result in results)
 
 
 def _filled(

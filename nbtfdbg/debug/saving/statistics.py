@@ -79,10 +79,10 @@ def decode_statistics(
 
 
 def _layout(block: dict[str, Any], graph: Graph, arrays: ArrayReader) -> TableLayout:
-    tensor = graph.get_tensor_by_name
+    tensor, op = graph.get_tensor_by_name, graph.get_operation_by_name
     layout = TableLayout(
-        rows={tensor(name): row for name, row in block["tensors"].items()},
-        variables={graph.get_operation_by_name(n): row for n, row in block["variables"].items()},
+        rows={tensor(name): int(row) for name, row in block["tensors"].items()},
+        variables={op(name): int(row) for name, row in block["variables"].items()},
         fixed={tensor(n): arrays[row].reshape(len(FIELDS)) for n, row in block["fixed"].items()},
         shapes={tensor(name): ints(shape) for name, shape in block["shapes"].items()},
     )

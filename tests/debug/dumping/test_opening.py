@@ -185,6 +185,16 @@ def test_a_source_file_may_have_any_name(tmp_path, name):
     assert finding.source.filename.endswith(os.fsdecode(name))
 
 
+def test_an_op_whose_stored_input_has_another_shape_is_still_blamed(tmp_path):
+    x = tf.placeholder(tf.float32, name="x")
+    logs = tf.log(tf.square(x, name="squares"), name="logs")
+    wrapper = Wrapper(tf.Session(), tmp_path)
+    wrapper.run(logs, {x: [0, 1]}), wrapper.run(logs, {x: np.ones((2, 2, 2))})
+    first, second = (next(run.rglob("squares_0_*")) for run in run_folders(tmp_path))
+    first.write_bytes(second.read_bytes())
+    assert blamed(nbtfdbg.open(tmp_path)) == [("logs", 0)]
+
+
 def test_what_is_no_dump(tmp_path):
     with pytest.raises(ValueError, match="or a tfdbg"):
         nbtfdbg.open(tmp_path)
