@@ -72,17 +72,20 @@ class Trainer(keras.callbacks.Callback):
     def build(self, workload):
         keras.utils.set_random_seed(0)
         rng = np.random.default_rng(0)
-        x = rng.standard_normal((workload.batch * workload.steps, *workload.shape), np.float32)
-        self.workload, self.data = workload, (x, rng.integers(0, 10, len(x)))
+        x = rng.standard_normal((workload.steps, workload.batch, *workload.shape), np.float32)
+        batches = tf.data.Dataset.from_tensor_slices((x, rng.integers(0, 10, x.shape[:2])))
+        # With autotuning, which arrays always get, any `fit` may wait for seconds as it returns,
+        # until a sleeping thread of tf.data ends.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        self.workload, self.data = workload, batches.prefetch(2).with_options(options)
         inputs = keras.Input(workload.shape)
         self.net = keras.Model(inputs, layers.Dense(10)(workload.body(inputs)))
         self.net.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
 
     def fit(self, is_recorded):
         with nbtfdbg.record() if is_recorded else contextlib.nullcontext() as recording:
-            self.net.fit(
-                *self.data, self.workload.batch, shuffle=False, verbose=0, callbacks=[self]
-            )
+            self.net.fit(self.data, shuffle=False, verbose=0, callbacks=[self])
         assert not is_recorded or len(recording.runs) == self.workload.steps
 
     def on_train_batch_begin(self, batch, logs=None):
@@ -92,8 +95,7 @@ class Trainer(keras.callbacks.Callback):
             self.started = time.perf_counter()
 
     def trace(self):
-        x, y = (part[: self.workload.batch] for part in self.data)
-        self.net.fit(x, y, self.workload.batch, verbose=0)
+        self.net.fit(self.data.take(1), shuffle=False, verbose=0)
 
     def check_numerics(self, is_on):
         (tf.debugging.enable_check_numerics if is_on else tf.debugging.disable_check_numerics)()

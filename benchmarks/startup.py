@@ -4,7 +4,7 @@
 
 The first pass has an empty kernel cache, and the second has what the first left. Imports count;
 starting the kernel does not. The clock runs to the end of the verdict's cell, which goes on to draw
-the static output after the verdict is on screen. CPU seconds are the kernel's, over all its threads.
+the static output after the verdict is on screen. CPU seconds are those of all kernel threads.
 """
 
 import os

@@ -89,8 +89,11 @@ def main():
         sys.exit("Chromium is not on PATH.")
     with jupyterlab(chromium) as lab:
         first_screen(lab, TRAIN)
-        lab.close_tabs()
-        tab, opening = first_screen(lab, TRAIN)
+        openings = []
+        for _ in range(3):
+            lab.close_tabs()
+            tab, opening = first_screen(lab, TRAIN)
+            openings.append(opening)
         debugger = tab.page.locator(".nbtfdbg")
         tensors = [debugger.evaluate(ACT, [".nb-tensor", row]) for row in range(12)]
         steps = [debugger.evaluate(ACT, STEP_BACK) for _ in range(12)]
@@ -99,7 +102,7 @@ def main():
         lab.close_tabs()
         nearby, growing, whole = large_graph(lab)
     rows = [
-        ("first screen, from the cell's last line", [opening], 1.0),
+        ("first screen, from the cell's last line", openings, 1.0),
         ("another tensor of the transformer", tensors, 0.3),
         ("the step before", steps, 0.3),
         ("a 4096 x 4096 tensor, from its cell's start", [large], 1.0),

@@ -21,7 +21,7 @@ from nbtfdbg.runtime.profile import Profile
 # the given share of the running time. It also ends when its feeds fill a share of the budget.
 _SPAN_SECONDS = 0.1
 _KEYFRAME_SHARE = 0.03
-_OWN_KEYFRAME_SHARE = 0.06  # our own runtime has time to spare, which buys quicker browsing
+_OWN_KEYFRAME_SHARE = 0.1  # our own runtime has time to spare, which buys quicker browsing
 _BUDGET_SHARE = 0.125
 
 
