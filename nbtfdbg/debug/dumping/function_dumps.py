@@ -203,7 +203,7 @@ class _FunctionRun(DumpedRun):
         if mode == debug_events.FULL_TENSOR:
             return Entry(tensor, at, value)
         names = _HEALTH_FIELDS.get(mode, ())
-        if not names or value.shape != (len(names),):
+        if not names or value.shape != (len(names),) or value.dtype.kind not in "fi":
             return None
         if mode == debug_events.CURT_HEALTH:
             self._counts_are_exact = False
