@@ -45,7 +45,8 @@ class Node:
 
 def split_tensor_name(name: str) -> Endpoint:
     node, colon, index = name.rpartition(":")
-    return (node, int(index)) if colon and index.isdecimal() else (name, 0)
+    is_output = colon and index.isdecimal() and len(index) <= len(str(MOST_OUTPUTS))
+    return (node, int(index)) if is_output else (name, 0)
 
 
 class NodeReader:

@@ -113,7 +113,10 @@ def as_dtype(value: Any) -> DType:
     if isinstance(value, type) and value in _BY_PYTHON_TYPE:
         return _BY_PYTHON_TYPE[value]
     if isinstance(value, np.dtype | type | str):
-        numpy_type = np.dtype(value)
+        try:
+            numpy_type = np.dtype(value)
+        except SyntaxError:  # NumPy reads parts of a name as Python
+            raise TypeError(f"{value!r:.80} is not the name of an element type.") from None
         if numpy_type.kind in "OSU":
             return string
         if (found := _BY_NUMPY.get(numpy_type.newbyteorder("="))) is not None:

@@ -118,6 +118,8 @@ class Graph:
         with self._lock:
             if name in self._ops:
                 raise ValueError(f"The graph already has an op named {name!r}.")
+            if ":" in name:
+                raise ValueError(f"{name!r} has a ':', which only a tensor's name may.")
             op = Operation(self, name, op_type, inputs, control_inputs, attrs, output_types)
             self._ops[name] = op
             self._name_counts.setdefault(name.lower(), 1)

@@ -13,10 +13,12 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.fingerprint import fingerprints
+from nbtfdbg.kernels.memory import require_room
 from nbtfdbg.ops.checks import check_indices
 from nbtfdbg.ops.shape_rules import ShapeRule
 from nbtfdbg.ops.sparse_layout import entries_and_rank, from_rows
 
+_ROW_BYTES = 200  # of the lists that hold one row's features and crosses
 _WORD, _MULTIPLIER = 2**64, 0xC6A4A7935BD1E995
 
 
@@ -78,6 +80,7 @@ class SparseCross(ShapeRule):
         for column in range(count):
             indices, values, shape = inputs[column : 3 * count : count]
             check_indices(op, column, indices[:, :1], shape[0], "rows")
+            require_room(int(shape[0]) * _ROW_BYTES)
             columns.append([list[Any]() for _ in range(shape[0])])
             for row, value in zip(indices[:, 0], self._features(op, values)):
                 columns[-1][row].append(value)

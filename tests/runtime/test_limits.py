@@ -120,3 +120,14 @@ def test_a_state_file_that_names_a_lost_checkpoint_is_blamed(tmp_path):
     (tmp_path / "checkpoint").write_text('model_checkpoint_path: "/elsewhere/model-7"')
     with pytest.raises(FileNotFoundError, match=r"checkpoint names a checkpoint .*model-7"):
         nbtfdbg.load(tmp_path)
+
+
+def test_a_cross_of_more_rows_than_memory_holds_is_refused():
+    column = tf.SparseTensor([[0, 0]], ["a"], [2**40, 1])
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="SparseCross"):
+        tf.Session().run(tf.sparse.cross([column, column]))
+
+
+def test_a_type_name_that_numpy_cannot_parse_is_a_type_error():
+    with pytest.raises(TypeError, match="not the name of an element type"):
+        tf.as_dtype("9" * 5000)

@@ -78,7 +78,6 @@ class CallGraph:
         self.ops: dict[OpKey, Operation] = {}
         self._program, self._top, self._types = program, top, types
         self._loose: dict[Tensor, str] = {}
-        self._names: set[str] = set()
         functions = dict.fromkeys([top, *(function for function, _ in types)])
         recorded = [(function, name) for function in functions for name in program.ops[function]]
         self._names_on_top = set(program.ops[top])
@@ -121,9 +120,6 @@ class CallGraph:
                 self._loose.pop(tensor, None)
         if function != self._top and name in self._names_on_top:
             name = f"{record.graph_name if record else 'call'}/{name}"
-        while name in self._names:
-            name = f"{name}_{len(self._names)}"
-        self._names.add(name)
         passes_on = inputs and op_type in ("Unknown", "Identity")
         dtype = self._types.get(key, inputs[-1].dtype if passes_on else dtypes.unknown)
         count = max(record.num_outputs if record else 1, _fewest(op_type)[1])
@@ -152,4 +148,7 @@ def add_bare_op(
         length = max(len(tensors) - len(side) + 1, 0)
         attrs.update({each.length_attr: length for each in side if each.length_attr})
     attrs.update(dict.fromkeys(("T", "SrcT", "DstT", "dtype"), next(iter(outputs), dtypes.unknown)))
+    name = name.replace(":", "_")  # which only a tensor's name may have
+    while name in graph._ops:
+        name = f"{name}_{len(graph._ops)}"
     return graph.add_op(name, op_type, inputs, (), attrs, outputs)
