@@ -123,9 +123,19 @@ def test_a_state_file_that_names_a_lost_checkpoint_is_blamed(tmp_path):
 
 
 def test_a_cross_of_more_rows_than_memory_holds_is_refused():
-    column = tf.SparseTensor([[0, 0]], ["a"], [2**40, 1])
+    crossed = tf.raw_ops.SparseCross(
+        indices=[np.zeros((1, 2), np.int64)],
+        values=[["a"]],
+        shapes=[np.array([2**40, 1])],
+        dense_inputs=[],
+        hashed_output=False,
+        num_buckets=0,
+        hash_key=0,
+        out_type=tf.string,
+        internal_type=tf.string,
+    )
     with pytest.raises(tf.errors.ResourceExhaustedError, match="SparseCross"):
-        tf.Session().run(tf.sparse.cross([column, column]))
+        tf.Session().run(crossed)
 
 
 def test_a_type_name_that_numpy_cannot_parse_is_a_type_error():
