@@ -51,6 +51,10 @@ class ReplayedRun(Run):
         self._is_pinned = True
 
     def _kept_place(self) -> tuple[Span, int]:
+        if self._place is None and self._was_interrupted:
+            raise NotKeptError(
+                f"Run {self.index} (step {self.step}) was interrupted, and has only statistics."
+            )
         if self._place is None:
             raise NotKeptError(
                 f"The values of run {self.index} (step {self.step}) were dropped to stay within "
@@ -153,11 +157,12 @@ class History:
         self._feeds.update(feeds)
         return span, Call(Request(request.fetches, request.targets, feeds, request.refusal))
 
-    def end(self, state: State, span: Span, run: ReplayedRun, call: Call) -> None:
+    def end(self, state: State, span: Span, run: ReplayedRun, call: Call | None) -> None:
+        """With no `call`, the run is never replayed, and the next one begins a span."""
         self._running -= 1
-        if run.error is None and not self._overlapped:
+        if call and run.error is None and not self._overlapped:
             self._version = state.version
         if not span.calls:
             self._memory.spans.append(span)
-        if not span.is_dropped:
+        if call and not span.is_dropped:
             span.add(run, call)

@@ -15,6 +15,7 @@ from nbtfdbg.runtime.observer import TableLayout
 DEFAULT_BUDGET = 2**30
 # Statistics may fill half of the budget, or this much if that is more.
 _LEAST_FOR_STATISTICS = 64 * 2**20
+_ONE_RUNS_SHARE = 0.125  # of that, for its loops. A replay of them takes many times as much.
 _TABLE_OVERHEAD = 200  # bytes of Python objects around each table
 _LOOKUP_ENTRY = 100  # bytes, roughly, of a key and its value in a dict
 _WORTH_COMPARING = 4096  # bytes; smaller arrays are quicker to copy than to compare
@@ -58,11 +59,12 @@ class Memory:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self.value_bytes = 0
-        self.dropped_runs = self.thinned_runs = 0
+        self.dropped_runs = self.thinned_runs = self.cut_runs = 0
         self.spans: collections.deque[Droppable] = collections.deque()
         self._holders: dict[int, int] = {}
         self._statistics_bytes = 0
         self._statistics_budget = max(budget // 2, _LEAST_FOR_STATISTICS)
+        self.room_for_loops = int(self._statistics_budget * _ONE_RUNS_SHARE)
         self._whole: collections.deque[Run] = collections.deque()
         self._thin_layouts: dict[tuple[Any, ...], TableLayout] = {}
 
@@ -82,7 +84,7 @@ class Memory:
 
     def add_statistics(self, run: Run) -> None:
         self._whole.append(run)
-        self._statistics_bytes += _table_bytes(run)
+        self._statistics_bytes += sum(map(table_bytes, run._tables))
 
     @property
     def is_exceeded(self) -> bool:
@@ -102,7 +104,7 @@ class Memory:
 
     def _thin(self, run: Run) -> None:
         """Leaves a run the statistics of its fetches only."""
-        self._statistics_bytes -= _table_bytes(run)
+        self._statistics_bytes -= sum(map(table_bytes, run._tables))
         fetches = run._series.fetches
         rows = {tensor: row for tensor in fetches for _, row in run._rows_of(tensor)}
         shapes = tuple((tensor, run._shape_of(tensor)) for tensor in rows)
@@ -114,5 +116,5 @@ class Memory:
         self.thinned_runs += 1
 
 
-def _table_bytes(run: Run) -> int:
-    return sum(table.rows.nbytes + _TABLE_OVERHEAD for table in run._tables)
+def table_bytes(table: Table) -> int:
+    return table.rows.nbytes + _TABLE_OVERHEAD

@@ -17,7 +17,9 @@ from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.replay import Outcome, Replayer
 from nbtfdbg.debug.run import Table
+from nbtfdbg.debug.run_tables import RunTables
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.ops.control_flow import has_loops
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout, watchers
 
@@ -74,7 +76,7 @@ class RunRecorder(Observer):
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.recording = recorder.recording
-        self._tables: list[Table] = []
+        self._tables = RunTables(self.recording._memory.room_for_loops)
         self._outcomes: list[Outcome] = []
 
     def run_started(self, executor: Executor, request: Request) -> None:
@@ -87,10 +89,11 @@ class RunRecorder(Observer):
         self._started = time.perf_counter()
 
     def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        self._tables.append(Table(layout, iteration, table))
+        self._tables.add(Table(layout, iteration, table))
 
     def called_outside(self, op: Operation, outcome: list[Any] | BaseException) -> None:
-        self._outcomes.append((op, outcome))
+        if not self._tables.is_cut:
+            self._outcomes.append((op, outcome))
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
         recording, state, call = self._recorder.recording, self._executor.state, self._call
@@ -99,10 +102,11 @@ class RunRecorder(Observer):
         if call.changed_state:
             self._span.seconds += time.perf_counter() - self._started
         with recording._lock:
-            request = call.request
-            series = recording._series_for(
-                self._executor.graph, request.fetches, request.targets, self._callers
-            )
-            run = ReplayedRun(series, self._tables, error)
-            self._history.end(state, self._span, run, call)
+            graph, request = self._executor.graph, call.request
+            series = recording._series_for(graph, request.fetches, request.targets, self._callers)
+            run = ReplayedRun(series, self._tables.in_order(), error)
+            # A replay would go on past the interrupt, in a loop that may never end.
+            is_replayable = not (self._tables.is_cut or (run._was_interrupted and has_loops(graph)))
+            self._history.end(state, self._span, run, call if is_replayable else None)
+            recording._memory.cut_runs += self._tables.is_cut
             recording._add(run)

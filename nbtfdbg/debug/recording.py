@@ -78,6 +78,11 @@ class Recording:
             caveats.append(
                 f"The first {memory.thinned_runs:,} runs keep statistics of their fetches only."
             )
+        if memory.cut_runs:
+            caveats.append(
+                f"Loops ran too long for the memory budget in {memory.cut_runs:,} of the runs. "
+                "These have no values, and statistics of their first and last passes only."
+            )
         return caveats
 
     @property

@@ -144,6 +144,10 @@ class Run:
         """False if `_trace` is known to be of no use. Asking costs no replay."""
         return True
 
+    @property
+    def _was_interrupted(self) -> bool:
+        return self.error is not None and not isinstance(self.error, Exception)
+
     def _feeds(self) -> Mapping[Tensor, Any]:
         return {tensor: value.array for tensor, value in self._trace().feeds.items()}
 
@@ -205,8 +209,9 @@ class Run:
                 p for p in passes if p[level] == (last + 1 + number if number < 0 else number)
             ]
             if not passes:
+                gaps = "" if self._has_values else " A long loop's middle passes are not kept."
                 raise KeyError(
-                    f"{tensor.name} has no iteration {choice}; it ran in {first} to {last}."
+                    f"{tensor.name} has no iteration {choice}; it ran in {first} to {last}.{gaps}"
                 )
         return found[passes[0]]
 

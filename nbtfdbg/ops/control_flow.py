@@ -16,6 +16,7 @@ from typing import NoReturn
 import numpy as np
 
 from nbtfdbg.graph import shapes
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -102,3 +103,7 @@ def role_of(op: Operation) -> str:
     """The op's part in control flow, or "" for an ordinary op."""
     definition = op.definition
     return definition.role if isinstance(definition, Routing) else ""
+
+
+def has_loops(graph: Graph) -> bool:
+    return any(role_of(op) == "NextIteration" for op in graph.get_operations())

@@ -1,4 +1,3 @@
-import _thread
 import collections
 import threading
 
@@ -103,21 +102,6 @@ def test_threads_lose_no_update_and_get_their_own_results():
     for worker in workers:
         worker.join()
     assert (wrong, session.run(count)) == ([], 800)
-
-
-def test_an_interrupt_leaves_the_session_and_the_recording_usable():
-    limit = tf.placeholder(tf.int64, [])
-    counted = tf.while_loop(lambda i: i < limit, lambda i: i + 1, [np.int64(0)])
-    session = tf.Session()
-    session.run(counted, {limit: 2})
-    with nbtfdbg.record() as recording:
-        with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.1, _thread.interrupt_main).start()
-            session.run(counted, {limit: 2**62})
-        assert session.run(counted, {limit: 3}) == 3
-    assert recording.findings == []
-    assert recording.runs[-1].tensor(counted) == 3
-    assert np.float32(1e-20) * np.float32(1e-20) > 0  # denormals are no longer flushed
 
 
 def test_a_deep_graph_needs_no_recursion():

@@ -40,13 +40,14 @@ def place_of(finding: Finding) -> Place:
 
 
 def first_place(recording: Recording) -> Place:
-    """The first finding's, or else the last step of the longest series."""
+    """The first finding's, or else the longest series' last step that has values."""
     if not recording.runs:
         raise ValueError("The recording has no runs to show.")
     if recording.findings:
         return place_of(recording.findings[0])
     series = max(reversed(recording._series.values()), key=lambda each: len(each.runs))
-    return Place(series.runs[-1], telling_tensor(series.runs[-1]))
+    run = next((run for run in reversed(series.runs) if run._has_values), series.runs[-1])
+    return Place(run, telling_tensor(run))
 
 
 def telling_tensor(run: Run) -> str | None:

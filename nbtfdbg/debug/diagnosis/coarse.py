@@ -12,10 +12,11 @@ from nbtfdbg.kernels.statistics import NAN, stats_from_row
 from nbtfdbg.ops.variables import DECLARATION_TYPES
 
 _READS = (*DECLARATION_TYPES, "ReadVariableOp")
-_FIX = "Dump whole tensors, or run the program under %%tfrun, to see the elements and the cause."
+FOR_DUMPS = "Dump whole tensors, or run the program under %%tfrun,"
+FOR_LONG_LOOPS = "Record with a larger memory_budget, or with fewer passes in one run,"
 
 
-def describe(run: Run, sink: Sink) -> Finding | None:
+def describe(run: Run, sink: Sink, remedy: str) -> Finding | None:
     """Blames the first bad tensor behind `sink`. None if that is only an infinite constant."""
     holder = sink.holder
     # A variable goes bad in one of its users.
@@ -33,7 +34,8 @@ def describe(run: Run, sink: Sink) -> Finding | None:
             counts = nonfinite_counts(stats_from_row(row))
             if not run._counts_are_exact:
                 counts = "NaN or Inf"
-            message = f"{tensor.name} has {counts}, and no tensor before it in the dump has any."
+            message = f"{tensor.name} has {counts}, and no tensor before it has any."
+            fix = f"{remedy} to see the elements and the cause."
             kind = "nonfinite_at_start" if op.type in _READS else "nonfinite"
-            return finding_at(op, kind, run, message, _FIX, iteration=iteration)
+            return finding_at(op, kind, run, message, fix, iteration=iteration)
     return None

@@ -178,10 +178,12 @@ class Verdict:
 
     def _report_untraced(self, run: Run, trace: Trace, sink: Sink) -> None:
         if trace.is_partial:
-            if finding := coarse.describe(run, sink):
+            if finding := coarse.describe(run, sink, coarse.FOR_DUMPS):
                 self._report(_kinship(finding), finding)
         elif not self._loud:
-            self._report(run, nonfinite.untraced(run, trace, sink))
+            is_cut = not run._has_values and not run._is_thinned
+            finding = coarse.describe(run, sink, coarse.FOR_LONG_LOOPS) if is_cut else None
+            self._report(run, finding or nonfinite.untraced(run, trace, sink))
 
     def _start_of(self, run: Run, spot: Spot) -> Start:
         value, is_infinite = spot.value, spot.badness == "Inf"

@@ -15,7 +15,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext
-from nbtfdbg.ops.control_flow import role_of
+from nbtfdbg.ops.control_flow import has_loops
 from nbtfdbg.runtime.loop_limit import LoopLimit
 from nbtfdbg.runtime.observer import Observer
 
@@ -30,9 +30,8 @@ class CheckedReplayer(Replayer):
 
     def __init__(self, graph: Graph, passes: int) -> None:
         super().__init__(graph, functools.cache(self._definition))
-        ops = graph.get_operations()
-        has_loops = any(role_of(op) == "NextIteration" for op in ops)
-        self._most_ops = has_loops * len(ops) * (2 * passes + _SPARE_PASSES)
+        ops = len(graph.get_operations())
+        self._most_ops = has_loops(graph) * ops * (2 * passes + _SPARE_PASSES)
 
     def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
         limits = [LoopLimit(self._most_ops, "this recording")] * bool(self._most_ops)
