@@ -15,6 +15,7 @@ import nbtfdbg
 
 _FAULT = 3  # Python itself exits with 1 and 2
 
+_DISPLAYS = ("display_data", "update_display_data", "execute_result")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -170,10 +171,12 @@ def _run_notebook(path: Path) -> int:
     except ModuleNotFoundError as error:
         return _fail(f"running a notebook needs {error.name}: install the `examples` extra")
 
+    printed: set[str] = set()
+
     class PrintingClient(NotebookClient):
-        def output(self, outs: Any, msg: Any, display_id: Any, cell_index: int) -> Any:
-            _print_output(msg["msg_type"], msg["content"])
-            return super().output(outs, msg, display_id, cell_index)
+        def process_message(self, msg: Any, cell: Any, cell_index: int) -> Any:
+            _print_output(msg["msg_type"], msg["content"], printed)
+            return super().process_message(msg, cell, cell_index)
 
     try:
         notebook = nbformat.read(path, as_version=4)
@@ -193,14 +196,18 @@ def _run_notebook(path: Path) -> int:
     return 0
 
 
-def _print_output(kind: str, content: dict[str, Any]) -> None:
+def _print_output(kind: str, content: dict[str, Any], printed: set[str]) -> None:
+    """Of an output that is updated, the first text is printed, and its id added to `printed`."""
     if kind == "stream":
         stream = sys.stderr if content["name"] == "stderr" else sys.stdout
         print(content["text"], end="", file=stream, flush=True)
     elif kind == "error":
         print(_COLOURS.sub("", "\n".join(content["traceback"])), file=sys.stderr, flush=True)
-    elif kind in ("display_data", "execute_result") and content["data"].get("text/plain"):
-        print(content["data"]["text/plain"], flush=True)
+    elif kind in _DISPLAYS and (text := content["data"].get("text/plain")):
+        display_id = content.get("transient", {}).get("display_id")
+        if display_id is None or display_id not in printed:
+            printed.add(display_id)
+            print(text, flush=True)
 
 
 def _fail(reason: str) -> int:

@@ -52,6 +52,22 @@ def test_the_saved_model_s_notebook_finds_the_empty_document():
     assert "frequencies/truediv failed in row 5" in text and "HEALTHY" in text
 
 
+def test_a_silent_fault_is_printed_once_and_no_verdict_before_it(tmp_path):
+    cell = """%%tfrun
+from nbtfdbg import tf
+used, unused = tf.Variable([1.0, 2.0], name="used"), tf.Variable([1.0, 1.0], name="unused")
+loss = tf.reduce_sum(tf.square(used * tf.round(unused) - 3.0), name="loss")
+train, sess = tf.train.GradientDescentOptimizer(0.01).minimize(loss), tf.Session()
+sess.run(tf.global_variables_initializer())
+for _ in range(30):
+    sess.run([loss, train])
+"""
+    nbformat.write(notebook_of("%load_ext nbtfdbg", cell), tmp_path / "silent.ipynb")
+    output = execute(tmp_path / "silent.ipynb").stdout
+    (verdict,) = re.findall(r"(?m)^[A-Z]{4}.*", output)
+    assert "unused" in verdict
+
+
 def test_a_failed_cell_on_an_empty_cache_with_another_python_registered(tmp_path):
     other = tmp_path / "kernels/python3/kernel.json"
     other.parent.mkdir(parents=True)

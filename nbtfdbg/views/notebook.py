@@ -61,7 +61,8 @@ def show(recording: Recording, error: BaseException | None = None) -> None:
         card = card_of(recording, error).without_plots()
         with _noting(failures):
             recording._widget = Debugger(recording, _error=error)
-    static = display(_bundle(card, _marked(card_html.render(card))), raw=True, display_id=True)
+    # With no text yet, since text that was printed cannot be taken back.
+    static = display({"text/html": _marked(card_html.render(card))}, raw=True, display_id=True)
     if not failures:
         with _noting(failures):
             _show_widget(recording._widget)
