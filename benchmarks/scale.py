@@ -2,7 +2,8 @@
 
 usage: python benchmarks/scale.py [statistics] [chain] [long] [verdict]
 
-Each measurement has a process of its own, so that its peak memory is its own.
+Each measurement has a process of its own, so that its peak memory is its own. This one must stay
+small, since a new process starts with its peak.
 """
 
 import json
@@ -28,13 +29,19 @@ def in_new_process(function, *arguments):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def statistics():
-    x = np.random.default_rng(0).standard_normal(2**25, np.float32)
+def time_statistics():
+    x, times = np.random.default_rng(0).standard_normal(2**25, np.float32), []
     for name, data in [("normal", x), ("large mean", x + 1e5), ("huge", np.tanh(x) * 3e38)]:
         ours, peer = (
             min(timeit.repeat(lambda f=function, data=data: f(data), number=1, repeat=15))
             for function in (nbtfdbg.tensor_stats, np.max)
         )
+        times.append((name, ours, peer))
+    return times
+
+
+def statistics():
+    for name, ours, peer in in_new_process(time_statistics):
         print(f"tensor_stats of 128 MiB, {name}: {ours / peer:.2f} of np.max ({peer * 1e3:.1f} ms)")
 
 

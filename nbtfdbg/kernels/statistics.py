@@ -81,7 +81,7 @@ def _summarize(x: Any, size: int, row: Any) -> None:
     scan(x, size, advance(row, ZEROS))
     row[SIZE] = size
     row[NAN] = row[POS_INF] = row[NEG_INF] = 0.0
-    if not row[STD] < math.inf:
+    if math.isnan(row[STD]) or _largest(row[MIN], row[MAX]) == math.inf:
         _count_nonfinite(x, size, row)
     count, low, high = _finite_count(row), row[MIN], row[MAX]
     if not low < high:
