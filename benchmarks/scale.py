@@ -18,6 +18,9 @@ from workloads import WORKLOADS
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.runtime.observer import unwatched
+
+PLAIN_EVERY = 10  # steps
 
 
 def peak_mebibytes():
@@ -70,35 +73,45 @@ def chain():
 
 
 def train(name, steps):
-    """A recording, its losses and the time after each step. Every batch is different."""
+    """A recording, its losses, and each step's seconds. Every batch is different.
+
+    An unrecorded twin takes a step now and then, to show how the machine's own speed drifts.
+    """
     fetches, feed = WORKLOADS[name](tf)
-    session, losses, clock = tf.Session(), np.empty(steps, np.float32), np.empty(steps)
-    session.run(tf.global_variables_initializer())
+    session, twin = tf.Session(), tf.Session()
+    for each in session, twin:
+        each.run(tf.global_variables_initializer())
+    losses, recorded, plain = np.empty(steps, np.float32), np.empty(steps), np.zeros(steps)
     batch = next(iter(feed.values())).reshape(-1)
     with nbtfdbg.record() as recording:
         for step in range(steps):
             batch[0] = step / steps
-            losses[step], clock[step] = session.run(fetches, feed)[0], time.perf_counter()
-    return recording, losses, clock
+            start = time.perf_counter()
+            losses[step] = session.run(fetches, feed)[0]
+            recorded[step] = time.perf_counter() - start
+            if step % PLAIN_EVERY == 0:
+                with unwatched():
+                    plain[step] = timeit.timeit(lambda: twin.run(fetches, feed), number=1)
+    return recording, losses, recorded, plain
 
 
 def record_long(name, steps):
-    recording, losses, clock = train(name, steps)
+    recording, losses, recorded, plain = train(name, steps)
     assert [run.stats("loss").mean for run in recording.runs] == losses.tolist()
     assert [run.tensor("loss") for run in recording.runs[-1000:]] == losses[-1000:].tolist()
-    tenth = steps // 10
-    return peak_mebibytes(), (clock[-1] - clock[-1 - tenth]) / (clock[2 * tenth] - clock[tenth])
+    tenths = recorded.reshape(10, -1).sum(axis=1) / plain.reshape(10, -1).sum(axis=1)
+    return peak_mebibytes(), (tenths[1:] / tenths[1]).tolist()  # the first has the compiling
 
 
 def long():
     for name, steps in [("mlp", 20_000), ("tiny", 200_000)]:
-        peak, slowing = in_new_process(record_long, name, steps)
+        peak, tenths = in_new_process(record_long, name, steps)
         print(f"{steps:,} steps of {name}: peak {peak:.0f} MiB; ", end="")
-        print(f"the last tenth takes {slowing:.2f} of the second tenth's time")
+        print("time of each tenth from the second:", *(f"{each:.2f}" for each in tenths))
 
 
 def time_verdict(name):
-    recording, _, _ = train(name, 1000)
+    recording, *_ = train(name, 1000)
     start = time.perf_counter()
     return len(recording.findings), len(recording.notes), time.perf_counter() - start
 
