@@ -24,12 +24,13 @@ def _shifted(x: float, places: int, powers: Any) -> float:
 def _write_digits(out: Any, at: int, digits: int, count: int, before_point: int) -> int:
     """Writes `count` digits, with zeros in front if need be, and gives the place after them."""
     end = at + count + (before_point < count)
+    left, ten = np.uint64(digits), np.uint64(10)  # signed division has to round towards -inf
     for place in range(end - 1, at - 1, -1):
         if place == at + before_point:
             out[place] = _POINT
         else:
-            out[place] = _ZERO + digits % 10
-            digits //= 10
+            out[place] = np.uint64(_ZERO) + left % ten
+            left //= ten
     return end
 
 
