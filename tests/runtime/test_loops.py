@@ -126,3 +126,24 @@ def test_resource_variables_can_be_swapped():
     session = tf.Session()
     session.run(tf.global_variables_initializer())
     assert [session.run(swap) for _ in range(2)] == [[2, 1], [1, 2]]
+
+
+MISWIRINGS = {
+    "a variable that stops going round": ("loop/Identity_1", "loop/Enter_1", "NextIteration_1"),
+    "a result taken from inside the body": ("loop/Exit_1", "loop/Switch_1:1", "Exit_1"),
+}
+
+
+@pytest.mark.parametrize("case", MISWIRINGS)
+def test_a_miswired_loop_from_a_file_is_named(case):
+    name, source, blamed = MISWIRINGS[case]
+    with tf.Graph().as_default() as graph:
+        _, last = tf.while_loop(
+            lambda i, j: (i < 5) & (j < 5), lambda i, j: (i + 1, j + 1), [0, 0], name="loop"
+        )
+        tf.negative(last, name="result")
+    graph_def = graph.as_graph_def()
+    next(node for node in graph_def.node if node.name == name).input[0] = source
+    tf.import_graph_def(graph_def, name="")
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"loop/{blamed} has no value"):
+        tf.Session().run("result:0")
