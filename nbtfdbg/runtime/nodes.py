@@ -313,6 +313,9 @@ def _predicate(switch: Node) -> Slot:
 
 def _merge_guard(merge: Node) -> frozenset[Any]:
     guards = [slot.guard for slot in merge.inputs]
+    if not guards:
+        message = f"{merge.op.name} has no value when its loop starts: the loop is miswired."
+        raise InvalidArgumentError(None, merge.op, message)
     if len(guards) == 1:  # a loop's, whose back edge keeps it alive after the first pass
         return guards[0] - {merge.inputs[0].producer}
     differing = guards[0] ^ guards[1]

@@ -130,6 +130,7 @@ def test_resource_variables_can_be_swapped():
 
 MISWIRINGS = {
     "a variable that stops going round": ("loop/Identity_1", "loop/Enter_1", "NextIteration_1"),
+    "a variable with no first value": ("loop/Merge_1", "other/NextIteration", "Merge_1"),
     "a result taken from inside the body": ("loop/Exit_1", "loop/Switch_1:1", "Exit_1"),
 }
 
@@ -138,6 +139,7 @@ MISWIRINGS = {
 def test_a_miswired_loop_from_a_file_is_named(case):
     name, source, blamed = MISWIRINGS[case]
     with tf.Graph().as_default() as graph:
+        tf.while_loop(lambda i: i < 2, lambda i: i + 1, [0], name="other")
         _, last = tf.while_loop(
             lambda i, j: (i < 5) & (j < 5), lambda i, j: (i + 1, j + 1), [0, 0], name="loop"
         )
