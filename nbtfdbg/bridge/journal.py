@@ -18,11 +18,11 @@ from nbtfdbg.bridge.activation import this_thread
 from nbtfdbg.bridge.replay import Call, Replayer, Snapshot, Values
 from nbtfdbg.bridge.steps import Step
 from nbtfdbg.debug import replay
+from nbtfdbg.debug.blocks import PreparedBlocks
 from nbtfdbg.debug.history import ReplayedRun, Span, longest_span
 from nbtfdbg.debug.memory import can_share
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.run import IterationChoice, Table
-from nbtfdbg.debug.spill import Blocks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, TensorStats, statistics_row
@@ -94,7 +94,7 @@ class Journal:
         self._badness: dict[Any, tuple[bool, bool]] = {}
         self._layouts: dict[tuple[Any, ...], TableLayout] = {}
         self._feeds: dict[Tensor, np.ndarray] = {}
-        self._blocks = Blocks(recording._memory.budget // _BLOCKS_IN_BUDGET)
+        self._blocks = PreparedBlocks(recording._memory.budget // _BLOCKS_IN_BUDGET)
         self._running = 0
         self._is_broken = False  # what follows cannot be reached by rolling the span forward
         recording._settlers.append(self.settle)

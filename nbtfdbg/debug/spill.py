@@ -10,11 +10,10 @@ import weakref
 
 import numpy as np
 
+from nbtfdbg.debug.blocks import Blocks, padded, stays_apart
+
 _MOST_IN_MEMORY = 128 * 2**20
-_SMALLEST_SPILLED = 2**15
 _REGION = 2**30  # mapped at a time; each mapping takes a file descriptor
-_BLOCK = 2**25
-_ALIGNMENT = 64
 _TRIMMED_EVERY = 2**28  # bytes spilled
 
 
@@ -23,35 +22,6 @@ def _trim_heap() -> None:
     neither reuse those holes nor give them back unasked. No other C library has this call."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
-
-
-def _padded(array: np.ndarray) -> int:
-    return -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
-
-
-def _stays_apart(array: np.ndarray) -> bool:
-    return array.nbytes < _SMALLEST_SPILLED or array.dtype.hasobject
-
-
-class Blocks:
-    """Cuts copies from large blocks, which get huge pages: page faults are most of a copy's cost.
-
-    A block lasts as long as any copy in it.
-    """
-
-    def __init__(self, largest: int = _BLOCK) -> None:
-        self._size = min(largest, _BLOCK)
-        self._free = np.empty(0, np.uint8)
-
-    def copy(self, array: np.ndarray) -> np.ndarray:
-        if _stays_apart(array) or array.nbytes > self._size:
-            return array.copy()
-        if array.nbytes > self._free.size:
-            self._free = np.empty(self._size, np.uint8)
-        copy = np.ndarray(array.shape, array.dtype, self._free)
-        copy[...] = array
-        self._free = self._free[_padded(array) :]
-        return copy
 
 
 class Spill:
@@ -71,7 +41,7 @@ class Spill:
 
     def copy(self, array: np.ndarray) -> np.ndarray:
         self.nbytes += array.nbytes
-        if self.nbytes <= self._most_in_memory or _stays_apart(array):
+        if self.nbytes <= self._most_in_memory or stays_apart(array):
             return self._blocks.copy(array)
         if self.nbytes >= self._next_trim:
             self._next_trim = self.nbytes + _TRIMMED_EVERY
@@ -83,7 +53,7 @@ class Spill:
         self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         self._file.flush()
         copy = np.ndarray(array.shape, array.dtype, self._regions[-1], self._used)
-        self._used += _padded(array)
+        self._used += padded(array)
         return copy
 
     def unload(self) -> None:

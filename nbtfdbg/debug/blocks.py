@@ -1,0 +1,67 @@
+"""Cuts copies from large blocks, which get huge pages: page faults are most of a copy's cost."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+
+import numpy as np
+
+_SMALLEST_COPY = 2**15
+_ALIGNMENT = 64
+_BLOCK = 2**25
+_SMALLEST_PREPARED = 2**23
+_COPIES_IN_PREPARED = 8  # at least, since the end that none fits in takes up memory too
+
+
+def padded(array: np.ndarray) -> int:
+    return -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+
+
+def stays_apart(array: np.ndarray) -> bool:
+    return array.nbytes < _SMALLEST_COPY or array.dtype.hasobject
+
+
+class Blocks:
+    """A block lasts as long as any copy in it."""
+
+    def __init__(self) -> None:
+        self._largest_copy = _BLOCK
+        self._free = np.empty(0, np.uint8)
+
+    def copy(self, array: np.ndarray) -> np.ndarray:
+        if stays_apart(array) or array.nbytes > self._largest_copy:
+            return array.copy()
+        if array.nbytes > self._free.size:
+            self._free = self._block_for(array)
+        copy = np.ndarray(array.shape, array.dtype, self._free)
+        copy[...] = array
+        self._free = self._free[padded(array) :]
+        return copy
+
+    def _block_for(self, array: np.ndarray) -> np.ndarray:
+        return np.empty(_BLOCK, np.uint8)
+
+
+class PreparedBlocks(Blocks):
+    """For a steady stream of copies: another thread takes the next block's page faults."""
+
+    def __init__(self, largest_block: int) -> None:
+        super().__init__()
+        largest_block = min(largest_block, _BLOCK)
+        self._largest_copy = largest_block // _COPIES_IN_PREPARED
+        self._size = min(largest_block, _SMALLEST_PREPARED)
+        self._ready: np.ndarray | None = None
+
+    def _block_for(self, array: np.ndarray) -> np.ndarray:
+        """Never waits for the thread, which a forked process would not have."""
+        self._size = max(self._size, _COPIES_IN_PREPARED * padded(array))
+        block, self._ready = self._ready, None
+        if block is None or block.size < self._size:
+            block = np.empty(self._size, np.uint8)
+        with contextlib.suppress(RuntimeError):  # no thread starts once Python is exiting
+            threading.Thread(target=self._prepare, name="nbtfdbg-blocks").start()
+        return block
+
+    def _prepare(self) -> None:
+        self._ready = np.ones(self._size, np.uint8)
