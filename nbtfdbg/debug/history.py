@@ -12,7 +12,7 @@ from nbtfdbg.debug.memory import Memory, lasting_copy
 from nbtfdbg.debug.replay import Call, Keyframe, Replayer
 from nbtfdbg.debug.run import NotKeptError, Run, Series, Table
 from nbtfdbg.debug.trace import Trace
-from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import State
 from nbtfdbg.runtime.observer import Request
 from nbtfdbg.runtime.profile import Profile
@@ -141,6 +141,8 @@ class History:
         self._running = 0
         self._overlapped = False
         self._feeds: dict[Tensor, np.ndarray] = {}
+        # Runs share these, since every full garbage collection walks all that each run holds.
+        self._wanted: dict[Any, tuple[tuple[Tensor, ...], tuple[Operation, ...]]] = {}
 
     def begin(self, state: State, request: Request) -> tuple[Span, Call]:
         span = self._span
@@ -155,7 +157,8 @@ class History:
         self._version = None
         feeds = {t: lasting_copy(array, self._feeds.get(t)) for t, array in request.feeds.items()}
         self._feeds.update(feeds)
-        return span, Call(Request(request.fetches, request.targets, feeds, request.refusal))
+        wanted = request.fetches, request.targets
+        return span, Call(Request(*self._wanted.setdefault(wanted, wanted), feeds, request.refusal))
 
     def end(self, state: State, span: Span, run: ReplayedRun, call: Call | None) -> None:
         """With no `call`, the run is never replayed, and the next one begins a span."""
