@@ -90,11 +90,14 @@ class Recording:
         """The `widgets.Debugger` that was last displayed for this recording, or else a new one."""
         return notebook["widget"](self)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file for `nbtfdbg.open`. An earlier file stays until the new one is whole."""
+    def save(self, path: str | os.PathLike[str], *, whole_sources: bool = False) -> None:
+        """Writes one file for `nbtfdbg.open`. An earlier file stays until the new one is whole.
+
+        Of the program it holds only the statements that made ops, unless `whole_sources` is set.
+        """
         from nbtfdbg.debug.saving.writing import save  # which builds on this module
 
-        save(self, Path(path).expanduser())
+        save(self, Path(path).expanduser(), whole_sources)
 
     def assert_healthy(self) -> None:
         """Raises `AssertionError` with the verdict if there is a finding, or nothing was checked.

@@ -194,7 +194,7 @@ class DumpRecording(Recording):
             caveats.append(f"The dump of run {first} {problem}.{also}")
         return [*self._problems, *caveats, _NO_SILENT_FAULTS]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, whole_sources: bool = False) -> None:
         raise ValueError(
             "A recording that was opened from a dump cannot be saved: its values are the dump's "
             "files. Share the dump's folder, or a page from `nbtfdbg report FOLDER`."

@@ -25,7 +25,7 @@ _MOST_RECOMPUTED_RUNS = 8
 _MOST_RECOMPUTED_BYTES = 256 * 2**20
 
 
-def save(recording: Recording, path: Path) -> None:
+def save(recording: Recording, path: Path, whole_sources: bool) -> None:
     if path.exists() and not path.is_file():
         raise ValueError(f"Cannot save to {path}: it is a folder or a device, not a file.")
     try:
