@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import nbtfdbg
 
 _FAULT = 3  # Python itself exits with 1 and 2
+_NOTHING_CHECKED = 4
 
 _DISPLAYS = ("display_data", "update_display_data", "execute_result")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
@@ -43,8 +44,10 @@ def _parser() -> argparse.ArgumentParser:
     run = command(
         "run",
         _run_script,
-        f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault",
-        usage="nbtfdbg run [--save FILE] [--ignore NAMES] [--json] SCRIPT [ARGUMENT ...]",
+        f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault "
+        f"or {_NOTHING_CHECKED} if nothing was checked",
+        usage="nbtfdbg run [--save FILE] [--whole-sources] [--ignore NAMES] [--json] "
+        "SCRIPT [ARGUMENT ...]",
     )
     run.add_argument("--save", metavar="FILE", type=Path, help="save the recording there")
     run.add_argument(
@@ -67,6 +70,12 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help="by default FILE with the suffix .html; JSON is printed"
     )
     report.add_argument("--json", action="store_true", help="JSON in place of the page")
+    for sharing in run, report:
+        sharing.add_argument(
+            "--whole-sources",
+            action="store_true",
+            help="keep all the text of source files, not only the statements that made ops",
+        )
     notebook = command(
         "notebook",
         lambda options: _run_notebook(options.path),
@@ -90,7 +99,7 @@ def _run_script(options: argparse.Namespace) -> int:
 
     from nbtfdbg.debug.script import run_script
     from nbtfdbg.views import card_text
-    from nbtfdbg.views.card import card_of
+    from nbtfdbg.views.card import Status, card_of
 
     stdout = sys.stdout
     output = _own_output(is_exclusive=options.json)
@@ -99,10 +108,13 @@ def _run_script(options: argparse.Namespace) -> int:
     for stream in stdout, sys.stdout:
         with contextlib.suppress(AttributeError, OSError, ValueError):  # closed or replaced
             stream.flush()
-    status = status or _FAULT * bool(recording.findings)
+    if not status and recording.findings:
+        status = _FAULT
+    elif not status and card_of(recording).status is Status.EMPTY:
+        status = _NOTHING_CHECKED
     if target:
         try:
-            recording.save(target)
+            recording.save(target, whole_sources=options.whole_sources)
         except (OSError, ValueError) as error:
             failure = _fail(f"the recording was not saved: {error}")
             status = status or failure
@@ -110,7 +122,7 @@ def _run_script(options: argparse.Namespace) -> int:
         if options.json:
             from nbtfdbg.views.report import as_json
 
-            output.write(as_json(recording, exit_status=status))
+            output.write(as_json(recording, options.whole_sources, exit_status=status))
         else:
             print(card_text.render(card_of(recording)), file=output)
     return status
@@ -145,13 +157,16 @@ def _report(options: argparse.Namespace) -> int:
 
     try:
         recording, name = nbtfdbg.open(options.path), Path(os.path.abspath(options.path))
+        is_whole = options.whole_sources
         if options.json and not options.output:
-            sys.stdout.write(as_json(recording))
+            sys.stdout.write(as_json(recording, is_whole))
             return 0
         target = options.output or name.with_suffix(".html")
         if problem := _problem_with(target, options.path):
             return _fail(f"cannot write {target}: {problem}")
-        text = as_json(recording) if options.json else page(recording, name.name)
+        text = (
+            as_json(recording, is_whole) if options.json else page(recording, name.name, is_whole)
+        )
         with replacing(target) as file:
             file.write(text.encode(errors="backslashreplace"))
     except (OSError, ValueError) as error:

@@ -78,6 +78,22 @@ def test_a_run_that_is_saved_opens_in_a_notebook_with_the_same_losses(tmp_path):
     assert "FAILED at step 3 of 4" in shown and "train.py:5  loss = tf.log(" in shown
 
 
+@pytest.mark.parametrize("ending", ["pass", "raise SystemExit"])
+def test_a_script_that_checks_nothing_fails(tmp_path, ending):
+    (tmp_path / "train.py").write_text(ending)
+    result = python(tmp_path, "-m", "nbtfdbg", "run", "--json", "train.py")
+    verdict = strictly_parsed(result.stdout)
+    assert (result.returncode, verdict["exit_status"], verdict["status"]) == (4, 4, "NO RUNS")
+
+
+@pytest.mark.parametrize("options", [[], ["--whole-sources"]])
+def test_whole_sources_are_saved_on_request(tmp_path, options):
+    (tmp_path / "train.py").write_text(TRAINING)
+    python(tmp_path, "-m", "nbtfdbg", "run", *options, "--save", "a.nbtfdbg", "train.py")
+    lines = nbtfdbg.open(tmp_path / "a.nbtfdbg").findings[0].source.filename.lines
+    assert ("".join(lines) == TRAINING) == ("goodbye" in "".join(lines)) == bool(options)
+
+
 def test_an_ignored_fault_is_told_but_does_not_fail(tmp_path):
     (tmp_path / "train.py").write_text(TRAINING)
     result = python(tmp_path, "-m", "nbtfdbg", "run", "--ignore", "loss,dead_units", "train.py")
@@ -105,7 +121,7 @@ def test_a_mistake_is_refused_before_the_script_runs(tmp_path, monkeypatch, caps
 
 def test_a_report_is_one_page_in_which_source_stays_text(tmp_path, capsys):
     with nbtfdbg.record() as recording:
-        tf.Session().run(tf.log(tf.random_uniform([2]) * 0))  # <script>alert(1)</script>
+        tf.Session().run(tf.log(tf.random_uniform([2]) * "<script>alert(1)</script>".count("?")))
     recording.save(tmp_path / "<b>.nbtfdbg")
     assert main(["report", str(tmp_path / "<b>.nbtfdbg")]) == 0
     page = Path(capsys.readouterr().out.strip()).read_text()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
@@ -13,12 +14,16 @@ from nbtfdbg.formats.dump_files import DEVICE, escape_name, unescape_name
 from nbtfdbg.formats.graph_export import export_graph, export_node
 from nbtfdbg.formats.graph_import import import_graph, split_tensor_name
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import TensorShape
-from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.source import SourceLine, lines_of
+from nbtfdbg.graph.source_files import SourceFile
 
 _COPY, _WATCH = "__copy_", "__dbg_"
+# A file's text is a trace with a frame for each line, under a name that no node can have.
+_TEXT = "source:"
 
 
 def argument_names(fed: Iterable[str]) -> dict[str, str]:
@@ -27,34 +32,51 @@ def argument_names(fed: Iterable[str]) -> dict[str, str]:
     return {name: f"_arg_{node}_{slot}_{i}" for i, (name, node, slot) in enumerate(endpoints)}
 
 
-def partition_graph(ops: Iterable[Operation], fed: Sequence[Tensor]) -> GraphDef:
+def partition_graph(
+    ops: Sequence[Operation], fed: Sequence[Tensor], disclosure: Disclosure
+) -> GraphDef:
     """Nodes are named as their files are, and `debug_info` has the lines that made them."""
     graph_def = export_graph(Graph())
     arguments = argument_names(tensor.name for tensor in fed)
-    files: dict[str, int] = {}
+    stacks = {}
     for index, tensor in enumerate(sorted(fed, key=lambda tensor: tensor.name)):
         attrs = {"T": encode_attr(tensor.dtype.base_dtype), "index": encode_attr(index)}
         graph_def.node.add(name=arguments[tensor.name], op="_Arg", attr=attrs)
-        _add_stack(graph_def, arguments[tensor.name], tensor.op, files)
+        stacks[arguments[tensor.name]] = tensor.op.original.stack
+    stacks.update((op.name, op.original.stack) for op in ops)
+    _add_stacks(graph_def.debug_info, stacks, disclosure)
     for op in ops:
         node = export_node(op)
         for index, tensor in enumerate(op.inputs):
             node.input[index] = arguments.get(tensor.name, node.input[index])
+        for name, value in disclosure.attrs(op).items():
+            if value is not op.attrs[name]:
+                node.attr[name].CopyFrom(encode_attr(value))
         graph_def.node.append(node)
-        _add_stack(graph_def, op.name, op, files)
-    graph_def.debug_info.files.extend(files)
     for node in graph_def.node:
         node.device = DEVICE
         _rename(node, escape_name)
     return graph_def
 
 
-def _add_stack(graph_def: GraphDef, name: str, op: Operation, files: dict[str, int]) -> None:
-    for filename, line, function in op.original.stack:
-        index = files.setdefault(filename.encode(errors="replace").decode(), len(files))
-        graph_def.debug_info.traces[name].file_line_cols.add(
-            file_index=index, line=line, func=function
-        )
+def _add_stacks(
+    info: Any, stacks: dict[str, tuple[SourceLine, ...]], disclosure: Disclosure
+) -> None:
+    disclosure.add(line for stack in stacks.values() for line in stack)
+    files: dict[str, int] = {}
+    for name, stack in stacks.items():
+        for file, lineno, function in map(disclosure.line, stack):
+            index = files.setdefault(file, len(files))
+            info.traces[name].file_line_cols.add(file_index=index, line=lineno, func=function)
+    for file, index in files.items():
+        info.files.append(_encodable(file))
+        text = info.traces[f"{_TEXT}{index}"].file_line_cols
+        for line in lines_of(file) or [""]:
+            text.add(code=_encodable(line))
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _rename(node: NodeDef, rename: Callable[[str], str]) -> None:
@@ -134,13 +156,20 @@ def _join_devices(nodes: Sequence[NodeDef]) -> None:
 
 
 def _stacks(graph_def: GraphDef) -> dict[str, tuple[SourceLine, ...]]:
+    info = graph_def.debug_info
     # These messages give bytes for a text that is not UTF-8.
-    files = list(map(os.fsdecode, graph_def.debug_info.files))
+    files = list(map(os.fsdecode, info.files))
+    for index, name in enumerate(files):
+        if (text := info.traces.get(f"{_TEXT}{index}")) is not None:  # or it is read from disk
+            files[index] = SourceFile(
+                name, (os.fsdecode(x.code) for x in text.file_line_cols), name
+            )
     return {
         name: tuple(
             SourceLine(files[frame.file_index], frame.line, os.fsdecode(frame.func))
             for frame in trace.file_line_cols
             if 0 <= frame.file_index < len(files)
         )
-        for name, trace in graph_def.debug_info.traces.items()
+        for name, trace in info.traces.items()
+        if not name.startswith(_TEXT)
     }

@@ -3,45 +3,32 @@
 from __future__ import annotations
 
 import functools
-import linecache
 import os
 import sys
 import sysconfig
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
+
+from nbtfdbg.graph.source_files import SourceFile, file_named, file_of
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = tuple({sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib", "platlib")})
 _MOST_FRAMES = 8
+_INSTRUCTION_BYTES = 2
 
 # Slot for the notebook extension: gives "In[4]" for the temporary file name of a cell.
 cell_labelers: list[Callable[[str], str | None]] = []
 
 
-class SavedFile(str):
-    """A file's name that carries the file's text, as in a saved recording. No disk is read."""
-
-    label: str
-    lines: list[str]
-
-    def __new__(cls, name: str, label: str = "", lines: Iterable[str] = ()) -> SavedFile:
-        file = super().__new__(cls, name)
-        file.label, file.lines = str(label), list(map(str, lines))
-        return file
-
-
 def lines_of(filename: str) -> list[str]:
-    if isinstance(filename, SavedFile):
-        return filename.lines
-    # A dump may name anything, and reading a pipe or a device would never end.
-    is_readable = filename in linecache.cache or os.path.isfile(filename)
-    return linecache.getlines(filename) if is_readable else []
+    return file_named(filename).lines
 
 
 def label_of(filename: str) -> str:
     """What the user calls a file: "In[4]" for a cell."""
-    if isinstance(filename, SavedFile):
+    if isinstance(filename, SourceFile) and filename.label is not None:
         return filename.label
     return next(filter(None, (labeler(filename) for labeler in cell_labelers)), filename)
 
@@ -71,10 +58,16 @@ def is_users(filename: str) -> bool:
 
 
 def users_frames(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
-    """Those of `frames`, innermost first, that the user wrote.
+    """Those of `frames`, innermost first, that the user wrote, with their present text."""
+    return tuple(line._replace(filename=file_named(line.filename)) for line in _chosen(frames))
 
-    Installed libraries count as the user's only when the whole program is installed.
-    """
+
+def user_stack() -> tuple[SourceLine, ...]:
+    return _chosen(_callers())
+
+
+def _chosen(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
+    """Installed libraries count as the user's only when the whole program is installed."""
     found: list[SourceLine] = []
     installed: tuple[SourceLine, ...] = ()
     for frame in frames:
@@ -87,8 +80,25 @@ def users_frames(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
     return tuple(found) or installed
 
 
-def user_stack() -> tuple[SourceLine, ...]:
-    return users_frames(_callers())
+class _Sites(dict[int, SourceLine]):
+    """The lines of one code object, by the offset of the instruction that led to an op."""
+
+    def __init__(self, code: CodeType) -> None:
+        key, sites = id(code), _sites
+        self._reference = weakref.ref(code, lambda _: sites.pop(key, None))
+        self._file = file_of(code) if is_users(code.co_filename) else code.co_filename
+        self._function, self._positions = code.co_name, list(code.co_positions())
+
+    def __missing__(self, offset: int) -> SourceLine:
+        lineno, _, column, _ = self._positions[offset // _INSTRUCTION_BYTES]
+        if isinstance(self._file, SourceFile) and lineno and column is not None:
+            self._file.columns.setdefault(lineno, set()).add(column)
+        line = self[offset] = SourceLine(self._file, lineno or 0, self._function)
+        return line
+
+
+# By identity, since code objects of different files, or versions of one, can be equal.
+_sites: dict[int, _Sites] = {}
 
 
 def _callers() -> Iterator[SourceLine]:
@@ -96,5 +106,7 @@ def _callers() -> Iterator[SourceLine]:
     while frame is not None:
         code = frame.f_code
         if not code.co_filename.startswith(_PACKAGE):
-            yield SourceLine(code.co_filename, frame.f_lineno, code.co_name)
+            if (sites := _sites.get(id(code))) is None:
+                sites = _sites[id(code)] = _Sites(code)
+            yield sites[frame.f_lasti]
         frame = frame.f_back

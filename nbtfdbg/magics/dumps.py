@@ -16,12 +16,14 @@ from nbtfdbg.views.card import counted
 
 
 @contextlib.contextmanager
-def dumping_to(folder: str, watch: str | None, budget: int | None) -> Iterator[None]:
+def dumping_to(
+    folder: str, watch: str | None, budget: int | None, whole_sources: bool = False
+) -> Iterator[None]:
     try:
         root = SessionRoot(folder, Disk(budget), may_hold_others=True)
     except (OSError, RuntimeError, ValueError) as error:
         raise UsageError(f"--dump: {error}") from None
-    with dumping_every_run(root, WatchOptions(None, watch)) as dumper:
+    with dumping_every_run(root, WatchOptions(None, watch), whole_sources) as dumper:
         yield
     if dumper.run_count:
         unmatched = " --watch matched no tensor." * bool(watch and not dumper.has_watched)

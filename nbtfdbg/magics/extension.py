@@ -107,6 +107,12 @@ class DebuggerMagics(Magics):
         type=_byte_count,
         help="The dump's disk budget (default: 10GB). Past it, the cell goes on without dumping.",
     )
+    @argument(
+        "--whole-sources",
+        action="store_true",
+        help="Put the whole text of cells and files into the dump, and not only the statements "
+        "that made ops.",
+    )
     @no_var_expand
     @cell_magic
     def tfrun(self, line: str, cell: str) -> None:
@@ -129,8 +135,11 @@ class DebuggerMagics(Magics):
         value of any tensor in any run.
         """
         options = self.tfrun.parser.parse_args(words_of(self.shell, "%%tfrun", line))
-        if options.dump is None and (options.watch is not None or options.disk is not None):
-            raise UsageError("--watch and --disk are about a dump, so they need --dump DIR")
+        dump = options.dump, options.watch, options.disk, options.whole_sources
+        if options.dump is None and dump != (None, None, None, False):
+            raise UsageError(
+                "--whole-sources, --watch and --disk are about a dump, so they need --dump DIR"
+            )
 
         from nbtfdbg.magics.tfrun import run_recorded
 
@@ -142,7 +151,7 @@ class DebuggerMagics(Magics):
             options.memory,
             options.trace,
             options.ignore or [],
-            options.dump and (options.dump, options.watch, options.disk),
+            options.dump and dump,
         )
 
     @magic_arguments()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from html import escape
-from typing import Any
+from typing import Any, cast
 
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.saving.findings import encode_finding
+from nbtfdbg.debug.saving.findings import disclosed, encode_finding, lines_in
 from nbtfdbg.debug.saving.values import encode_number
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine, label_of, lines_of
+from nbtfdbg.graph.source_files import with_gaps
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of, counted, printable
 from nbtfdbg.views.evidence import evidence_parts, section
@@ -32,10 +34,32 @@ ul { margin: 0 }
 """
 
 
-def page(recording: Recording, title: str) -> str:
+class _Disclosed:
+    """A recording whose verdict has only what may be shared.
+
+    It is cut before a card is made of it, since a path that the card has shortened is hard to find.
+    """
+
+    def __init__(self, recording: Recording, whole_sources: bool) -> None:
+        findings, notes, disclosure = recording.findings, recording.notes, Disclosure(whole_sources)
+        for finding in *findings, *notes:
+            disclosure.add(lines_in(finding))
+        for graph in dict.fromkeys(each.run.graph for each in findings + notes):
+            disclosure.add_graph(graph)
+        self._recording = recording
+        self.findings = [disclosed(each, disclosure) for each in findings]
+        self.notes = [disclosed(each, disclosure) for each in notes]
+        self.caveats = list(map(disclosure.text, recording.caveats))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._recording, name)
+
+
+def page(recording: Recording, title: str, whole_sources: bool = False) -> str:
     """It loads nothing and has no script."""
     # A replay for the evidence may add a caveat, so the card is made after it.
     evidence = evidence_parts(recording) if recording.runs else ""
+    recording = cast(Recording, _Disclosed(recording, whole_sources))
     card, findings = card_of(recording), recording.findings
     sources = [finding.source for finding in findings[: len(card.accounts)] if finding.source]
     further = [_text(str(finding)) for finding in findings[len(card.accounts) :]]
@@ -64,13 +88,10 @@ def page(recording: Recording, title: str) -> str:
 def _listing(filename: str, sources: list[SourceLine]) -> str:
     marked = {each.lineno for each in sources if each.filename == filename}
     spans = []
-    for number, line in enumerate(lines_of(filename), 1):
-        distance = min(abs(number - each) for each in marked)
-        if distance <= _REACH:
-            text = f"{number:>4}  {_text(line.rstrip())}"
-            spans.append(f'<span class="{"here" * (not distance)}">{text}</span>')
-        elif distance == _REACH + 1:
-            spans.append("<span>   …</span>")
+    for number, line in with_gaps(lines_of(filename), marked, _REACH):
+        look = ' class="here"' if number in marked else ""
+        text = "   …" if line is None else f"{number:>4}  {_text(line.rstrip())}"
+        spans.append(f"<span{look}>{text}</span>")
     return section(printable(label_of(filename)), f"<pre>{''.join(spans)}</pre>") if spans else ""
 
 
@@ -83,7 +104,8 @@ def _text(text: str) -> str:
     return escape(printable(text))
 
 
-def as_json(recording: Recording, **more: Any) -> str:
+def as_json(recording: Recording, whole_sources: bool = False, **more: Any) -> str:
+    recording = cast(Recording, _Disclosed(recording, whole_sources))
     card, curve = card_of(recording), recording._loss_curve()
     verdict = {
         "status": card.status.value,

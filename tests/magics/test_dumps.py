@@ -46,6 +46,15 @@ def test_watch(shell, tmp_path, capsys, watch, nodes):
     assert ("matched no tensor" in capsys.readouterr().out) == (not nodes)
 
 
+@pytest.mark.parametrize("option", ["", " --whole-sources"])
+def test_a_dump_has_the_whole_cell_on_request(shell, option):
+    assert shell.run_cell(f"%%tfrun --dump d{option}{CELL}").success
+    assert shell.run_cell("%tfdump d -o rec").success
+    source = shell.user_ns["rec"].findings[0].source
+    assert source.filename.startswith("In[") and source.text.startswith("loss = tf.reduce_sum(")
+    assert ("for value in (1, 0):\n" in source.filename.lines) == bool(option)
+
+
 def test_the_disk_budget(shell, tmp_path):
     with pytest.warns(RuntimeWarning, match="budget of 30,000"):
         assert shell.run_cell(f"%%tfrun --dump d --disk 30kB{CELL}").success
@@ -61,6 +70,7 @@ def test_the_disk_budget(shell, tmp_path):
         "%%tfrun --dump file/below",
         "%%tfrun --dump 'd",
         "%%tfrun --watch x",
+        "%%tfrun --whole-sources",
         "%%tfrun --dump d --watch (",
         "%tfdump",
         "%tfdump missing",

@@ -45,11 +45,12 @@ class BaseDebugWrapperSession(SessionDelegate, abc.ABC):
         pass_through_operrors: bool | None = False,
         *,
         disk_budget: float | None = None,
+        whole_sources: bool = False,
     ) -> None:
         super().__init__(sess)
         self._threads = re.compile(thread_name_filter or "")
         self._raises = pass_through_operrors
-        self._dumper = Dumper(Disk(disk_budget))
+        self._dumper = Dumper(Disk(disk_budget), whole_sources)
         self._calls = 0
         self._calls_lock = threading.Lock()
         response = self.on_session_init(callbacks.OnSessionInitRequest(sess))
@@ -197,9 +198,16 @@ class NonInteractiveDebugWrapperSession(BaseDebugWrapperSession):
         pass_through_operrors: bool | None = False,
         *,
         disk_budget: float | None = None,
+        whole_sources: bool = False,
     ) -> None:
         self._watch_fn = _watch_function(watch_fn)
-        super().__init__(sess, thread_name_filter, pass_through_operrors, disk_budget=disk_budget)
+        super().__init__(
+            sess,
+            thread_name_filter,
+            pass_through_operrors,
+            disk_budget=disk_budget,
+            whole_sources=whole_sources,
+        )
 
     @abc.abstractmethod
     def prepare_run_debug_urls(self, fetches: Any, feed_dict: Any) -> list[str]:
@@ -228,6 +236,7 @@ class DumpingDebugWrapperSession(NonInteractiveDebugWrapperSession):
     """Writes the tensors of each run to a new folder in `session_root`, in tfdbg's format.
 
     Past `disk_budget` bytes, or on a full disk, it warns once and runs on without dumping.
+    Of the program it keeps only the statements that made ops, unless `whole_sources` is set.
     `log_usage` has no effect.
     """
 
@@ -241,9 +250,15 @@ class DumpingDebugWrapperSession(NonInteractiveDebugWrapperSession):
         log_usage: bool = True,
         *,
         disk_budget: float | None = None,
+        whole_sources: bool = False,
     ) -> None:
         super().__init__(
-            sess, watch_fn, thread_name_filter, pass_through_operrors, disk_budget=disk_budget
+            sess,
+            watch_fn,
+            thread_name_filter,
+            pass_through_operrors,
+            disk_budget=disk_budget,
+            whole_sources=whole_sources,
         )
         self._root = SessionRoot(session_root, self._dumper.disk, may_hold_others=False)
 
@@ -263,10 +278,11 @@ class DumpingDebugHook(Hook):
         log_usage: bool = True,
         *,
         disk_budget: float | None = None,
+        whole_sources: bool = False,
     ) -> None:
         self._watch_fn = _watch_function(watch_fn)
         self._threads = re.compile(thread_name_filter or "")
-        self._dumper = Dumper(Disk(disk_budget))
+        self._dumper = Dumper(Disk(disk_budget), whole_sources)
         self._root = SessionRoot(session_root, self._dumper.disk, may_hold_others=False)
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:

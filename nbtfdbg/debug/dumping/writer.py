@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import os
+import threading
 import time
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from nbtfdbg.debug.dumping.watches import IDENTITY, DebugOp, Watch, WatchOptions
 from nbtfdbg.formats import dump_files, dump_graphs
 from nbtfdbg.formats.tensors import MOST_TENSOR_BYTES, encode_tensor
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import VariableBuffer
@@ -83,7 +85,7 @@ class _Output:
 class _Plan:
     """What is the same in every run with the same fetches, fed tensors and watch."""
 
-    def __init__(self, request: Request, watch: Watch) -> None:
+    def __init__(self, request: Request, watch: Watch, disclosure: Disclosure) -> None:
         fed = list(request.feeds)
         ops = _needed_ops(request)
         self.outputs = {
@@ -101,7 +103,7 @@ class _Plan:
             name, dtype = arguments[tensor.name], tensor.dtype
             debug_ops = watch.debug_ops_for(name, "_Arg", dtype)
             self.feeds += [(tensor, _Output(name, 0, dtype, debug_op)) for debug_op in debug_ops]
-        graph = dump_graphs.partition_graph(_with_infinite_initializers(ops), fed)
+        graph = dump_graphs.partition_graph(_with_infinite_initializers(ops), fed, disclosure)
         self.graph = graph.SerializeToString(deterministic=True)
         self.graph_stem = f"{dump_files.GRAPH_PREFIX}hash{zlib.crc32(self.graph)}_"
         self.names = (
@@ -132,11 +134,13 @@ def _with_infinite_initializers(ops: list[Operation]) -> list[Operation]:
 class Dumper:
     """Gives the observers for the runs that share a disk budget."""
 
-    def __init__(self, disk: Disk) -> None:
+    def __init__(self, disk: Disk, whole_sources: bool) -> None:
         self.disk = disk
         self.run_count = 0
         self.has_watched = False
         self._plans: dict[Any, _Plan] = {}
+        self._disclosure = Disclosure(whole_sources)  # one, so a file has one name in all runs
+        self._disclosing = threading.Lock()
 
     def observer(self, folder: str, watch: Watch) -> Observer:
         return Observer() if self.disk.stopped else _RunWriter(self, folder, watch)
@@ -147,9 +151,14 @@ class Dumper:
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[key] = _Plan(request, watch)
+            with self._disclosing:
+                plan = self._plans[key] = _Plan(request, watch, self._disclosure)
             self.has_watched |= any(plan.outputs.values())
         return plan
+
+    def disclosed(self, message: str) -> str:
+        with self._disclosing:
+            return self._disclosure.text(message)
 
 
 class _RunWriter(Observer):
@@ -196,10 +205,12 @@ class _RunWriter(Observer):
         if self._status is None:
             return
         status: dict[str, Any] = {"stopped": self._disk.stopped} if self._disk.stopped else {}
+        disclosed = self._dumper.disclosed
         if error is not None:
-            status.update(error=type(error).__name__, message=str(error))
+            message = error.message if isinstance(error, OpError) else str(error)
+            status.update(error=type(error).__name__, message=disclosed(message))
         if isinstance(error, OpError):
-            status.update(message=error.message, op=error.op and error.op.name, fix=error.fix)
+            status.update(op=error.op and error.op.name, fix=error.fix and disclosed(error.fix))
         with contextlib.suppress(OSError):  # the status that is there says "unfinished"
             if status:
                 write_whole(f"{self._status}~", json.dumps(status).encode())
@@ -249,9 +260,11 @@ class _RunWriterWithFolder(_RunWriter):
 
 
 @contextlib.contextmanager
-def dumping_every_run(root: SessionRoot, options: WatchOptions) -> Iterator[Dumper]:
+def dumping_every_run(
+    root: SessionRoot, options: WatchOptions, whole_sources: bool = False
+) -> Iterator[Dumper]:
     """Dumps the runs of all sessions, as `record()` records them."""
-    dumper, watch = Dumper(root.disk), Watch.of(options)
+    dumper, watch = Dumper(root.disk, whole_sources), Watch.of(options)
 
     def watcher() -> Observer:
         return Observer() if root.disk.stopped else _RunWriterWithFolder(dumper, root, watch)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import json
 import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from nbtfdbg.formats.files import replacing
 from nbtfdbg.formats.tensors import MOST_TENSOR_BYTES
@@ -30,6 +31,17 @@ _ALIGNMENT = 16
 _SMALL = 4096  # bytes; a recording copies such arrays for each run, so equal ones are looked for
 _CHUNK = 2**22
 _LENGTH = np.dtype("<i8")
+
+# What a document raises if its parts are of the wrong kinds or do not fit together.
+MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    DecodeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 class UnreadableError(ValueError):
@@ -51,13 +63,15 @@ class ArrayWriter:
         self._form_of: list[int] = []
         self._offsets: list[int] = []
         self._numbers: dict[Any, int] = {}
-        self._alive: list[np.ndarray] = []  # so that no other array takes the identity of one
+        self.written: list[np.ndarray] = []  # kept alive, so no other array takes their identity
 
     def add(self, array: np.ndarray) -> int:
         is_small = array.nbytes < _SMALL and not array.dtype.hasobject
         key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
         number = self._numbers.get(key)
         if number is None:
+            if not is_storable(array):
+                raise UnsavableError(f"an array of {array.dtype} cannot be stored")
             is_repeated = not is_small and array.size > 1 and not any(array.strides)
             content = _content(array.flat[:1] if is_repeated else array)
             form = array.dtype, array.shape, is_repeated
@@ -65,8 +79,7 @@ class ArrayWriter:
             self._form_of.append(self._forms.setdefault(form, len(self._forms)))
             self._offsets.append(self._size)
             self._write(content)
-            if not is_small:
-                self._alive.append(array)
+            self.written.append(array)
         return number
 
     def finish(self) -> dict[str, Any]:
@@ -90,23 +103,39 @@ class ArrayWriter:
             self._pending += padding
 
 
+def is_storable(value: Any) -> bool:
+    """Whether it is an array of numbers or strings. Handles, and types that we lack, are not."""
+    if not (isinstance(value, np.ndarray) and _has_name(value.dtype)):
+        return False
+    return not value.dtype.hasobject or all(isinstance(item, bytes) for item in value.flat)
+
+
+@functools.cache
+def _has_name(dtype: np.dtype) -> bool:
+    """Whether its name stands for the same bytes when it is read."""
+    try:
+        return dtypes.as_dtype(dtype).numpy == dtype
+    except TypeError:
+        return False
+
+
 def _content(array: np.ndarray) -> Any:
     if not array.dtype.hasobject:
         return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     items = list(array.flat)
-    if not all(isinstance(item, bytes) for item in items):
-        raise UnsavableError("an array holds objects other than strings")
     return np.array(list(map(len, items)), _LENGTH).tobytes() + b"".join(items)
 
 
 class ArrayReader:
-    """Gives the same read-only array for the same number."""
+    """Gives the same read-only array for the same number. Those in `known` need no `data`."""
 
-    def __init__(self, index: dict[str, Any], data: np.ndarray) -> None:
+    def __init__(
+        self, index: dict[str, Any], data: np.ndarray, known: Sequence[np.ndarray] = ()
+    ) -> None:
         self._forms = list(map(_form, index["forms"]))
         self._form_of, self._offsets = index["form"], index["offset"]
         self._data = data
-        self._made: dict[int, np.ndarray] = {}
+        self._made = dict(enumerate(known))
         self._string_bytes = 0
 
     def __getitem__(self, number: int) -> np.ndarray:
@@ -151,22 +180,40 @@ def check_limit(what: str, size: int, limit: int) -> None:
         raise UnreadableError(f"{what} would take {size:,} bytes, and the limit is {limit:,}")
 
 
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[tuple[dict[str, Any], ArrayWriter]]:
-    """Gives a document to fill. The file takes the place of `path` only once it is on disk."""
+def write(
+    path: Path,
+    fill: Callable[[ArrayWriter], dict[str, Any]],
+    check: Callable[[dict[str, Any], ArrayReader], object],
+) -> None:
+    """`fill` gives the document, and `check` reads it back as from the file, or raises.
+
+    The file takes the place of `path` only once that has passed and it is on disk.
+    """
     with replacing(path) as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_MARK), json.dumps({"version": VERSION}))
-            document: dict[str, Any] = {}
             with archive.open(zipfile.ZipInfo(_ARRAYS), "w", force_zip64=True) as stream:
                 arrays = ArrayWriter(stream)
-                yield document, arrays
-                document["arrays"] = arrays.finish()
-            text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+                text = _text(fill(arrays) | {"arrays": arrays.finish()})
             check_limit("its description", len(text), MOST_DOCUMENT_BYTES)
+            try:
+                document = json.loads(text)
+                check(document, ArrayReader(document["arrays"], np.empty(0), arrays.written))
+            except MALFORMED as error:
+                raise UnsavableError(f"it could not be opened again ({error!r:.200})") from None
             archive.writestr(zipfile.ZipInfo(_DOCUMENT), text, zipfile.ZIP_DEFLATED, 3)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _text(document: dict[str, Any]) -> str:
+    return json.dumps(document, allow_nan=False, separators=(",", ":"), default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise UnsavableError(f"a {type(value).__name__} cannot be stored")
+    return value.item()
 
 
 def is_recording(path: Path) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbtfdbg.debug.findings import ElementValue, Finding, Growth, Link
 from nbtfdbg.debug.run import Run
 from nbtfdbg.debug.saving.values import decode_number, encode_number, ints, optional
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine
 
 _TEXTS = ("kind", "op", "op_type", "message", "fix")
@@ -19,6 +21,23 @@ _NULLABLE = {
     "confirmation": str,
 }
 _LINK = ("op", "op_type", "tensor", "role", "summary")
+
+
+def lines_in(finding: Finding) -> list[SourceLine]:
+    return [finding.source, *finding.callers] if finding.source else list(finding.callers)
+
+
+def disclosed(finding: Finding, disclosure: Disclosure) -> Finding:
+    """The finding with only what `disclosure` allows in its sentences and lines."""
+    return dataclasses.replace(
+        finding,
+        source=finding.source and disclosure.line(finding.source),
+        callers=tuple(map(disclosure.line, finding.callers)),
+        message=disclosure.text(finding.message),
+        fix=disclosure.text(finding.fix),
+        details=tuple(map(disclosure.text, finding.details)),
+        confirmation=finding.confirmation and disclosure.text(finding.confirmation),
+    )
 
 
 def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[str, Any]:

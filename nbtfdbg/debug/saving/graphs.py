@@ -13,17 +13,19 @@ from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter
 from nbtfdbg.debug.saving.values import decode, encode, optional
 from nbtfdbg.formats.node_records import READ_BEFORE_A_RUN, check_attributes
 from nbtfdbg.graph import dtypes, registry, signature
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Origin
 from nbtfdbg.graph.shapes import TensorShape
-from nbtfdbg.graph.source import SavedFile, SourceLine, label_of, lines_of
+from nbtfdbg.graph.source import SourceLine, lines_of
+from nbtfdbg.graph.source_files import SourceFile
 
 _COLLECTIONS = (GraphKeys.GLOBAL_VARIABLES, GraphKeys.TRAINABLE_VARIABLES)
 
 
 class SourceWriter:
-    """Numbers the files that lines are in."""
+    """Numbers the files of lines that a `Disclosure` gave, and so have different names."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
@@ -33,32 +35,31 @@ class SourceWriter:
         return [number, line.lineno, line.function]
 
     def files(self) -> list[dict[str, Any]]:
-        return [
-            {"name": name, "label": label_of(name), "lines": lines_of(name)}
-            for name in self._numbers
-        ]
+        return [{"name": name, "label": name, "lines": lines_of(name)} for name in self._numbers]
 
 
 class SourceReader:
     def __init__(self, files: Iterable[dict[str, Any]]) -> None:
-        self._files = [SavedFile(each["name"], each["label"], each["lines"]) for each in files]
+        self._files = [SourceFile(f["name"], f["lines"], str(f["label"])) for f in files]
 
     def line(self, encoded: list[Any]) -> SourceLine:
         number, lineno, function = encoded
         return SourceLine(self._files[number], int(lineno), str(function))
 
 
-def encode_graph(graph: Graph, arrays: ArrayWriter, sources: SourceWriter) -> dict[str, Any]:
+def encode_graph(
+    graph: Graph, arrays: ArrayWriter, sources: SourceWriter, disclosure: Disclosure
+) -> dict[str, Any]:
     ops = [
         {
             "name": op.name,
             "type": op.type,
             "inputs": [tensor.name for tensor in op.inputs],
             "controls": [control.name for control in op.control_inputs],
-            "attrs": {name: encode(value, arrays) for name, value in op.attrs.items()},
+            "attrs": {name: encode(x, arrays) for name, x in disclosure.attrs(op).items()},
             "outputs": [[tensor.dtype.as_datatype_enum, tensor.dims] for tensor in op.outputs],
             "device": op.device,
-            "stack": list(map(sources.line, op.stack)),
+            "stack": [sources.line(disclosure.line(line)) for line in op.stack],
             "forward": op.forward and op.forward.name,
             "origin": op.origin and [op.origin.function, op.origin.node, op.origin.call],
             "layer": op.layer,
@@ -69,7 +70,9 @@ def encode_graph(graph: Graph, arrays: ArrayWriter, sources: SourceWriter) -> di
     collections = {}
     for key in _COLLECTIONS:
         members = (getattr(item, "op", item) for item in graph.get_collection(key))
-        collections[key] = [op.name for op in members if isinstance(op, Operation)]
+        collections[key] = [
+            x.name for x in members if isinstance(x, Operation) and x.graph is graph
+        ]
     return {"ops": ops, "collections": collections}
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from nbtfdbg.debug.diagnosis.ignoring import Ignored
 from nbtfdbg.debug.diagnosis.verdict import Verdict
@@ -16,28 +15,18 @@ from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.history import ReplayedRun, Span
 from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import IterationChoice, NotKeptError, Series
+from nbtfdbg.debug.run import IterationChoice, NotKeptError
 from nbtfdbg.debug.saving import archive
-from nbtfdbg.debug.saving.archive import ArrayReader, UnreadableError
+from nbtfdbg.debug.saving.archive import MALFORMED, ArrayReader, UnreadableError
 from nbtfdbg.debug.saving.findings import decode_finding
 from nbtfdbg.debug.saving.graphs import SourceReader, decode_graph
+from nbtfdbg.debug.saving.series import decode_series
 from nbtfdbg.debug.saving.spans import SpanReader
 from nbtfdbg.debug.saving.statistics import decode_statistics
-from nbtfdbg.debug.saving.values import counts, decode_error, optional
+from nbtfdbg.debug.saving.values import counts, decode_error
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.kernels.memory import within_memory
-
-# What a document raises if its parts are of the wrong kinds or do not fit together.
-_MALFORMED = (
-    ArithmeticError,
-    AttributeError,
-    DecodeError,
-    LookupError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 def open_saved(path: Path) -> Recording | None:
@@ -45,10 +34,10 @@ def open_saved(path: Path) -> Recording | None:
         return None
     try:
         with pausing_collection(), within_memory():
-            return _recording(*archive.read(path))
+            return decode_recording(*archive.read(path))
     except (UnreadableError, MemoryError) as error:
         raise ValueError(f"Cannot open {path}: {error}.") from None
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise ValueError(f"Cannot open {path}: it is damaged ({error!r:.200}).") from None
 
 
@@ -111,16 +100,11 @@ class _SavedVerdict(Verdict):
         return list(self._notes)
 
 
-def _recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
+def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
     sources = SourceReader(document["sources"])
     graphs = [decode_graph(each, arrays, sources) for each in document["graphs"]]
     recording = Recording(Memory(DEFAULT_BUDGET))
-    for number, each in enumerate(document["series"]):
-        graph = graphs[each["graph"]]
-        fetches = tuple(map(graph.get_tensor_by_name, each["fetches"]))
-        targets = tuple(map(graph.get_operation_by_name, each["targets"]))
-        function = optional(str, each["function"])
-        recording._series[number] = Series(graph, fetches, targets, function=function)
+    recording._series.update(decode_series(document, graphs))
     columns, runs = document["runs"], []
     for tables, number, is_thinned, is_recomputed, position, error in zip(
         decode_statistics(document["statistics"], columns["tables"], graphs, arrays),

@@ -87,7 +87,7 @@ def _spelled(name: str, tensors: Iterable[Tensor]) -> str:
 
 
 def _fits(op: Operation) -> bool:
-    if op.definition is None:
+    if op.definition is None or (op.type == "Const" and op.attrs.get("value") is None):
         return False
     arguments = op.definition.arguments
     try:

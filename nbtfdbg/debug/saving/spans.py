@@ -10,7 +10,7 @@ import numpy as np
 from nbtfdbg.debug.history import ReplayedRun, Span
 from nbtfdbg.debug.memory import Memory
 from nbtfdbg.debug.replay import Call, Keyframe, Outcome
-from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter
+from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter, UnsavableError, is_storable
 from nbtfdbg.debug.saving.replayers import CheckedReplayer, Recomputer
 from nbtfdbg.debug.saving.values import counts, decode, encode
 from nbtfdbg.graph.errors import AbortedError
@@ -34,7 +34,9 @@ class SpanWriter:
             {
                 "graph": self._number_of(calls[0][0].graph),
                 "recomputed": calls[0][0]._is_recomputed,
-                "variables": {op.name: add(array) for op, array in keyframe.variables.items()},
+                "variables": {
+                    op.name: add(x) for op, x in keyframe.variables.items() if is_storable(x)
+                },
                 "tables": {
                     name: tables.setdefault(table, len(tables))
                     for name, table in keyframe.tables.items()
@@ -67,7 +69,10 @@ class SpanWriter:
         asked, add = call.request, self._arrays.add
         how = asked.refusal is not None, bool(call.changed_state)
         key = run._series.graph, asked.fetches, asked.targets, tuple(asked.feeds), *how
-        feeds = tuple(add(x) if isinstance(x, np.ndarray) else None for x in asked.feeds.values())
+        stored = {tensor: x if is_storable(x) else None for tensor, x in asked.feeds.items()}
+        for tensor, array in stored.items():
+            _check_feed(tensor, array)
+        feeds = tuple(None if array is None else add(array) for array in stored.values())
         outcomes = tuple(
             (op.name, encode(outcome, self._arrays) if isinstance(outcome, list) else None)
             for op, outcome in call.outcomes
@@ -138,7 +143,11 @@ class SpanReader:
     def _fed(self, tensor: Tensor, number: int | None) -> np.ndarray | None:
         """A handle of TensorFlow's has no value to store."""
         array = None if number is None else self._arrays[number]
-        dtype = np.dtype(object) if array is None else array.dtype
-        if dtype != tensor.dtype.numpy and not tensor.dtype.numpy.hasobject:
-            raise ValueError(f"{tensor.name} is {tensor.dtype.name}, but is fed {dtype}")
+        _check_feed(tensor, array)
         return array
+
+
+def _check_feed(tensor: Tensor, array: np.ndarray | None) -> None:
+    dtype = np.dtype(object) if array is None else array.dtype
+    if dtype != tensor.dtype.numpy and not tensor.dtype.numpy.hasobject:
+        raise UnsavableError(f"{tensor.name} is {tensor.dtype.name}, but is fed {dtype}")

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from tensorboard.compat.proto.attr_value_pb2 import NameAttrList
 
-from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter, UnsavableError
+from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter, UnsavableError, is_storable
 from nbtfdbg.graph import dtypes, errors
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.optionals import Optional
@@ -56,9 +57,10 @@ def optional(kind: type[Kind], value: Any) -> Kind | None:
 
 
 def encode(value: Any, arrays: ArrayWriter) -> Any:
+    """An array that cannot be stored becomes None, which costs only the values that need it."""
     match value:
         case np.ndarray():
-            return {"array": arrays.add(value)}
+            return {"array": arrays.add(value)} if is_storable(value) else None
         case bytes():
             return {"bytes": value.decode("latin-1")}
         case None | bool() | int() | str():
@@ -107,16 +109,19 @@ def decode(encoded: Any, arrays: ArrayReader) -> Any:
     return encoded
 
 
-def encode_error(error: BaseException, graph: Graph | None = None) -> dict[str, Any]:
+def encode_error(
+    error: BaseException, disclosure: Disclosure, graph: Graph | None = None
+) -> dict[str, Any]:
     """Ours and TensorFlow's op errors both have an `error_code`, a `message` and an `op`."""
     code, op = getattr(error, "error_code", None), getattr(error, "op", None)
     is_op_error = isinstance(code, int) and code in _OP_ERRORS
+    message = getattr(error, "message", error) if is_op_error else error
     bases = (name for name, kind in _PYTHON_ERRORS.items() if isinstance(error, kind))
     return {
         "type": type(error).__name__,
         "base": next(bases, None),
         "code": code if is_op_error else None,
-        "message": str(getattr(error, "message", error) if is_op_error else error),
+        "message": disclosure.text(str(message)),
         "op": op.name if op and graph and getattr(op, "graph", None) is graph else None,
     }
 

@@ -6,17 +6,21 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.history import ReplayedRun, Span
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.replay import Keyframe
 from nbtfdbg.debug.saving import archive
 from nbtfdbg.debug.saving.archive import ArrayWriter, UnreadableError, UnsavableError
-from nbtfdbg.debug.saving.findings import encode_finding
+from nbtfdbg.debug.saving.findings import disclosed, encode_finding, lines_in
 from nbtfdbg.debug.saving.graphs import SourceWriter, encode_graph
+from nbtfdbg.debug.saving.reading import decode_recording
+from nbtfdbg.debug.saving.series import encode_series
 from nbtfdbg.debug.saving.spans import SpanWriter
 from nbtfdbg.debug.saving.statistics import StatisticsWriter
 from nbtfdbg.debug.saving.values import encode_error
 from nbtfdbg.graph.collector import pausing_collection
+from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.graph import Graph
 
 # Each of TensorFlow's runs costs a replay and a copy of the variables. Findings' runs are always
@@ -31,68 +35,75 @@ def save(recording: Recording, path: Path, whole_sources: bool) -> None:
     try:
         with recording._lock:
             recording._diagnosed()
-            with pausing_collection(), archive.writing(path.resolve()) as (parts, arrays):
-                parts.update(_Writer(recording, arrays).document())
+            fill = _Writer(recording, whole_sources).document
+            with pausing_collection():
+                archive.write(path.resolve(), fill, check=decode_recording)
     except (UnreadableError, UnsavableError) as error:
         raise ValueError(f"Cannot save to {path}: {error}.") from None
 
 
 class _Writer:
-    def __init__(self, recording: Recording, arrays: ArrayWriter) -> None:
-        self._recording, self._arrays = recording, arrays
+    def __init__(self, recording: Recording, whole_sources: bool) -> None:
+        self._recording = recording
         self._findings, self._notes = recording.findings, recording.notes
         self._caveats = [each for each in recording.caveats if each not in recording._blind_spots]
         self._runs: list[Any] = list(recording.runs)
-        self._graphs: dict[Graph, int] = {}
+        used = {run._series for run in self._runs}
+        self._series = [each for each in recording._series.values() if each in used]
+        graphs = dict.fromkeys(run.graph for run in self._runs)
+        self._graphs = {graph: number for number, graph in enumerate(graphs)}
+        self._disclosure = Disclosure(whole_sources)
+        for finding in *self._findings, *self._notes:
+            self._disclosure.add(lines_in(finding))
+        for graph in graphs:
+            self._disclosure.add_graph(graph)
 
-    def document(self) -> dict[str, Any]:
-        recording, sources = self._recording, SourceWriter()
-        series = [
-            {
-                "graph": self._number_of(each.runs[0].graph if each.runs else each.graph),
-                "fetches": [tensor.name for tensor in each.fetches],
-                "targets": [op.name for op in each.targets],
-                "function": each.function,
-            }
-            for each in recording._series.values()
-        ]
-        statistics = StatisticsWriter()
-        runs, replay = self._columns(statistics), self._replay()
-        verdict = {
-            "findings": [encode_finding(each, sources.line) for each in self._findings],
-            "notes": [encode_finding(each, sources.line) for each in self._notes],
-            "caveats": self._caveats,
-            "unchecked": list(recording._blind_spots),
-            "scope": recording._verdict.scope,
-            "script_error": recording._script_error and encode_error(recording._script_error),
-        }
+    def document(self, arrays: ArrayWriter) -> dict[str, Any]:
+        sources, statistics = SourceWriter(), StatisticsWriter()
+        runs, replay = self._columns(statistics), self._replay(arrays)
         return {
-            "verdict": verdict,
-            "series": series,
+            "verdict": self._verdict(sources),
+            "series": encode_series(self._series, self._number_of),
             "runs": runs,
-            "statistics": statistics.finish(self._arrays),
+            "statistics": statistics.finish(arrays),
             "replay": replay,
-            "graphs": [encode_graph(graph, self._arrays, sources) for graph in self._graphs],
+            "graphs": [encode_graph(g, arrays, sources, self._disclosure) for g in self._graphs],
             "sources": sources.files(),
         }
 
+    def _verdict(self, sources: SourceWriter) -> dict[str, Any]:
+        recording, disclosure = self._recording, self._disclosure
+
+        def encoded(finding: Finding) -> dict[str, Any]:
+            return encode_finding(disclosed(finding, disclosure), sources.line)
+
+        ending = recording._script_error
+        return {
+            "findings": list(map(encoded, self._findings)),
+            "notes": list(map(encoded, self._notes)),
+            "caveats": list(map(disclosure.text, self._caveats)),
+            "unchecked": list(map(disclosure.text, recording._blind_spots)),
+            "scope": disclosure.text(recording._verdict.scope),
+            "script_error": ending and encode_error(ending, disclosure),
+        }
+
     def _number_of(self, graph: Graph) -> int:
-        return self._graphs.setdefault(graph, len(self._graphs))
+        return self._graphs[graph]
 
     def _columns(self, statistics: StatisticsWriter) -> dict[str, Any]:
         runs = self._runs
-        numbers = {series: n for n, series in enumerate(self._recording._series.values())}
+        numbers = {series: n for n, series in enumerate(self._series)}
         return {
             "series": [numbers[run._series] for run in runs],
             "tables": [statistics.add(run, self._number_of(run.graph)) for run in runs],
             "thinned": [run._is_thinned for run in runs],
             "recomputed": [run._is_recomputed for run in runs],
             "position": [run._position for run in runs],
-            "error": [run.error and encode_error(run.error, run.graph) for run in runs],
+            "error": [r.error and encode_error(r.error, self._disclosure, r.graph) for r in runs],
         }
 
-    def _replay(self) -> dict[str, Any]:
-        spans = SpanWriter(self._arrays, self._number_of)
+    def _replay(self, arrays: ArrayWriter) -> dict[str, Any]:
+        spans = SpanWriter(arrays, self._number_of)
         members: dict[Span, dict[int, ReplayedRun]] = defaultdict(dict)
         for run in self._runs:
             if run._place is not None:
@@ -110,7 +121,7 @@ class _Writer:
     def _add_foreign(self, spans: SpanWriter, runs: list[ReplayedRun]) -> None:
         """Only TensorFlow can get from one of its steps to the next, so a few are kept apart."""
         needed = dict.fromkeys(finding.run for finding in self._findings)
-        longest_first = sorted(self._recording._series.values(), key=lambda each: -len(each.runs))
+        longest_first = sorted(self._series, key=lambda each: -len(each.runs))
         ends = [run for each in longest_first for run in (*each.runs[:1], *each.runs[-1:])]
         wanted = dict.fromkeys([*needed, *ends[:2], *(note.run for note in self._notes), *ends])
         usable: dict[Any, ReplayedRun] = {run: run for run in runs}

@@ -1,11 +1,11 @@
 import os
 import random
 import shutil
-import sys
 
 import numpy as np
 import pytest
 from support.dumps import BAD_X, X, files_in, log_model, run_folders
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import nbtfdbg
 from nbtfdbg import DumpingDebugWrapperSession as Wrapper
@@ -87,7 +87,7 @@ def test_a_whole_dump_gives_the_live_verdict(tmp_path, use_resource):
         recording = dump_training(tmp_path, use_resource=use_resource)
     ((finding,), expected) = recording.findings, live.findings[0]
     assert (finding.message, finding.step) == (expected.message, 2)
-    assert finding.source == expected.source
+    assert (finding.source[1:], finding.source.text) == (expected.source[1:], expected.source.text)
     np.testing.assert_array_equal(recording.runs[1].tensor("w"), live.runs[2].tensor("w"))
     assert recording.runs[1].stats("sq") == live.runs[2].stats("sq")
 
@@ -177,9 +177,14 @@ def test_any_file_may_be_cut_short(shared, tmp_path, sample):
 @pytest.mark.parametrize("name", [b"\xff.py", b"a\0b", b"dev/zero"])
 def test_a_source_file_may_have_any_name(tmp_path, name):
     dump_training(tmp_path / "dump")
-    own = os.fsencode(sys.modules[log_model.__module__].__file__)
-    for path in tmp_path.rglob(f"{dump_files.GRAPH_PREFIX}*"):
-        path.write_bytes(path.read_bytes().replace(own, name.rjust(len(own), b"/")))
+    for path in tmp_path.rglob(f"{dump_files.GRAPH_PREFIX}*"):  # as a dump that has no text is
+        event = dump_files.read_event(path, "graph_def")
+        graph = GraphDef.FromString(event.graph_def)
+        del graph.debug_info.traces["source:0"]
+        graph.debug_info.files[0] = own = "x" * 20
+        named = name.rjust(len(own), b"/")
+        event.graph_def = graph.SerializeToString().replace(own.encode(), named)
+        path.write_bytes(event.SerializeToString())
     (finding,) = nbtfdbg.open(tmp_path / "dump").findings
     assert finding.op == "model/log" and finding.source.text == ""
     assert finding.source.filename.endswith(os.fsdecode(name))

@@ -21,6 +21,7 @@ from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of
 
 VERSION_1 = Path(__file__).with_name("version_1.nbtfdbg")
+SHARED_STEPS = Path(__file__).with_name("shared_steps.nbtfdbg")
 pytestmark = pytest.mark.filterwarnings("error:The values of run")
 
 
@@ -106,6 +107,52 @@ def test_the_file_of_version_1_still_opens():
         assert [each["name"] for each in json.loads(file.read("recording.json"))["sources"]] == [
             "example.py"
         ]
+
+
+def test_a_file_that_states_the_first_trace_for_later_ones_opens_whole(path):
+    """Commit 41a99cb wrote it from support/saved_traces.py. It is never made anew."""
+    once = nbtfdbg.open(SHARED_STEPS)
+    assert 'TOKEN = "not an op"\n' in once.findings[0].source.filename.lines
+    for opened in once, reopened(once, path):
+        runs, (finding,) = opened.runs, opened.findings
+        alike, bump, unlike, session = runs[:4], runs[4:10], runs[10:13], runs[13:]
+        for group in alike, bump, unlike, session:
+            assert [run.step for run in group] == list(range(len(group)))
+        assert [run.graph.get_tensor_by_name("x:0").dims for run in alike] == [
+            (3,),
+            (3,),
+            (2,),
+            (3,),
+        ]
+        assert (finding.run, finding.step, finding.op) == (alike[2], 2, "logs")
+        assert finding.run.tensor("logs").tolist() == pytest.approx([math.log(14), -math.inf])
+        assert [run.stats("x").size for run in alike] == [3, 3, 2, 3]
+        amounts = [run.graph.get_operation_by_name("amount").attrs["value"] for run in bump]
+        assert amounts == [1, 2, 4, 1, 8, 1]
+        assert unlike[1].stats("sum_of_1").mean == 54 and unlike[2].tensor("total") == 162
+        assert session[1].stats("spare").size == 1 and session[1].stats("twice").mean == 6
+
+
+def test_what_open_would_refuse_does_not_replace_a_file(path):
+    logs = tf.log(tf.constant(1.0), "logs")
+    with nbtfdbg.record() as recording:
+        tf.Session().run(logs)
+    tf.negative(logs, "unused").op.inputs = ()
+    path.write_bytes(b"earlier")
+    with pytest.raises(ValueError, match=r"Cannot save.*unused lacks the inputs"):
+        recording.save(path)
+    assert path.read_bytes() == b"earlier" and list(path.parent.iterdir()) == [path]
+
+
+def test_a_collection_may_hold_a_variable_of_another_graph(path):
+    with tf.Graph().as_default():
+        other = tf.Variable(1.0, name="other")
+    tf.add_to_collection(tf.GraphKeys.GLOBAL_VARIABLES, other)
+    own = tf.Variable(1.0, name="own")
+    with nbtfdbg.record() as recording:
+        tf.Session().run(own.initializer)
+    graph = reopened(recording, path).runs[0].graph
+    assert [op.name for op in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)] == ["own"]
 
 
 def test_source_comes_from_the_file_and_not_from_the_path_that_it_names(path, tmp_path):

@@ -57,7 +57,7 @@ def test_the_debugger_opens_on_the_bad_cell_with_its_first_screen():
     course = ask(debugger, "steps.course")
     assert course["marks"] == [4] and course["loss"]["is_bad"].tolist() == [0, 0, 0, 0, 1]
     listing = ask(debugger, "source.listing")
-    here = listing["lines"][listing["here"] - listing["first"]]
+    here = next(line for line in listing["lines"] if line and line["lineno"] == listing["here"])
     assert "tf.log(" in "".join(text for _, text in here["tokens"]) and here["bad"] == 2
     for link in ask(debugger, "card.verdict")["accounts"][0]["chain"]:
         if isinstance(link, dict):

@@ -11,6 +11,7 @@ from pygments.token import Comment, Keyword, Number, Operator, String
 from nbtfdbg.debug.browsing.listing import bad_count, selectable
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine, lines_of
+from nbtfdbg.graph.source_files import file_named, with_gaps
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -29,24 +30,25 @@ _KINDS = {
 def listing(subject: Subject, selection: Selection, frame: int = 0) -> dict[str, Any]:
     """`frame` counts the user's frames from the innermost. A gradient has its forward op's."""
     op, here = subject.op_of(selection), _frame(subject, selection, frame)
-    first = max(here.lineno - _REACH, 1)
-    texts = lines_of(here.filename)[first - 1 : here.lineno + _REACH]
-    if not texts:
+    shown = with_gaps(lines_of(here.filename), [here.lineno], _REACH)
+    if not shown:
         raise LookupError(f"{op.name} was made at {here}, which cannot be read here.")
     ops, bad = _ops_by_line(subject, selection, here), _bad_ops(subject, selection)
     return {
         "frames": [{"place": str(line), "function": line.function} for line in op.original.stack],
         "forward": op.original.name if op.forward else None,
-        "first": first,
         "here": here.lineno,
         "lines": [
             {
+                "lineno": lineno,
                 "tokens": tokens,
                 "ops": len(made := ops.get(lineno, ())),
                 "bad": sum(each.name in bad and not each.forward for each in made),
                 "badGradients": sum(each.name in bad and bool(each.forward) for each in made),
             }
-            for lineno, tokens in enumerate(_highlighted(texts), first)
+            if text is not None
+            else None  # a gap
+            for (lineno, text), tokens in zip(shown, _highlighted([t or "" for _, t in shown]))
         ],
     }
 
@@ -89,12 +91,14 @@ def _ops_by_line(
     def gather() -> dict[int, list[Operation]]:
         ops = defaultdict(list)
         for op in graph.get_operations():
-            for lineno in {at.lineno for at in op.original.stack if at.filename == here.filename}:
+            within = (at for at in op.original.stack if at.filename == here.filename)
+            for lineno in {at.lineno for at in within if file_named(at.filename) is file}:
                 ops[lineno].append(op)
         return dict(ops)
 
-    graph = subject.graph_of(selection)
-    return subject.memo("ops by line", (graph, graph.version, here.filename), gather)
+    # A graph may have ops of two versions of a file that was edited and loaded again.
+    graph, file = subject.graph_of(selection), file_named(here.filename)
+    return subject.memo("ops by line", (graph, graph.version, file, id(file)), gather)
 
 
 def _bad_ops(subject: Subject, selection: Selection) -> set[str]:

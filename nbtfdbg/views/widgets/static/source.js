@@ -10,6 +10,11 @@ function reveal(box, element) {
   if (top < 0 || top + element.offsetHeight > box.clientHeight) box.scrollTop = element.offsetTop - Math.max(box.clientHeight - element.offsetHeight, 0) / 2;
 }
 
+/** Stands for lines that are far away, or that a saved recording or a dump leaves out. */
+function gap() {
+  return h("div.nb-source-line.nb-source-gap", { title: "Lines are left out here" }, ["", "", "", "⋮", ""].map((text) => h("span", text)));
+}
+
 export function mount(root, panel) {
   let frame = 0;
   let place = {};
@@ -31,7 +36,7 @@ export function mount(root, panel) {
     reveal(made, made.querySelector("[aria-current=true]"));
   }
 
-  function row({ tokens, ops, bad, badGradients }, lineno, here) {
+  function row({ lineno, tokens, ops, bad, badGradients }, here) {
     const indent = (tokens[0]?.[1] ?? "").match(/^ */)[0].length;
     const attributes = ops ? { role: "button", tabindex: 0, onclick: () => loadLine({ lineno }), onkeydown: (event) => event.key === "Enter" && loadLine({ lineno }) } : {};
     return h(
@@ -45,7 +50,7 @@ export function mount(root, panel) {
     );
   }
 
-  function showListing({ frames, forward, first, here, lines }) {
+  function showListing({ frames, forward, here, lines }) {
     setReason(null);
     const options = frames.map((each, i) => [i, `${i ? "from " : ""}${each.place}${each.function === "<module>" ? "" : ` in ${each.function}`}`]);
     const choose = (chosen) => load((frame = chosen));
@@ -56,9 +61,10 @@ export function mount(root, panel) {
       h("span.nb-muted", forward ? ["is in the gradient of ", h("span.nb-mono", forward), ", made at"] : "was made at"),
       options.length > 1 ? choice("Frame", options, frame, choose) : h("span.nb-mono", options[0][1]),
     );
-    rows = new Map(lines.map((line, i) => [first + i, row(line, first + i, here)]));
-    fill(code, [...rows.values()]);
-    key.hidden = !lines.some(({ bad, badGradients }) => bad + badGradients > 0);
+    const kept = lines.filter(Boolean);
+    rows = new Map(kept.map((line) => [line.lineno, row(line, here)]));
+    fill(code, lines.map((line) => (line ? rows.get(line.lineno) : gap())));
+    key.hidden = !kept.some(({ bad, badGradients }) => bad + badGradients > 0);
     const file = frames[frame].place.replace(/:\d+$/, "");
     [code.scrollTop, shownFile] = [file === shownFile ? top : 0, file];
     scroll();
