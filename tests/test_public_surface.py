@@ -21,4 +21,4 @@ def test_the_manual_has_every_name_and_option():
     for name, options in public_surface.options().items():
         wanted.update(name.split(), options)
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))
-    assert sorted(wanted - set(re.findall(r"[-%]*\w+", code))) == []
+    assert sorted(wanted - set(re.findall(r"--[\w-]+|[-%]*\w+", code))) == []

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import NamedTuple
 
 from nbtfdbg.graph.source_files import SourceFile, file_named, file_of
@@ -60,6 +60,15 @@ def is_users(filename: str) -> bool:
 def users_frames(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
     """Those of `frames`, innermost first, that the user wrote, with their present text."""
     return tuple(line._replace(filename=file_named(line.filename)) for line in _chosen(frames))
+
+
+def users_files() -> dict[str, SourceFile]:
+    """The present text of the user's loaded modules, for frames that are looked at only later."""
+    modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
+    names = (vars(module).get("__file__") for module in modules)
+    sources = (name for name in names if isinstance(name, str) and name.endswith(".py"))
+    known = (_PACKAGE, *_LIBRARIES)
+    return {name: file_named(name) for name in sources if not name.startswith(known)}
 
 
 def user_stack() -> tuple[SourceLine, ...]:

@@ -7,6 +7,7 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.graph.source import SourceLine, users_files, users_frames
 
 
 @pytest.fixture
@@ -47,3 +48,12 @@ def test_an_edit_that_was_not_loaded_does_not_show(edit):
     module.other(x)
     edit("tf.exp(x) + 1")
     assert module.loss(x).op.source.text == "return tf.log(x)"
+
+
+def test_frames_without_code_can_be_tied_to_an_earlier_text(edit):
+    edit("tf.log(x)")
+    name, files = loaded().__file__, users_files()
+    edit("tf.exp(x) + 1")
+    loaded()
+    early, late = (users_frames([SourceLine(file, 3, "loss")])[0] for file in (files[name], name))
+    assert (early.text, late.text) == ("return tf.log(x)", "return tf.exp(x) + 1")
