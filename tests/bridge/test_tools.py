@@ -90,7 +90,8 @@ def test_dumps_in_any_nesting(real_tf, tmp_path, capsys, nesting, is_recorded):
     np.testing.assert_allclose(dump.runs[3].tensor("hidden"), plain[3], 1e-6)
     for each in (dump, recording) if is_recorded else (dump,):
         (finding,) = each.findings
-        assert (finding.op, finding.step, finding.source.filename) == ("root", 4, "test_tools.py")
+        assert (finding.op, finding.step) == ("root", 4)
+        assert finding.source.filename.endswith("test_tools.py") and "root" in finding.source.text
     if is_recorded:
         assert recording.runs[-6:] == finding.run._series.runs  # no read of the step among them
 
