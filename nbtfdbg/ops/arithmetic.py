@@ -259,7 +259,7 @@ class AddN(OpDef):
         if op.attrs["T"].is_complex:
             functools.reduce(shapes.merge, (x.shape for x in inputs))
             return _total(*inputs)
-        if not self.can_bind(op):
+        if not op.attrs["T"].is_numeric:
             raise ValueError(f"tensors of type {op.attrs['T'].name} cannot be added")
         return super().compute(op, *inputs)
 

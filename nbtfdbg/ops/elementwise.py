@@ -91,6 +91,10 @@ class Elementwise(OpDef):
         return [with_unknowns(result, np.any(np.broadcast_arrays(*unknowns), axis=0))]
 
     def can_bind(self, op: Operation) -> bool:
+        return self._has_kernel(op)
+
+    def _has_kernel(self, op: Operation) -> bool:
+        """`compute` asks this, since a kernel provider may turn `can_bind` off."""
         return self.formula is not None and super().can_bind(op)
 
     def bind(self, op: Operation, program: Program, /, *inputs: Any, **_: Any) -> Any:
@@ -103,7 +107,7 @@ class Elementwise(OpDef):
     def compute(self, op: Operation, /, *inputs: Any, **_: Any) -> Any:
         # Floats always take the kernel, since NumPy rounds otherwise and keeps denormals.
         has_floats = any(tensor.dtype.is_floating for tensor in op.inputs)
-        if self.can_bind(op) and (has_floats or self.numpy is None):
+        if self._has_kernel(op) and (has_floats or self.numpy is None):
             return super().compute(op, *inputs)
         function = self.on_complex if op.inputs[0].dtype.is_complex else None
         function = function or self.numpy

@@ -140,7 +140,7 @@ class Scatter(Update):
         return self.result(op, variable)
 
     def compute(self, op: Operation, variable: VariableBuffer, indices: Any, updates: Any) -> Any:
-        if self.can_bind(op):
+        if self.combine != "div" and updates.dtype.kind not in "Oc":
             return super().compute(op, variable, indices, updates)
         table = self.table(variable, indices, updates)
         check_indices(op, 1, indices, len(table), "rows")
@@ -148,7 +148,7 @@ class Scatter(Update):
             _check_divisors(op, updates)
             rows = np.broadcast_to(updates, indices.shape + table.shape[1:])
             _divide(table, indices.ravel(), rows.reshape(indices.size, *table.shape[1:]))
-        else:
+        else:  # strings and complex numbers, which can only be assigned
             table[indices] = updates
         return self.result(op, variable)
 
