@@ -95,6 +95,7 @@ def of_norm(terms: Terms) -> Explanation | None:
 
 
 def of_norm_gradient(forward: Operation, fault: Fault) -> Explanation | None:
+    """Older versions of TensorFlow divide by the norm even where it is 0."""
     if fault.op.type != "RealDiv" or (scene := Scene(forward, fault)).values[1] != 0:
         return None
     return Explanation(

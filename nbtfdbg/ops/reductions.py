@@ -238,7 +238,7 @@ class EuclideanNorm(Reduction):
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         norm, grad = (with_kept_dims(op, tensor) for tensor in (op.outputs[0], grad))
-        return [op.inputs[0] / norm * grad, None]
+        return [apply("DivNoNan", op.inputs[0], norm) * grad, None]
 
     def explain(self, fault: Fault) -> Explanation | None:
         return reduction_faults.of_norm(self.terms(fault))

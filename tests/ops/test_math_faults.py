@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nbtfdbg import tf
+from nbtfdbg.graph import registry
 from nbtfdbg.graph.faults import Fault
 from nbtfdbg.ops.checks import first_position
 
@@ -86,11 +87,16 @@ FORWARD = [
     (tf.cumprod, [2, 1e20, 1e20, 5], "3 factors", "tf.cumsum"),
 ]
 
+
+def norm_of_older_tensorflow(x):
+    with tf.name_scope("norm"):
+        return tf.sqrt(tf.reduce_sum(x * x, 1))
+
+
 BACKWARD = [
     (tf.sqrt, [1, 0], "infinite at 0", "inside the root"),
-    (lambda x: tf.norm(x, axis=1), [[1, 1], [0, 0]], "infinite at 0", "write the root out"),
+    (norm_of_older_tensorflow, [[1, 1], [0, 0]], "infinite at 0", "write the root out"),
     (tf.math.reduce_std, [2, 2], "infinite at 0", "reduce_variance"),
-    (tf.math.reduce_euclidean_norm, [0, 0], "x / norm", "zero vector"),
     (lambda x: tf.nn.relu(x) ** 0.5, [-1], "infinite at 0", "above 0"),
     (lambda x: tf.where(x > 0, tf.log(x), x), [0], "1/x", "tf.log(tf.where("),
     (lambda x: tf.where(x > 0, x**0.5, x), [-1], "negative", "tf.pow(tf.where("),
@@ -113,6 +119,15 @@ def test_reason_and_fix(in_gradient, build, values, reason, fix):
     assert fix in explanation.fix
     for element in explanation.evidence:
         assert fault.quote(element) in explanation.reason
+
+
+def test_the_euclidean_norms_gradient_of_older_tensorflow(monkeypatch):
+    def gradient(op, grad):
+        return [op.inputs[0] / (op.outputs[0] / grad), None]
+
+    monkeypatch.setitem(vars(registry.lookup("EuclideanNorm")), "gradient", gradient)
+    _, explanation = first_fault(tf.math.reduce_euclidean_norm, [0, 0], in_gradient=True)
+    assert "x / norm" in explanation.reason and "zero vector" in explanation.fix
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +36,8 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
 
         def clip(values: Any) -> Tensor:
             values = convert(values, name="t")
+            if isinstance(clip_norm, float) and clip_norm == math.inf:
+                return apply("Identity", values, name=scope)
             squares = reduce_sum(values * values, axes, keepdims=True)
             is_positive = squares > 0
             # The root never sees a 0, where its slope is infinite.
@@ -82,6 +85,7 @@ def clip_by_global_norm(
     with name_scope(name, "clip_by_global_norm", [*values, clip_norm]):
         norm = convert(norm)
         limit = convert(clip_norm, norm.dtype, "clip_norm")
+        limit = minimum(limit, norm.dtype.max)  # an infinite limit clips nothing
         # Unlike 1 / norm, this stays finite for a gradient that is all zeros.
         scale = limit / maximum(norm, limit) + (norm - norm)
 

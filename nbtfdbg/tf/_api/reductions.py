@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from nbtfdbg.graph import dtypes
@@ -133,7 +134,7 @@ def norm(
     name: str | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
-    """A vector norm, or a matrix norm if `axis` is a pair. The 2-norm has no gradient at 0."""
+    """A vector norm, or a matrix norm if `axis` is a pair. The 2-norm's gradient at 0 is 0."""
     keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
     is_matrix = isinstance(axis, tuple | list) and len(axis) == 2
     _check_norm(ord, axis, is_matrix)
@@ -141,7 +142,7 @@ def norm(
     with name_scope(name, "norm", [tensor]):
         x = convert(tensor)
         if ord in ("euclidean", "fro", 2):
-            result = apply("Sqrt", reduce_sum(x * x, axes, True))
+            result = _euclidean_norm(x, axes)
         elif is_matrix:
             summed, compared = axis if ord == 1 else axis[::-1]
             result = reduce_max(reduce_sum(abs(x), summed, True), compared, True)
@@ -150,6 +151,18 @@ def norm(
         else:
             result = reduce_sum(abs(x) ** ord, axes, True) ** (1 / ord)
         return result if keepdims else apply("Squeeze", result, squeeze_dims=axes)
+
+
+def _euclidean_norm(x: Tensor, axes: Any) -> Tensor:
+    if x.dtype.is_complex:
+        return cast(_euclidean_norm(abs(x), axes), x.dtype.base_dtype)
+    if not x.dtype.is_floating:
+        raise TypeError(f"The 2-norm takes floats or complex numbers, not {x.dtype.name}.")
+    squares = reduce_sum(x * x, axes, True)
+    # The root never sees a 0, where its slope is infinite.
+    least = float(ml_dtypes.finfo(x.dtype.numpy).smallest_normal)
+    root = apply("Sqrt", apply("Maximum", squares, least))
+    return apply("Select", apply("Equal", squares, 0), zeros_like(squares), root)
 
 
 def _check_norm(ord: Any, axis: Any, is_matrix: bool) -> None:

@@ -55,6 +55,28 @@ def norms(tf, x):
     return [tf.norm(x), *vectors, *(tf.norm(x, ord, (2, 0)) for ord in ("fro", 1, np.inf))]
 
 
+# One case each, since a NaN in a sum of gradients would hide the others.
+NORMS = {
+    "all": lambda tf, x: tf.norm(x),
+    **{
+        f"{ord} over {axis}": lambda tf, x, ord=ord, axis=axis: tf.norm(x, ord, axis)
+        for axis, ords in [(1, (2, 1, 3, 0.5, np.inf)), ((0, 1), ("fro", 1, np.inf))]
+        for ord in ords
+    },
+    "reduce_euclidean_norm": lambda tf, x: tf.math.reduce_euclidean_norm(x, 1),
+    "reduce_std": lambda tf, x: tf.math.reduce_std(x, 1),
+    "l2_normalize": lambda tf, x: tf.nn.l2_normalize(x, 1),
+    "global_norm": lambda tf, x: tf.global_norm([x]),
+    "clip_by_norm": lambda tf, x: tf.clip_by_norm(x, 2.0, [1]),
+}
+
+
+def around_zero(rng):
+    """Zeros, squares that vanish, and values that are not finite."""
+    rows = [[0, 0], [3, 4], [1e-30, 0], [np.nan, 1], [np.inf, 1]]
+    return [[np.float32(rows)], [np.float64(rows[:3])], [np.zeros((2, 2), np.float32)]]
+
+
 def ties(rng):
     return [[rng.integers(0, 3, (3, 4, 5)).astype(np.float32)]]
 
@@ -69,6 +91,23 @@ CASES = [
         Case(name, over_axes(name), floats)
         for name in ("reduce_logsumexp", "reduce_variance", "reduce_std", "count_nonzero")
     ),
+    *(Case(f"norm at zero, {name}", build, around_zero) for name, build in NORMS.items()),
+    Case(
+        "norm at zero in float16",
+        NORMS["2 over 1"],
+        lambda rng: [[np.float16([[0, 0], [3, 4], [1e-3, 0], [1e-4, 0]])]],
+    ),
+    Case("norm of complex numbers", NORMS["all"], lambda rng: [[np.complex64([3j, 4])]]),
+    *(
+        Case(
+            f"norm clipped globally to {limit}",
+            lambda tf, x, limit=limit: tf.clip_by_global_norm([x], limit),
+            around_zero,
+            gradients=False,
+        )
+        for limit in (2.0, np.inf)
+    ),
+    Case("norm clipped to inf", lambda tf, x: tf.clip_by_norm(x, np.inf, [1]), around_zero, False),
     Case("reduce_euclidean_norm", over_axes("reduce_euclidean_norm"), ordinary),
     Case("reduce_mean with static shapes", over_axes("reduce_mean"), floats, static_shapes=True),
     Case(
