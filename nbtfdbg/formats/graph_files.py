@@ -62,7 +62,7 @@ def read_graph_file(path: Path) -> Any:
                 return parsed
         except message.DecodeError:
             pass
-    return _parse_text(data)
+    return _parse_text(path)
 
 
 def meta_graphs_of(parsed: Any) -> list[MetaGraphDef]:
@@ -86,9 +86,9 @@ class _TensorFlowNames:
         )
 
 
-def _parse_text(data: bytes) -> Any:
+def _parse_text(path: Path) -> Any:
     try:
-        text = data.decode("utf-8-sig")
+        text = path.read_text("utf-8-sig")  # all line ends become "\n", which alone ends a comment
         first = word[1] if (word := _FIRST_WORD.search(text)) else ""
         kind = next((k for k in _KINDS if first in k.DESCRIPTOR.fields_by_name), GraphDef)
         # People edit GraphDefs, so a strange field is a typo. In the rest it is a newer TensorFlow.

@@ -15,6 +15,7 @@ from nbtfdbg.formats.checkpoint_state import STATE_FILE, read_state
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES_PREFIX = Path("variables", "variables")
 ASSETS = "assets"
+_NO_GRAPHS = ("fingerprint.pb", "keras_metadata.pb")  # these lie beside a SavedModel's graph
 _CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
 _GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta", ".keras", ".h5", ".tflite")
 
@@ -92,10 +93,19 @@ def _choose_in(folder: Path) -> Path:
     inner = [found for child in children if (found := saved_model_in(child))]
     if versions := [path for path in inner if path.parent.name.isdecimal()]:
         return max(versions, key=lambda path: int(path.parent.name))
-    files = [path for path in children if path.suffix in _GRAPH_SUFFIXES]
+    files = [p for p in children if p.suffix in _GRAPH_SUFFIXES and p.name not in _NO_GRAPHS]
     if found := _checkpoint_in(folder) or _only(folder, inner + files):
         return found
+    if remains := next(filter(_has_saved_model_parts, [folder, *children]), None):
+        raise ValueError(
+            f"Cannot open {remains}: it is a SavedModel whose saved_model.pb is missing. "
+            "Copy or export the whole folder again."
+        )
     raise ValueError(f"Cannot open {folder}: it holds no saved_model.pb, graph file or checkpoint.")
+
+
+def _has_saved_model_parts(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (*_NO_GRAPHS, f"{VARIABLES_PREFIX}.index"))
 
 
 def _visible(folder: Path) -> list[Path]:

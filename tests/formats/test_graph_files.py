@@ -89,3 +89,14 @@ def test_many_constants_that_declare_huge_shapes_are_refused(tmp_path):
     (tmp_path / "huge.pbtxt").write_text(" ".join(nodes))
     with pytest.raises(ValueError, match=r"c2.*4 GiB"):
         nbtfdbg.load(tmp_path / "huge.pbtxt")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"], ids=ascii)
+def test_a_comment_ends_with_its_line(tmp_path, end):
+    tf.train.export_meta_graph(tmp_path / "meta.pbtxt", graph_def=build(tf), as_text=True)
+    for text in str(tf.get_default_graph().as_graph_def()), (tmp_path / "meta.pbtxt").read_text():
+        commented = "# by hand\n" + text.replace("}\n", "}  # that was that\n")
+        (tmp_path / "edited").write_text(commented, newline=end)
+        np.testing.assert_allclose(
+            nbtfdbg.load(tmp_path / "edited").session.run("y:0", FEED), EXPECTED
+        )

@@ -62,6 +62,26 @@ def test_a_folder_that_was_moved_opens(folder):
     assert nbtfdbg.load(folder / "elsewhere").session.run("w:0") == 10
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r"], ids=ascii)
+def test_the_checkpoint_file_may_have_comments_and_any_line_ends(folder, end):
+    text = '# the best one\nmodel_checkpoint_path: "model-9"\n'
+    (folder / "run" / "checkpoint").write_text(text, "utf-8-sig", newline=end)
+    assert nbtfdbg.load(folder / "run").variables == {"w": 9}
+
+
+@pytest.mark.parametrize("opened", ["served", "served/10"])
+@pytest.mark.parametrize(
+    "others", [[], ["fingerprint.pb"], ["fingerprint.pb", "keras_metadata.pb"]], ids=len
+)
+def test_a_saved_model_without_its_graph_says_so(folder, opened, others):
+    shutil.rmtree(folder / "served" / "9")
+    (folder / "served" / "10" / "saved_model.pb").unlink()
+    for name in others:
+        (folder / "served" / "10" / name).write_bytes(b"\x08\x01")
+    with pytest.raises(ValueError, match=r"10: .* SavedModel whose saved_model\.pb is missing"):
+        nbtfdbg.load(folder / opened)
+
+
 def test_signatures_and_tags(folder):
     scale = nbtfdbg.load(folder / "served").signatures["scale"]
     assert scale(x=3) == {"y": 30}
