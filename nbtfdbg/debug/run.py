@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -23,10 +24,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 IterationChoice = int | tuple[int, ...] | None
-
-
-class NotKeptError(LookupError):
-    """A run's values, or some of its statistics, are no longer in the recording."""
 
 
 class Table(NamedTuple):

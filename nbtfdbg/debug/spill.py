@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import mmap
 import os
 import tempfile
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
 from nbtfdbg.debug.blocks import Blocks, padded, stays_apart
+from nbtfdbg.debug.errors import NotKeptError
 
 _MOST_IN_MEMORY = 128 * 2**20
 _REGION = 2**30  # mapped at a time; each mapping takes a file descriptor
 _TRIMMED_EVERY = 2**28  # bytes spilled
+# Failures that another folder may not cure, and the limit of the process behind each.
+_LIMITS: dict[int | None, str] = {
+    errno.EFBIG: "ulimit -f",
+    errno.EMFILE: "ulimit -n",
+    errno.ENOMEM: "ulimit -v",
+}
+
+
+class SpillError(NotKeptError):
+    """The temporary file could not be made, grown, written or mapped."""
 
 
 def _trim_heap() -> None:
@@ -34,6 +47,7 @@ class Spill:
         self._next_trim = 0
         self._regions: list[mmap.mmap] = []
         self._used = 0
+        self._close_file: Callable[[], object] = lambda: None
 
     @property
     def has_spilled(self) -> bool:
@@ -46,24 +60,44 @@ class Spill:
         if self.nbytes >= self._next_trim:
             self._next_trim = self.nbytes + _TRIMMED_EVERY
             _trim_heap()
-        if not self._regions or self._used + array.nbytes > len(self._regions[-1]):
-            self._open_region(max(_REGION, array.nbytes))
-        # Written through the file, so that the pages count as this process's only once read.
-        self._file.seek(self._used)
-        self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        self._file.flush()
-        copy = np.ndarray(array.shape, array.dtype, self._regions[-1], self._used)
-        self._used += padded(array)
-        return copy
+        try:
+            return self._write(array)
+        except OSError as error:
+            self._close_file()
+            self._regions = []  # each lasts as long as the arrays in it
+            raise SpillError(_account_of(error)) from None
 
     def unload(self) -> None:
         """Gives back the memory of what has been read. The arrays stay as they are."""
         for region in self._regions:
             region.madvise(mmap.MADV_DONTNEED)
 
+    def _write(self, array: np.ndarray) -> np.ndarray:
+        if not self._regions or self._used + array.nbytes > len(self._regions[-1]):
+            self._open_region(max(_REGION, array.nbytes))
+        # Written through the file: the pages then count as this process's only once read, and a
+        # full disk is an error here, where a write to the mapping would be a SIGBUS.
+        data, offset = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, self._used
+        while data:
+            written = os.pwrite(self._file.fileno(), data, offset)
+            data, offset = data[written:], offset + written
+        copy = np.ndarray(array.shape, array.dtype, self._regions[-1], self._used)
+        self._used += padded(array)
+        return copy
+
     def _open_region(self, size: int) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._close_file()  # its mapping keeps it
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._close_file = weakref.finalize(self, self._file.close)
         os.ftruncate(self._file.fileno(), size)
         self._regions.append(mmap.mmap(self._file.fileno(), size, prot=mmap.PROT_READ))
         self._used = 0
+
+
+def _account_of(error: OSError) -> str:
+    """It names no path, since it becomes a caveat, which is saved and shared."""
+    reason = os.strerror(error.errno) if error.errno else str(error)
+    remedy = "Start Python with TMPDIR set to a folder that has room"
+    if limit := _LIMITS.get(error.errno):
+        remedy += f", and with a higher `{limit}`"
+    return f"The run's tensors need a temporary file, which could not be kept ({reason}). {remedy}."

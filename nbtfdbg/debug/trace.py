@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import traceback
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.debug.spill import Spill
+from nbtfdbg.debug.spill import Spill, SpillError
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.faults import Explanation
@@ -175,9 +176,24 @@ class Tracer(Observer):
                 self.trace.values.setdefault(tensor, {})[iteration] = value
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
-        for buffer in self._state.variables.values() if isinstance(error, OpError) else ():
+        if isinstance(error, SpillError):
+            self._abandon(error)
+        elif isinstance(error, OpError):
+            try:
+                self._keep_unreached()
+            except SpillError as failure:
+                self._abandon(failure)
+                raise
+
+    def _keep_unreached(self) -> None:
+        for buffer in self._state.variables.values():
             if buffer.op not in self.trace.variables and buffer.array is not None:
                 self.trace.unreached[buffer.op] = self.trace.spill.copy(buffer.array)
+
+    def _abandon(self, error: SpillError) -> None:
+        """A notebook keeps its last error, and that must not keep the disk full."""
+        self.trace, self._latest, self._kept = Trace(), {}, {}
+        traceback.clear_frames(error.__traceback__)
 
     def keep(self, kept: np.ndarray, input: int, offset: int) -> None:
         self._kept[id(kept)] = kept, self.trace.events[-1].inputs[input], offset
