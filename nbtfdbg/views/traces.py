@@ -7,13 +7,13 @@ from html import escape
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.courses import most_telling
-from nbtfdbg.debug.tracing.reading import TensorTrace
+from nbtfdbg.debug.browsing.courses import Grid, most_telling
+from nbtfdbg.debug.tracing.reading import TensorTrace, has_nonfinite
 from nbtfdbg.kernels.signatures import NOT_COMPUTED
 from nbtfdbg.ops.printing import tensor_text
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted
-from nbtfdbg.views.heatmap import heatmap_png
+from nbtfdbg.views.heatmap import draw_grid, heatmap_height
 
 _MOST_TENSORS = 30
 _MOST_ELEMENTS = 200  # of one value; a larger one shows its corners
@@ -29,25 +29,23 @@ def trace_bundle(traces: Sequence[TensorTrace], mode: str, with_html: bool) -> d
     """Shows the series of runs that has the most steps, which is the training loop's."""
     if not traces:
         return {"text/plain": _NOTHING}
-    trace = max(reversed(traces), key=lambda each: len(each.steps))
+    trace = max(reversed(traces), key=lambda each: each.steps[-1])
     view = _View(trace, mode)
     if len(traces) > 1:
         view.title += f" Left out: {counted(len(traces) - 1, 'other set')} of fetches."
+    view.title = " ".join([view.title, *trace.cuts])
     return {"text/plain": view.text(), **({"text/html": view.html()} if with_html else {})}
 
 
 class _View:
     def __init__(self, trace: TensorTrace, mode: str) -> None:
         self._trace, numbers = trace, trace.numbers
-        self._is_flag = trace.signatures == ("nan-inf",)
         # A mean can be -1, so it takes a signature that is never negative to tell what was run.
         unsigned = [i for i, name in enumerate(trace.signatures) if name not in _SIGNED]
         self._is_missing = (numbers[..., unsigned] == NOT_COMPUTED).any(2)
-        self._is_bad = numbers[..., 0] > 0 if self._is_flag else ~np.isfinite(numbers).all(2)
-        if "max-abs" in trace.signatures:  # it is -inf for an empty tensor, and only then
-            self._is_bad &= numbers[..., trace.signatures.index("max-abs")] != -np.inf
+        self._is_bad = has_nonfinite(numbers, trace.signatures)
         self._shown = most_telling(self._sizes(), self._is_bad, _MOST_TENSORS)
-        steps, tensors = numbers.shape[:2]
+        steps, tensors = int(trace.steps[-1]) + 1, len(trace.names)
         self.title = f"Trace ({mode}) of {counted(tensors, 'tensor')} in {counted(steps, 'step')}."
         if len(self._shown) < tensors:
             self.title += (
@@ -69,16 +67,16 @@ class _View:
 
     def _table(self) -> list[list[str]]:
         trace, last = self._trace, len(self._trace.steps) - 1
-        steps = sorted({0, last})
-        heads = [f"{name}, step {step}" for name in trace.signatures for step in steps]
+        ends = sorted({0, last})
+        heads = [f"{name}, step {trace.steps[end]}" for name in trace.signatures for end in ends]
         rows = [["tensor", *heads, "NaN or Inf from"]]
         for index in self._shown:
             cells = [
-                "-" if self._is_missing[step, index] else f"{numbers[step]:.4g}"
+                "-" if self._is_missing[end, index] else f"{numbers[end]:.4g}"
                 for numbers in trace.numbers[:, index].T
-                for step in steps
+                for end in ends
             ]
-            bad = np.flatnonzero(self._is_bad[:, index])
+            bad = trace.steps[self._is_bad[:, index]]
             rows.append([trace.names[index], *cells, f"step {bad[0]}" if bad.size else ""])
         return rows
 
@@ -94,10 +92,8 @@ class _View:
         return "\n".join([self.title, *lines])
 
     def html(self) -> str:
-        trace, shown = self._trace, self._shown
-        names, label = [trace.names[index] for index in shown], trace.signatures[0]
-        label = f"|{label}|" if label in _SIGNED else label
-        png = heatmap_png(names, self._sizes()[:, shown], self._is_bad[:, shown], label)
+        grid = self._grid()
+        png = plots.draw_png(lambda figure: draw_grid(figure, grid), heatmap_height(grid.names))
         parts = [
             f"<div>{escape(self.title)}</div>",
             plots.image_html(png, "Heatmap of the traced tensors by steps"),
@@ -110,6 +106,17 @@ class _View:
             )
         return f'<div class="nbtfdbg-trace tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
+    def _grid(self) -> Grid:
+        """Where steps are left out, a column is the worst of a span, so that the axis is even."""
+        trace, shown = self._trace, self._shown
+        span = int(np.diff(trace.steps).max(initial=1))
+        steps = np.arange(0, trace.steps[-1] + 1, span)
+        starts = np.searchsorted(trace.steps, steps)
+        sizes = np.fmax.reduceat(self._sizes()[:, shown], starts).T
+        is_bad = np.logical_or.reduceat(self._is_bad[:, shown], starts).T
+        names = [trace.names[index] for index in shown]
+        return Grid(trace.signatures[0], names, steps.tolist(), sizes, ~np.isnan(sizes), is_bad)
+
     def _listing(self) -> str:
         return "\n".join(f"{name} {text}" for name, text in self._values)
 
@@ -117,7 +124,9 @@ class _View:
 def _value_text(value: np.ndarray, mode: str) -> str:
     is_whole = mode != "part-tensor" and value.size <= _MOST_ELEMENTS
     text = tensor_text(value, -1 if is_whole else 3)
-    return f"{list(value.shape)}\n{text[:_MOST_CHARACTERS]}{'…' * (len(text) > _MOST_CHARACTERS)}"
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[:_MOST_CHARACTERS]}…"
+    return f"{list(value.shape)}\n{text}"
 
 
 def html_table(table: list[list[str]]) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbtfdbg.debug.tracing.flags import TRACE_BACK, VALUE_MODES, Flags, warn
+from nbtfdbg.debug.tracing.passes import Passes
 from nbtfdbg.debug.tracing.selection import Selection, within_steps
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -22,6 +23,7 @@ from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
 from nbtfdbg.tf._api.global_step import get_global_step
 
 _MOST_LAYOUTS = 4096  # shapes that keep changing make new ones without end
+_BYTES_PER_SHAPE = 256  # in a layout, which each pass of a loop may have of its own
 
 
 class _Places(NamedTuple):
@@ -30,6 +32,7 @@ class _Places(NamedTuple):
     cache_indices: np.ndarray
     rows: np.ndarray
     fixed: np.ndarray
+    key: bytes  # the same for layouts of the same tensors, whatever their shapes
 
 
 class Probe:
@@ -77,7 +80,7 @@ class Probe:
             places = list(map(self.places_in, layouts))
             self._fixed = [place.fixed for place in places if len(place.fixed)]
             fixed_start = sum(map(len, tables.values()))
-            for (indices, rows, fixed), table in zip(places, tables.values()):
+            for (indices, rows, fixed, _), table in zip(places, tables.values()):
                 fixed_rows = np.arange(fixed_start, fixed_start + len(fixed))
                 sources[indices] = np.concatenate((rows + count, fixed_rows))
                 count, fixed_start = count + len(table), fixed_start + len(fixed)
@@ -86,18 +89,20 @@ class Probe:
         return self._signatures.compute([*tables.values(), *self._fixed])
 
     def places_in(self, layout: TableLayout) -> _Places:
-        if layout in self._places:
-            return self._places[layout]
+        if places := self._places.get(layout):
+            return places
         if len(self._places) >= _MOST_LAYOUTS:
             self._places.clear()
         varying = [tensor for tensor in layout.rows if tensor in self.emitting]
         fixed = [tensor for tensor in layout.fixed if tensor in self.emitting]
-        self._places[layout] = _Places(
-            np.array([self.cache_indices[tensor] for tensor in varying + fixed], np.intp),
+        indices = np.array([self.cache_indices[tensor] for tensor in varying + fixed], np.intp)
+        places = self._places[layout] = _Places(
+            indices,
             np.array([layout.rows[tensor] for tensor in varying], np.intp),
             np.array([layout.fixed[tensor] for tensor in fixed]),
+            indices.tobytes(),
         )
-        return self._places[layout]
+        return places
 
 
 Choice = Callable[[tuple[Tensor, ...], tuple[Operation, ...]], Probe | None]
@@ -122,9 +127,9 @@ class RunTracer(Observer):
         self.wants_statistics, self.measured_tensors = bool(probe.columns), probe.emitting
         self.wants_values = mode in VALUE_MODES or "sparsity" in probe.columns
         self.is_complete = self.was_handed_to_host = False
-        self.values: list[tuple[Tensor, np.ndarray]] = []
-        self._tables: list[tuple[TableLayout, np.ndarray]] = []
-        self._newest: dict[TableLayout, np.ndarray] = {}
+        self.values: Passes[tuple[Tensor, np.ndarray]] = Passes()
+        self._tables: Passes[tuple[TableLayout, np.ndarray]] = Passes()
+        self._newest: dict[bytes, tuple[TableLayout, np.ndarray]] = {}
         self._sparsities: dict[int, float] = {}
         self._latest: dict[Tensor, tuple[np.ndarray, bool]] = {}
         self._outer_run, probe.current_run = probe.current_run, self
@@ -134,10 +139,12 @@ class RunTracer(Observer):
                 self._take(tensor, value, is_fed=True)
 
     def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        self._newest.pop(layout, None)  # so that it comes last
-        self._newest[layout] = table
-        if not self.probe.flags.compact_trace:
-            self._tables.append((layout, table))
+        indices, _, _, key = self.probe.places_in(layout)
+        self._newest.pop(key, None)  # so that it comes last
+        self._newest[key] = layout, table
+        if len(indices) and not self.probe.flags.compact_trace:
+            nbytes = table.nbytes + _BYTES_PER_SHAPE * len(layout.shapes)
+            self._tables.add(key, (layout, table), nbytes, records=len(indices))
 
     def after_op(self, op: Operation, iteration: Iteration, outputs: Sequence[Any]) -> None:
         for tensor, value in zip(op.outputs, outputs):
@@ -155,11 +162,16 @@ class RunTracer(Observer):
             probe.output = None
             warn(f"The tracer has stopped, since it cannot write: {failure}.")
 
+    @property
+    def cut(self) -> str | None:
+        """What `values` or `each_number` leaves out of a long loop."""
+        return self.values.cut or self._tables.cut
+
     def numbers(self) -> np.ndarray:
         """[tensors, signatures] in float32. In a loop the last pass counts."""
         probe = self.probe
         with probe.lock:
-            numbers = probe.compute(self._newest).copy()
+            numbers = probe.compute(dict(self._newest.values())).copy()
         for index, share in self._sparsities.items():
             numbers[index, probe.columns.index("sparsity")] = share
         return numbers
@@ -167,7 +179,7 @@ class RunTracer(Observer):
     def numbers_text(self) -> str:
         """The one signature of each tensor, with spaces between."""
         with self.probe.lock:
-            self.probe.compute(self._newest)
+            self.probe.compute(dict(self._newest.values()))
             return self.probe.text()
 
     def each_number(self) -> Iterator[tuple[Tensor, np.ndarray]]:
@@ -190,7 +202,7 @@ class RunTracer(Observer):
         elif tensor in probe.emitting and "sparsity" in probe.columns:
             self._sparsities[probe.cache_indices[tensor]] = sparsity(value)
         elif tensor in probe.emitting:
-            self.values.append((tensor, value.copy()))
+            self.values.add(tensor, (tensor, value.copy()), value.nbytes)
 
     def _trace_back(self, tensor: Tensor, value: np.ndarray, inputs: Sequence[Tensor]) -> None:
         latest, depth = self._latest, self.probe.flags.trace_stack_size
@@ -204,7 +216,9 @@ class RunTracer(Observer):
         if inputs and depth > 0:
             ops = within_steps([tensor.op], lambda op: (each.op for each in op.inputs), depth - 1)
             shown += [each for op in ops for each in op.inputs if each in latest]
-        self.values += [(each, latest[each][0]) for each in dict.fromkeys(shown)]
+        for each in dict.fromkeys(shown):
+            array = latest[each][0]
+            self.values.add((tensor, each), (each, array), array.nbytes)
 
 
 def _shows_steps(flags: Flags) -> bool:

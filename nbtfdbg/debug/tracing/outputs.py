@@ -12,6 +12,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from nbtfdbg.debug.tracing.flags import NUMBER_MODES, Flags
 from nbtfdbg.debug.tracing.measuring import RunTracer
+from nbtfdbg.debug.tracing.passes import CUT_START
 from nbtfdbg.formats.events import EventFileWriter
 from nbtfdbg.formats.tensors import encode_tensor
 from nbtfdbg.graph.operation import Tensor
@@ -80,6 +81,8 @@ class TextOutput:
             records.append(
                 f"{label} [{shape}] @ {self._replica} \n {tensor_text(value, edge)} \n\n"
             )
+        if run.cut:
+            records.append(f"{CUT_START}{run.cut} \n\n")
         return "".join(records)
 
     def _inspection(self, run: RunTracer, numbers: np.ndarray) -> str:
@@ -108,7 +111,7 @@ def _number_text(number: np.float32) -> str:
 
 
 def _listing(run: RunTracer, names_core: bool, heading: str, texts: list[str]) -> str:
-    start = " core: 0 ," * names_core + f" step: {run.step}"
+    start = f" core: 0 , step: {run.step}" if names_core else f" step: {run.step}"
     lines = [
         f"{start} , {tensor.name} --> {text}" for tensor, text in zip(run.probe.tensors, texts)
     ]

@@ -21,6 +21,7 @@ from nbtfdbg.debug.tracing.outputs import (
     SUMMARY_KEY,
     TENSOR_VERDICTS,
 )
+from nbtfdbg.debug.tracing.passes import CUT_START
 from nbtfdbg.debug.tracing.report import LINE_START, PROTO_FILE_PREFIX
 from nbtfdbg.formats.events import read_events
 from nbtfdbg.formats.tensors import decode_whole_tensor
@@ -29,6 +30,7 @@ from nbtfdbg.formats.tracer_report import TensorTracerReport
 _COMPACT = re.compile(r"#replica-id: \d+ \n \[([^\]]*)\] \n\n")
 _RECORD = re.compile(r'(?:"([^\n]*)"|(\d+)) \[([\d ]*)\] @ \w+ \n ([^@]*?) \n\n')
 _INSPECTED = re.compile(r"step: (\d+) , (\S+) --> (.*?) ?\n")
+_CUT = re.compile(rf"^{CUT_START}(.*) $", re.MULTILINE)
 _SHOWN = 6  # entries of an axis that `part-tensor` has cut
 
 
@@ -38,6 +40,7 @@ class TensorTrace:
 
     `numbers` is float32 [runs, tensors, signatures], with -1 for a tensor that was not computed.
     `steps` labels the runs. `values` has the arrays of the modes that print tensors, by name.
+    `cuts` has a sentence for each thing that was left out to bound memory and disk.
     """
 
     names: list[str]
@@ -45,6 +48,7 @@ class TensorTrace:
     steps: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     numbers: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 0), np.float32))
     values: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    cuts: list[str] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A tensor's numbers, [runs] or [runs, signatures], or else its values, stacked."""
@@ -59,7 +63,17 @@ class TensorTrace:
     def __repr__(self) -> str:
         runs = f"{', '.join(self.signatures)} in {len(self.steps):,} runs"
         held = runs if self.signatures else "values"
-        return f"<TensorTrace of {len(self.names):,} tensors: {held}>"
+        return f"<TensorTrace of {len(self.names):,} tensors: {held}{', cut' if self.cuts else ''}>"
+
+
+def has_nonfinite(numbers: np.ndarray, signatures: tuple[str, ...]) -> np.ndarray:
+    """[runs, tensors]: where a trace's `numbers` show a NaN or Inf."""
+    if signatures == ("nan-inf",):
+        return numbers[..., 0] > 0
+    is_bad = ~np.isfinite(numbers).all(2)
+    if "max-abs" in signatures:  # it is -inf for an empty tensor, and only then
+        is_bad &= numbers[..., signatures.index("max-abs")] != -np.inf
+    return is_bad
 
 
 def read_trace(
@@ -213,7 +227,7 @@ def _from_records(text: str, names: list[str] | None) -> TensorTrace:
         shape = [min(size, _SHOWN) if "..." in body else size for size in map(int, sizes.split())]
         name = name or (names[int(index)] if names else index)
         values.setdefault(name, []).append(_parse_elements(body).reshape(shape))
-    return TensorTrace(list(values), values=values)
+    return TensorTrace(list(values), values=values, cuts=list(dict.fromkeys(_CUT.findall(text))))
 
 
 def _parse_elements(body: str) -> np.ndarray:

@@ -112,7 +112,7 @@ class TensorTracer:
         """Traces every run in the block into memory, whatever it fetches, and changes no graph.
 
         When the block ends, the list has one trace for each set of fetches that had any tensors
-        to trace.
+        to trace. Memory is bounded, and a trace's `cuts` says what that left out.
         """
         collector, traces = Collector(read_flags(self._keywords)), list[TensorTrace]()
         try:
