@@ -75,6 +75,10 @@ def import_graph(
             raise ValueError(f"its nodes have more outputs than the limit of {MOST_TENSORS:,}")
         op = graph.add_op(prefix + node.name, node.type, inputs, controls, node.attrs, output_types)
         op.device, op.origin = node.device, node.origin
+        if op.definition is None and (described := lookup(node.type)):
+            # Or the executor could not tell which inputs are variables that the op writes.
+            arguments = signature.spread(described.arguments.inputs, node.attrs)
+            op._input_arguments = [argument for argument, _ in arguments]
         ops[node.name] = op
         _infer_what_is_sure(op, closes_loop=len(made) < len(node.inputs))
     for node in open_loops:
