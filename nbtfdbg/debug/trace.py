@@ -68,7 +68,7 @@ class Value:
 
 def _is_floating(array: Any) -> bool:
     return isinstance(array, np.ndarray) and (
-        array.dtype.kind in "fc" or array.dtype == dtypes.bfloat16.numpy
+        array.dtype.kind == "c" or dtypes.is_floating(array.dtype)
     )
 
 

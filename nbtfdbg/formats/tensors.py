@@ -10,6 +10,7 @@ from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.shapes import Shape, describe
+from nbtfdbg.kernels.byte_types import BYTE_FLOATS
 
 # A message cannot hold more, so a larger tensor is a few values and an order to repeat them.
 MOST_TENSOR_BYTES = 2 * 2**30
@@ -78,6 +79,8 @@ def listed_values(proto: TensorProto, dtype: dtypes.DType) -> np.ndarray:
         return np.array(list(proto.string_val), dtype=object)
     if content := proto.tensor_content:
         return np.frombuffer(content, dtype.numpy, len(content) // dtype.size)
+    if dtype.numpy in BYTE_FLOATS:
+        return np.frombuffer(proto.float8_val, dtype.numpy)
     if dtype not in _VALUE_FIELDS:
         return np.array(proto.int_val, np.int64).astype(dtype.numpy)
     field, listed_type = _VALUE_FIELDS[dtype]
@@ -99,5 +102,7 @@ def encode_listed(array: np.ndarray) -> TensorProto:
     dtype = dtypes.as_dtype(array.dtype)
     if dtype is dtypes.string:
         return TensorProto(string_val=array.flat)
+    if dtype.numpy in BYTE_FLOATS:
+        return TensorProto(float8_val=array.tobytes())
     field, listed_type = _VALUE_FIELDS.get(dtype, ("int_val", dtype.numpy))
     return TensorProto(**{field: array.ravel().view(listed_type).tolist()})

@@ -8,7 +8,15 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from nbtfdbg.kernels.byte_types import BYTE_FLOATS, BYTE_INTEGERS
+
 _REF_OFFSET = 100  # TensorFlow numbers the reference form of a type 100 above the type
+_EXTRA_FLOATS = frozenset((np.dtype(ml_dtypes.bfloat16), *BYTE_FLOATS))
+
+
+def is_floating(numpy_type: np.dtype) -> builtins.bool:
+    """NumPy gives most of the floats of `ml_dtypes` no kind."""
+    return numpy_type.kind == "f" or numpy_type in _EXTRA_FLOATS
 
 
 class DType:
@@ -21,9 +29,9 @@ class DType:
         self.numpy: np.dtype = np.dtype(numpy_type)
         self.base_dtype: DType = base or self
         self.is_ref = base is not None
-        self.is_floating = self.numpy.kind == "f" or numpy_type is ml_dtypes.bfloat16
-        self.is_integer = self.numpy.kind in "iu"
-        self.is_unsigned = self.numpy.kind == "u"
+        self.is_floating = is_floating(self.numpy)
+        self.is_integer = self.numpy.kind in "iu" or self.numpy in BYTE_INTEGERS
+        self.is_unsigned = self.is_integer and self.numpy.name.startswith("u")
         self.is_complex = self.numpy.kind == "c"
         self.is_inexact = self.is_floating or self.is_complex
         self.is_bool = self.numpy.kind == "b"
@@ -50,7 +58,7 @@ class DType:
         if self.is_floating:
             return ml_dtypes.finfo(self.numpy)
         if self.is_integer:
-            return np.iinfo(self.numpy)
+            return ml_dtypes.iinfo(self.numpy)
         raise TypeError(f"{self.name} has no smallest or largest value.")
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
@@ -98,6 +106,22 @@ resource = DType("resource", 20, np.object_)
 variant = DType("variant", 21, np.object_)
 uint32 = DType("uint32", 22, np.uint32)
 uint64 = DType("uint64", 23, np.uint64)
+
+# Real TensorFlow's programs and files may have these; `nbtfdbg.tf` has no names for them.
+_BYTE_NUMBERS = {
+    "float8_e5m2": 24,
+    "float8_e4m3fn": 25,
+    "float8_e4m3fnuz": 26,
+    "float8_e4m3b11fnuz": 27,
+    "float8_e5m2fnuz": 28,
+    "int4": 29,
+    "uint4": 30,
+    "int2": 31,
+    "uint2": 32,
+    "float4_e2m1fn": 33,
+}
+for _type in (*BYTE_FLOATS, *BYTE_INTEGERS):
+    DType(_type.name, _BYTE_NUMBERS[_type.name], _type.type)
 
 _BY_KEY.update(half=float16, float=float32, double=float64)
 _BY_NUMPY = {t.numpy: t for t in _BY_KEY.values() if not t.is_ref and (t.is_numeric or t.is_bool)}

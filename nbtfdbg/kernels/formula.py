@@ -7,6 +7,7 @@ gives the same bits whether it is one kernel or several.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,11 +15,15 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nbtfdbg.kernels.byte_types import BYTE_FLOATS, BYTE_INTEGERS, code_of, value_of
+
 Formula = Callable[..., Any]
 
 BOOL, FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, (bool, np.float16, np.float32, np.float64))
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-NARROW_FLOATS = (FLOAT16, BFLOAT16)  # stored as 16 bits, computed in float32
+NARROW_FLOATS = frozenset((FLOAT16, BFLOAT16, *BYTE_FLOATS))
+# Types that are only stored, and those in which they are computed.
+NARROW_TYPES = dict.fromkeys(NARROW_FLOATS, FLOAT32) | dict.fromkeys(BYTE_INTEGERS, np.dtype("i1"))
 
 
 class Step(NamedTuple):
@@ -87,10 +92,10 @@ class Expr:
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self
-        if self.dtype in NARROW_FLOATS:
+        if self.dtype in NARROW_TYPES:
             return _widen(self).astype(dtype)
-        if dtype in NARROW_FLOATS:
-            return _narrow(self.astype(FLOAT32), dtype)
+        if dtype in NARROW_TYPES:
+            return _narrow(self.astype(NARROW_TYPES[dtype]), dtype)
         if dtype == BOOL:
             return self != 0
         if self.dtype.kind == "f" and dtype.kind in "iu":
@@ -122,10 +127,10 @@ def primitive(operation: str, *values: Any, dtype: Any = None, detail: Any = Non
 
 
 def widely(function: Callable[..., Expr], *arguments: Any, **keywords: Any) -> Expr:
-    """Calls `function`, in float32 if the numbers have 16 bits, and rounds its result back."""
+    """Calls `function`, in a wider type if the numbers are narrow, and rounds its result back."""
     names = [argument for argument in arguments if isinstance(argument, str)]
     values = alike(*arguments[len(names) :])
-    if values[0].dtype not in NARROW_FLOATS:
+    if values[0].dtype not in NARROW_TYPES:
         return function(*names, *values, **keywords)
     result = function(*names, *map(_widen, values), **keywords)
     return result if result.dtype == BOOL else _narrow(result, values[0].dtype)
@@ -174,7 +179,7 @@ def _to_integer(x: Expr, dtype: np.dtype) -> Expr:
     return result
 
 
-# Conversions of 16-bit floats are done on the bits, so they need nothing of the processor.
+# Conversions of narrow types are done on the bits, so they need nothing of the processor.
 _DROPPED_BITS = {FLOAT16: 13, BFLOAT16: 16}
 _HALF_EXPONENT_SHIFT = (127 - 15) << 23
 _HALF_INFINITY, _HALF_NAN, _HALF_SMALLEST_NORMAL = 0x7C00, 0x7E00, 0x0400
@@ -182,6 +187,12 @@ _BFLOAT_NAN = 0x7FC0
 
 
 def _widen(x: Expr) -> Expr:
+    if x.dtype in BYTE_FLOATS:
+        return _widen_byte(x)
+    if x.dtype in BYTE_INTEGERS:
+        limits = ml_dtypes.iinfo(x.dtype)
+        spare = 8 - limits.bits
+        return ((x.view(np.int8 if limits.min else np.uint8) << spare) >> spare).view(np.int8)
     bits = x.view(np.uint16).astype(np.uint32)
     if x.dtype == BFLOAT16:
         return (bits << 16).view(FLOAT32)
@@ -194,20 +205,55 @@ def _widen(x: Expr) -> Expr:
 
 
 def _narrow(x: Expr, dtype: np.dtype) -> Expr:
-    def rounded_to_even(bits: Expr) -> Expr:
-        dropped = _DROPPED_BITS[dtype]
-        return (bits + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >> dropped
-
+    if dtype in BYTE_FLOATS:
+        return _narrow_to_byte(x, dtype)
+    if dtype in BYTE_INTEGERS:
+        return (x & ((1 << ml_dtypes.iinfo(dtype).bits) - 1)).view(dtype)
+    dropped = _DROPPED_BITS[dtype]
     if dtype == BFLOAT16:
-        result = where(x != x, _BFLOAT_NAN, rounded_to_even(x.view(np.uint32)))
+        result = where(x != x, _BFLOAT_NAN, _rounded_to_even(x.view(np.uint32), dropped))
         return result.astype(np.uint16).view(dtype)
     size = abs(x)
     # The last place of a float32 near 0.5 is float16's smallest denormal, so adding rounds.
     denormal = (size + 0.5).view(np.uint32) & 0x7FF
-    normal = rounded_to_even(size.view(np.uint32) - _HALF_EXPONENT_SHIFT)
+    normal = _rounded_to_even(size.view(np.uint32) - _HALF_EXPONENT_SHIFT, dropped)
     result = where(size < 2.0**-14, denormal, where(size < 2.0**16, normal, _HALF_INFINITY))
     sign = (x.view(np.uint32) >> 16) & 0x8000
     return (where(x != x, _HALF_NAN, result) | sign).astype(np.uint16).view(dtype)
+
+
+def _rounded_to_even(bits: Expr, dropped: int) -> Expr:
+    return (bits + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >> dropped
+
+
+def _widen_byte(x: Expr) -> Expr:
+    """These types differ in their NaN, Inf and -0, so `ml_dtypes` is asked what those codes are."""
+    info = ml_dtypes.finfo(x.dtype)
+    bits, sign_bit = x.view(np.uint8).astype(np.uint32), 1 << (info.bits - 1)
+    size, largest = bits & (sign_bit - 1), code_of(float(info.max), x.dtype)
+    normal = ((size << (23 - info.nmant)) + ((126 + info.minexp) << 23)).view(FLOAT32)
+    denormal = size.view(np.int32).astype(FLOAT32) * float(info.smallest_subnormal)
+    value = where(size < (1 << info.nmant), denormal, normal)
+    for code in range(largest + 1, sign_bit):
+        value = where(size == code, value_of(code, x.dtype), value)
+    return where(bits == sign_bit, value_of(sign_bit, x.dtype), where(bits > size, -value, value))
+
+
+def _narrow_to_byte(x: Expr, dtype: np.dtype) -> Expr:
+    info, size, is_negative = ml_dtypes.finfo(dtype), abs(x), x.view(np.int32) < 0
+
+    def signed(value: float) -> Expr:
+        positive = constant(code_of(value, dtype), np.uint32)
+        return where(is_negative, code_of(-value, dtype), positive)
+
+    # The last place of this float32 is the type's smallest denormal, so adding rounds.
+    denormal = (size + float(info.smallest_subnormal) * 2**23).view(np.uint32) & 0xFF
+    normal = _rounded_to_even(size.view(np.uint32) - ((126 + info.minexp) << 23), 23 - info.nmant)
+    code = where(size < float(info.smallest_normal), denormal, normal)
+    result = where(is_negative, code | (1 << (info.bits - 1)), code)
+    result = where(code > code_of(float(info.max), dtype), signed(math.inf), result)
+    result = where(x != x, signed(math.nan), where(code == 0, signed(0.0), result))
+    return result.astype(np.uint8).view(dtype)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -13,6 +13,7 @@ import numpy as np
 from nbtfdbg.kernels.compiler import Kernel, kernel
 from nbtfdbg.kernels.copying import conversion_to, copy
 from nbtfdbg.kernels.elementwise import elementwise
+from nbtfdbg.kernels.formula import NARROW_TYPES
 from nbtfdbg.kernels.intrinsics import advance
 from nbtfdbg.kernels.program import ErrorFactory, Program
 
@@ -153,8 +154,8 @@ def scatter(
     updates = np.broadcast_to(updates, indices.shape + table.shape[1:])
     if not indices.size:
         return
-    if combine != "update" and table.dtype.name in ("float16", "bfloat16"):
-        widen = conversion_to(np.dtype(np.float32))
+    if combine != "update" and table.dtype in NARROW_TYPES:
+        widen = conversion_to(NARROW_TYPES[table.dtype])
         wide, updates = elementwise(program, widen, table), elementwise(program, widen, updates)
         scatter(program, wide, indices, updates, combine, error, skip_negative)
         elementwise(program, conversion_to(table.dtype), wide, out=table)

@@ -12,6 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from nbtfdbg.kernels import machine_code
+from nbtfdbg.kernels.byte_types import BYTE_FLOATS
 from nbtfdbg.kernels.compiler import INTEGER, LIKE_FIRST_ARGUMENT, REAL, TABLE, Signature
 from nbtfdbg.kernels.machine_code import WORD
 
@@ -85,7 +86,7 @@ def _argument_type(kind: np.dtype | str) -> Any:
         return _SCALAR_TYPES[kind]
     if kind.name in ("float16", "bfloat16"):
         return types.CPointer(types.uint16)
-    if kind.kind not in "biufc" or not kind.isnative:
+    if kind.kind not in "biufc" or not kind.isnative or kind in BYTE_FLOATS:
         raise TypeError(f"Kernels cannot take arrays of dtype {kind}.")
     return types.CPointer(numba.from_dtype(kind))
 

@@ -17,7 +17,7 @@ from nbtfdbg.kernels.compiler import helper, kernel
 from nbtfdbg.kernels.copying import contiguous
 from nbtfdbg.kernels.denormals import KEEP
 from nbtfdbg.kernels.elementwise import elementwise
-from nbtfdbg.kernels.formula import BFLOAT16, FLOAT32, FLOAT64, Expr
+from nbtfdbg.kernels.formula import FLOAT32, FLOAT64, NARROW_TYPES, Expr
 from nbtfdbg.kernels.intrinsics import advance, switch_denormals
 from nbtfdbg.kernels.moments import power_of_two_below, scan, shifted_sums
 from nbtfdbg.kernels.program import Program
@@ -173,7 +173,7 @@ def statistics_row(x: np.ndarray) -> np.ndarray:
     """`FIELDS` of an array, now. Complex numbers count by size; what is no number has only one."""
     if x.dtype.kind == "c":
         x = np.abs(x)
-    if x.dtype.kind not in "biuf" and x.dtype != BFLOAT16:
+    if x.dtype.kind not in "biuf" and x.dtype not in NARROW_TYPES:
         return np.array([x.size, 0, 0, 0, 0, *[math.nan] * 4])
     if x.size > _BLOCK:
         program, row = _bound_to(x)
