@@ -70,6 +70,7 @@ GENERATOR_OPS = [
     "RngReadAndSkip", "RngSkip", "StatefulRandomBinomial", "StatefulStandardNormalV2",
     "StatefulTruncatedNormal", "StatefulUniform", "StatefulUniformFullInt", "StatefulUniformInt",
 ]  # fmt: skip
+BINOMIAL = "StatefulRandomBinomial"
 _OBSOLETE = {"StatefulStandardNormal"}  # TensorFlow refuses it in a graph
 
 _TABLE = np.linspace(0.5, 2, 6, dtype=np.float32).reshape(3, 2)
@@ -129,18 +130,26 @@ def build_step(tf, op_type, variables):
 def assert_replays_match(step):
     """Of three steps, so that the later ones begin with what the replay made of the earlier."""
     with nbtfdbg.record() as recording:
-        # Copied: while a read of its state lives, StatefulRandomBinomial advances that instead.
-        given = [{name: np.array(x) for name, x in step().items()} for _ in range(3)]
+        given = [step() for _ in range(3)]
     for run, tensors in zip(recording.runs, given, strict=True):
         for name, expected in tensors.items():
             assert_same_values(run.tensor(name), expected, label=f"{name} in step {run.step}")
     assert not [caveat for caveat in recording.caveats if "replay" in caveat]
 
 
-@pytest.mark.parametrize("op_type", [*RESOURCE_OPS, *GENERATOR_OPS])
+@pytest.mark.parametrize("op_type", sorted({*RESOURCE_OPS, *GENERATOR_OPS} - {BINOMIAL}))
 def test_tensorflows_own_ops_in_a_function(tf, op_type):
     variables = variables_for(tf, op_type, tf.Variable)
     assert_replays_match(tf.function(lambda: build_step(tf, op_type, variables), autograph=False))
+
+
+def test_a_binomial_draw_is_replayed(tf):
+    """Only the draw: this kernel advances any read that is still alive, and not the variable."""
+    variables = variables_for(tf, BINOMIAL, tf.Variable)
+    step = tf.function(lambda: build_step(tf, BINOMIAL, variables)["result"], autograph=False)
+    with nbtfdbg.record() as recording:
+        drawn = step()
+    assert_same_values(recording.runs[0].tensor("result"), drawn)
 
 
 @pytest.mark.parametrize("op_type", REFERENCE_OPS)
