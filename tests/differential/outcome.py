@@ -81,6 +81,8 @@ def overheard(folder, remarks):
 def observe(outcome):
     """Everything that must not depend on the recording, by label. Looking changes none of it."""
     eager = context.context()
+    # First, since Keras makes it when it is first asked for, with a draw from Python's.
+    keras_generator = global_seed_generator()
     state = {
         "the exception": outcome.error and type(outcome.error).__name__,
         "kept": outcome.trial.kept,
@@ -88,7 +90,7 @@ def observe(outcome):
         "NumPy's generator": _digest([np.ravel(part).tolist() for part in np.random.get_state()]),
         "TensorFlow's op seeds": _digest((eager._seed, eager._rng.getstate())),
         "TensorFlow's generator": tf.random.get_global_generator(),
-        "Keras's generator": global_seed_generator().state,
+        "Keras's generator": keras_generator.state,
         "op callbacks": len(eager.op_callbacks),
         "eager functions": tf.config.functions_run_eagerly(),
         "NumPy's error handling": np.geterr(),

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from differential.program import Fault, add
-from differential.programs.common import compiled
+from differential.programs.common import compiled, jitter_in_a_loop
 
 calls = itertools.count()
 
@@ -66,11 +66,7 @@ def idle(trial):
 def unchecked(trial):
     """What a seeded op draws inside a loop cannot be kept."""
     with trial.record():
-        trial.keep(tf.function(lambda: tf.map_fn(jitter, tf.zeros([2])))())
-
-
-def jitter(x):
-    return x + tf.random.normal([])
+        trial.keep(tf.function(lambda: jitter_in_a_loop(tf.zeros([2])))())
 
 
 plant("nothing")

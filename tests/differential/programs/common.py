@@ -53,6 +53,11 @@ def batches(*arrays):
     return untuned(tf.data.Dataset.from_tensor_slices(arrays).batch(BATCH))
 
 
+def jitter_in_a_loop(x):
+    # Passes that ran side by side would take their draws in any order.
+    return tf.map_fn(lambda row: row + tf.random.normal([]), x, parallel_iterations=1)
+
+
 def network(*middle, outputs=1, activation=None):
     first, last = keras.layers.Dense(4, "tanh"), keras.layers.Dense(outputs, activation)
     return keras.Sequential([keras.Input([FEATURES]), first, *middle, last])

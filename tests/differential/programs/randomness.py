@@ -5,7 +5,7 @@ import functools
 import keras
 import tensorflow as tf
 from differential.program import add, program
-from differential.programs.common import EAGER, INEXACT, floats, throughout
+from differential.programs.common import EAGER, INEXACT, floats, jitter_in_a_loop, throughout
 
 IMAGE = (6, 6, 3)
 
@@ -84,7 +84,7 @@ def op_seed_alone(trial):
 
 @program(caveat=INEXACT)
 def in_a_loop(trial):
-    accumulate(trial, lambda: tf.map_fn(lambda x: x + tf.random.normal([]), tf.zeros([3])))
+    accumulate(trial, lambda: jitter_in_a_loop(tf.zeros([3])))
 
 
 @program(caveat=INEXACT)

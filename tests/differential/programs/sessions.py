@@ -5,7 +5,14 @@ import contextlib
 import numpy as np
 import tensorflow as tf
 from differential.program import Fault, program
-from differential.programs.common import INEXACT, floats, regression, throughout, words
+from differential.programs.common import (
+    INEXACT,
+    floats,
+    jitter_in_a_loop,
+    regression,
+    throughout,
+    words,
+)
 
 v1 = tf.compat.v1
 
@@ -146,7 +153,7 @@ def iterator_and_table(trial):
 
 @program(caveat=INEXACT)
 def random_op_in_a_loop(trial):
-    train(trial, hidden=lambda x: tf.map_fn(lambda row: row + tf.random.normal([1]), x))
+    train(trial, hidden=jitter_in_a_loop)
 
 
 @program
