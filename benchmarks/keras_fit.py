@@ -192,7 +192,7 @@ def resnet():
     print(finding, *recording.caveats, sep="\n")
     print(f"{time.perf_counter() - planted[0]:.1f} s from the faulty step to the verdict; ", end="")
     print(f"peak memory {peak_mebibytes() - before:.0f} MiB above plain training's {before:.0f}")
-    held, budget = recording._memory.value_bytes / 2**20, recording._memory.budget / 2**20
+    held, budget = recording._store.memory.value_bytes / 2**20, recording._memory.budget / 2**20
     print(f"the recording holds {held:.0f} MiB of its budget of {budget:.0f}")
 
 

@@ -115,7 +115,7 @@ _slots.onlookers.append(_looking_on)
 
 def _wire() -> None:
     """Makes `record` see real TensorFlow, and a bare `Recording` display its verdict card."""
-    from nbtfdbg.bridge.activation import watching
+    from nbtfdbg.bridge.activation import Watch
     from nbtfdbg.debug.experiments import reports
     from nbtfdbg.debug.recorder import other_engines
     from nbtfdbg.debug.recording import notebook, renderers
@@ -123,7 +123,7 @@ def _wire() -> None:
     from nbtfdbg.views.card import card_of
     from nbtfdbg.views.notebook import show, widget_of
 
-    other_engines[:] = [watching]
+    other_engines[:] = [Watch]
     notebook.update(show=show, widget=widget_of)
     reports.renderers.update({"text/plain": experiments.as_text, "text/html": experiments.as_html})
     renderers.setdefault("text/plain", lambda recording: card_text.render(card_of(recording)))

@@ -99,24 +99,26 @@ def _run_script(options: argparse.Namespace) -> int:
 
     from nbtfdbg.debug.script import run_script
     from nbtfdbg.views import card_text
-    from nbtfdbg.views.card import Status, card_of
+    from nbtfdbg.views.card import card_of
 
     stdout = sys.stdout
     output = _own_output(is_exclusive=options.json)
     with nbtfdbg.record(ignore=options.ignore) as recording:
-        status, recording._script_error = run_script(source, words)
+        status, raised = run_script(source, words)
+        if raised is not None:
+            recording._store.note_stop(raised, "script")
     for stream in stdout, sys.stdout:
         with contextlib.suppress(AttributeError, OSError, ValueError):  # closed or replaced
             stream.flush()
     if not status and recording.findings:
         status = _FAULT
-    elif not status and card_of(recording).status is Status.EMPTY:
+    elif not status and not recording._report().has_checked_values:
         status = _NOTHING_CHECKED
     if target:
         try:
             recording.save(target, whole_sources=options.whole_sources)
-        except (OSError, ValueError) as error:
-            failure = _fail(f"the recording was not saved: {error}")
+        except (OSError, ValueError) as refusal:
+            failure = _fail(f"the recording was not saved: {refusal}")
             status = status or failure
     with contextlib.suppress(BrokenPipeError), output:
         if options.json:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+# The guard would turn our own failures into caveats, and so hide them from the tests.
+os.environ["NBTFDBG_STRICT"] = "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN's kernels treat NaN differently from TensorFlow's own, and from one processor to the next.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -52,6 +54,12 @@ def chromium():
     if path is None:
         pytest.skip("Chromium is not on PATH")
     return path
+
+
+@pytest.fixture
+def guarded(monkeypatch):
+    """The guard as users have it."""
+    monkeypatch.delenv("NBTFDBG_STRICT")
 
 
 @pytest.fixture(autouse=True)

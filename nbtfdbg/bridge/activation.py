@@ -8,14 +8,15 @@ import importlib.abc
 import importlib.machinery
 import sys
 import threading
-import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from nbtfdbg.debug.memory import Memory
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.runtime.observer import Observer
+from nbtfdbg.bridge.patches import Patches
+from nbtfdbg.debug.store import RunStore
+from nbtfdbg.runtime.guard import guard, warn
+from nbtfdbg.runtime.observer import Guarded, Observer
 
 # The modules that patch each library. Each has a function `install(patches)`.
 _INSTALLERS = {
@@ -25,127 +26,114 @@ _INSTALLERS = {
 
 
 class Watch:
-    """One recording's share of the bridge. `parts` is where each installer keeps its own state."""
+    """One recording's share of the bridge. `parts` is where each installer keeps its own state,
+    under a key that it does not keep alive."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-        self.parts: dict[Any, Any] = {}
+    def __init__(self, store: RunStore) -> None:
+        self.store = store
+        self.parts: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.observers: Callable[[], list[Observer]] | None = None
 
     def part(self, key: Any, make: Callable[[], Any]) -> Any:
-        if key not in self.parts:
-            self.parts[key] = make()
-        return self.parts[key]
+        part = self.parts.get(key)
+        return self.parts.setdefault(key, make()) if part is None else part
+
+    @property
+    def is_active(self) -> bool:
+        return self in _watches
+
+    def start(self) -> None:
+        global _watches
+        with _lock:
+            if not _watches:
+                _patches.undo()  # what an interrupt may have left
+                _failures.clear()
+            _watches = (*_watches, self)
+            if len(_watches) == 1:
+                _patch_libraries()
+            for sentence in _failures:
+                self.store.admit(sentence)
+
+    def stop(self) -> None:
+        global _watches
+        with _lock:
+            _watches = tuple(watch for watch in _watches if watch is not self)
+            if not _watches:
+                _patches.undo()
+            self.parts.clear()
 
 
 class Onlooker(Watch):
-    """Shows each step to `observers()`. Its recording gets no runs, only the blind spots."""
+    """Shows each step to `observers()`. Its store gets no runs, only the blind spots."""
 
     def __init__(self, observers: Callable[[], list[Observer]]) -> None:
-        super().__init__(Recording(Memory(0)))
+        super().__init__(RunStore(0))
         self.observers = observers
         self._told = 0
 
     def warn_of_blind_spots(self) -> None:
-        sentences = list(self.recording._blind_spots)
+        sentences = list(self.store.blind_spots)
         news, self._told = sentences[self._told :], len(sentences)
         for sentence in news:
-            warnings.warn(f"The dump or trace is not whole. {sentence}", RuntimeWarning, 2)
+            warn(f"The dump or trace is not whole. {sentence}")
 
 
 class _ThisThread(threading.local):
-    is_ours = False  # TensorFlow is working for the debugger, so nothing is to be recorded
     position: dict[str, int] | None = None  # the Keras batch that is running
 
 
-this_thread = _ThisThread()
-_watches: list[Watch] = []
-_failures: list[str] = []
-_lock = threading.RLock()
-_undo = contextlib.ExitStack()
-
-
 def watches() -> tuple[Watch, ...]:
-    return () if this_thread.is_ours else tuple(_watches)
+    return _watches
 
 
 def admit_blind_spot(sentence: str) -> None:
-    for watch in watches():
-        watch.recording._blind_spots[sentence] = None
+    for watch in _watches:
+        watch.store.admit(sentence)
 
 
-class Patches:
-    """Changes that are undone when the last recording ends, or else when `undo` is closed."""
-
-    def __init__(self, undo: contextlib.ExitStack = _undo) -> None:
-        self._undo = undo
-
-    def wrap(self, owner: type, name: str, wrapper: Callable[..., Any]) -> None:
-        """Makes calls of a method go to `wrapper(original, self, ...)`."""
-        original = vars(owner)[name]
-
-        def method(*arguments: Any, **keywords: Any) -> Any:
-            return wrapper(original, *arguments, **keywords)
-
-        method.__wrapped__ = original  # type: ignore[attr-defined]
-        setattr(owner, name, method)
-        self.on_undo(setattr, owner, name, original)
-
-    def on_undo(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._undo.callback(function, *arguments)
-
-
-def watching(recording: Recording) -> contextlib.AbstractContextManager[None]:
-    return _activated(Watch(recording))
+this_thread = _ThisThread()
+_watches: tuple[Watch, ...] = ()
+_failures: list[str] = []
+_lock = threading.RLock()
+_patches = Patches(admit_blind_spot)
 
 
 @contextlib.contextmanager
 def looking_on(watcher: Callable[[], Observer]) -> Iterator[None]:
-    onlooker = Onlooker(lambda: [watcher()])
-    with _activated(onlooker):
+    onlooker = Onlooker(lambda: [Guarded(watcher)])
+    try:
+        onlooker.start()
         yield
+    finally:
+        onlooker.stop()
     onlooker.warn_of_blind_spots()
 
 
-@contextlib.contextmanager
-def _activated(watch: Watch) -> Iterator[None]:
-    recording = watch.recording
-    with _lock:
-        _watches.append(watch)
-        if len(_watches) == 1:
-            _start()
-        recording._blind_spots.update(dict.fromkeys(_failures))
-    try:
-        yield
-    finally:
-        with _lock:
-            _watches.remove(watch)
-            if not _watches:
-                _undo.close()
-                _failures.clear()
-        recording._settle()
-
-
-def _start() -> None:
+def _patch_libraries() -> None:
     finder = _AfterImport()
+
+    def remove_finder() -> None:
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+
+    _patches.on_undo(remove_finder)
     sys.meta_path.insert(0, finder)
-    _undo.callback(sys.meta_path.remove, finder)
     for library in _INSTALLERS:
         if sys.modules.get(library) is not None:
-            _install(sys.modules[library])
+            _install(library)
 
 
-def _install(library: ModuleType) -> None:
-    for installer in _INSTALLERS[library.__name__]:
-        try:
-            importlib.import_module(f"{__package__}.{installer}").install(Patches())
-        except (AttributeError, ImportError, KeyError) as error:
-            version = getattr(library, "__version__", "")
-            _failures.append(
-                f"The internals of {library.__name__} {version} differ from those that nbtfdbg "
-                f"knows ({error!r}), so some of its steps were not checked."
-            )
-            admit_blind_spot(_failures[-1])
+def _install(library: str) -> None:
+    version = getattr(sys.modules[library], "__version__", "")
+    failure = (
+        f"The internals of {library} {version} differ from those that nbtfdbg knows, so some of "
+        "its steps were not checked"
+    )
+    for installer in _INSTALLERS[library]:
+        with guard(failure, _failures.append):
+            importlib.import_module(f"{__package__}.{installer}").install(_patches)
+    for sentence in _failures:
+        admit_blind_spot(sentence)
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):
@@ -154,17 +142,22 @@ class _AfterImport(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, *where: Any) -> importlib.machinery.ModuleSpec | None:
         if name not in _INSTALLERS:
             return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, (finder.find_spec(name, *where) for finder in others)), None)
-        if spec is not None and spec.loader is not None:
-            loader, execute = spec.loader, spec.loader.exec_module
+        with guard(f"The import of {name} was missed, so it was not watched", admit_blind_spot):
+            others = (finder for finder in sys.meta_path if finder is not self)
+            spec = next(filter(None, (finder.find_spec(name, *where) for finder in others)), None)
+            if spec is not None and spec.loader is not None:
+                self._patch_after_loading(name, spec.loader)
+            return spec
+        return None
 
-            def execute_and_patch(module: ModuleType) -> None:
-                del loader.exec_module
-                execute(module)
-                with _lock:
-                    if self in sys.meta_path:
-                        _install(sys.modules[name])
+    def _patch_after_loading(self, name: str, loader: importlib.abc.Loader) -> None:
+        execute = loader.exec_module
 
-            loader.exec_module = execute_and_patch  # type: ignore[method-assign]
-        return spec
+        def execute_and_patch(module: ModuleType) -> None:
+            del loader.exec_module
+            execute(module)
+            with _lock:
+                if self in sys.meta_path:
+                    _install(name)
+
+        loader.exec_module = execute_and_patch  # type: ignore[method-assign]

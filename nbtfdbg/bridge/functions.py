@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
-import dataclasses
-import re
+import functools
+import math
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -14,20 +12,32 @@ from typing import Any
 import tensorflow as tf
 
 from nbtfdbg.bridge import internals, taps
-from nbtfdbg.bridge.activation import Patches, Watch, watches
-from nbtfdbg.bridge.kernels import UNDER_XLA, as_array, as_tensor
-from nbtfdbg.bridge.mirror import journal_for
+from nbtfdbg.bridge.activation import Watch, admit_blind_spot, this_thread, watches
+from nbtfdbg.bridge.calls import Listener, Plan, Taken, listened_to
+from nbtfdbg.bridge.function_steps import FunctionStep
+from nbtfdbg.bridge.kernels import as_array, value_of
+from nbtfdbg.bridge.mirror import listener_for
+from nbtfdbg.bridge.patches import Patches
+from nbtfdbg.bridge.relay import Relay, relay_for
 from nbtfdbg.bridge.replay import Values
-from nbtfdbg.bridge.steps import Step, Translation, admit_inexact, definition_of, translating
-from nbtfdbg.debug.run import Run, Series
+from nbtfdbg.bridge.steps import admit_inexact
+from nbtfdbg.bridge.tables import TableCopy
+from nbtfdbg.debug.runs import Runs
+from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runtime.guard import guard
+from nbtfdbg.runtime.observer import Ending
+
+# With `steps_per_execution`, Keras calls the first of these, which calls the second in a loop.
+_KERAS_LOOP, _KERAS_STEP = "multi_step_on_iterator", "one_step_on_data"
 
 
 class _Calling(threading.local):
-    """The `tf.function` that this thread is in, and the trace of it that was chosen."""
+    """The `tf.function` that this thread is in, and the trace of it that was chosen, each with
+    its arguments."""
 
-    function: Any = None
-    concrete: Any = None
+    function: tuple[Any, Sequence[Any]] = None, ()
+    concrete: tuple[Any, Sequence[Any]] = None, ()
 
 
 _calling = _Calling()
@@ -41,48 +51,144 @@ def install(patches: Patches) -> None:
 
 def _noting(role: str) -> Callable[..., Any]:
     def call(original: Callable[..., Any], callee: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        before = getattr(_calling, role)
-        setattr(_calling, role, callee)
+        state = _calling.__dict__
+        before = state.get(role, (None, ()))
         try:
+            state[role] = callee, arguments
             return original(callee, *arguments, **keywords)
         finally:
-            setattr(_calling, role, before)
+            state[role] = before
 
     return call
 
 
 def _call_function(
-    original: Callable[..., Any], context: Any, name: bytes, inputs: list[Any], output_count: int
+    original: Callable[..., Any], context: Any, name: bytes, tensor_inputs: Any, num_outputs: int
 ) -> Any:
-    concrete, owner = _calling.concrete, _calling.function
-    active = watches() if concrete and concrete.graph.name != internals.INITIALIZER_NAME else ()
-    found = [
-        (f, f.step_for(concrete, owner or concrete, inputs)) for f in map(functions_of, active)
+    call = None
+    with guard("A call of a function was not recorded", admit_blind_spot):
+        call = _Call(name, tensor_inputs, num_outputs) if watches() else None
+    if call is None:
+        return original(context, name, tensor_inputs, num_outputs)
+
+    def execute() -> Sequence[Any]:
+        return original(context, call.name, call.inputs, num_outputs + call.tap_count) or []
+
+    try:
+        return listened_to(call.listeners, execute, internals.async_error)[:num_outputs] or None
+    except BaseException:
+        this_thread.position = None  # Keras will not end the batch
+        raise
+
+
+class _Call:
+    """What to call in place of what the program asked for, and who is to hear of it."""
+
+    def __init__(self, name: bytes, inputs: list[Any], output_count: int) -> None:
+        self.name, self.inputs, self.tap_count = name, inputs, 0
+        self.listeners: list[tuple[Listener, Plan]] = []
+        self._output_count = output_count
+        self._relay: Relay | None = None
+        concrete, (owner, arguments) = _calling.concrete[0], _calling.function
+        # In async mode, a call after an error that the program has yet to get does nothing.
+        is_step = concrete is not None and concrete.graph.name != internals.INITIALIZER_NAME
+        is_step = is_step and internals.async_error() is None
+        if is_step:
+            self._atomic, self._owner = internals.atomic_of(concrete), owner or concrete
+            self._values = inputs
+            if concrete.graph.name == _KERAS_LOOP and name == self._atomic.name:
+                with guard("The batches of some steps were not kept", admit_blind_spot):
+                    self._look_inside_loop(*arguments)
+        for functions in map(functions_of, watches()):
+            plan = self._plan_for(functions) if is_step else None
+            if plan is None:
+                functions.before_writes(inputs)
+            else:
+                self.listeners.append((functions.listener, plan))
+
+    def _look_inside_loop(self, iterator: Any) -> None:
+        """Makes each step of the loop a run of its own."""
+        loop = _loop_of(self._atomic)
+        if loop is None:
+            return
+        inner, number = loop
+        graph = inner.graph
+        arguments = graph.inputs[: len(graph.inputs) - len(graph.external_captures)]
+        specs = tf.nest.flatten(iterator.element_spec, expand_composites=True)
+        fits = [each.dtype for each in arguments] == [s.dtype for s in specs if s is not None]
+        if fits and (relay := relay_for(iterator, self.inputs[number])):
+            relay.clear()
+            self._values = [*[None] * len(arguments), *graph.external_captures]
+            self._atomic, self._relay = inner, relay
+            self.inputs = [*self.inputs[:number], relay.handle, *self.inputs[number + 1 :]]
+
+    def _plan_for(self, functions: Functions) -> Plan | None:
+        step = functions.step_for(self._atomic, self._owner, self._values, not self._relay)
+        if step is None:
+            return None
+        try:
+            feeds = functions.feeds_of(step, self._values)
+        except tf.errors.OpError:  # an input that an earlier async error left without a value
+            return None
+        variables = functions.variables_of(step, self._values)
+        if self._relay is not None:
+            return Plan(step, {}, variables, functools.partial(self._steps_of_loop, step, feeds))
+        # Under a gradient tape TensorFlow calls a variant with more outputs, which has no taps.
+        if step.tapped_copy is not None and self.name == self._atomic.name:
+            self.name = step.tapped_copy.name
+            self.tap_count = sum(len(op.outputs) for op in step.taps)
+        return Plan(step, feeds, variables, functools.partial(self._one_step, step))
+
+    def _one_step(self, step: FunctionStep, ending: Ending) -> list[Taken]:
+        if ending.results is None or isinstance(ending.error, Exception):
+            return [Taken(None)]
+        results = [ending.results[number] for number in step.result_numbers]
+        if not self.tap_count:
+            return [Taken(results)]
+        return [Taken(results, taps.by_op(step.taps, ending.results[self._output_count :]))]
+
+    def _steps_of_loop(
+        self, step: FunctionStep, captures: dict[Tensor, Any], ending: Ending
+    ) -> list[Taken]:
+        """The loop returns the results of its last step only."""
+        assert self._relay is not None
+        steps = [
+            Taken(None, feeds=captures | dict(zip(step.fed, map(as_array, batch))))
+            for batch in self._relay.batches()
+        ]
+        if steps and ending.results and ending.error is None:
+            types = [each.type for each in self._atomic.cached_definition.signature.output_arg]
+            if outputs := types and taps.contents_of(ending.results[0], types):
+                steps[-1] = steps[-1]._replace(results=[outputs[n] for n in step.result_numbers])
+        return steps
+
+
+def _loop_of(atomic: Any) -> tuple[Any, int] | None:
+    """The step that Keras's loop calls, and which input is the one iterator that it draws from."""
+    steps = [each for each in internals.descendants([atomic]) if each.graph.name == _KERAS_STEP]
+    sources = [
+        number
+        for number, tensor in enumerate(atomic.graph.inputs)
+        if any(op.type == "IteratorGetNextAsOptional" for op in tensor.consumers())
     ]
-    recorders = [(functions, step) for functions, step in found if step is not None]
-    if not recorders:
-        for watch in watches():
-            functions_of(watch).note_writes(inputs)
-        return original(context, name, inputs, output_count)
-    # Under a gradient tape TensorFlow calls a variant with more outputs, which has no taps.
-    tapped = recorders[0][1].tapped_name if name == concrete.name else None
-    with contextlib.ExitStack() as stack:
-        calls = [stack.enter_context(each.recording_call(step, inputs)) for each, step in recorders]
-        extra = sum(len(op.outputs) for op in recorders[0][1].taps) if tapped else 0
-        results = original(context, tapped or name, inputs, output_count + extra) or []
-        for (call, outputs), (_, step) in zip(calls, recorders):
-            outputs += [results[index] for index in step.result_numbers]
-            if tapped:
-                call.tapped = taps.by_op(step.taps, results[output_count:])
-    return results[:output_count] or None
+    return (steps[0], sources[0]) if len(steps) == len(sources) == 1 else None
 
 
-class Variable:
-    """Stands for one of TensorFlow's variables, whichever function uses it."""
+class Resource:
+    """Stands for a variable or table of TensorFlow's in all functions, and does not keep it alive.
 
-    def __init__(self, handle: Any, dtype: Any) -> None:
+    `first_assigned` is the number of runs that were made before it was first set outside them.
+    """
+
+    dtype: int
+    shape: Any
+    device: str
+
+    def __init__(self, handle: weakref.ref[Any]) -> None:
         self.handle = handle
-        self.dtype = dtype
+        self.is_variable = False
+        self.first_assigned = math.inf
+        self.table: TableCopy | None = None
 
 
 def functions_of(watch: Watch) -> Functions:
@@ -93,170 +199,99 @@ class Functions:
     """What one recording knows of eager TensorFlow."""
 
     def __init__(self, watch: Watch) -> None:
-        self._recording = watch.recording
-        self._journal = journal_for(watch, _read)
-        self._steps: dict[Any, FunctionStep | None] = {}
-        self._runs: dict[Any, list[Run]] = {}  # a function's traces share their step numbers
-        self._variables: dict[int, Variable] = {}  # by the identity of their handles
+        self.listener = listener_for(watch, _read, lambda: watch.is_active)
+        self._store = watch.store
+        # By the graph of a trace. A function's traces share their runs, and so their step numbers.
+        self._steps = weakref.WeakKeyDictionary[Any, FunctionStep | None]()
+        self._runs = weakref.WeakKeyDictionary[Any, Runs]()
+        self._bindings = weakref.WeakKeyDictionary[FunctionStep, dict[Operation, Resource]]()
+        self._resources: dict[int, Resource] = {}  # by the identity of their handles
 
-    def step_for(self, concrete: Any, owner: Any, inputs: Sequence[Any]) -> FunctionStep | None:
-        if concrete not in self._steps:
-            self._steps[concrete] = None
-            with translating(self._recording, f"The function {concrete.graph.name}"):
-                step = FunctionStep.of(concrete, inputs, self._runs.setdefault(owner, []))
-                self._steps[concrete], self._recording._series[step] = step, step.series
-                admit_inexact(self._recording, step, concrete.graph.name)
-        return self._steps[concrete]
+    def step_for(
+        self, atomic: Any, owner: Any, inputs: Sequence[Any], may_tap: bool
+    ) -> FunctionStep | None:
+        graph, step = atomic.graph, None
+        if graph not in self._steps:
+            with guard(f"The function {graph.name} could not be followed", self._store.admit):
+                made = FunctionStep.of(atomic, inputs, self._runs.setdefault(owner, Runs()))
+                made.taps = made.taps if may_tap else []
+                admit_inexact(self._store, made, graph.name)
+                if made.returns_containers:
+                    self._store.admit(
+                        f"The list or optional that {graph.name} returns was not read."
+                    )
+                with self._store.lock:
+                    self._store.add_series(made, made.series)
+                step = made
+            self._steps[graph] = step
+        return self._steps[graph]
 
-    def recording_call(self, step: FunctionStep, inputs: Sequence[Any]) -> Any:
-        variables = {}
-        for number, op in step.variable_inputs.items():
-            handle = inputs[number]
-            if id(handle) not in self._variables:
-                self._variables[id(handle)] = Variable(handle, op.attrs["dtype"].as_datatype_enum)
-            variables[op] = self._variables[id(handle)]
-        feeds = {tensor: as_array(inputs[number]) for number, tensor in step.fed_inputs.items()}
-        return self._journal.recording_call(step, feeds, variables)
+    def variables_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Operation, Resource]:
+        """Runs share the result for as long as they have the same variables."""
+        known = self._bindings.get(step)
+        pairs = step.variable_inputs.items()
+        if known is None or any(known[op].handle() is not inputs[n] for n, op in pairs):
+            known = self._bindings[step] = {op: self._variable(inputs[n]) for n, op in pairs}
+        return known
 
-    def note_writes(self, inputs: Sequence[Any]) -> None:
-        """Any variable among `inputs` may have been changed outside a recorded call."""
-        for handle in inputs:
-            if variable := self._variables.get(id(handle)):
-                self._journal.note_write(variable)
+    def feeds_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Tensor, Any]:
+        """An iterator or a dataset is not kept, since it may hold any amount of data."""
+        feeds: dict[Tensor, Any] = {}
+        for number, tensor in step.fed_inputs.items():
+            if (value := inputs[number]) is None:
+                feeds[tensor] = None
+            elif number in step.table_inputs:
+                table = self._resource(value)
+                table.table = table.table or TableCopy(value, *step.table_inputs[number])
+                feeds[tensor] = table.table
+            elif tensor.dtype is dtypes.resource:
+                feeds[tensor] = self._resource(value).table = None  # the step may change it
+            elif tensor.dtype is dtypes.variant:
+                feeds[tensor] = value if step.can_advance and step.writes else None
+            else:
+                feeds[tensor] = as_array(value)
+        return feeds
+
+    def before_writes(self, inputs: Sequence[Any]) -> None:
+        """Any variable or table among `inputs` is about to be changed outside a recorded call."""
+        for value in inputs:
+            if value.dtype == tf.resource:
+                resource = self._resource(value)
+                if resource.is_variable:
+                    self.listener.before_write(resource)
+                self._note_write(resource)
+
+    def after_writes(self, inputs: Sequence[Any]) -> None:
+        for value in inputs:
+            if resource := self._resources.get(id(value)):
+                self.listener.after_write(resource)
+                self._note_write(resource)
+
+    def _note_write(self, resource: Resource) -> None:
+        resource.table = None
+        resource.first_assigned = min(resource.first_assigned, len(self._store.runs))
+
+    def _resource(self, handle: Any) -> Resource:
+        resources, key = self._resources, id(handle)
+        known = resources.get(key)
+        if known is None or known.handle() is not handle:
+            known = resources[key] = Resource(weakref.ref(handle, lambda _: resources.pop(key, 0)))
+        return known
+
+    def _variable(self, handle: Any) -> Resource:
+        variable = self._resource(handle)
+        if not variable.is_variable and (kind := internals.variable_type(handle)):
+            variable.dtype, variable.shape = kind
+            variable.device, variable.is_variable = handle.device, True
+        return variable
 
 
-def _read(variables: Collection[Variable]) -> Values:
-    """Views, which last: TensorFlow copies a variable's memory before it writes under a reader."""
+def _read(variables: Collection[Resource]) -> Values:
     values: Values = {}
-    with internals.our_own_work():
-        for variable in variables:
+    for variable in variables:
+        if variable.is_variable and (handle := variable.handle()) is not None:
             try:
-                attrs = {"dtype": variable.dtype}
-                (value,) = internals.execute_op("ReadVariableOp", 1, [variable.handle], attrs)
-                values[variable] = as_array(value)
-            except tf.errors.OpError:
-                values[variable] = None  # it has no value yet
+                values[variable] = value_of(handle, variable.dtype)
+            except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+                values[variable] = None  # it has no value
     return values
-
-
-class FunctionStep(Step):
-    """One trace of a function. Its inputs go by number, captures after arguments."""
-
-    concrete: Any
-    variable_inputs: dict[int, Operation]
-    fed_inputs: dict[int, Tensor]
-    result_numbers: list[int]
-    tapped_name: bytes | None
-
-    @classmethod
-    def of(cls, concrete: Any, inputs: Sequence[Any], runs: list[Run]) -> FunctionStep:
-        """The step for one recording, which keeps its calls in `runs`."""
-        variables = _variables_among(concrete.graph, inputs)
-        if concrete not in _patterns or _patterns[concrete][0] != variables:
-            _patterns[concrete] = variables, cls._pattern(concrete, variables)
-        step = copy.copy(_patterns[concrete][1])
-        step.concrete, step.series = concrete, dataclasses.replace(step.series, runs=runs)
-        return step
-
-    @classmethod
-    def _pattern(cls, concrete: Any, variables: dict[int, tuple[str, Any]]) -> FunctionStep:
-        """All that recordings share. It lacks `concrete`, which it must not keep alive."""
-        translation, names = _translate(concrete, variables)
-        theirs, graph = concrete.graph, translation.graph
-
-        def our_name(op: Any) -> str:
-            return names.get(op.name, op.name)
-
-        ours = [graph.get_operation_by_name(our_name(t.op)) for t in theirs.inputs]
-        results = {
-            number: graph.get_operation_by_name(our_name(t.op)).outputs[t.value_index]
-            for number, t in enumerate(theirs.outputs)
-            if t.dtype not in (tf.resource, tf.variant)
-        }
-        targets = tuple(graph.get_operation_by_name(our_name(op)) for op in theirs.control_outputs)
-        fed = {number: op.outputs[0] for number, op in enumerate(ours) if number not in variables}
-        step = cls(
-            translation,
-            Series(graph, tuple(results.values()), targets, function=theirs.name),
-            [*fed.values()],
-        )
-        step.fed_inputs, step.result_numbers = fed, list(results)
-        step.variable_inputs = {number: ours[number] for number in variables}
-        step.taps, step.tapped_name = taps.tap_function(concrete, step)
-        return step
-
-    @property
-    def can_advance(self) -> bool:
-        return not self.outside and self.has_one_device
-
-    def advance(self, feeds: dict[Tensor, Any], handles: dict[Operation, Any]) -> None:
-        inputs = {number: as_tensor(feeds[tensor]) for number, tensor in self.fed_inputs.items()}
-        inputs |= {number: handles[op] for number, op in self.variable_inputs.items()}
-        internals.call_flat(self.concrete, [inputs[number] for number in sorted(inputs)])
-
-
-# Translating takes a tenth of a second or more, so it is not done again for each recording.
-_patterns: weakref.WeakKeyDictionary[Any, tuple[Any, FunctionStep]] = weakref.WeakKeyDictionary()
-
-
-def _translate(
-    concrete: Any, variables: dict[int, tuple[str, Any]]
-) -> tuple[Translation, dict[str, str]]:
-    """Also gives the new name of each node that was renamed."""
-    theirs, graph_def = concrete.graph, definition_of(concrete.graph)
-    wishes = {theirs.inputs[number].op.name: name for number, (name, _) in variables.items()}
-    names = _rename(graph_def, wishes | _result_names(theirs))
-    nodes = {node.name: node for node in graph_def.node}
-    for number, (_, dtype) in variables.items():
-        _declare_variable(nodes[names[theirs.inputs[number].op.name]], dtype)
-    translation = Translation(theirs, graph_def, {new: old for old, new in names.items()})
-    if any(map(internals.is_compiled, [concrete.function_def, *graph_def.library.function])):
-        for op in translation.graph.get_operations():
-            if op.type.startswith(("StatelessRandom", "StatelessTruncated")):
-                op.attrs[UNDER_XLA] = True
-    return translation, names
-
-
-def _variables_among(theirs: Any, inputs: Sequence[Any]) -> dict[int, tuple[str, Any]]:
-    """The name and dtype of each input that is a variable, and not an iterator or a table."""
-    copies = (getattr(variable, "values", [variable]) for variable in theirs.variables)
-    names = {id(each.handle): each.name.partition(":")[0] for group in copies for each in group}
-    return {
-        number: (names.get(id(handle), placeholder.op.name), dtype)
-        for number, (placeholder, handle) in enumerate(zip(theirs.inputs, inputs))
-        if handle.dtype == tf.resource and (dtype := internals.variable_dtype(handle)) is not None
-    }
-
-
-def _result_names(theirs: Any) -> dict[str, str]:
-    """A function that returns a dict, as Keras's do, has its results named by their keys."""
-    results = theirs.structured_outputs
-    if not isinstance(results, dict):
-        return {}
-    return {
-        value.op.name: str(key) for key, value in results.items() if isinstance(value, tf.Tensor)
-    }
-
-
-def _rename(graph_def: Any, wishes: dict[str, str]) -> dict[str, str]:
-    """Gives nodes the names wished for, with a number where one is taken. Tells what each got."""
-    taken = {node.name for node in graph_def.node} - set(wishes)
-    names: dict[str, str] = {}
-    for old, wish in wishes.items():
-        name = stem = re.sub(r"[^\w./-]", "_", wish)
-        while name in taken:
-            name = f"{stem}_{len(taken)}" if name == stem else f"{name}_"
-        taken.add(names.setdefault(old, name))
-    for node in graph_def.node:
-        node.name = names.get(node.name, node.name)
-        for index, reference in enumerate(node.input):
-            source = reference.lstrip("^").partition(":")[0]
-            node.input[index] = reference.replace(source, names.get(source, source), 1)
-    return names
-
-
-def _declare_variable(placeholder: Any, dtype: Any) -> None:
-    placeholder.op = "VarHandleOp"
-    placeholder.ClearField("attr")
-    placeholder.attr["dtype"].type = dtype
-    placeholder.attr["shape"].shape.unknown_rank = True

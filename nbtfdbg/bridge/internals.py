@@ -1,31 +1,39 @@
-"""The private parts of TensorFlow that the bridge uses, as they are in version 2.22."""
+"""The private parts of TensorFlow that the bridge uses, as they are in version 2.22.
+
+Our own ops go straight to the C library. So no tape, op callback, device scope or graph mode of
+the program's applies to them, and none has to be switched off and on again.
+"""
 
 from __future__ import annotations
 
-import contextlib
+import concurrent.futures
 import functools
-import threading
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession, _FetchMapper
-from tensorflow.python.eager import context, execute, record
+from tensorflow.python.data.ops import debug_mode
+from tensorflow.python.data.util import structure
+from tensorflow.python.eager import context, core, execute
 from tensorflow.python.eager.context import Context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry, ops
 from tensorflow.python.framework.stack import default_session
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable, get_eager_safe_handle_data
+from tensorflow.python.ops import gen_resource_variable_ops as variable_ops
+from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
 from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
 from tensorflow.python.training.monitored_session import _MonitoredSession
 from tensorflow.python.training.monitored_session import _WrappedSession as WrappedSession
 from tensorflow.python.training.saver import Saver
-
-from nbtfdbg.bridge.activation import this_thread
+from tensorflow.python.util import tf_stack
 
 __all__ = [
     "BaseSession",
@@ -33,12 +41,14 @@ __all__ = [
     "Context",
     "Function",
     "HookedSession",
-    "ResourceVariable",
     "Saver",
     "WrappedSession",
+    "debug_mode",
     "default_session",
     "op_callbacks",
     "op_def_registry",
+    "structure",
+    "variable_ops",
 ]
 
 # A function that TensorFlow makes to initialise the variables which a `tf.function` created.
@@ -49,45 +59,162 @@ CALLER_KEY = "caller"
 TAPE_FRAME = "_gradient_function"
 
 
-@contextlib.contextmanager
-def unrecorded() -> Iterator[None]:
-    was_ours, this_thread.is_ours = this_thread.is_ours, True
+def execute_op(
+    op_type: str, outputs: int, inputs: Sequence[Any], attrs: dict[str, Any], device: str = ""
+) -> Any:
+    """Runs an op or a function, now. In async mode it has an executor of its own, since the
+    program's would be stopped by our errors, and stop us with the program's."""
+    eager = context.context()
+    eager.ensure_initialized()
+    flat_attrs = tuple(itertools.chain.from_iterable(attrs.items()))
+    arguments = eager._handle, device, op_type, [*inputs], flat_attrs, outputs
+    theirs = pywrap_tfe.TFE_ContextGetExecutorForThread(eager._handle)
     try:
-        yield
+        if not pywrap_tfe.TFE_ExecutorIsAsync(theirs):
+            return pywrap_tfe.TFE_Py_Execute(*arguments)
+        async_error()  # their pending writes come first
+        try:
+            pywrap_tfe.TFE_ContextSetExecutorForThread(eager._handle, _our_executor())
+            return pywrap_tfe.TFE_Py_Execute(*arguments)
+        finally:
+            pywrap_tfe.TFE_ContextSetExecutorForThread(eager._handle, theirs)
+    except core._NotOkStatusException as error:
+        raise core._status_to_exception(error) from None
     finally:
-        this_thread.is_ours = was_ours
+        pywrap_tfe.TFE_DeleteExecutor(theirs)
 
 
-@contextlib.contextmanager
-def our_own_work() -> Iterator[None]:
-    """Runs ops eagerly, seen by no recording and no gradient tape, in any mode of the program."""
-    with unrecorded(), context.eager_mode(), record.stop_recording():
-        yield
+@functools.cache
+def _our_executor() -> Any:
+    return pywrap_tfe.TFE_NewExecutor(False, True, 0)
 
 
-def op_callback_remover(callback: Any) -> Callable[[], None]:
-    """Callbacks belong to a thread, and the recording may end on another."""
-    callbacks = context.context().op_callbacks
-    thread = threading.current_thread()
+def async_error() -> Exception | None:
+    """In async mode, waits for this thread's ops, and gives the error that the program is yet to
+    get. That stays where it is. (An `Executor` object would print it when it is collected.)"""
+    theirs = pywrap_tfe.TFE_ContextGetExecutorForThread(context.context()._handle)
+    try:
+        if pywrap_tfe.TFE_ExecutorIsAsync(theirs):
+            pywrap_tfe.TFE_ExecutorWaitForAllPendingNodes(theirs)
+    except tf.errors.OpError as error:
+        return error
+    finally:
+        pywrap_tfe.TFE_DeleteExecutor(theirs)
+    return None
 
-    def remove() -> None:
-        if threading.current_thread() is thread:
-            op_callbacks.remove_op_callback(callback)
-        else:
-            callbacks.remove(callback)
 
-    return remove
+def new_tensor(array: np.ndarray) -> Any:
+    context.ensure_initialized()
+    return ops.EagerTensor(array, "", tf.string.as_datatype_enum if array.dtype == object else None)
 
 
-def variable_dtype(handle: Any) -> int | None:
-    """The wire number of a variable's dtype. None for another resource, such as an iterator."""
+def view_of(tensor: Any) -> np.ndarray:
+    """An eager tensor's numbers, with no copy where they are in the host's memory."""
+    return np.asarray(tensor._numpy())
+
+
+def size_of(tensor: Any) -> int:
+    return tensor._num_elements() * _item_size(tensor._datatype_enum())
+
+
+@functools.cache
+def _item_size(dtype: int) -> int:
+    return tf.as_dtype(dtype).size
+
+
+def new_variable(dtype: int, value: Any, shape: Any = None, device: str = "") -> Any:
+    """The handle of a variable that lasts as long as the handle does. `value` may be None."""
+    attrs = {"dtype": dtype, "shape": shape, "shared_name": context.anonymous_name()}
+    (handle,) = execute_op("VarHandleOp", 1, [], attrs, device)
+    if value is not None:
+        execute_op("AssignVariableOp", 0, [handle, value], {"dtype": dtype})
+    return handle
+
+
+def read_variable(handle: Any, dtype: int) -> Any:
+    return execute_op("ReadVariableOp", 1, [handle], {"dtype": dtype})[0]
+
+
+def variable_type(handle: Any) -> tuple[int, Any] | None:
+    """The dtype, by its wire number, and the shape that a variable was declared with."""
     data = get_eager_safe_handle_data(handle)
     if data is None or not data.shape_and_type:
         return None
-    dtype = data.shape_and_type[0].dtype
-    with our_own_work():
-        is_variable = execute_op("VarIsInitializedOp", 1, [handle], {})[0]
-        return dtype if is_variable else None
+    shape = tf.TensorShape(data.shape_and_type[0].shape)
+    return data.shape_and_type[0].dtype, None if shape.rank is None else shape.as_list()
+
+
+def is_initialized_variable(handle: Any) -> bool:
+    return bool(view_of(execute_op("VarIsInitializedOp", 1, [handle], {})[0]))
+
+
+def handle_of(iterator: Any) -> Any:
+    return iterator._iterator_resource
+
+
+def op_callback_list() -> list[Any]:
+    """This thread's own."""
+    return context.context().op_callbacks
+
+
+def remove_op_callback(callback: Any, callbacks: list[Any]) -> None:
+    """From the list of the thread that added it, which need not be this one."""
+    if callback in callbacks:
+        callbacks.remove(callback)
+    if callbacks is op_callback_list() and not callbacks:
+        execute.execute = execute.quick_execute
+
+
+def traced(function: Callable[..., Any], *arguments: Any, jit_compile: bool = False) -> Any:
+    """The `AtomicFunction` of a function of ours. It is traced on a new thread, where the
+    program's op callbacks and scopes are not."""
+
+    def trace() -> Any:
+        with context.eager_mode():
+            wrapped = tf.function(function, jit_compile=jit_compile, autograph=False)
+            return atomic_of(wrapped.get_concrete_function(*arguments))
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        return pool.submit(trace).result()
+
+
+def atomic_of(concrete: Any) -> Any:
+    return concrete._inference_function
+
+
+def descendants(functions: Sequence[Any]) -> list[Any]:
+    """Some `AtomicFunction`s, and all that they call."""
+    found: dict[bytes, Any] = {}
+    pending = list(functions)
+    for function in pending:
+        if isinstance(function, AtomicFunction) and function.name not in found:
+            found[function.name] = function
+            pending += function.children
+    return list(found.values())
+
+
+class RuntimeFunction:
+    """Keeps a function callable, without its graph, which holds the model's variables."""
+
+    def __init__(self, atomic: Any) -> None:
+        eager = context.context()
+        self._name = atomic.name.decode()
+        self._outputs = len(atomic.cached_definition.signature.output_arg)
+        self._attrs, self._device = eager.function_call_options.as_attrs(), eager.device_name
+        # The runtime has a function for as long as some `AtomicFunction` has its name.
+        self._claims = [AtomicFunction(each.name, eager, None) for each in descendants([atomic])]
+
+    def __call__(self, *inputs: Any) -> Any:
+        """`inputs` end with its captures, so those can be replaced."""
+        return execute_op(self._name, self._outputs, inputs, self._attrs, self._device) or []
+
+
+def register_function(function_def: Any) -> Any:
+    """The runtime has it for as long as the result is kept."""
+    eager = context.context()
+    if not eager.has_function(function_def.signature.name):
+        eager.add_function_def(function_def)
+    return AtomicFunction(function_def.signature.name, eager, None)
 
 
 def is_compiled(function_def: Any) -> bool:
@@ -126,35 +253,27 @@ def c_output_name(output: Any) -> str:
     return f"{c_operation_name(output.oper)}:{output.index}"
 
 
-def execute_op(op_type: str, outputs: int, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
-    flat_attrs = tuple(item for pair in attrs.items() for item in pair)
-    return execute.quick_execute(op_type, outputs, [*inputs], flat_attrs, context.context())
+class Tracebacks:
+    """Those of the ops in a graph and all that it calls. An op's own ends with its graph."""
 
+    def __init__(self, graph: Any) -> None:
+        functions = descendants(list(graph._functions.values()))
+        builder = tf_stack.GraphDebugInfoBuilder()
+        for name, each in ("", graph), *((f.name.decode(), f.graph) for f in functions):
+            for op in each.get_operations():
+                if (traceback := op.traceback) is not None:  # an op from a file has none
+                    builder.AccumulateStackTrace(name, op.name, traceback)
+        self._info = builder.Build()
 
-def view_of(tensor: Any) -> np.ndarray:
-    """An eager tensor's numbers, with no copy where they are in the host's memory."""
-    return np.asarray(tensor._numpy())
+    def key_of(self, function: str, node: str) -> int | None:
+        """The same for equal tracebacks. `function` is "" for the graph itself."""
+        return self._info.name_to_trace_id.get(f"{node}@{function}")
 
-
-def call_flat(function: Any, arguments: Sequence[Any]) -> None:
-    """Runs a concrete function. `arguments` include its captures, so they can be replaced."""
-    function._inference_function.call_flat(*arguments)
-
-
-def register_function(function_def: Any) -> None:
-    if not context.context().has_function(function_def.signature.name):
-        context.context().add_function_def(function_def)
-
-
-def function_graphs(graph: Any) -> dict[str, Any]:
-    """The graph of each function that `graph` can reach, by name."""
-    pending = list(graph._functions.values())
-    graphs = {}
-    for function in pending:
-        if isinstance(function, AtomicFunction) and (name := function.name.decode()) not in graphs:
-            graphs[name] = function.graph
-            pending += function.children
-    return graphs
+    def frames(self, key: int) -> list[tuple[str, int, str]]:
+        """Each one's file, line and function, outermost first."""
+        info = self._info
+        frames = (info.frames_by_id[number] for number in info.traces_by_id[key].frame_id)
+        return [(info.files[frame.file_index], frame.line, frame.func) for frame in frames]
 
 
 @functools.cache

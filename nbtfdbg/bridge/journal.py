@@ -1,35 +1,34 @@
 """The calls that share some variables: a session's, or all of eager TensorFlow's.
 
-Checking every variable on every step would cost a third of the step. So a step only keeps its
-inputs and outputs. At the end of a span they are measured together with the variables, and if
-something went bad, the span is gone through again to find the step.
+A call only has its inputs and results kept. They are checked, with the variables, when its span
+ends. As in the store, a step that Ctrl-C cut short is taken again by whoever comes next.
 """
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from nbtfdbg.bridge import checking, internals
 from nbtfdbg.bridge.activation import this_thread
+from nbtfdbg.bridge.calls import Plan, Reader
+from nbtfdbg.bridge.checking import Badness, Checker, Unchecked
 from nbtfdbg.bridge.replay import Call, Replayer, Snapshot, Values
-from nbtfdbg.bridge.steps import Step
-from nbtfdbg.debug import replay
+from nbtfdbg.bridge.runs import TensorFlowRun
 from nbtfdbg.debug.blocks import PreparedBlocks
-from nbtfdbg.debug.history import ReplayedRun, Span, longest_span
-from nbtfdbg.debug.memory import can_share
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import IterationChoice, Table
-from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, TensorStats, statistics_row
-from nbtfdbg.ops.optionals import Optional
-from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
+from nbtfdbg.debug.errors import NotKeptError
+from nbtfdbg.debug.memory import can_share, size_of
+from nbtfdbg.debug.spans import BUDGET_SHARE, Span, longest_span
+from nbtfdbg.debug.store import RunStore
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.runtime.guard import Admit, guard
+from nbtfdbg.runtime.observer import Ending, Request
 
-_FINITE = (False, False)
 # Opening a step takes about this long anyway, so rolling forward to it may too.
 _SHORTEST_SPAN = 0.5
 # TensorFlow copies each variable that a keyframe holds to fresh memory, within the next step.
@@ -37,213 +36,207 @@ _COPIED_BYTES_PER_SECOND = 1e9
 _BLOCKS_IN_BUDGET = 32  # a run that outlasts its span keeps the block that its feeds are in
 
 
-class TensorFlowRun(ReplayedRun):
-    """It has statistics of its inputs and outputs. All else is recomputed."""
+@dataclass(eq=False, slots=True)
+class _Entry:
+    """A call from its start until the store has its `runs`."""
 
-    __slots__ = ("_is_settled", "_position", "_settle", "_step", "_variables")
-    _is_recomputed = True
-
-    def __init__(self, call: Call, error: BaseException | None, settle: Callable[[], None]) -> None:
-        super().__init__(call.step.series, [], error)
-        self._is_thinned, self._is_settled = True, False
-        self._position = this_thread.position
-        self._step, self._variables, self._settle = call.step, call.variables, settle
-
-    @property
-    def graph(self) -> Graph:
-        return self._step.translation.annotated
-
-    def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
-        if not self._is_settled:
-            self._settle()
-        return super().stats(name, iteration)
-
-    def _identity(self, variable: Operation) -> Any:
-        return self._variables.get(variable, variable)
-
-    def _portable(self) -> tuple[replay.Keyframe, replay.Call]:
-        """An op that we lack or cannot repeat has its results kept. Opaque ones become None."""
-        start: Any = super()._portable()[0]
-        values = ((op, start.variables.get(key)) for op, key in self._variables.items())
-        variables = {op: value for op, value in values if value is not None}
-        outside = set(self._step.outside)
-        outcomes = [
-            (event.op, [x if isinstance(x, np.ndarray | Optional) else None for x in results])
-            for event in self._trace().events
-            if event.op in outside or event.op.definition is None
-            for results in [[value.array for value in event.outputs]]
-            if len(results) == len(event.op.outputs) and not any(x is DEAD for x in results)
-        ]
-        request = Request(self._series.fetches, self._series.targets, self._feeds())
-        return replay.Keyframe(variables, {}, {}, 0), replay.Call(request, outcomes)
+    plan: Plan
+    ending: Ending
+    span: Span
+    feeds: dict[Tensor, Any]
+    arrivals: Values
+    position: Mapping[str, int] | None
+    started: float
+    runs: list[Unchecked] | None = None
 
 
 class Journal:
-    """`read(variables)` gives their present values."""
+    """`sees_writes()` tells whether it is still told of the changes that calls do not make."""
 
-    def __init__(self, recording: Recording, read: Callable[[Collection[Any]], Values]) -> None:
-        self._recording = recording
+    def __init__(self, store: RunStore, read: Reader, sees_writes: Callable[[], bool]) -> None:
+        self.admit: Admit = store.admit
+        self._store = store
+        self._settle_all = store.settle
         self._read = read
+        self._sees_writes = sees_writes
         self._replayer = Replayer()
-        self._span: Span | None = None
+        self._checker = Checker(store.admit)
+        self._blocks = PreparedBlocks(store.memory.budget // _BLOCKS_IN_BUDGET)
+        self._feeds: weakref.WeakValueDictionary[Tensor, np.ndarray] = weakref.WeakValueDictionary()
+        self._span: Span | None = None  # the one that the next call can follow on in
         self._longest = _SHORTEST_SPAN
         self._reading_seconds = 0.0  # what it last took to read and check the variables
+        self._entries: list[_Entry] = []
+        self._unchecked: dict[TensorFlowRun, Unchecked] = {}
+        self._badness: Badness = {}
         self._implied: set[Any] = set()  # the variables whose values a replay of the span gives
         self._latest: Values = {}  # those read at the last span's end, if unchanged since
-        self._unsettled: list[tuple[TensorFlowRun, Call, Sequence[Any]]] = []
-        self._badness: dict[Any, tuple[bool, bool]] = {}
-        self._layouts: dict[tuple[Any, ...], TableLayout] = {}
-        self._feeds: dict[Tensor, np.ndarray] = {}
-        self._blocks = PreparedBlocks(recording._memory.budget // _BLOCKS_IN_BUDGET)
-        self._running = 0
-        self._is_broken = False  # what follows cannot be reached by rolling the span forward
-        recording._settlers.append(self.settle)
+        self._unread: set[Any] = set()  # those that calls have written since they were read
+        self._are_some_lost = False  # one of those was overwritten
 
-    def note_write(self, variable: Any) -> None:
-        """Something other than a recorded call has changed a variable."""
+    def before_write(self, variable: Any) -> None:
+        with self._store.lock:
+            self.flush()
+            if variable in self._unread:
+                if checking.has_changed(self._badness, variable, self._value_of(variable)):
+                    self.settle()
+                self._unread.discard(variable)
+            self.after_write(variable)
+
+    def after_write(self, variable: Any) -> None:
+        self._are_some_lost |= variable in self._unread
         self._implied.discard(variable)
         self._latest.pop(variable, None)
 
-    @contextlib.contextmanager
-    def recording_call(
-        self, step: Step, feeds: Mapping[Tensor, Any], variables: dict[Operation, Any]
-    ) -> Iterator[tuple[Call, list[Any]]]:
-        """Around TensorFlow's work. Put the value of each fetch into the list that it gives."""
-        with self._recording._lock:
-            span, call = self._begin(step, feeds, variables)
-        outputs: list[Any] = []
-        error, started = None, time.perf_counter()
-        try:
-            yield call, outputs
-        except BaseException as raised:
-            error = raised
-            raise
-        finally:
-            span.seconds += time.perf_counter() - started
-            with self._recording._lock:
-                self._end(span, call, outputs, error)
+    def _value_of(self, variable: Any) -> Any:
+        return self._read([variable]).get(variable)
 
-    def _begin(
-        self, step: Step, feeds: Mapping[Tensor, Any], variables: dict[Operation, Any]
-    ) -> tuple[Span, Call]:
-        span = self._span
-        if span is not None and (self._is_broken or self._running or span.is_over(self._longest)):
-            self.settle()
-            self._span = span = None
-        if span is None:
-            self._implied = set(self._latest)
-        arrivals: Values = {}
-        if not self._implied.issuperset(variables.values()):
-            arrivals = self._read([key for key in variables.values() if key not in self._implied])
-            self._implied.update(arrivals)
-        if span is None:
-            keyframe = Snapshot(self._latest | arrivals)
-            self._span = span = Span(self._replayer, keyframe, self._recording._memory)
-            self._latest, arrivals, self._is_broken = {}, {}, self._running > 0
-            cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
-            self._longest = max(_SHORTEST_SPAN, longest_span(cost))
-        self._running += 1
-        kept = {tensor: self._lasting(tensor, value) for tensor, value in feeds.items()}
-        self._feeds.update(kept)
-        request = Request(step.series.fetches, step.series.targets, kept)
-        return span, Call(step, request, variables, arrivals)
+    def begin(self, plan: Plan, ending: Ending) -> None:
+        with self._store.lock:
+            self.flush()
+            # Until the entry is made, the call that follows may go unrecorded.
+            span, self._span = self._span, None
+            if span is None or self._entries or span.is_over(self._longest):
+                self.settle()
+                span, self._implied = None, set(self._latest)
+            latest, self._latest = self._latest, {}
+            if span is None:
+                self._store.make_room(int(BUDGET_SHARE * self._store.memory.budget))
+            arrivals: Values = {}
+            if not self._implied.issuperset(plan.variables.values()):
+                wanted = [key for key in plan.variables.values() if key not in self._implied]
+                arrivals = dict.fromkeys(wanted) | self._read(wanted)
+                self._implied.update(wanted)
+            if span is None:
+                span, arrivals = self._new_span(latest | arrivals), {}
+            feeds, now = self._lasting(plan.feeds), time.perf_counter()
+            entry = _Entry(plan, ending, span, feeds, arrivals, this_thread.position, now)
+            self._store.journals[self] = None
+            self._entries.append(entry)
+            # What overlaps another call cannot be reached by rolling the span forward.
+            self._span = span if len(self._entries) == 1 else None
 
-    def _lasting(self, tensor: Tensor, value: Any) -> Any:
-        if not _is_array(value):
-            return value
-        earlier = self._feeds.get(tensor)
-        is_same = earlier is not None and can_share(value, earlier)
-        return earlier if is_same else self._blocks.copy(value)
+    def _new_span(self, values: Values) -> Span:
+        keyframe = Snapshot(values)
+        cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
+        self._longest = max(_SHORTEST_SPAN, longest_span(cost))
+        return Span(self._replayer, keyframe, self._store.memory)
 
-    def _end(self, span: Span, call: Call, outputs: list[Any], error: BaseException | None) -> None:
-        self._running -= 1
-        step, run = call.step, TensorFlowRun(call, error, self._recording._settle)
-        is_lost = error is not None or (step.writes and not step.can_advance)
-        self._is_broken |= is_lost or span is not self._span
-        if self._span is None:  # it was settled while this call ran
-            self._latest = {}
-        if not span.calls:
-            self._recording._memory.spans.append(span)
-        if not span.is_dropped:
-            span.add(run, call)
-        self._unsettled.append((run, call, outputs))
-        self._recording._add(run)
+    def _lasting(self, feeds: Mapping[Tensor, Any]) -> dict[Tensor, Any]:
+        kept = dict(feeds)
+        for tensor, value in feeds.items():
+            if isinstance(value, np.ndarray):
+                earlier = self._feeds.get(tensor)
+                if earlier is None or not can_share(value, earlier):
+                    earlier = self._feeds[tensor] = self._blocks.copy(value)
+                kept[tensor] = earlier
+        return kept
+
+    def end(self) -> None:
+        with self._store.lock:
+            self.flush()
+            if self._span is None:  # now, before anything else can change the variables
+                self.settle()
+
+    def flush(self) -> None:
+        for entry in [each for each in self._entries if each.ending.is_over]:
+            with guard("A step was not recorded", self.admit) as attempt:
+                if entry.runs is None:
+                    entry.runs = self._runs_of(entry)
+                for each in entry.runs:
+                    self._unchecked[each.run] = each
+                    self._store.add(each.run, entry.span, each.call)
+            step = entry.plan.step
+            if entry.runs:
+                self._unread.update(map(entry.plan.variables.__getitem__, step.written))
+            is_dead_end = entry.ending.error is not None or (step.writes and not step.can_advance)
+            if is_dead_end or attempt.has_failed or not entry.runs or entry.span is not self._span:
+                self._span, self._latest = None, {}
+            self._entries.remove(entry)
+
+    def _runs_of(self, entry: _Entry) -> list[Unchecked]:
+        step, variables, span = entry.plan.step, entry.plan.variables, entry.span
+        span.seconds += time.perf_counter() - entry.started
+        taken, calls = entry.plan.taken(entry.ending), list[Call]()
+        for each in taken:
+            feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds)
+            request = Request(step.series.fetches, step.series.targets, feeds)
+            calls.append(
+                Call(step, request, variables, {} if calls else entry.arrivals, each.tapped)
+            )
+        error = entry.ending.error
+        if isinstance(error, Exception) and taken and taken[0].feeds is not None:
+            failing = self._first_to_fail(span, calls)
+            calls, error = (calls, None) if failing is None else (calls[: failing + 1], error)
+        runs = []
+        for number, (call, each) in enumerate(zip(calls, taken)):
+            call.has_failed = error is not None and call is calls[-1]
+            position = entry.position
+            if number and position:
+                position = {**position, "batch": position["batch"] + number}
+            run = TensorFlowRun(
+                call, error if call.has_failed else None, position, self._settle_all
+            )
+            runs.append(Unchecked(run, call, each.results, {}))
+        if runs and step.replaced:
+            runs[-1].after = self._read([variables[op] for op in step.replaced])
+        for last in runs[-1:]:
+            # They are let go when the span ends, so they bring that nearer.
+            span.call_bytes += sum(map(_size_of, (*(last.results or ()), *last.after.values())))
+        return runs
+
+    def _first_to_fail(self, span: Span, more: Sequence[Call]) -> int | None:
+        """Of the steps whose batches one call drew. None if it was the drawing that failed."""
+        calls = [*span.calls, *more]
+        for number in range(len(more)):
+            try:
+                self._replayer.after(span.keyframe, calls, len(span.calls) + number + 1)
+            except NotKeptError:
+                return number
+        self._replayer.forget(calls)
+        return None
 
     def settle(self) -> None:
         """Ends the span, and gives its runs their statistics."""
-        unsettled, span = self._unsettled, self._span
-        if not unsettled:
-            return
-        self._unsettled, self._span = [], None
-        started = time.perf_counter()
-        used = {key for _, call, _ in unsettled for key in call.variables.values()}
-        before = span.keyframe.variables if span else {}
-        now = self._read(used)
-        self._latest = {key: _shared(value, before.get(key)) for key, value in now.items()}
+        self.flush()
+        if runs := list(self._unchecked.values()):
+            self._span, badness = None, self._badness
+            if not runs[0].run._is_settled:
+                with guard("Some steps were not checked", self.admit):
+                    badness = self._check(runs)
+            self._store.mark_settled([each.run for each in runs])
+            self._badness, self._unchecked = badness, {}
+            self._unread, self._are_some_lost = set(), False
+        if not self._entries:
+            self._store.journals.pop(self, None)
+
+    def _check(self, runs: Sequence[Unchecked]) -> Badness:
+        started, last_user = time.perf_counter(), dict[Any, Unchecked]()
+        for each in {id(each.call.variables): each for each in runs}.values():
+            for key in each.call.variables.values():
+                if key not in last_user or last_user[key].run.index < each.run.index:
+                    last_user[key] = each
+        now = self._read(last_user)
         # One that was written after the last call says nothing about that call.
-        left = {key: value for key, value in self._latest.items() if key in self._implied}
-        is_news = any(_badness(value) != self._known(key) for key, value in left.items())
-        self._reading_seconds = time.perf_counter() - started
-        for run, call, outputs in unsettled:
-            is_news |= self._measure(run, call, outputs)
-        for run, call, _ in unsettled:
-            if is_news:
-                self._check_variables(run, call, left if run is unsettled[-1][0] else {})
-            run._is_settled = True
-            self._recording._memory.add_statistics(run)
-
-    def _known(self, key: Any) -> tuple[bool, bool]:
-        return self._badness.get(key, _FINITE)
-
-    def _measure(self, run: TensorFlowRun, call: Call, outputs: Sequence[Any]) -> bool:
-        """Tells whether a result has gone bad, or recovered."""
-        results = {t: np.asarray(value) for t, value in zip(call.request.fetches, outputs)}
-        arrays = {t: x for t, x in {**call.request.feeds, **results}.items() if _is_array(x)}
-        shapes = tuple((tensor, array.shape) for tensor, array in arrays.items())
-        if shapes not in self._layouts:
-            numbers = {tensor: number for number, tensor in enumerate(arrays)}
-            self._layouts[shapes] = TableLayout(rows=numbers, shapes=dict(shapes))
-        rows = {tensor: statistics_row(array) for tensor, array in arrays.items()}
-        if rows:
-            run._tables.append(Table(self._layouts[shapes], (), np.array(list(rows.values()))))
-        changes = {t: _badness_of_row(rows[t]) for t in results}
-        is_news = any(badness != self._known(tensor) for tensor, badness in changes.items())
-        self._badness.update(changes)
-        return is_news
-
-    def _check_variables(self, run: TensorFlowRun, call: Call, left: Values) -> None:
-        """Gives a run the statistics of the variables that it left bad, or good again."""
-        values, step = left, call.step
-        can_replay = run.error is None and (step.can_advance or not step.writes)
-        if run._place and can_replay and any(key not in left for key in call.variables.values()):
-            span, number = run._place
-            values = self._replayer.values_after(span.keyframe, span.calls, number + 1) | left
-        layout = TableLayout()
-        rows: list[np.ndarray] = []
-        for op, key in call.variables.items():
-            value = values.get(key)
-            if value is not None and (badness := _badness(value)) != self._known(key):
-                self._badness[key], layout.variables[op] = badness, len(rows)
-                rows.append(statistics_row(value))
-        if rows:
-            run._tables.append(Table(layout, (), np.array(rows)))
+        for key in self._implied.intersection(now):
+            last_user[key].after.setdefault(key, now[key])
+        are_some_lost = self._are_some_lost or not self._unread.issubset(now)
+        place = runs[-1].run._place
+        before = place[0].keyframe.variables if place else {}
+        if not self._entries:
+            self._latest = {key: _shared(value, before.get(key)) for key, value in now.items()}
+        self._reading_seconds = 2 * (time.perf_counter() - started)  # checking takes as long again
+        are_some_lost |= bool(self._unread) and not self._sees_writes()
+        badness = self._checker.check(runs, self._badness, are_some_lost)
+        if are_some_lost and not all(each.run._is_checked for each in runs):
+            self.admit("Some variables were overwritten, or freed, before they could be read.")
+        return badness
 
 
-def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray)
+def _size_of(value: Any) -> int:
+    return size_of(value) if isinstance(value, np.ndarray | None) else internals.size_of(value)
 
 
-def _shared(value: np.ndarray | None, earlier: np.ndarray | None) -> np.ndarray | None:
-    return (
-        earlier
-        if value is not None and earlier is not None and can_share(value, earlier)
-        else value
-    )
-
-
-def _badness(value: np.ndarray | None) -> tuple[bool, bool]:
-    return _FINITE if value is None else _badness_of_row(statistics_row(value))
-
-
-def _badness_of_row(row: np.ndarray) -> tuple[bool, bool]:
-    return bool(row[NAN]), bool(row[POS_INF] or row[NEG_INF])
+def _shared(value: Any, earlier: Any) -> Any:
+    are_arrays = isinstance(value, np.ndarray) and isinstance(earlier, np.ndarray)
+    return earlier if are_arrays and can_share(value, earlier) else value

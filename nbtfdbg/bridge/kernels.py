@@ -12,10 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.bridge import internals
+from nbtfdbg.bridge.tables import TABLE_READS, TableCopy
 from nbtfdbg.formats.attributes import decode_attr
 from nbtfdbg.graph import dtypes, registry
-from nbtfdbg.graph.errors import AbortedError, InvalidArgumentError
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.errors import AbortedError, InvalidArgumentError, ResourceExhaustedError
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.graph.state import RunContext, VariableBuffer
@@ -28,7 +29,15 @@ UNDER_XLA = "_under_xla"
 
 _READS_VARIABLE = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized")
 _CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Placeholder")
-_WRITES_VARIABLE = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "ResourceStrided")
+# Each of these has a twin for resource variables, whose name starts with "Resource".
+_WRITES_REFERENCE = ("Apply", "SparseApply", "ScatterNdMax", "ScatterNdMin")
+_WRITES_VARIABLE = (
+    *("ResourceApply", "ResourceSparseApply", "ResourceScatter", "ResourceStrided"),
+    *_WRITES_REFERENCE,
+    # A generator's whole state is a variable.
+    *("RngReadAndSkip", "RngSkip", "StatefulRandomBinomial", "StatefulStandardNormal"),
+    *("StatefulTruncatedNormal", "StatefulUniform"),
+)
 _COLLECTIVES = ("CollectiveReduce", "NcclAllReduce")
 
 
@@ -45,6 +54,8 @@ class Reach(enum.Enum):
 @functools.cache
 def reach_of(op_type: str) -> Reach:
     ours, theirs = registry.lookup(op_type), internals.op_def_registry.get(op_type)
+    if "Table" in op_type:  # ours keep their contents in a state that TensorFlow's are not in
+        return Reach.THE_WORLD
     if theirs is not None and not theirs.is_stateful and "PyFunc" not in op_type:
         touches_variables = any(argument.is_ref for argument in theirs.input_arg)
         if not (touches_variables or isinstance(ours, ContainerOp)):
@@ -74,7 +85,8 @@ def _foreign(op_type: str) -> OpDef | None:
     if theirs is None:
         return None
     sides = (", ".join(map(_spelled, side)) for side in (theirs.input_arg, theirs.output_arg))
-    handles = [a.name for a in theirs.input_arg if a.type == dtypes.resource.as_datatype_enum]
+    resource = dtypes.resource.as_datatype_enum
+    handles = [a.name for a in theirs.input_arg if a.is_ref or a.type == resource]
     return OpDef().variant(
         op_type,
         signature=" -> ".join(sides),
@@ -95,7 +107,18 @@ def _spelled(argument: Any) -> str:
     return f"{argument.name}: {f'Ref({kind})' if argument.is_ref else kind}"
 
 
+def source_of(handle: Tensor) -> Tensor:
+    """Where a handle comes from, before it is passed into calls, branches and loops."""
+    seen = set()
+    while (op := handle.op).inputs and op.definition and op.definition.is_view and op not in seen:
+        seen.add(op)
+        handle = op.inputs[handle.value_index if op.definition.is_pairwise else 0]
+    return handle
+
+
 def provider(op: Operation) -> OpDef | None:
+    if op.type in TABLE_READS and source_of(op.inputs[0]).op.type == "Placeholder":
+        return _table_read(op.type)
     return _replay_definition(op.type, any(t.dtype is dtypes.variant for t in op.inputs))
 
 
@@ -114,6 +137,18 @@ def _replay_definition(op_type: str, takes_container: bool) -> OpDef | None:
     elif ours is None or not (reach is Reach.VARIABLES or takes_container or _is_exact(ours)):
         changes.update(execute=functools.partial(_on_tensorflow, ours))
     return described.variant(op_type, **changes)
+
+
+@functools.cache
+def _table_read(op_type: str) -> OpDef | None:
+    """Of a function's table, which is one of its inputs."""
+
+    def read(op: Operation, context: RunContext, table: Any, *inputs: Any) -> Any:
+        kernel = _on_tensorflow if isinstance(table, TableCopy) else _as_recorded
+        return kernel(None, op, context, table, *inputs)
+
+    recorded = _replay_definition(op_type, False)
+    return recorded and recorded.variant(op_type, execute=read, stateful=False)
 
 
 def _is_exact(definition: OpDef) -> bool:
@@ -140,19 +175,34 @@ def _as_recorded(ours: OpDef | None, op: Operation, context: RunContext, *inputs
 
 
 def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inputs: Any) -> Any:
-    with internals.our_own_work():
-        copies = {x: internals.ResourceVariable(x.read()) for x in inputs if _is_variable(x)}
-        tensors = [copies[x].handle if _is_variable(x) else as_tensor(x) for x in inputs]
-        try:
-            execute = _compiled(op) if op.attrs.get(UNDER_XLA) else _plain(op)
-            outputs = execute(*tensors) or ()
-        except tf.errors.OpError as error:
-            if ours is not None:
-                ours.execute(op, context, *inputs)  # ours can point at the element
-            raise InvalidArgumentError(None, op, error.message) from None
-        for buffer, copy in copies.items():
-            buffer.assign(np.asarray(copy.numpy()))
-        return [_remembered(as_array(output), output) for output in outputs]
+    try:
+        copies = {x: _copy_of(x) for x in inputs if _is_variable(x)}
+        tensors = [copies[x] if _is_variable(x) else as_tensor(x) for x in inputs]
+        if op.attrs.get(UNDER_XLA):
+            outputs = _compiled(op, tensors)
+        elif op.type.startswith(_WRITES_REFERENCE):  # eager TensorFlow has no such variables
+            outputs = internals.execute_op(f"Resource{op.type}", 0, tensors, _attrs_of(op))
+        else:
+            outputs = internals.execute_op(op.type, len(op.outputs), tensors, _attrs_of(op))
+    except tf.errors.ResourceExhaustedError:
+        raise ResourceExhaustedError(None, op, f"{op.name} found no room on the device") from None
+    except tf.errors.OpError as error:
+        if ours is not None:
+            ours.execute(op, context, *inputs)  # ours can point at the element
+        raise InvalidArgumentError(None, op, error.message) from None
+    for buffer, handle in copies.items():
+        buffer.assign(value_of(handle, _dtype_of(buffer)))
+    if op.type.startswith(_WRITES_REFERENCE):
+        return [inputs[0]]
+    return [_remembered(as_array(output), output) for output in outputs or ()]
+
+
+def _copy_of(variable: VariableBuffer) -> Any:
+    return internals.new_variable(_dtype_of(variable), internals.new_tensor(variable.read()))
+
+
+def _dtype_of(variable: VariableBuffer) -> int:
+    return dtypes.as_dtype(variable.read().dtype).as_datatype_enum
 
 
 # The tensors that arrays are views of, so that the next op can take them without a copy.
@@ -171,19 +221,22 @@ def _attrs_of(op: Operation) -> dict[str, Any]:
     return {a.name: _as_attr(op.attrs[a.name]) for a in declared if a.name in op.attrs}
 
 
-def _plain(op: Operation) -> Callable[..., Any]:
-    return lambda *tensors: internals.execute_op(op.type, len(op.outputs), tensors, _attrs_of(op))
-
-
-def _compiled(op: Operation) -> Callable[..., Any]:
+def _compiled(op: Operation, tensors: list[Any]) -> Any:
     def build(*tensors: Any) -> Any:
         attrs = _attrs_of(op) | {a.name: x for a, x in zip(declared.input_arg, tensors)}
         inferred = {argument.type_attr for argument in declared.input_arg}
         keywords = {name: value for name, value in attrs.items() if name not in inferred}
         return tf.nest.flatten(getattr(tf.raw_ops, op.type)(**keywords))
 
-    declared = internals.op_def_registry.get(op.type)
-    return tf.function(build, jit_compile=True, autograph=False)
+    declared, signature = internals.op_def_registry.get(op.type), [x.shape for x in tensors]
+    known = _xla_functions.get(op)
+    if known is None or known[0] != signature:
+        function = internals.RuntimeFunction(internals.traced(build, *tensors, jit_compile=True))
+        known = _xla_functions[op] = signature, function
+    return known[1](*tensors)
+
+
+_xla_functions: weakref.WeakKeyDictionary[Operation, Any] = weakref.WeakKeyDictionary()
 
 
 def _is_variable(value: Any) -> bool:
@@ -202,11 +255,13 @@ def _as_attr(value: Any) -> Any:
 
 
 def as_tensor(value: Any) -> Any:
+    if isinstance(value, TableCopy):
+        return value.handle
     if not isinstance(value, np.ndarray):
         return value
     if id(value) in _tensors:
         return _tensors[id(value)]
-    return tf.convert_to_tensor(value, tf.string if value.dtype == object else None)
+    return internals.new_tensor(value)
 
 
 def as_array(tensor: Any) -> Any:
@@ -215,3 +270,15 @@ def as_array(tensor: Any) -> Any:
         return tensor
     is_text = tensor.dtype == tf.string
     return np.asarray(tensor.numpy(), object) if is_text else internals.view_of(tensor)
+
+
+def value_of(variable: Any, dtype: int) -> Any:
+    """None if it has no value. Otherwise a view, which lasts: TensorFlow copies a variable's
+    memory before it writes under a reader.
+
+    `StatefulRandomBinomial` does not, so what may be a generator's state is copied.
+    """
+    value = as_array(internals.read_variable(variable, dtype))
+    if not getattr(value, "size", 1) and not internals.is_initialized_variable(variable):
+        return None
+    return value.copy() if dtype == dtypes.int64.as_datatype_enum and value.size <= 3 else value

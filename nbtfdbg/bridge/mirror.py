@@ -6,62 +6,69 @@ variables that it began with, and that is what the observers see.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from nbtfdbg.bridge.activation import Watch
+from nbtfdbg.bridge.calls import Listener, Plan, Reader
 from nbtfdbg.bridge.journal import Journal
-from nbtfdbg.bridge.replay import Call, Snapshot, Values, recompute
-from nbtfdbg.bridge.steps import Step, translating
+from nbtfdbg.bridge.replay import Call, Snapshot, recompute
 from nbtfdbg.graph import errors
-from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.runtime.observer import Request
-
-Reader = Callable[[Collection[Any]], Values]
+from nbtfdbg.runtime.guard import Admit
+from nbtfdbg.runtime.observer import Ending, Observer, Request
 
 
-def journal_for(watch: Watch, read: Reader) -> Journal | Mirror:
-    return Journal(watch.recording, read) if watch.observers is None else Mirror(watch, read)
+def listener_for(watch: Watch, read: Reader, sees_writes: Callable[[], bool]) -> Listener:
+    if watch.observers is None:
+        return Journal(watch.store, read, sees_writes)
+    return Mirror(watch.observers, read, watch.store.admit)
 
 
 class Mirror:
-    """Stands where a `Journal` does, and keeps nothing."""
+    """A `Listener` that keeps nothing, and reads the variables anew for each call."""
 
-    def __init__(self, watch: Watch, read: Reader) -> None:
-        self._watch = watch
+    def __init__(self, observers: Callable[[], list[Observer]], read: Reader, admit: Admit) -> None:
+        self.admit = admit
+        self._observers = observers
         self._read = read
+        self._open: dict[Ending, tuple[Plan, Snapshot]] = {}
 
-    def note_write(self, variable: Any) -> None:
-        """Variables are read anew for each call."""
+    def before_write(self, variable: Any) -> None:
+        pass
 
-    @contextlib.contextmanager
-    def recording_call(
-        self, step: Step, feeds: Mapping[Tensor, Any], variables: dict[Operation, Any]
-    ) -> Iterator[tuple[Call, list[Any]]]:
-        start = Snapshot(self._read(list(variables.values())))
-        request = Request(step.series.fetches, step.series.targets, feeds, callers=step.callers)
-        call = Call(step, request, variables, {})
-        try:
-            yield call, []
-        except Exception as error:
-            self._show(call, start, _as_our_error(error))
-            raise
-        self._show(call, start, None)
-        if request.refusal is not None:  # an observer was asked for what cannot be had
-            raise request.refusal
+    def after_write(self, variable: Any) -> None:
+        pass
 
-    def _show(self, call: Call, start: Snapshot, failure: errors.OpError | None) -> None:
-        assert self._watch.observers is not None
-        recording = self._watch.recording
-        subject = f"The replay of {', '.join(call.step.series.names):.80}"
-        with translating(recording, subject):
-            error = recompute(call, start.as_state(call), self._watch.observers(), failure)
-            if (error is None) != (failure is None) and call.request.refusal is None:
-                ending = f"stopped ({error.message})" if error else "lacks TensorFlow's error"
-                recording._blind_spots[f"{subject} {ending}."] = None
+    def begin(self, plan: Plan, ending: Ending) -> None:
+        self._open[ending] = plan, Snapshot(self._read(list(plan.variables.values())))
+
+    def end(self) -> Exception | None:
+        refusal = None
+        for ending in [each for each in list(self._open) if each.is_over]:
+            opened = self._open.pop(ending, None)
+            if opened and isinstance(ending.error, Exception | None):
+                refusal = self._show(*opened, ending)
+        return refusal
+
+    def _show(self, plan: Plan, start: Snapshot, ending: Ending) -> Exception | None:
+        step, state, error = plan.step, None, None
+        failure = _as_our_error(ending.error) if ending.error else None
+        for taken in plan.taken(ending):
+            feeds = plan.feeds if taken.feeds is None else taken.feeds
+            request = Request(step.series.fetches, step.series.targets, feeds, callers=step.callers)
+            call = Call(step, request, plan.variables, {}, taken.tapped)
+            state = state or start.as_state(call)
+            error = recompute(call, state, self._observers(), failure)
+            if request.refusal is not None:
+                return request.refusal
+            if error is not None:
+                break
+        if (error is None) != (failure is None):
+            how = f"stopped ({error.message})" if error else "lacks TensorFlow's error"
+            self.admit(f"The replay of {', '.join(step.series.names):.80} {how}.")
+        return None
 
 
-def _as_our_error(error: Exception) -> errors.OpError:
+def _as_our_error(error: BaseException) -> errors.OpError:
     kind = getattr(errors, type(error).__name__, errors.UnknownError)
     return kind(None, None, getattr(error, "message", str(error)))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from nbtfdbg.bridge import internals
 from nbtfdbg.bridge.keras_training import layer_lines
@@ -20,16 +20,22 @@ _TAPE_SCOPE = "gradient_tape/"
 _MOST_STEPS_BACK = 16  # from an op of a gradient to the forward op's tensors
 
 
-def annotate(graph: Graph, theirs: Any, old_names: Mapping[str, str]) -> None:
-    graphs = {"": theirs, **internals.function_graphs(theirs)}
+def annotate(
+    graph: Graph,
+    tracebacks: internals.Tracebacks,
+    old_names: Mapping[str, str],
+    files: Mapping[str, str],
+) -> None:
+    @functools.cache
+    def frames_of(key: int) -> list[SourceLine]:
+        return [SourceLine(files.get(f, f), line, name) for f, line, name in tracebacks.frames(key)]
+
     rules: dict[Operation, str] = {}
     for op in graph.get_operations():
         function, node = op.origin[:2] if op.origin else ("", old_names.get(op.name, op.name))
-        try:
-            traceback = graphs[function].get_operation_by_name(node).traceback
-        except KeyError:
+        if (key := tracebacks.key_of(function, node)) is None:
             continue
-        frames = [SourceLine(frame.filename, frame.lineno, frame.name) for frame in traceback]
+        frames = frames_of(key)
         _place_in_source(op, node, frames[::-1])
         names = [frame.function for frame in frames]
         if internals.TAPE_FRAME in names[:-1] and "/gradients/" not in node:

@@ -12,15 +12,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from nbtfdbg.bridge import internals, kernels
 from nbtfdbg.bridge.kernels import Reach, reach_of
 from nbtfdbg.bridge.steps import Step
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.replay import TracingContext, first_difference
 from nbtfdbg.debug.run import Table
 from nbtfdbg.debug.spill import Spill
 from nbtfdbg.debug.trace import Trace, Tracer
-from nbtfdbg.graph.errors import AbortedError, OpError
+from nbtfdbg.graph.errors import AbortedError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import State
@@ -28,8 +30,9 @@ from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import Observer, Request
 from nbtfdbg.runtime.profile import Profile, Profiler
 
-# A variable of TensorFlow's, as any object that stands for it. One with no value maps to None.
-Values = dict[Any, np.ndarray | None]
+# An array for each variable, under any object that stands for it. One with no value has None.
+Values = dict[Any, Any]
+_CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2")  # which XLA leaves out
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Snapshot:
         """Copies of the variables of `call`, for our executor."""
         state = State(entropy=0)
         for op, key in call.variables.items():
-            if (value := self.variables.get(key)) is not None:
+            if isinstance(value := self.variables.get(key), np.ndarray):
                 state.variable(op).assign(value)
         return state
 
@@ -63,6 +66,7 @@ class Call:
     variables: dict[Operation, Any]
     arrivals: Values
     tapped: dict[Operation, list[Any]] = field(default_factory=dict)
+    has_failed: bool = False
 
     def arrays(self) -> Iterator[Any]:
         yield from self.request.feeds.values()
@@ -96,36 +100,69 @@ class Replayer:
         self._calls: Sequence[Call] | None = None
         self._done = 0
         self._values: Values = {}
-        self._copies: dict[Any, Any] = {}  # variables of our own, which supersede `_values`
+        self._copies: dict[Any, Any] = {}  # handles of variables of ours, superseding `_values`
+        self._results: list[Any] | None = None  # of the last call that was taken
         self._traced: tuple[Call, Trace] | None = None
 
-    def values_after(self, keyframe: Snapshot, calls: Sequence[Call], count: int) -> Values:
-        """The variables after the first `count` calls."""
-        with self._lock, internals.our_own_work():
+    def after(
+        self, keyframe: Snapshot, calls: Sequence[Call], count: int
+    ) -> tuple[Values, list[Any] | None]:
+        """The variables after the first `count` calls, and the last one's results if it wrote."""
+        with self._lock:
             start = self._done if self._calls is calls and self._done <= count else None
             self._calls = None  # in case of an interrupt
-            if start is None:
-                self._values, self._copies = dict(keyframe.variables), {}
-            for call in calls[start:count]:
-                self._advance(call)
+            try:
+                if start is None:
+                    self._values, self._copies = dict(keyframe.variables), {}
+                for call in calls[start:count]:
+                    self._results = self._advance(call)
+                values = self._present_values()
+            except (OpError, tf.errors.OpError) as error:
+                self._values, self._copies = {}, {}
+                raise NotKeptError(
+                    f"A step cannot be taken again, since {_reason(error)}."
+                ) from None
             self._calls, self._done = calls, count
-            return self._values | {
-                key: kernels.as_array(copy.value()) for key, copy in self._copies.items()
-            }
+            return values, self._results
 
-    def _advance(self, call: Call) -> None:
+    def forget(self, calls: Sequence[Call]) -> None:
+        """Frees the copies of the variables, if they are of these calls."""
+        with self._lock:
+            if self._calls is calls:
+                self._calls, self._values, self._copies, self._results = None, {}, {}, None
+
+    def _present_values(self) -> Values:
+        copies = self._copies.items()
+        return self._values | {key: kernels.value_of(handle, key.dtype) for key, handle in copies}
+
+    def _advance(self, call: Call) -> list[Any] | None:
         for key, value in call.arrivals.items():
             self._values[key] = value
             self._copies.pop(key, None)
-        if call.step.writes:
-            for key in call.variables.values():
-                if key not in self._copies:
-                    self._copies[key] = internals.ResourceVariable(self._values[key])
-            handles = {op: self._copies[key].handle for op, key in call.variables.items()}
-            call.step.advance(dict(call.request.feeds), handles)
+        if not call.step.writes:
+            return None
+        if not call.step.can_advance:
+            return self._advance_op_by_op(call)
+        for key in call.variables.values():
+            if key not in self._copies:
+                value = kernels.as_tensor(self._values[key])
+                self._copies[key] = internals.new_variable(key.dtype, value, key.shape, key.device)
+        handles = {op: self._copies[key] for op, key in call.variables.items()}
+        return call.step.advance(call.request.feeds, handles)
+
+    def _advance_op_by_op(self, call: Call) -> list[Any]:
+        """For steps between which the variables could not be read."""
+        self._values, self._copies = self._present_values(), {}
+        state = Snapshot(self._values).as_state(call)
+        results = _run(call, state, ())
+        self._values.update((key, state.variable(op).array) for op, key in call.variables.items())
+        return results
 
     def keyframe_before(self, keyframe: Snapshot, calls: Sequence[Call], number: int) -> Snapshot:
-        return Snapshot(self.values_after(keyframe, calls, number) | calls[number].arrivals)
+        with self._lock:
+            values = self.after(keyframe, calls, number)[0]
+            self.forget(calls)
+            return Snapshot(values | calls[number].arrivals)
 
     def trace(
         self, keyframe: Snapshot, calls: Sequence[Call], number: int, recorded: Sequence[Table]
@@ -136,13 +173,12 @@ class Replayer:
                 self._traced = None  # frees it before the next is made
                 tracer = Tracer()
                 start = self.keyframe_before(keyframe, calls, number)
-                self._calls, self._values, self._copies = None, {}, {}
                 # A trace has each variable as the step found it, and as it left it.
                 tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
                 state = start.as_state(call)
                 del start  # or the replay would hold the variables twice
                 error = recompute(call, state, [tracer])
-                _judge(tracer.trace, call.step, error, recorded)
+                _judge(tracer.trace, call, error, recorded)
                 self._traced = call, tracer.trace
             return self._traced[1]
 
@@ -156,26 +192,46 @@ def recompute(
     call: Call, state: State, observers: Sequence[Observer], failure: OpError | None = None
 ) -> OpError | None:
     """If TensorFlow's call ended in `failure`, so does this one at a result that was not kept."""
-    executor = Executor(call.step.translation.annotated, state, kernels.provider)
-    tracer = next((each for each in observers if isinstance(each, Tracer)), None)
-    context = _Context(state, call, tracer, failure)
     try:
-        executor.run(call.request, observers, context)
+        _run(call, state, observers, failure)
     except OpError as error:
         return error.with_traceback(None)
     return None
 
 
-def _judge(trace: Trace, step: Step, error: OpError | None, recorded: Sequence[Table]) -> None:
+def _run(
+    call: Call, state: State, observers: Sequence[Observer], failure: OpError | None = None
+) -> list[Any]:
+    executor = Executor(call.step.translation.annotated, state, kernels.provider)
+    tracer = next((each for each in observers if isinstance(each, Tracer)), None)
+    return executor.run(call.request, observers, _Context(state, call, tracer, failure))
+
+
+def _reason(error: Any) -> str:
+    if isinstance(error, ResourceExhaustedError | tf.errors.ResourceExhaustedError):
+        return "there is not enough memory for a replay"
+    return error.message.strip().partition("\n")[0].rstrip(".")
+
+
+def _judge(trace: Trace, call: Call, error: OpError | None, recorded: Sequence[Table]) -> None:
     """Notes in the trace how far it can be trusted."""
-    if isinstance(error, AbortedError):
-        trace.doubt = f"its replay stopped, since {error.message}"
-    elif error is not None:
+    step = call.step
+    if error is not None and _is_the_programs(error, call):
         trace.error = error
+    elif error is not None:
+        trace.doubt = f"its replay stopped, since {_reason(error)}"
     elif differing := first_difference(trace, step.series.fetches, recorded):
         trace.doubt = f"recomputed op by op, {differing} is not what TensorFlow gave"
     for op in step.inexact()[:1]:
         trace.gap = op, _account_of_gap(op)
+
+
+def _is_the_programs(error: OpError, call: Call) -> bool:
+    """Whether a replay's error is a fault of the step, and not a failure of the replay."""
+    if isinstance(error, AbortedError | ResourceExhaustedError):
+        return False
+    refuses_a_value = error.element is not None or (error.op and error.op.type in _CHECKS)
+    return call.has_failed or bool(refuses_a_value and not call.step.inexact())
 
 
 def _account_of_gap(op: Operation) -> Explanation:

@@ -6,7 +6,6 @@ met, or a traced graph, is open.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 import weakref
@@ -14,15 +13,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbtfdbg.bridge import internals, sessions
-from nbtfdbg.bridge.activation import Patches, admit_blind_spot
+from nbtfdbg.bridge.activation import admit_blind_spot
+from nbtfdbg.bridge.patches import Patches
+from nbtfdbg.bridge.sessions import Asked, Described
 from nbtfdbg.hooks.delegate import SessionDelegate
+from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.options import ExtendedFetches, Watcher, observed, settings_of, watchers_of
 
 Method = Callable[..., Any]
 
 
 class _ThisRun(threading.local):
-    # The program's own fetches, if hooks have added theirs, and the watchers in the options.
+    # The fetches as they were given, and the watchers in the options.
     extras: tuple[Any, Sequence[Watcher]] = None, ()
     is_followed = False  # the call of the C library that comes next
 
@@ -32,47 +34,46 @@ class _ThisRun(threading.local):
 
 _this_run = _ThisRun()
 _lock = threading.RLock()
-_undo = contextlib.ExitStack()
+_patches = Patches(admit_blind_spot)
 _holders: set[object] = set()
 _owners: weakref.WeakKeyDictionary[Any, Callable[[], Any]] = weakref.WeakKeyDictionary()
 
 
 def install(patches: Patches) -> None:
-    patches.on_undo(_hold())
+    holder = object()
+    patches.on_undo(functools.partial(_release, holder))
+    _hold(holder)
 
 
 def hold_while_open(owner: Any) -> None:
     with _lock:
         if owner not in _owners:
-            _owners[owner] = weakref.finalize(owner, _hold())
+            holder = object()
+            _owners[owner] = weakref.finalize(owner, _release, holder)
+            _hold(holder)
 
 
-def _hold() -> Callable[[], None]:
-    holder = object()
+def _hold(holder: object) -> None:
     with _lock:
+        if not _holders:
+            _patches.undo()  # what an interrupt may have left
+            _patch(_patches)
         _holders.add(holder)
-        if len(_holders) == 1:
-            try:
-                _patch(Patches(_undo))
-            except BaseException:
-                _release(holder)
-                raise
-    return functools.partial(_release, holder)
 
 
 def _release(holder: object) -> None:
     with _lock:
-        _holders.remove(holder)
+        _holders.discard(holder)
         if not _holders:
-            _undo.close()
+            _patches.undo()
 
 
 def _patch(patches: Patches) -> None:
     patches.wrap(internals.BaseSession, "run", _run)
     patches.wrap(internals.BaseSession, "_do_run", _do_run)
     patches.wrap(internals.BaseSession, "_call_tf_sessionrun", _call_library)
-    patches.wrap(internals.BaseSession._Callable, "__call__", _call_from_options)
-    patches.wrap(internals.BaseSession, "close", _close)
+    patches.observe(internals.BaseSession._Callable, "__call__", before=_note_callable)
+    patches.observe(internals.BaseSession, "close", before=sessions.settle, after=_let_go)
     patches.wrap(internals.HookedSession, "run", _run_hooks)
     patches.wrap(internals.HookedSession, "_merge_run_options", _merge_options)
     patches.wrap(internals.WrappedSession, "run", _pass_inwards)
@@ -87,9 +88,9 @@ def _run(
     options: Any = None,
     run_metadata: Any = None,
 ) -> Any:
-    callers, outer = _callers_of(fetches), _this_run.extras
-    _this_run.extras = None if callers is fetches else callers, watchers_of(options)
+    outer = _this_run.extras
     try:
+        _this_run.extras = fetches, watchers_of(options)
         return original(session, fetches, feed_dict, settings_of(options), run_metadata)
     finally:
         _this_run.extras = outer
@@ -117,23 +118,27 @@ def _do_run(
     *options: Any,
 ) -> Any:
     if partial_run is not None:
-        _pass_unseen(session, "partial_run")
+        with guard("A partial run was not followed", admit_blind_spot):
+            _pass_unseen(session, "partial_run")
         return original(session, partial_run, targets, fetches, feeds, *options)
 
     def execute(extra: Sequence[Any]) -> Any:
-        _this_run.is_followed = True
         try:
+            _this_run.is_followed = True
             return original(session, None, targets, [*fetches, *extra], feeds, *options)
         finally:
             _this_run.is_followed = False
 
-    fed = {key.deref().name: value for key, value in feeds.items()}
-    asked = sessions.Asked.of((t.name for t in fetches), (op.name for op in targets), fed)
-    callers, watchers = _this_run.extras
-    if callers is not None:
-        names = internals.fetched_names(session.graph, callers)
-        asked = asked._replace(callers=asked.callers.intersection(names))
-    return sessions.follow(session, asked, fed, watchers, execute)
+    def describe() -> Described:
+        fed = {key.deref().name: value for key, value in feeds.items()}
+        asked = Asked.of((t.name for t in fetches), (op.name for op in targets), fed)
+        given, watchers = _this_run.extras
+        if (callers := _callers_of(given)) is not given:
+            names = internals.fetched_names(session.graph, callers)
+            asked = asked._replace(callers=asked.callers.intersection(names))
+        return Described(asked, fed, watchers)
+
+    return sessions.follow(session, describe, execute)
 
 
 def _call_library(
@@ -145,16 +150,16 @@ def _call_library(
         wanted = [*fetches, *map(internals.as_c_output, extra)]
         return original(session, options, feeds, wanted, targets, meta)
 
+    def describe() -> Described:
+        names = map(internals.c_output_name, fetches), map(internals.c_operation_name, targets)
+        return Described(Asked.of(*names, ()), {})
+
     is_followed, _this_run.is_followed = _this_run.is_followed, False
-    if is_followed or feeds:
-        return execute(())
-    names = map(internals.c_output_name, fetches), map(internals.c_operation_name, targets)
-    return sessions.follow(session, sessions.Asked.of(*names, ()), {}, (), execute)
+    return execute(()) if is_followed or feeds else sessions.follow(session, describe, execute)
 
 
-def _call_from_options(original: Method, callable: Any, /, *values: Any, **keywords: Any) -> Any:
+def _note_callable(callable: Any, /, *_: Any, **__: Any) -> None:
     _pass_unseen(callable._session, "a callable that was made from CallableOptions")
-    return original(callable, *values, **keywords)
 
 
 def _pass_unseen(session: Any, way: str) -> None:
@@ -162,9 +167,7 @@ def _pass_unseen(session: Any, way: str) -> None:
     sessions.expect_unseen_writes(session)
 
 
-def _close(original: Method, session: Any) -> None:
-    sessions.settle(session)
-    original(session)
+def _let_go(session: Any) -> None:
     if release := _owners.pop(session, None):
         release()
 

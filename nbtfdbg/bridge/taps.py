@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.compat.proto.attr_value_pb2 import NameAttrList
 
 from nbtfdbg.bridge import internals
-from nbtfdbg.bridge.kernels import Reach, as_array, describe, reach_of
+from nbtfdbg.bridge.kernels import as_array, describe
 from nbtfdbg.bridge.steps import Step
 from nbtfdbg.graph import dtypes, signature
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.optionals import Optional
 
 _OPTIONALS = ("IteratorGetNextAsOptional",)
+_STATE_IS_ELSEWHERE = ("PyFunc", "EagerPyFunc", "Print", "Timestamp", "ReadFile", "WriteFile")
 
 
 def can_tap(op: Operation) -> bool:
@@ -24,19 +26,17 @@ def can_tap(op: Operation) -> bool:
     return op.origin is None and (not is_opaque or op.type in _OPTIONALS)
 
 
-def tap_function(concrete: Any, step: Step) -> tuple[list[Operation], bytes | None]:
-    """The ops that a copy of the function also returns, and that copy's name.
+def tap_function(atomic: Any, step: Step) -> tuple[list[Operation], Any]:
+    """The ops that a copy of the function also returns, and that copy.
 
-    A copy has random streams of its own, and XLA might compile it differently. So there is none
-    where that would change the program's results.
+    A copy has kernels of its own, and XLA might compile it differently. So there is none where
+    that would change the program's results.
     """
-    definition = type(concrete.function_def)()
-    definition.CopyFrom(concrete.function_def)
-    draws = (op for op in step.outside if reach_of(op.type) is Reach.RANDOM_STATE)
-    is_seeded = any(op.attrs.get("seed") or op.attrs.get("seed2") for op in draws)
+    definition = type(atomic.cached_definition)()
+    definition.CopyFrom(atomic.cached_definition)
     nodes = {node.name for node in definition.node_def}
     taps = [op for op in step.worth_tapping() if can_tap(op) and op.name in nodes]
-    if not taps or is_seeded or internals.is_compiled(definition):
+    if not taps or not all(map(_can_be_copied, step.outside)) or internals.is_compiled(definition):
         return [], None
     definition.signature.name += "_tapped"
     for op in taps:
@@ -48,8 +48,20 @@ def tap_function(concrete: Any, step: Step) -> tuple[list[Operation], bytes | No
             result = f"tapped_{len(definition.signature.output_arg)}"
             definition.signature.output_arg.add(name=result, type=tensor.dtype.as_datatype_enum)
             definition.ret[result] = f"{op.name}:{name}:{index - names.index(name)}"
-    internals.register_function(definition)
-    return taps, definition.signature.name.encode()
+    return taps, internals.register_function(definition)
+
+
+def _can_be_copied(op: Operation) -> bool:
+    """Whether a second kernel for the op would go on where the first one stopped.
+
+    A seeded op's place in its sequence is in the kernel. So may be any state of an op that is
+    given no resource to keep it in, unless we know better.
+    """
+    if "seed" in op.attrs:
+        return not (op.attrs["seed"] or op.attrs.get("seed2"))
+    takes_resource = any(tensor.dtype is dtypes.resource for tensor in op.inputs)
+    takes_function = any(isinstance(value, NameAttrList) for value in op.attrs.values())
+    return (takes_resource and not takes_function) or op.type.startswith(_STATE_IS_ELSEWHERE)
 
 
 def by_op(taps: Sequence[Operation], values: Sequence[Any]) -> dict[Operation, list[Any]]:
@@ -63,10 +75,13 @@ def _lasting(op: Operation, value: Any) -> Any:
         array = as_array(value) if isinstance(value, tf.Tensor) else value
         return np.array(array, op.outputs[0].dtype.numpy if isinstance(array, bytes) else None)
     types = [dtype.as_datatype_enum for dtype in op.attrs["output_types"]]
-    with internals.our_own_work():
-        if not tf.raw_ops.OptionalHasValue(optional=value):
-            return Optional(None)
-        parts = tf.raw_ops.OptionalGetValue(
-            optional=value, output_types=types, output_shapes=[None] * len(types)
-        )
-        return Optional.of([np.array(as_array(part)) for part in parts])
+    parts = contents_of(value, types)
+    return Optional(None) if parts is None else Optional.of([np.array(as_array(x)) for x in parts])
+
+
+def contents_of(optional: Any, types: Sequence[int]) -> list[Any] | None:
+    """The tensors in one of TensorFlow's optionals, or None if it is empty."""
+    if not as_array(internals.execute_op("OptionalHasValue", 1, [optional], {})[0]):
+        return None
+    attrs = {"output_types": list(types), "output_shapes": [None] * len(types)}
+    return internals.execute_op("OptionalGetValue", len(types), [optional], attrs)

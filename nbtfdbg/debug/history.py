@@ -1,171 +1,142 @@
-"""The runs of one session, as spans: a keyframe, and the calls that follow on from it."""
+"""Records the runs of one embedded session, and decides where its spans begin."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.memory import Memory, lasting_copy
-from nbtfdbg.debug.replay import Call, Keyframe, Replayer
-from nbtfdbg.debug.run import NotKeptError, Run, Series, Table
-from nbtfdbg.debug.trace import Trace
+from nbtfdbg.debug.memory import lasting_copy
+from nbtfdbg.debug.replay import Call, Keyframe, Outcome, Replayer
+from nbtfdbg.debug.run import Series, Table, without_traceback
+from nbtfdbg.debug.run_tables import RunTables
+from nbtfdbg.debug.spans import ReplayedRun, Span, longest_span
+from nbtfdbg.debug.store import RunStore
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import State
-from nbtfdbg.runtime.observer import Request
-from nbtfdbg.runtime.profile import Profile
+from nbtfdbg.graph.walks import upstream
+from nbtfdbg.kernels.statistics import FIELDS, statistics_row
+from nbtfdbg.ops.control_flow import has_loops
+from nbtfdbg.runtime.guard import guard
+from nbtfdbg.runtime.nodes import KernelProvider
+from nbtfdbg.runtime.observer import Ending, Request, TableLayout
 
-# A span ends when replaying it would take this long, unless keyframes would then cost more than
-# the given share of the running time. It also ends when its feeds fill a share of the budget.
-_SPAN_SECONDS = 0.1
-_KEYFRAME_SHARE = 0.03
-_OWN_KEYFRAME_SHARE = 0.1  # our own runtime has time to spare, which buys quicker browsing
-_BUDGET_SHARE = 0.125
-
-
-def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> float:
-    return max(_SPAN_SECONDS, keyframe_seconds / share)
+_KEYFRAME_SHARE = 0.1  # of the time. Our own runtime has some to spare, for quicker browsing.
 
 
-class ReplayedRun(Run):
-    """A run of the embedded runtime. Its values are recomputed when someone asks."""
+@dataclass(eq=False, slots=True)
+class Entry:
+    """A run from its start until the store has it."""
 
-    __slots__ = ("_is_pinned", "_place")
-
-    def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
-        super().__init__(series, tables, error)
-        self._place: tuple[Span, int] | None = None
-        self._is_pinned = False
-
-    @property
-    def _has_values(self) -> bool:
-        return self._place is not None
-
-    def _feeds(self) -> Mapping[Tensor, Any]:
-        span, number = self._kept_place()
-        return span.calls[number].request.feeds
-
-    def _pin(self) -> None:
-        self._is_pinned = True
-
-    def _kept_place(self) -> tuple[Span, int]:
-        if self._place is None and self._was_interrupted:
-            raise NotKeptError(
-                f"Run {self.index} (step {self.step}) was interrupted, and has only statistics."
-            )
-        if self._place is None:
-            raise NotKeptError(
-                f"The values of run {self.index} (step {self.step}) were dropped to stay within "
-                f"the memory budget; {'its fetches' if self._is_thinned else 'its tensors'} still "
-                "have statistics. Record with a larger memory_budget to keep more."
-            )
-        return self._place
-
-    def _portable(self) -> tuple[Keyframe, Call]:
-        """What our own kernels need to repeat this run alone, whichever engine made it."""
-        span, number = self._kept_place()
-        return span.replayer.keyframe_before(span.keyframe, span.calls, number), span.calls[number]
-
-    def _profile(self) -> Profile:
-        span, number = self._kept_place()
-        if span.calls[number].request.refusal is not None:
-            return Profile()
-        return span.replayer.profile(span.keyframe, span.calls, number)
-
-    def _trace(self) -> Trace:
-        span, number = self._kept_place()
-        if span.calls[number].request.refusal is not None:
-            return Trace()
-        trace = span.replayer.trace(span.keyframe, span.calls, number, self._tables)
-        self._series.trace_bytes = trace.spill.nbytes
-        return trace
-
-
-class Span:
-    """Consecutive runs, with no change to the state between them.
-
-    The replayer, keyframe and calls are those of one engine: `debug.replay` or `bridge.replay`.
-    """
-
-    def __init__(self, replayer: Any, keyframe: Any, memory: Memory) -> None:
-        self.replayer = replayer
-        self.keyframe = keyframe
-        self.calls: list[Any] = []
-        self.seconds = 0.0
-        self.feed_bytes = 0
-        self.is_dropped = False
-        self._runs: list[ReplayedRun] = []
-        self._memory = memory
-        memory.hold(keyframe.holdings())
-
-    def add(self, run: ReplayedRun, call: Any) -> None:
-        before = self._memory.value_bytes
-        self._memory.hold(call.arrays())
-        self.feed_bytes += self._memory.value_bytes - before
-        self.calls.append(call)
-        self._runs.append(run)
-        run._place = self, len(self.calls) - 1
-
-    def is_over(self, longest: float) -> bool:
-        is_full = self.feed_bytes > _BUDGET_SHARE * self._memory.budget
-        return self.is_dropped or self.seconds > longest or is_full
-
-    def drop(self) -> None:
-        for number, run in enumerate(self._runs):
-            if run._is_pinned:
-                keyframe = self.replayer.keyframe_before(self.keyframe, self.calls, number)
-                Span(self.replayer, keyframe, self._memory).add(run, self.calls[number])
-            else:
-                run._place = None
-                self._memory.dropped_runs += 1
-        self._memory.release(self._arrays())
-        self.is_dropped = True
-
-    def _arrays(self) -> Iterator[Any]:
-        yield from self.keyframe.holdings()
-        for call in self.calls:
-            yield from call.arrays()
+    state: State
+    span: Span
+    call: Call
+    callers: frozenset[Tensor | Operation] | None
+    ending: Ending
+    tables: RunTables
+    version: int  # of the state, at its start
+    started: float
+    outcomes: list[Outcome] = field(default_factory=list)
+    run: ReplayedRun | None = None
 
 
 class History:
-    """Decides where a session's spans begin."""
+    """The embedded runtime's `Journal`."""
 
-    def __init__(self, replayer: Replayer, memory: Memory) -> None:
-        self._replayer = replayer
-        self._memory = memory
+    def __init__(self, graph: Graph, provider: KernelProvider, store: RunStore) -> None:
+        self._graph = graph
+        self._replayer = Replayer(graph, provider)
+        self._store = store
         self._span: Span | None = None
-        self._longest = _SPAN_SECONDS
+        self._longest = 0.0
         self._version: int | None = None  # of the state, if the span's calls alone led to it
-        self._running = 0
+        self._entries: list[Entry] = []
         self._overlapped = False
         self._feeds: dict[Tensor, np.ndarray] = {}
         # Runs share these, since every full garbage collection walks all that each run holds.
         self._wanted: dict[Any, tuple[tuple[Tensor, ...], tuple[Operation, ...]]] = {}
 
-    def begin(self, state: State, request: Request) -> tuple[Span, Call]:
-        span = self._span
+    def begin(self, state: State, request: Request, ending: Ending) -> Entry:
+        if self._entries:
+            self.flush()
+        span, memory = self._span, self._store.memory
         if span is None or state.version != self._version or span.is_over(self._longest):
             started = time.perf_counter()
             keyframe = Keyframe.of(state, span.keyframe if span else None)
-            self._longest = longest_span(time.perf_counter() - started, _OWN_KEYFRAME_SHARE)
-            span = self._span = Span(self._replayer, keyframe, self._memory)
+            self._longest = longest_span(time.perf_counter() - started, _KEYFRAME_SHARE)
+            span = self._span = Span(self._replayer, keyframe, memory)
         # A second run can begin while the first waits for the user's code.
-        self._overlapped = self._running > 0
-        self._running += 1
-        self._version = None
+        self._overlapped, self._version = bool(self._entries), None
         feeds = {t: lasting_copy(array, self._feeds.get(t)) for t, array in request.feeds.items()}
         self._feeds.update(feeds)
         wanted = request.fetches, request.targets
-        return span, Call(Request(*self._wanted.setdefault(wanted, wanted), feeds, request.refusal))
+        refusal: Any = request.refusal and without_traceback(request.refusal)
+        call = Call(Request(*self._wanted.setdefault(wanted, wanted), feeds, refusal))
+        tables, now = RunTables(memory.room_for_loops), time.perf_counter()
+        entry = Entry(state, span, call, request.callers, ending, tables, state.version, now)
+        self._store.journals[self] = None
+        self._entries.append(entry)
+        return entry
 
-    def end(self, state: State, span: Span, run: ReplayedRun, call: Call | None) -> None:
-        """With no `call`, the run is never replayed, and the next one begins a span."""
-        self._running -= 1
-        if call and run.error is None and not self._overlapped:
+    def end(self, entry: Entry) -> None:
+        state = entry.state
+        entry.call.changed_state = state.version != entry.version
+        if entry.call.changed_state:
+            entry.span.seconds += time.perf_counter() - entry.started
+        self.flush()
+        if entry.run and entry.run._has_values and not (entry.ending.error or self._overlapped):
             self._version = state.version
-        if not span.calls:
-            self._memory.spans.append(span)
-        if call and not span.is_dropped:
-            span.add(run, call)
+        self._store.make_room()
+
+    def flush(self) -> None:
+        for entry in [each for each in self._entries if each.ending.is_over]:
+            with guard("A run was not recorded", self._store.admit):
+                self._publish(entry)
+            self._entries.remove(entry)
+        if not self._entries:
+            self._store.journals.pop(self, None)
+
+    settle = flush  # a run is measured as it goes
+
+    def _publish(self, entry: Entry) -> None:
+        call, tables = entry.call, entry.tables
+        if entry.run is None:
+            call.outcomes = tuple(entry.outcomes)
+            series = self._series_for(call.request.fetches, call.request.targets, entry.callers)
+            run = ReplayedRun(series, tables.in_order(), entry.ending.error)
+            if run._was_interrupted:
+                run._tables = [*run._tables, _variables_left(entry.state, call.request)]
+            entry.run = run
+            self._store.memory.cut_runs += tables.is_cut
+        # A replay would go on past the interrupt, in a loop that may never end.
+        is_lost = tables.is_cut or (entry.run._was_interrupted and has_loops(self._graph))
+        self._store.add(entry.run, None if is_lost else entry.span, call)
+
+    def _series_for(
+        self,
+        fetches: tuple[Tensor, ...],
+        targets: Sequence[Operation],
+        callers: frozenset[Tensor | Operation] | None,
+    ) -> Series:
+        """What hooks add to the `callers` own fetches joins the series, and starts no new one."""
+        key = self._graph, frozenset((*fetches, *targets)) if callers is None else callers
+        series = self._store.series.get(key)
+        if series is None:
+            series = self._store.add_series(key, Series(self._graph, fetches, tuple(targets)))
+        if callers is not None:
+            series.fetches = tuple(dict.fromkeys(series.fetches + fetches))
+        return series
+
+
+def _variables_left(state: State, request: Request) -> Table:
+    """An interrupt can come between an update and the report of its statistics."""
+    ops = upstream([*(tensor.op for tensor in request.fetches), *request.targets], True)
+    arrays = {
+        b.op: b.array for b in state.variables.values() if b.op in ops and b.array is not None
+    }
+    rows = np.array(list(map(statistics_row, arrays.values()))).reshape(-1, len(FIELDS))
+    return Table(TableLayout(variables={op: n for n, op in enumerate(arrays)}), (), rows)

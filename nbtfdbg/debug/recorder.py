@@ -4,70 +4,103 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from nbtfdbg.debug.diagnosis.ignoring import Ignored
-from nbtfdbg.debug.history import History, ReplayedRun
-from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
+from nbtfdbg.debug.diagnosis.verdict import Verdict
+from nbtfdbg.debug.history import History
+from nbtfdbg.debug.memory import DEFAULT_BUDGET
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.replay import Outcome, Replayer
-from nbtfdbg.debug.run import Table
-from nbtfdbg.debug.run_tables import RunTables
+from nbtfdbg.debug.run import Table, without_traceback
+from nbtfdbg.debug.store import RunStore
+from nbtfdbg.graph.interrupts import despite_interrupts
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.ops.control_flow import has_loops
 from nbtfdbg.runtime.executor import Executor
+from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout, watchers
 
-# Slot for the bridge: each adds to a recording the runs of an engine other than ours.
-other_engines: list[Callable[[Recording], contextlib.AbstractContextManager[None]]] = []
+
+class Watch(Protocol):
+    """Adds one engine's runs to a store."""
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None:
+        """Undoes as much of `start` as was done. It may be called again."""
+
+
+# Slot for the bridge: the engines other than ours.
+other_engines: list[Callable[[RunStore], Watch]] = []
 
 
 @contextlib.contextmanager
 def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator[Recording]:
     """Gives a `Recording` of every run made inside the block, on any session and thread.
 
-    Past `memory_budget` bytes, the oldest runs lose their values and keep their statistics.
+    Past `memory_budget` bytes, old runs lose their values and keep their statistics.
     The first faulty run is never dropped. `ignore` lists kinds of finding, ops and name scopes
     that the verdict should leave out.
     """
-    recorder = new_recorder(memory_budget, ignore)
-    watchers.append(recorder.observer)
+    recorder = Recorder(memory_budget, ignore)
+    store = recorder.store
+    watches: list[Watch] = [recorder, *(engine(store) for engine in other_engines)]
     try:
-        with contextlib.ExitStack() as stack:
-            for engine in other_engines:
-                stack.enter_context(engine(recorder.recording))
-            yield recorder.recording
+        for watch in watches:
+            with guard("Some runs could not be watched", store.admit):
+                watch.start()
+        yield recorder.recording
+    except (Exception, KeyboardInterrupt) as error:
+        with guard("The error that ended the program was not kept", store.admit):
+            store.note_stop(error)
+        raise
     finally:
-        watchers.remove(recorder.observer)
+        try:
+            # While the engines are still watched, so that the variables are as runs left them.
+            with guard("The last runs were not checked", store.admit), store.lock:
+                store.settle()
+                store.make_room()
+        finally:
+            try:
+                _stop(watches, store)
+            finally:
+                despite_interrupts(lambda: _stop(watches, store))
 
 
-def new_recorder(memory_budget: int, ignore: Any = ()) -> Recorder:
-    if not isinstance(memory_budget, numbers.Real) or not 0 <= memory_budget < 2**63:
-        raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
-    return Recorder(Recording(Memory(int(memory_budget)), Ignored(ignore)))
+def _stop(watches: Sequence[Watch], store: RunStore) -> None:
+    for watch in watches:
+        with guard("An engine was not put back as it was", store.admit):
+            watch.stop()
 
 
 class Recorder:
-    """Feeds one recording from any number of executors."""
+    """The embedded runtime's `Watch`. It feeds one recording from any number of executors."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
+    def __init__(self, memory_budget: int, ignore: Any = ()) -> None:
+        if not isinstance(memory_budget, numbers.Real) or not 0 <= memory_budget < 2**63:
+            raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
+        self.store: RunStore = RunStore(int(memory_budget))
+        self.verdict: Verdict = Verdict(self.store, Ignored(ignore))
+        self.recording: Recording = Recording(self.store, self.verdict)
         self._histories: weakref.WeakKeyDictionary[Executor, History] = weakref.WeakKeyDictionary()
+
+    def start(self) -> None:
+        watchers.append(self.observer)
+
+    def stop(self) -> None:
+        if self.observer in watchers:
+            watchers.remove(self.observer)
 
     def observer(self) -> Observer:
         return RunRecorder(self)
 
     def history_of(self, executor: Executor) -> History:
-        history = self._histories.get(executor)
-        if history is None:
-            replayer = Replayer(executor.graph, executor.provider)
-            history = self._histories[executor] = History(replayer, self.recording._memory)
-        return history
+        if executor not in self._histories:
+            self._histories[executor] = History(executor.graph, executor.provider, self.store)
+        return self._histories[executor]
 
 
 class RunRecorder(Observer):
@@ -75,38 +108,24 @@ class RunRecorder(Observer):
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self.recording = recorder.recording
-        self._tables = RunTables(self.recording._memory.room_for_loops)
-        self._outcomes: list[Outcome] = []
+        self.store = recorder.store
+
+    def admit(self, sentence: str) -> None:
+        self.store.admit(sentence)
 
     def run_started(self, executor: Executor, request: Request) -> None:
-        self._executor = executor
-        self._callers = request.callers
-        with self._recorder.recording._lock:
+        with self.store.lock:
             self._history = self._recorder.history_of(executor)
-            self._span, self._call = self._history.begin(executor.state, request)
-        self._version = executor.state.version
-        self._started = time.perf_counter()
+            self._entry = self._history.begin(executor.state, request, executor.ending)
 
     def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        self._tables.add(Table(layout, iteration, table))
+        self._entry.tables.add(Table(layout, iteration, table))
 
     def called_outside(self, op: Operation, outcome: list[Any] | BaseException) -> None:
-        if not self._tables.is_cut:
-            self._outcomes.append((op, outcome))
+        if not self._entry.tables.is_cut:
+            kept = outcome if isinstance(outcome, list) else without_traceback(outcome)
+            self._entry.outcomes.append((op, kept))
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
-        recording, state, call = self._recorder.recording, self._executor.state, self._call
-        call.outcomes = tuple(self._outcomes)
-        call.changed_state = state.version != self._version
-        if call.changed_state:
-            self._span.seconds += time.perf_counter() - self._started
-        with recording._lock:
-            graph, request = self._executor.graph, call.request
-            series = recording._series_for(graph, request.fetches, request.targets, self._callers)
-            run = ReplayedRun(series, self._tables.in_order(), error)
-            # A replay would go on past the interrupt, in a loop that may never end.
-            is_replayable = not (self._tables.is_cut or (run._was_interrupted and has_loops(graph)))
-            self._history.end(state, self._span, run, call if is_replayable else None)
-            recording._memory.cut_runs += self._tables.is_cut
-            recording._add(run)
+        with self.store.lock:
+            self._history.end(self._entry)

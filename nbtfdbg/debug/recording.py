@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nbtfdbg.debug.diagnosis.ignoring import Ignored
-from nbtfdbg.debug.diagnosis.verdict import Verdict
 from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.memory import Memory
+from nbtfdbg.debug.report import Effort, Report, Reporter
 from nbtfdbg.debug.run import Run, Series
-from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.debug.store import RunStore
+from nbtfdbg.graph.interrupts import keeping_settings
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MEAN, NAN, NEG_INF, POS_INF, SIZE
+
+Result = TypeVar("Result")
+_MOST_ARCHIVED_POINTS = 50_000
 
 # Slot for the views: "text/plain" and "text/html" renderings of a recording.
 renderers: dict[str, Callable[[Recording], str]] = {}
@@ -38,52 +38,37 @@ class Curve(NamedTuple):
 class Recording:
     """What `record()` gives. It can be used while it grows, and after its sessions are closed."""
 
-    def __init__(self, memory: Memory, ignored: Ignored | None = None) -> None:
-        self._memory = memory
-        self._lock = threading.RLock()
-        self._runs: list[Run] = []
+    def __init__(self, store: RunStore, reporter: Reporter) -> None:
+        self._store = store
+        self._reporter = reporter
+        self._effort = Effort.FULL
         self._widget: Any = None
-        self._series: dict[Any, Series] = {}
-        self._verdict = Verdict(self._runs, ignored or Ignored())
-        # An engine that checks its runs in batches leaves here what makes it catch up.
-        self._settlers: list[Callable[[], None]] = []
-        self._blind_spots: dict[str, None] = {}  # sentences on what ran unchecked
-        self._script_error: BaseException | None = None  # what ended `nbtfdbg run`'s script
 
     @property
     def runs(self) -> Sequence[Run]:
         """One for each call, in order."""
-        return self._runs
+        self._store.catch_up()
+        return self._store.runs
+
+    @property
+    def status(self) -> str:
+        """The card's badge, such as "HEALTHY" or "FAILED"."""
+        return self._report().status.value
 
     @property
     def findings(self) -> list[Finding]:
         """What to act on, most important first. Empty for a healthy program."""
-        return self._diagnosed().findings
+        return list(self._report().findings)
 
     @property
     def notes(self) -> list[Finding]:
         """Harmless oddities, such as a -Inf mask, and suspicions that the run does not bear out."""
-        return self._diagnosed().notes()
+        return list(self._report().notes)
 
     @property
     def caveats(self) -> list[str]:
         """What could not be checked or kept, in sentences."""
-        caveats, memory = [*self._blind_spots, *self._diagnosed().caveats], self._memory
-        if memory.dropped_runs:
-            caveats.append(
-                f"To stay within {memory.budget / 2**20:,.4g} MiB, the values of "
-                f"{memory.dropped_runs:,} early runs were dropped."
-            )
-        if memory.thinned_runs:
-            caveats.append(
-                f"The first {memory.thinned_runs:,} runs keep statistics of their fetches only."
-            )
-        if memory.cut_runs:
-            caveats.append(
-                f"Loops ran too long for the memory budget in {memory.cut_runs:,} of the runs. "
-                "These have no values, and statistics of their first and last passes only."
-            )
-        return caveats
+        return self._report().caveats
 
     @property
     def widget(self) -> Any:
@@ -102,22 +87,25 @@ class Recording:
     def assert_healthy(self) -> None:
         """Raises `AssertionError` with the verdict if there is a finding, or nothing was checked.
 
-        What ran unchecked beside the runs is told in a warning.
+        What went unchecked is told in a warning.
         """
         __tracebackhide__ = True  # pytest then points at the caller
-        if self.findings or self._script_error:
-            raise AssertionError(renderers["text/plain"](self))
-        tables = (table for run in self._runs if run.error is None for table in run._tables)
-        if not any(table.rows.size or table.layout.fixed for table in tables):
+        report = self._report()
+        if report.findings or (report.stop and report.stop.program == "script"):
+            raise AssertionError(str(self))
+        if not report.has_checked_values:
             reason = "Nothing was checked: no recorded run computed a tensor."
-            raise AssertionError(" ".join([reason, *self.caveats]))
-        for sentence in self._blind_spots:
+            raise AssertionError(" ".join([reason, *report.caveats]))
+        for sentence in report.unchecked:
             warnings.warn(sentence, RuntimeWarning, stacklevel=2)
+
+    def __str__(self) -> str:
+        return renderers["text/plain"](self)
 
     def __repr__(self) -> str:
         findings = len(self.findings)
         return (
-            f"<Recording of {len(self._runs)} runs, with {findings} finding{'s'[: findings != 1]}>"
+            f"<Recording of {len(self.runs)} runs, with {findings} finding{'s'[: findings != 1]}>"
         )
 
     def _ipython_display_(self) -> None:
@@ -128,67 +116,30 @@ class Recording:
 
     # The rest serves the debugger itself.
 
-    def _diagnosed(self) -> Verdict:
-        with self._lock:
-            self._settle()
-            self._verdict.update()
-        return self._verdict
+    @keeping_settings
+    def _report(self) -> Report:
+        with self._store.lock:
+            return self._reporter.report(self._effort)
 
-    @contextlib.contextmanager
-    def _hurrying(self) -> Iterator[None]:
-        """Within it, the verdict puts off the check for silent faults. Other threads wait."""
-        with self._lock:
-            self._verdict.is_hurried = True
+    def _with_effort(self, effort: Effort, function: Callable[[], Result]) -> Result:
+        """Within `function`, the verdict goes no further. Other threads wait."""
+        with self._store.lock:
             try:
-                yield
+                self._effort = effort
+                return function()
             finally:
-                self._verdict.is_hurried = False
-
-    def _settle(self) -> None:
-        with self._lock:
-            for settle in self._settlers:
-                settle()
-
-    def _series_for(
-        self,
-        graph: Graph,
-        fetches: tuple[Tensor, ...],
-        targets: tuple[Operation, ...],
-        callers: frozenset[Tensor | Operation] | None = None,
-    ) -> Series:
-        """What hooks add to the `callers` own fetches joins the series, and starts no new one."""
-        key = graph, frozenset(fetches + targets) if callers is None else callers
-        if key not in self._series:
-            self._series[key] = Series(graph, fetches, targets)
-        series = self._series[key]
-        if callers is not None:
-            series.fetches = tuple(dict.fromkeys(series.fetches + fetches))
-        return series
-
-    def _number(self, run: Run) -> None:
-        run.index, run.step = len(self._runs), len(run._series.runs)
-        self._runs.append(run)
-        run._series.runs.append(run)
-
-    def _add(self, run: Run) -> None:
-        self._number(run)
-        if run._is_settled:
-            self._memory.add_statistics(run)
-        if self._memory.is_exceeded:
-            if run._is_settled:
-                self._settle()
-            self._verdict.screen()
-            self._memory.shrink()
+                self._effort = Effort.FULL
 
     def _marked_steps(self, series: Series) -> list[int]:
         return [each.step for each in self.findings if each.run._series.runs is series.runs]
 
     def _loss_curve(self, run: Run | None = None) -> Curve | None:
         """The likeliest loss of the series of `run`, or else of the longest series with one."""
-        longest_first = sorted(self._series.values(), key=lambda series: -len(series.runs))
+        longest_first = sorted(self._store.series.values(), key=lambda series: -len(series.runs))
         for series in longest_first if run is None else [run._series, *longest_first]:
             if (loss := loss_of(series)) is not None:
-                rows = {r.step: row for r in tuple(series.runs) for _, row in r._rows_of(loss)}
+                runs = series.runs.overview(_MOST_ARCHIVED_POINTS)
+                rows = {each.step: row for each in runs for _, row in each._rows_of(loss)}
                 values = np.array([_scalar(row) for row in rows.values()])
                 return Curve(loss.name, np.array(list(rows)), values)
         return None
@@ -196,7 +147,8 @@ class Recording:
 
 def loss_of(series: Series) -> Tensor | None:
     """The fetched scalar that is named like a loss, or else the first."""
-    first = next((run for run in series.runs if run.error is None), None)
+    measured = (run for run in series.runs if any(any(run._rows_of(t)) for t in series.fetches))
+    first = next((run for run in measured if run.error is None), None) if series.fetches else None
     scalars = [
         tensor
         for tensor in series.fetches

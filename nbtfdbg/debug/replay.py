@@ -159,6 +159,12 @@ class Replayer:
         self._done = 0
         self._traced: tuple[Call, Trace] | None = None
 
+    def forget(self, calls: Sequence[Call]) -> None:
+        """These will not be replayed again."""
+        with self._lock:
+            if self._calls is calls:
+                self._calls = None
+
     def keyframe_before(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Keyframe:
         """The state in which `calls[number]` began, given the one in which `calls[0]` did."""
         with self._lock:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from nbtfdbg.debug.errors import NotKeptError
+from nbtfdbg.debug.runs import Runs
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -41,8 +43,10 @@ class Series:
     graph: Graph
     fetches: tuple[Tensor, ...]
     targets: tuple[Operation, ...]
-    runs: list[Run] = field(default_factory=list)
+    runs: Runs = field(default_factory=Runs)
     function: str | None = None  # on real TensorFlow, what was called
+    # The feeds that become indices which the engine does not check, as XLA does not.
+    index_feeds: tuple[Tensor, ...] = ()
     trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
 
     @property
@@ -58,7 +62,17 @@ class Run:
     `error` is what the call raised, if anything. An engine's subclass supplies `_trace`.
     """
 
-    __slots__ = ("_is_thinned", "_series", "_tables", "error", "index", "step")
+    __slots__ = (
+        "__weakref__",
+        "_is_aftermath",
+        "_is_thinned",
+        "_lasting_error",
+        "_raised",
+        "_series",
+        "_tables",
+        "index",
+        "step",
+    )
     _is_recomputed = False  # its values come from other kernels than those that the program ran
     _is_settled = True  # its tables are complete
     _position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
@@ -71,6 +85,19 @@ class Run:
         self._series = series
         self._tables = tables
         self._is_thinned = False
+        self._is_aftermath = False  # it has NaN from a fault in an earlier run
+
+    @property
+    def error(self) -> BaseException | None:
+        raised = self._raised() if self._raised else None
+        return self._lasting_error if raised is None else raised
+
+    @error.setter
+    def error(self, error: BaseException | None) -> None:
+        """An error's traceback holds the program's frames, and with them its models. So once the
+        program lets go of the error, a copy stands for it."""
+        self._lasting_error = None if error is None else without_traceback(error)
+        self._raised = weakref.ref(error) if type(error).__weakrefoffset__ else None
 
     @property
     def graph(self) -> Graph:
@@ -143,7 +170,12 @@ class Run:
 
     @property
     def _was_interrupted(self) -> bool:
-        return self.error is not None and not isinstance(self.error, Exception)
+        return not isinstance(self._lasting_error, Exception | None)
+
+    @property
+    def _is_checked(self) -> bool:
+        """Whether a NaN or Inf in any of its fetches and variables would show in its tables."""
+        return not self._was_interrupted
 
     def _feeds(self) -> Mapping[Tensor, Any]:
         return {tensor: value.array for tensor, value in self._trace().feeds.items()}
@@ -152,8 +184,13 @@ class Run:
         """What is the same for one variable in all graphs that use it."""
         return variable
 
-    def _pin(self) -> None:
-        """Asks that this run's values outlast the memory budget."""
+    def _variables_used(self) -> Collection[Any]:
+        """The identity of each."""
+        return [variable for table in self._tables for variable in table.layout.variables]
+
+    def _was_assigned(self, variable: Operation) -> bool:
+        """Whether the program is known to have set a variable, outside any run, before this one."""
+        return False
 
     def _outcomes(self) -> Sequence[Tensor]:
         """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
@@ -211,6 +248,14 @@ class Run:
                     f"{tensor.name} has no iteration {choice}; it ran in {first} to {last}.{gaps}"
                 )
         return found[passes[0]]
+
+
+def without_traceback(error: BaseException) -> BaseException:
+    """A copy. The class's own constructor, which may take any arguments, is not called."""
+    copy = type(error).__new__(type(error), *error.args)
+    copy.args = error.args
+    vars(copy).update(vars(error))
+    return copy
 
 
 def _tensor_name(given: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.memory import DEFAULT_BUDGET
-from nbtfdbg.debug.recorder import new_recorder
+from nbtfdbg.debug.recorder import Recorder
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext, SessionRunValues
 from nbtfdbg.hooks.stoppers import NanLossDuringTrainingError
 from nbtfdbg.runtime.engines import let_watchers_in
@@ -26,7 +26,7 @@ class StopOnFaultHook(Hook):
     def __init__(
         self, fail_on_fault: bool = False, *, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()
     ) -> None:
-        self._recorder = new_recorder(memory_budget, ignore)
+        self._recorder = Recorder(memory_budget, ignore)
         self._fail_on_fault = fail_on_fault
         self._judged = 0
         self.recording = self._recorder.recording
@@ -52,6 +52,5 @@ class StopOnFaultHook(Hook):
             logging.warning("Stopping. %s", news[0])
 
     def _faults(self) -> list[Finding]:
-        with self.recording._lock:
-            self.recording._settle()
-            return self.recording._verdict.loud_findings()
+        with self._recorder.store.lock:
+            return self._recorder.verdict.loud_findings()

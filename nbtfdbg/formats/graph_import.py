@@ -77,8 +77,7 @@ def import_graph(
         op.device, op.origin = node.device, node.origin
         if op.definition is None and (described := lookup(node.type)):
             # Or the executor could not tell which inputs are variables that the op writes.
-            arguments = signature.spread(described.arguments.inputs, node.attrs)
-            op._input_arguments = [argument for argument, _ in arguments]
+            op.describe_inputs(described)
         ops[node.name] = op
         _infer_what_is_sure(op, closes_loop=len(made) < len(node.inputs))
     for node in open_loops:

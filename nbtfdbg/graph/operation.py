@@ -194,9 +194,13 @@ class Operation:
     def input_arguments(self) -> list[signature.Argument]:
         """For each input, the argument of the op's definition that it belongs to."""
         if not self._input_arguments and self.definition is not None:
-            spread = signature.spread(self.definition.arguments.inputs, self.attrs)
-            self._input_arguments = [argument for argument, _ in spread]
+            self.describe_inputs(self.definition)
         return self._input_arguments
+
+    def describe_inputs(self, definition: registry.OpDef) -> None:
+        """Says what `input_arguments` are, also for a type that only another engine defines."""
+        spread = signature.spread(definition.arguments.inputs, self.attrs)
+        self._input_arguments = [argument for argument, _ in spread]
 
     def get_attr(self, name: str) -> Any:
         if name not in self.attrs:

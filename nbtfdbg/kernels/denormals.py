@@ -5,6 +5,7 @@ only reproduces if kernels, and NumPy code that stands in for a kernel, do the s
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -68,6 +69,14 @@ class _Mode:
 
     def __exit__(self, *exception: object) -> None:
         _switch()(None, self._previous, 0)
+
+
+def is_flushing() -> bool:
+    return sys.float_info.min / 2 == 0
+
+
+def set_flushing(flushes: bool) -> None:
+    _switch()(None, FLUSH if flushes else KEEP, 0)
 
 
 def flushing_denormals() -> AbstractContextManager[None, None]:

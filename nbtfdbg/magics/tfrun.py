@@ -13,7 +13,8 @@ from nbtfdbg.debug.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
-from nbtfdbg.views.notebook import prepare, show
+from nbtfdbg.runtime.guard import guard, warn
+from nbtfdbg.views.notebook import Output, prepare, show
 
 
 def run_recorded(
@@ -24,7 +25,7 @@ def run_recorded(
     memory: int | None,
     trace_mode: str | None,
     ignore: list[str],
-    dump: tuple[str, str | None, int | None] | None,
+    dump: tuple[str, str | None, int | None, bool] | None,
 ) -> None:
     body = Body(shell, text)
     is_notebook = hasattr(shell, "kernel")
@@ -45,16 +46,28 @@ def run_recorded(
             except AssertionError as refusal:
                 raise UsageError(f"--fresh: {refusal}") from None
         budget = DEFAULT_BUDGET if memory is None else memory
-        with record(memory_budget=budget, ignore=ignore) as recording:
-            reporter = NotebookProgress if is_notebook else Progress
-            progress.enter_context(reporter(recording.runs).watching())
+        recording, below = None, Output()
+        try:
             try:
-                error = body.run()
+                with record(memory_budget=budget, ignore=ignore) as recording:
+                    reporter = NotebookProgress if is_notebook else Progress
+                    progress.enter_context(reporter(recording.runs).watching())
+                    if (error := body.run()) is not None:
+                        recording._store.note_stop(error)
             finally:
-                if output:
+                if output and recording is not None:
                     shell.user_ns[output] = recording
-        options.close()  # what they display goes above the verdict
-        show(recording, error)
+            with guard("The trace or dump could not be shown", warn):
+                options.close()  # what they display goes above the verdict
+            with guard("The verdict could not be shown", warn):
+                below.show_whole(recording)
+        except KeyboardInterrupt:
+            if recording is not None:
+                try:
+                    below.show_at_once(recording)
+                finally:  # after a second Ctrl-C too, but a third ends it
+                    below.show_at_once(recording)
+            raise
     if error is not None:
         body.fail(error)
 

@@ -108,7 +108,9 @@ def masking_select(op: Operation) -> Operation | None:
                     continue
                 if user.type in ("Select", "SelectV2") and tensor in user.inputs[1:]:
                     return user
-                if user.definition.is_elementwise and user.outputs[0].dtype.is_floating:
+                if user.definition.is_elementwise and any(
+                    t.dtype.is_floating for t in user.outputs
+                ):
                     following.append(user.outputs[0])
         frontier = list(dict.fromkeys(following))
     return None

@@ -12,6 +12,7 @@ import numpy as np
 
 from nbtfdbg.graph.errors import ResourceExhaustedError
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext, State
@@ -19,7 +20,7 @@ from nbtfdbg.kernels.denormals import flushing_denormals, keeping_denormals
 from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.runtime.execution import Execution
 from nbtfdbg.runtime.nodes import KernelProvider
-from nbtfdbg.runtime.observer import Observer, Request
+from nbtfdbg.runtime.observer import Ending, Observer, Request
 from nbtfdbg.runtime.plan import Plan
 from nbtfdbg.runtime.tables import VariableStatistics
 
@@ -44,10 +45,12 @@ class Executor:
         self.state = state or State()
         self.provider = provider
         self.turn = threading.RLock()
+        self.ending = Ending()  # of the run that has just started
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._edits = graph.edits
         self._variable_statistics = VariableStatistics(self.state)
 
+    @keeping_settings
     def run(
         self,
         request: Request,
@@ -56,13 +59,21 @@ class Executor:
     ) -> list[Any]:
         """The value of each fetch. A replay passes a `context` that stands in for the world."""
         with self.turn:
-            for observer in observers:
-                observer.run_started(self, request)
+            self.ending = ending = Ending()
+            try:
+                for observer in observers:
+                    observer.run_started(self, request)
+            except BaseException as error:
+                ending.error, ending.is_over = error, True
+                raise
             try:
                 if request.refusal is not None:
                     raise request.refusal
                 results = self._run(request, observers, context or _LiveContext(self, observers))
+                ending.is_over = True
             except BaseException as error:
+                ending.error, ending.is_over = error, True
+                self.ending = Ending()  # the error's traceback holds the caller's frames
                 for observer in observers:
                     observer.run_ended(None, error)
                 raise

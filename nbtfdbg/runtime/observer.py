@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runtime.guard import guard, warn
 
 if TYPE_CHECKING:
     from nbtfdbg.runtime.executor import Executor
@@ -44,6 +45,16 @@ class Request:
 
 
 @dataclass(eq=False, slots=True)
+class Ending:
+    """How a run ended. Whoever makes the run fills this in with bare assignments, which Ctrl-C
+    cannot come between, so that what an interrupt cut short can be finished later."""
+
+    is_over: bool = False
+    error: BaseException | None = None
+    results: Sequence[Any] | None = None
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class TableLayout:
     """What the rows of a statistics table describe. Many runs share one layout.
 
@@ -71,6 +82,10 @@ class Observer:
     # None asks for all but those inside loops that only carry values made elsewhere.
     measured_tensors: frozenset[Tensor] | None = None
 
+    def admit(self, sentence: str) -> None:
+        """Tells the user that this observer failed."""
+        warn(sentence)
+
     def run_started(self, executor: Executor, request: Request) -> None:
         """Nothing has run yet, and no other thread can touch the executor's state."""
 
@@ -89,6 +104,52 @@ class Observer:
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
         """The run gave `results`, one for each fetch, or raised `error`."""
 
+
+class Guarded(Observer):
+    """An observer of the user's own run. If it fails, it sees no more, and the run goes on."""
+
+    def __init__(self, watcher: Callable[[], Observer]) -> None:
+        self.observer = _BYSTANDER
+        with guard(_UNSEEN, warn):
+            self.observer = watcher()
+
+    @property
+    def measured_tensors(self) -> frozenset[Tensor] | None:  # type: ignore[override]
+        return self.observer.measured_tensors
+
+    def _give_up(self, sentence: str) -> None:
+        failed, self.observer = self.observer, _BYSTANDER
+        failed.admit(sentence)
+
+    def run_started(self, executor: Executor, request: Request) -> None:
+        with guard(_UNSEEN, self._give_up):
+            self.observer.run_started(executor, request)
+        self.wants_statistics = self.observer.wants_statistics
+        self.wants_values = self.observer.wants_values
+
+    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
+        with guard(_UNSEEN, self._give_up):
+            self.observer.statistics(layout, iteration, table)
+
+    def before_op(self, op: Operation, iteration: Iteration, inputs: Sequence[Any]) -> None:
+        with guard(_UNSEEN, self._give_up):
+            self.observer.before_op(op, iteration, inputs)
+
+    def after_op(self, op: Operation, iteration: Iteration, outputs: Sequence[Any]) -> None:
+        with guard(_UNSEEN, self._give_up):
+            self.observer.after_op(op, iteration, outputs)
+
+    def called_outside(self, op: Operation, outcome: list[Any] | BaseException) -> None:
+        with guard(_UNSEEN, self._give_up):
+            self.observer.called_outside(op, outcome)
+
+    def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
+        with guard(_UNSEEN, self._give_up):
+            self.observer.run_ended(results, error)
+
+
+_BYSTANDER = Observer()
+_UNSEEN = "A run was not seen whole"
 
 # Each of these is asked for an observer at the start of every session's every run.
 watchers: list[Callable[[], Observer]] = []

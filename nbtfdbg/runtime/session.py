@@ -15,7 +15,14 @@ from nbtfdbg.ops.slices import IndexedSlices
 from nbtfdbg.ops.sparse_tensors import SparseTensor, SparseTensorValue
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.feeds import FeedError, prepare_feeds
-from nbtfdbg.runtime.observer import GRAPH_WATCHERS, Request, is_watched, watchers
+from nbtfdbg.runtime.observer import (
+    GRAPH_WATCHERS,
+    Guarded,
+    Observer,
+    Request,
+    is_watched,
+    watchers,
+)
 from nbtfdbg.runtime.options import ExtendedFetches, watchers_of
 from nbtfdbg.runtime.profile import Profiler
 
@@ -80,7 +87,7 @@ class Session:
             request.callers = frozenset(flatten(callers)) - {None}
         standing = (*watchers, *self.graph.get_collection(GRAPH_WATCHERS))
         onlookers = (*(standing if is_watched.get() else ()), *watchers_of(options))
-        observers = [watcher() for watcher in onlookers]
+        observers: list[Observer] = [*map(Guarded, onlookers)]
         if run_metadata is not None and options is not None and options.trace_level:
             observers.append(Profiler(run_metadata))
         results = executor.run(request, observers)

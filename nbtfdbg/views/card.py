@@ -5,7 +5,6 @@ Every string and list is cut to size here, so that no recording can make a card 
 
 from __future__ import annotations
 
-import enum
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ import numpy as np
 
 from nbtfdbg.debug.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link
 from nbtfdbg.debug.recording import Curve, Recording, loss_of
+from nbtfdbg.debug.report import Report, Status
 from nbtfdbg.debug.run import Run
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
@@ -30,16 +30,6 @@ _LONGEST_LINE = 240
 _LONGEST_NAME = 80
 # Control characters could drive a terminal, and lone surrogates cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-
-class Status(enum.Enum):
-    FAILED = "FAILED"
-    SILENT = "SILENT FAULT"
-    HEALTHY = "HEALTHY"
-    PARTIAL = "PARTLY CHECKED"
-    INTERRUPTED = "INTERRUPTED"
-    STOPPED = "STOPPED"
-    EMPTY = "NO RUNS"
 
 
 class Line(NamedTuple):
@@ -96,26 +86,19 @@ class Card:
         return replace(self, accounts=accounts, loss=None)
 
 
-def card_of(recording: Recording, error: BaseException | None = None) -> Card:
-    """`error` is what ended the recorded cell early, if anything did."""
-    findings, notes, runs = recording.findings, recording.notes, recording.runs
-    program = "script" if recording._script_error else "cell"
-    error = error or recording._script_error
-    if error is None and runs and isinstance(runs[-1].error, KeyboardInterrupt):
-        error = runs[-1].error
-    verdict = recording._diagnosed()
-    status, summary = _outcome(findings, len(runs), error, verdict.scope, program)
-    if status is Status.HEALTHY and (recording._blind_spots or verdict.is_preliminary):
-        status = Status.PARTIAL
+def card_of(recording: Recording, report: Report | None = None) -> Card:
+    """`report` stands in for the recording's own."""
+    report = report or recording._report()
+    findings, notes = report.findings, report.notes
     return Card(
-        status=status,
-        summary=summary,
+        status=report.status,
+        summary=_summary(report),
         accounts=[_account(finding) for finding in findings[:_MOST_FINDINGS]],
         unlisted=len(findings[_MOST_FINDINGS:]),
         loss=loss_plot(recording, findings[0].run if findings else None),
         notes=_sentences([str(note) for note in notes]),
         note_count=len(notes),
-        caveats=_sentences(recording.caveats),
+        caveats=_sentences(report.caveats),
     )
 
 
@@ -123,26 +106,32 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _outcome(
-    findings: list[Finding], runs: int, error: BaseException | None, scope: str, program: str
-) -> tuple[Status, str]:
-    """`scope` tells how far silent faults were looked for."""
-    is_interrupt = isinstance(error, KeyboardInterrupt)
-    ending = "was interrupted" if is_interrupt else f"raised {short_name(type(error).__name__)}"
-    stopped = f"The {program} {ending} after {counted(runs, 'run')}."
-    if findings:
-        is_told = error is None or any(finding.run.error is error for finding in findings)
-        status = Status.FAILED if findings[0].kind in LOUD_KINDS else Status.SILENT
-        return status, "" if is_told else stopped
+def _summary(report: Report) -> str:
+    stop, runs = report.stop, counted(report.runs, "run")
+    ending = ""
+    if stop is not None:
+        how = f"raised {short_name(type(stop.error).__name__)}"
+        how = "was interrupted" if isinstance(stop.error, KeyboardInterrupt) else how
+        ending = f"The {stop.program} {how}"
+    if report.findings:
+        is_told = stop is None or any(
+            (each.kind, each.run.index) == ("error", stop.run) for each in report.findings
+        )
+        return "" if is_told else f"{ending} after {runs}."
+    if not report.runs and stop is not None:
+        return f"{ending} before any run, so nothing was checked."
+    if not report.runs:
+        return "Nothing was checked: no session or tf.function ran while recording."
     checked = "NaN, Inf or op error spoiled a fetch or variable"
-    if error is not None:
-        status = Status.INTERRUPTED if is_interrupt else Status.STOPPED
-        if runs:
-            return status, f"{stopped} Until then, no {checked}. {scope}"
-        return status, f"The {program} {ending} before any run, so nothing was checked."
-    if runs:
-        return Status.HEALTHY, f"No {checked} in {counted(runs, 'run')}. {scope}"
-    return Status.EMPTY, "Nothing was checked: no session or tf.function ran while recording."
+    if report.checked_runs < report.runs:
+        checked += f" in the {report.checked_runs:,} of {runs} that could be checked"
+    elif stop is None:
+        checked += f" in {runs}"
+    if stop is not None:
+        return f"{ending} after {runs}. Until then, no {checked}. {report.scope}"
+    if not report.has_checked_values:
+        return f"Nothing was checked: no value of a tensor was seen in {runs}."
+    return f"No {checked}. {report.scope}"
 
 
 def _account(finding: Finding) -> Account:

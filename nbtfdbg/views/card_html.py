@@ -12,8 +12,9 @@ from collections.abc import Iterable
 from html import escape
 
 from nbtfdbg.debug.findings import Link
+from nbtfdbg.debug.report import Status
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import Account, Card, Line, Plot, Status, counted, how_to_ignore
+from nbtfdbg.views.card import Account, Card, Line, Plot, counted, how_to_ignore
 
 _RED, _GREEN, _AMBER, _GREY = "211,47,47", "30,135,75", "180,100,0", "112,118,128"
 _LOOKS = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nbtfdbg.views.card import short_name
-from nbtfdbg.views.plots import FAULT, INK, draw_png
+from nbtfdbg.views.plots import FAULT, INK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,12 +17,6 @@ if TYPE_CHECKING:
 _MOST_COLUMNS = 400  # fewer than the image has pixels for, so that a single bad step shows
 _ROW_HEIGHT, _MARGINS = 13, 70
 _LONGEST_LABEL = 38
-
-
-def heatmap_png(names: list[str], sizes: np.ndarray, is_bad: np.ndarray, label: str) -> bytes:
-    """`sizes` and `is_bad` are [steps, tensors]. A size that is NaN leaves its cell empty."""
-    height = heatmap_height(names)
-    return draw_png(lambda figure: _draw(figure, names, sizes, is_bad, label), height)
 
 
 def heatmap_height(names: list[str]) -> int:

@@ -6,14 +6,16 @@ of the same one.
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from nbtfdbg.debug.recording import Recording
+from nbtfdbg.debug.report import Effort
 from nbtfdbg.graph.collector import pausing_collection
+from nbtfdbg.graph.interrupts import keeping_settings
+from nbtfdbg.runtime.guard import guard
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import Card, card_of
 
@@ -39,59 +41,75 @@ def prepare() -> None:
         wake_browser()
 
 
-def show(recording: Recording, error: BaseException | None = None) -> None:
-    """`error` is what ended the recorded cell early. A terminal gets the card's text alone.
-
-    The widget comes first. The check for silent faults and Matplotlib's plots follow as updates.
-    """
-    from IPython.display import display
-
-    if _kernel_shell() is None:
-        display({"text/plain": card_text.render(card_of(recording, error))}, raw=True)
-        return
-    if not recording.runs:
-        card = card_of(recording, error)
-        display(_bundle(card, card_html.render(card)), raw=True)
-        return
-
-    from nbtfdbg.views.widgets.debugger import Debugger
-
-    failures: list[Exception] = []
-    with recording._hurrying():
-        card = card_of(recording, error).without_plots()
-        with _noting(failures):
-            recording._widget = Debugger(recording, _error=error)
-    # With no text yet, since text that was printed cannot be taken back.
-    static = display({"text/html": _marked(card_html.render(card))}, raw=True, display_id=True)
-    if not failures:
-        with _noting(failures):
-            _show_widget(recording._widget)
-            if recording._verdict.is_preliminary:
-                recording._widget._catch_up()
-
-    from nbtfdbg.views.evidence import evidence_html
-
-    card = card_of(recording, error)
-    html = card_html.render(card)
-    if not failures:
-        with _noting(failures):
-            html = _static(html + evidence_html(recording))
-    for failure in failures:
-        html += f"<div>Only the verdict could be shown: {escape(repr(failure))}</div>"
-    static.update(_bundle(card, html), raw=True)
+def show(recording: Recording) -> None:
+    """A terminal gets the card's text alone."""
+    Output().show_whole(recording)
 
 
-@contextlib.contextmanager
-def _noting(failures: list[Exception]) -> Iterator[None]:
-    """A view that fails must neither fail a cell that worked, nor hide its error."""
-    try:
-        yield
-    except Exception as failure:
-        failures.append(failure)
+class Output:
+    """What stands under a cell: a static card, which a later one replaces, and the widget."""
 
+    def __init__(self) -> None:
+        self._handle: Any = None
+        self._is_done = False
 
-def _bundle(card: Card, html: str) -> dict[str, str]:
-    return {"text/plain": card_text.render(card), "text/html": html}
+    def show_at_once(self, recording: Recording) -> None:
+        """For when Ctrl-C has cut `show_whole` short: a card of what is known with no replay."""
+        if not self._is_done:
+            card = recording._with_effort(Effort.STATISTICS, lambda: card_of(recording))
+            self._finish(card.without_plots())
+
+    @keeping_settings
+    def show_whole(self, recording: Recording) -> None:
+        """The widget comes first. The check for silent faults and Matplotlib's plots follow."""
+        if _kernel_shell() is None or not recording.runs:
+            self._finish(card_of(recording))
+            return
+
+        from nbtfdbg.views.widgets.debugger import Debugger
+
+        # A view that fails must neither fail a cell that worked, nor hide its error.
+        failures: list[str] = []
+        viewing = guard("Only the verdict could be shown", failures.append)
+
+        def first_screen() -> tuple[Card, bool]:
+            card = card_of(recording).without_plots()
+            with viewing:
+                recording._widget = Debugger(recording)
+            return card, recording._report().is_preliminary
+
+        card, is_preliminary = recording._with_effort(Effort.LOUD, first_screen)
+        # With no text yet, since text that was printed cannot be taken back.
+        self._display({"text/html": _marked(card_html.render(card))}, may_change=True)
+        if not failures:
+            with viewing:
+                _show_widget(recording._widget)
+                if is_preliminary:
+                    recording._widget._catch_up()
+
+        from nbtfdbg.views.evidence import evidence_html
+
+        card = card_of(recording)
+        html = card_html.render(card.without_plots())
+        if not failures:
+            with viewing:
+                html = _static(card_html.render(card) + evidence_html(recording))
+        self._finish(card, html + "".join(f"<div>{escape(each)}</div>" for each in failures))
+
+    def _finish(self, card: Card, html: str | None = None) -> None:
+        bundle = {"text/plain": card_text.render(card)}
+        if _kernel_shell() is not None:
+            bundle["text/html"] = html or card_html.render(card)
+        self._display(bundle)
+        self._is_done = True
+
+    def _display(self, bundle: dict[str, str], may_change: bool = False) -> None:
+        from IPython.display import display
+
+        if self._handle is None:
+            self._handle = display(bundle, raw=True, display_id=may_change or None)
+        else:
+            self._handle.update(bundle, raw=True)
 
 
 def show_with_text(text: str, make_widget: Callable[[], PanelWidget], html: str = "") -> None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from html import escape
-from typing import Any, cast
+from typing import Any
 
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.saving.findings import disclosed, encode_finding, lines_in
+from nbtfdbg.debug.report import Report
+from nbtfdbg.debug.saving.findings import encode_finding
+from nbtfdbg.debug.saving.reports import disclosed_report
 from nbtfdbg.debug.saving.values import encode_number
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine, label_of, lines_of
@@ -34,36 +36,24 @@ ul { margin: 0 }
 """
 
 
-class _Disclosed:
-    """A recording whose verdict has only what may be shared.
-
-    It is cut before a card is made of it, since a path that the card has shortened is hard to find.
-    """
-
-    def __init__(self, recording: Recording, whole_sources: bool) -> None:
-        findings, notes, disclosure = recording.findings, recording.notes, Disclosure(whole_sources)
-        for finding in *findings, *notes:
-            disclosure.add(lines_in(finding))
-        for graph in dict.fromkeys(each.run.graph for each in findings + notes):
-            disclosure.add_graph(graph)
-        self._recording = recording
-        self.findings = [disclosed(each, disclosure) for each in findings]
-        self.notes = [disclosed(each, disclosure) for each in notes]
-        self.caveats = list(map(disclosure.text, recording.caveats))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._recording, name)
+def _disclosed(recording: Recording, whole_sources: bool) -> Report:
+    """It is cut before a card is made of it, since a path that a card has shortened is hard to
+    find."""
+    report, disclosure = recording._report(), Disclosure(whole_sources)
+    for graph in dict.fromkeys(each.run.graph for each in report.findings + report.notes):
+        disclosure.add_graph(graph)
+    return disclosed_report(report, disclosure)
 
 
 def page(recording: Recording, title: str, whole_sources: bool = False) -> str:
     """It loads nothing and has no script."""
     # A replay for the evidence may add a caveat, so the card is made after it.
     evidence = evidence_parts(recording) if recording.runs else ""
-    recording = cast(Recording, _Disclosed(recording, whole_sources))
-    card, findings = card_of(recording), recording.findings
+    report = _disclosed(recording, whole_sources)
+    card, findings = card_of(recording, report), report.findings
     sources = [finding.source for finding in findings[: len(card.accounts)] if finding.source]
     further = [_text(str(finding)) for finding in findings[len(card.accounts) :]]
-    series = [each for each in recording._series.values() if each.runs]
+    series = [each for each in recording._store.series.values() if each.runs]
     fetched = [
         f"{counted(len(each.runs), 'step')} of <code>{_text(', '.join(each.names))}</code>"
         for each in sorted(series, key=lambda each: -len(each.runs))[:_MOST_SERIES]
@@ -105,16 +95,16 @@ def _text(text: str) -> str:
 
 
 def as_json(recording: Recording, whole_sources: bool = False, **more: Any) -> str:
-    recording = cast(Recording, _Disclosed(recording, whole_sources))
-    card, curve = card_of(recording), recording._loss_curve()
+    report = _disclosed(recording, whole_sources)
+    card, curve = card_of(recording, report), recording._loss_curve()
     verdict = {
         "status": card.status.value,
         "summary": card.summary,
         **more,
         "runs": len(recording.runs),
-        "findings": list(map(_finding, recording.findings)),
-        "notes": list(map(_finding, recording.notes)),
-        "caveats": recording.caveats,
+        "findings": list(map(_finding, report.findings)),
+        "notes": list(map(_finding, report.notes)),
+        "caveats": report.caveats,
         "loss": curve
         and {
             "tensor": curve.tensor,

@@ -34,7 +34,7 @@ def test_large_feeds_are_kept_across_blocks_and_a_repeated_one_once(tf):
         for batch in batches:
             total(tf.constant(batch), tf.ones(10_001))
     np.testing.assert_array_equal([run.feeds["x:0"] for run in recording.runs], batches)
-    assert recording._memory.value_bytes < 10 * batches[0].nbytes
+    assert recording._store.memory.value_bytes < 10 * batches[0].nbytes
 
 
 def test_a_large_model_is_replayed_through_the_file_from_the_start(tf, monkeypatch):

@@ -134,15 +134,16 @@ def test_an_op_that_we_lack_runs_on_tensorflow(tf):
     assert (recording.findings[0].op_type, recording.findings[0].count) == ("Zeta", 1)
 
 
-def test_eager_arithmetic_is_admitted(tf):
+@pytest.mark.parametrize("as_given", [np.float32, np.array, float])
+def test_eager_arithmetic_is_admitted(tf, as_given):
     with nbtfdbg.record() as recording:
         tf.function(tf.abs)(tf.constant(1.0))
         assert "HEALTHY" in text_of(recording)
-        tf.math.log(tf.constant(-1.0))
+        tf.math.log(as_given(-1.0))
     assert "PARTLY CHECKED" in text_of(recording)
 
 
-def test_other_internals_are_admitted_and_the_program_runs(tf, monkeypatch):
+def test_other_internals_are_admitted_and_the_program_runs(tf, monkeypatch, guarded):
     from nbtfdbg.bridge import internals
 
     monkeypatch.setattr(internals, "Context", type("Changed", (), {}))

@@ -9,7 +9,7 @@ import pytest
 from support.saved_traces import record_traces
 
 import nbtfdbg
-from nbtfdbg.debug.run import NotKeptError
+from nbtfdbg.debug.errors import NotKeptError
 
 pytestmark = pytest.mark.filterwarnings("error:The values of run")
 
@@ -72,7 +72,7 @@ def test_each_trace_keeps_its_graph_and_its_place_among_the_steps(tf, tmp_path):
     assert opened.findings[0].run.tensor("logs")[1] == -np.inf
 
 
-def test_a_type_that_we_lack_costs_only_its_own_values(tf, tmp_path):
+def test_a_feed_of_a_narrow_type_is_saved(tf, tmp_path):
     small = np.ones(3, tf.experimental.int4.as_numpy_dtype)
 
     @tf.function
@@ -84,7 +84,8 @@ def test_a_type_that_we_lack_costs_only_its_own_values(tf, tmp_path):
         tf.function(lambda: tf.constant(small))()
     recording.save(path := tmp_path / "odd.nbtfdbg")
     opened = nbtfdbg.open(path)
-    assert len(opened.runs) == 2 and opened.findings[0].run.feeds == {"x:0": 0.0}
+    feeds = {name: array.tolist() for name, array in opened.findings[0].run.feeds.items()}
+    assert len(opened.runs) == 2 and feeds == {"x:0": 0.0, "odd:0": [1, 1, 1]}
 
 
 def test_an_error_of_tensorflow_loses_its_paths_and_quoted_source(tf, tmp_path):

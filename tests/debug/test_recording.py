@@ -195,17 +195,16 @@ def test_past_the_budget_old_runs_keep_statistics_and_the_first_fault_its_values
             feed = model.feed(step)
             feed[model.x][3, 5] = np.nan if step == 21 else 0
             losses.append(model.step(step, feed))
-    assert recording._memory.value_bytes < budget
+    assert recording._store.memory.value_bytes < budget
     with pytest.raises(LookupError, match="memory budget"):
-        recording.runs[20].tensor("loss")
-    assert recording.runs[20].stats("loss").mean == losses[20]
-    assert recording.runs[20].stats("hidden").size == 256
+        recording.runs[1].tensor("loss")
+    assert recording.runs[1].stats("loss").mean == losses[1]
+    assert recording.runs[1].stats("hidden").size == 256
     assert np.isnan(recording.runs[21].tensor("x")[3, 5])
     assert np.isfinite(recording.runs[21].tensor("w")).all()
     assert np.isnan(recording.runs[-1].tensor("loss"))
     assert [(finding.step, finding.op) for finding in recording.findings] == [(21, "x")]
-    assert "not checked for silent faults" in recording.caveats[0]
-    assert "were dropped" in recording.caveats[1]
+    assert "were dropped" in recording.caveats[-1]
 
 
 def test_statistics_thin_out_to_the_fetches(monkeypatch):

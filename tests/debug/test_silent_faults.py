@@ -9,7 +9,7 @@ from support.silent_scripts import FAULTY, HEALTHY, SGD, STEPS, Script
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.debug.diagnosis.silent.registry import RULES
-from nbtfdbg.debug.history import ReplayedRun
+from nbtfdbg.debug.spans import ReplayedRun
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import card_of
 
@@ -90,8 +90,10 @@ def test_a_single_step_is_not_judged():
 @pytest.mark.parametrize("name", ["eight sigmoids", "negative biases", "one class", "tiny rate"])
 def test_four_replays_and_the_statistics_of_fetches_are_enough(name, monkeypatch):
     recording, replayed, trace = faulty(name).record(), [], ReplayedRun._trace
-    for run in recording.runs:
-        recording._memory._thin(run)
+    archive, runs = recording._store.archive, list(recording.runs)
+    archive.take(runs)
+    for run in runs:
+        archive.thin(run)
     monkeypatch.setattr(ReplayedRun, "_trace", lambda run: replayed.append(run) or trace(run))
     assert kinds(recording.findings) == kinds(recording.findings) == [FAULTY[name][0]]
     assert [run.step for run in replayed] == [0, STEPS // 2, STEPS - 2, STEPS - 1]
@@ -153,7 +155,7 @@ def test_what_cannot_be_ignored_is_pointed_out():
         script.record(ignore=[3])
 
 
-def test_a_user_adds_a_rule(own_rules):
+def test_a_user_adds_a_rule(own_rules, guarded):
     @nbtfdbg.silent_rule("wide_inputs")
     def wide_inputs(evidence):
         assert len(evidence.losses) == STEPS and evidence.graph is tf.get_default_graph()

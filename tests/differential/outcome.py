@@ -24,6 +24,7 @@ SEED = 7
 OUTPUT = "output.txt"
 # Times, addresses, counters in names, and the padding around them differ between any two runs.
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|\d+(?:[mu]?s\b)?|\s+")
+_UNFINISHED_BAR = re.compile("\x1b\\[37m━")
 
 
 @dataclass
@@ -178,7 +179,8 @@ def _change(old, new):
 def added_remarks(expected, actual):
     """Those of `actual` beyond `expected`. Some come once in a process, so fewer are no fault."""
     allowed, added = Counter(_INCIDENTAL.sub("", line) for line in expected), []
-    for line in actual:
+    # How often a progress bar is redrawn depends on the time.
+    for line in (line for line in actual if not _UNFINISHED_BAR.search(line)):
         allowed[key := _INCIDENTAL.sub("", line)] -= 1
         if key and allowed[key] < 0:
             added.append(line)

@@ -13,7 +13,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import nbtfdbg
 from nbtfdbg import tensor_tracer, tf
-from nbtfdbg.debug.run import NotKeptError
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.tracing import flags
 from nbtfdbg.formats import checkpoint_layout as layout
 from nbtfdbg.formats import debug_events, dump_files

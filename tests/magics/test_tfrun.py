@@ -129,7 +129,7 @@ def test_fresh_is_refused_inside_another_default_graph(shell):
 )
 def test_options(shell, options, budget):
     run(shell, f"%%tfrun {options}\npass")
-    assert shell.user_ns["rec"]._memory.budget == budget
+    assert shell.user_ns["rec"]._store.memory.budget == budget
 
 
 @pytest.mark.parametrize(

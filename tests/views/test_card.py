@@ -3,6 +3,7 @@ import dataclasses
 import io
 import subprocess
 import sys
+from contextlib import suppress
 from html.parser import HTMLParser
 
 import matplotlib
@@ -13,9 +14,10 @@ from matplotlib.image import imread
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.debug.findings import ElementValue, Growth, Link
+from nbtfdbg.debug.report import Status
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.views import card_html, card_text, plots
-from nbtfdbg.views.card import Plot, Status, card_of
+from nbtfdbg.views.card import Plot, card_of
 
 HOSTILE = """<script>alert("x")</script></svg>'&amp; $a$"""
 
@@ -34,16 +36,18 @@ class Page(HTMLParser):
         self.text += data
 
 
-def record_logs(values, carriers=0):
-    """One step for each value, whose log is the loss."""
+def record_logs(values, carriers=0, error=None):
+    """One step for each value, whose log is the loss. Then `error` is raised, if there is one."""
     x = tf.placeholder(tf.float32, [2], name="x")
     logs = tf.log(x, name="logs")
     for _ in range(carriers):
         logs = -logs
     loss = tf.reduce_sum(logs, name="loss")
-    with nbtfdbg.record() as recording, tf.Session() as session:
+    with suppress(type(error)), nbtfdbg.record() as recording, tf.Session() as session:
         for value in values:
             session.run(loss, {x: [1, value]})
+        if error is not None:
+            raise error
     return recording
 
 
@@ -51,9 +55,12 @@ def both_texts(card):
     return card_text.render(card), Page(card_html.render(card)).text
 
 
-def pretend(monkeypatch, **properties):
-    for name, value in properties.items():
-        monkeypatch.setattr(nbtfdbg.Recording, name, value)
+def pretend(monkeypatch, caveats=(), **members):
+    def report(recording):
+        return dataclasses.replace(real(recording), remarks=caveats, **members)
+
+    real = nbtfdbg.Recording._report
+    monkeypatch.setattr(nbtfdbg.Recording, "_report", report)
 
 
 def test_a_fault_shows_its_step_message_line_fix_and_evidence():
@@ -95,7 +102,7 @@ def test_a_healthy_run_is_one_line_on_what_was_and_was_not_checked():
     ],
 )
 def test_what_did_not_run_to_its_end_is_not_called_healthy(values, error, status, words):
-    card = card_of(record_logs(values), error)
+    card = card_of(record_logs(values, error=error))
     assert card.status is status
     for text in both_texts(card):
         assert words in text and "healthy" not in text.lower()

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.debug.browsing.listing import bad_count, measure, needs_trace, rows_of, selectable
-from nbtfdbg.debug.run import NotKeptError, Run
+from nbtfdbg.debug.errors import NotKeptError
+from nbtfdbg.debug.run import Run
 from nbtfdbg.kernels.signatures import SignatureTable, sparsity
 from nbtfdbg.kernels.statistics import MAX, MIN, SIZE, ZEROS
 

@@ -45,7 +45,7 @@ def first_place(recording: Recording) -> Place:
         raise ValueError("The recording has no runs to show.")
     if recording.findings:
         return place_of(recording.findings[0])
-    series = max(reversed(recording._series.values()), key=lambda each: len(each.runs))
+    series = max(reversed(recording._store.series.values()), key=lambda each: len(each.runs))
     run = next((run for run in reversed(series.runs) if run._has_values), series.runs[-1])
     return Place(run, telling_tensor(run))
 
@@ -74,7 +74,7 @@ def place_of_tensor(recording: Recording, tensor: Any, step: int | None) -> Plac
     Without a `step`, it is that of the first finding, or else the last.
     """
     first = first_place(recording).run
-    longest_first = sorted(recording._series.values(), key=lambda series: -len(series.runs))
+    longest_first = sorted(recording._store.series.values(), key=lambda series: -len(series.runs))
     for run in [first, *(series.runs[-1] for series in longest_first)]:
         try:
             name = run._resolve(tensor).name

@@ -13,6 +13,7 @@ from nbtfdbg.ops.variables import DECLARATION_TYPES
 
 _READS = (*DECLARATION_TYPES, "ReadVariableOp")
 FOR_DUMPS = "Dump whole tensors, or run the program under %%tfrun,"
+FOR_FAILED_REPLAYS = "Remove what kept the run from being replayed, which the caveats name,"
 FOR_LONG_LOOPS = "Record with a larger memory_budget, or with fewer passes in one run,"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nbtfdbg.debug.diagnosis.causes import Spot, direct_sources, is_data
+from nbtfdbg.debug.diagnosis.screening import is_failure
 from nbtfdbg.debug.diagnosis.wording import element, finding_at, link, place
 from nbtfdbg.debug.findings import Finding
 from nbtfdbg.debug.run import Run
@@ -31,13 +32,18 @@ def describe(run: Run, trace: Trace, spot: Spot | None, cause: Finding | None) -
     error, op = trace.error or run.error, _op_of(run, trace)
     said = getattr(error, "message", None) or str(error)
     message = f"{op.name if op else 'The run'} raised {type(run.error).__name__}: {said}"
+    if op and not is_failure(run.error):
+        message = (
+            f"{op.name} got a value that it should refuse: {said} XLA and GPUs do not check this, "
+            "so the step went on with a wrong result."
+        )
     fix = getattr(error, "fix", None) or _GENERAL_FIX
     if op is None:
         return Finding("error", run, "", "", None, message, fix)
     if cause is not None:
         told = {"chain": cause.chain, "inputs": cause.inputs, "details": (cause.message,)}
         return finding_at(op, "error", run, message, cause.fix, **told)
-    if spot is None or spot.number.dtype.kind not in "iuf":
+    if spot is None or spot.value.array.dtype.kind not in "iuf":
         return finding_at(op, "error", run, message, fix)
     way = _way_back(spot)
     first = way[0]

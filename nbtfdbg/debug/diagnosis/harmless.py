@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from nbtfdbg.debug.diagnosis.causes import Spot
+from nbtfdbg.debug.diagnosis.nonfinite import culprit_of, op_of
+from nbtfdbg.debug.diagnosis.origins import Start
 from nbtfdbg.debug.diagnosis.screening import NONFINITE, Screen
 from nbtfdbg.debug.diagnosis.wording import finding_at, nonfinite_counts
 from nbtfdbg.debug.findings import Finding
@@ -18,6 +21,7 @@ from nbtfdbg.kernels.statistics import stats_from_row
 from nbtfdbg.runtime.nodes import only_carries
 
 KIND = "harmless_nonfinite"
+_ARITHMETIC = re.compile("Add|Sub|Mul|Div|Apply")
 
 
 def was_harmlessly_fed(tensor: Tensor, run: Run, screen: Screen) -> bool:
@@ -38,9 +42,22 @@ def starts_infinite(variable: Operation) -> bool:
     return False
 
 
+def is_only_kept(spots: Sequence[Spot]) -> bool:
+    """Whether an Inf that a variable began with does no harm, and is not summed into a variable.
+
+    A best loss so far and a mask are like that. A weight or a total that overflowed is not.
+    """
+    if culprit_of(Start.ON_PURPOSE, spots) is not None:
+        return False
+    types = (op_of(spot).type for spot in spots[1:])
+    return spots[-1].value.variable is None or not any(map(_ARITHMETIC.search, types))
+
+
 def on_purpose_note(run: Run, spots: Sequence[Spot]) -> Finding:
     source, end = spots[0].value.tensor.op, spots[-1]
-    message = f"{end.value.name} has {format_number(end.number)}, which {source.name} puts there."
+    origin = "it began with" if end.value is spots[0].value and end.value.variable else None
+    origin = origin or f"{source.name} puts there"
+    message = f"{end.value.name} has {format_number(end.number)}, which {origin}."
     return finding_at(source, KIND, run, message, "")
 
 

@@ -64,6 +64,8 @@ def describe(run: Run, trace: Trace, path: Path, is_refused: bool = False) -> Fi
     value, number = culprit.value, spots.index(culprit)
     if is_data(value):
         finding = _fed(run, culprit)
+    elif path.start is Start.ASSIGNED:
+        finding = _assigned(run, culprit)
     elif value.event is None:
         finding = _at_start(run, trace, culprit)
     elif value.event.op.type == "Const":
@@ -142,6 +144,17 @@ def _constant(run: Run, spot: Spot) -> Finding:
         _counted(run, spot, ~np.isfinite(spot.value.array)),
         message=f"The constant {op_of(spot).name} has {_holding(spot)}.",
         fix="It was so when the graph was built: check the array that it was made from.",
+    )
+
+
+def _assigned(run: Run, spot: Spot) -> Finding:
+    counts = nonfinite_counts(tensor_stats(spot.value.array))
+    return dataclasses.replace(
+        _counted(run, spot, ~np.isfinite(spot.value.array)),
+        message=f"Variable {op_of(spot).name} had {counts} when this step began. It was set while "
+        "recording, but outside the steps that were seen.",
+        fix="Check what sets it there: its initial value, set_weights, a checkpoint, eager code or "
+        "another process.",
     )
 
 

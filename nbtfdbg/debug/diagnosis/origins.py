@@ -16,7 +16,8 @@ class Start(enum.Enum):
 
     OP = enum.auto()
     FEED = enum.auto()
-    VARIABLE = enum.auto()  # bad when the run began, for no reason that is known
+    VARIABLE = enum.auto()  # bad before the recording began
+    ASSIGNED = enum.auto()  # a variable that was set to it between the recorded runs
     KNOWN_FAULT = enum.auto()  # a variable spoiled by a fault that is already reported
     ON_PURPOSE = enum.auto()  # an infinity that the program wrote, such as a mask
 

@@ -1,222 +1,149 @@
-"""Decides which faults to report, as runs come in."""
+"""Makes the `Report` on a store's runs, and keeps what it has worked out for the next one."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import bisect
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from nbtfdbg.debug.diagnosis import coarse, errors, harmless, nonfinite
-from nbtfdbg.debug.diagnosis.causes import Spot, spot_at
+from nbtfdbg.debug.diagnosis import harmless
 from nbtfdbg.debug.diagnosis.ignoring import Ignored
-from nbtfdbg.debug.diagnosis.origins import Path, Search, Start
-from nbtfdbg.debug.diagnosis.screening import Screen, Sink, Suspect, is_failure
+from nbtfdbg.debug.diagnosis.loud import LoudFaults
+from nbtfdbg.debug.diagnosis.screening import Screen
 from nbtfdbg.debug.diagnosis.silent.check import SilentCheck
 from nbtfdbg.debug.diagnosis.silent.registry import RULES
 from nbtfdbg.debug.diagnosis.wording import some_of
-from nbtfdbg.debug.experiments.confirming import confirmed
 from nbtfdbg.debug.findings import LOUD_KINDS, Finding
-from nbtfdbg.debug.run import NotKeptError, Run
-from nbtfdbg.debug.trace import Trace
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.debug.report import Effort, Report
+from nbtfdbg.debug.run import Run
+from nbtfdbg.debug.store import RunStore, Stop, last_interrupt
+from nbtfdbg.runtime.guard import guard
 
-_MOST_CONFIRMED = 3  # each costs a few replays
-
-_NEARLY_INFINITE = 1e30
+_MOST_ARCHIVED_STEPS = 20_000  # of each series, for the course of its loss
 
 
 class Verdict:
     """Findings in the order of their runs, since a later fault often comes of an earlier one.
+    Silent faults come after those.
 
-    Silent faults come after those. Looking for them takes several replays, so `update` leaves it
-    for later while `is_hurried`, and `is_preliminary` then says that it is still to do.
+    Each piece of work is done aside and then kept by one assignment, so an interrupt loses only
+    the time. The caller holds the store's lock.
     """
 
-    def __init__(self, runs: Sequence[Run], ignored: Ignored) -> None:
-        self.silent = SilentCheck((), ignored.covers)
-        self.is_hurried = self.is_preliminary = False
-        self._silent_basis: Any = None
+    def __init__(self, store: RunStore, ignored: Ignored) -> None:
+        self._store = store
         self._ignored = ignored
-        self._loud: list[Finding] = []
-        self._caveats: list[str] = []
-        self._runs = runs
-        self._screen = Screen()
-        self._screened = self._examined = 0
-        self._blamed: set[Operation] = set()
-        self._reported: set[Any] = set()
-        self._on_purpose: dict[Operation, Finding] = {}
-        self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
-
-    @property
-    def findings(self) -> list[Finding]:
-        # An overflow that shows its growth has already told that the rate is too high.
-        diverged = {f.run.graph for f in self._loud if f.growth and f.growth.over == "step"}
-        silent = (
-            finding
-            for finding in self.silent.findings
-            if finding.kind != "learning_rate_too_high" or finding.run.graph not in diverged
-        )
-        return [*self._heeded(self._loud), *silent]
-
-    @property
-    def caveats(self) -> list[str]:
-        skipped = self._screen.unexamined
-        repeats = (
-            f"The same things went wrong again in {skipped:,} more runs, which were not examined."
-        )
-        misspelt = self._ignored.caveats({*LOUD_KINDS, *RULES}, {run.graph for run in self._runs})
-        ignored = [*filter(self._ignored.covers, self._loud), *self.silent.ignored]
-        names = some_of(list(dict.fromkeys(f"{each.kind} at {each.op}" for each in ignored)))
-        told = [repeats] * bool(skipped) + [f"Findings were ignored: {names}."] * bool(ignored)
-        return self._caveats + told + self.silent.caveats + misspelt
-
-    @property
-    def scope(self) -> str:
-        """How far silent faults were looked for."""
-        return "Silent faults are not checked yet." if self.is_preliminary else self.silent.scope
-
-    def notes(self) -> list[Finding]:
-        masked = harmless.masked_notes(self._screen.oddities)
-        notes = dict(masked) | self._on_purpose
-        unblamed = [note for op, note in notes.items() if op.original not in self._blamed]
-        return [*self.silent.notes, *self._heeded(unblamed)]
-
-    def _heeded(self, findings: list[Finding]) -> list[Finding]:
-        return [finding for finding in findings if not self._ignored.covers(finding)]
-
-    def screen(self) -> None:
-        """Pins the runs that `update` will want to replay."""
-        for run in self._runs[self._screened :]:
-            if not run._is_settled:
-                break
-            self._screen.look(run)
-            self._screened += 1
+        self._loud = LoudFaults(store.runs)
+        self._probed: frozenset[Run] = frozenset()
+        # With the screen and the rules that it was made for.
+        self._silent: tuple[SilentCheck, Any] = SilentCheck((), ignored.covers), None
 
     def loud_findings(self) -> list[Finding]:
-        """The NaNs, Infs and errors so far. Unlike `update`, it is cheap enough for every step."""
-        self.screen()
-        for suspect in self._screen.suspects[self._examined :]:
-            self._examine(suspect)
-            self._examined += 1
-        return self._heeded(self._loud)
+        """The NaNs, Infs and errors so far. Unlike `report`, it is cheap enough for every step."""
+        self._examine(self._screened())
+        return self._heeded(self._loud.findings)
 
-    def update(self) -> None:
-        self.loud_findings()
-        self._check_silent()
+    def report(self, effort: Effort) -> Report:
+        store, screen = self._store, self._screened()
+        basis = screen.count, dict(RULES)
+        if effort >= Effort.LOUD:
+            self._examine(screen)
+        if effort >= Effort.FULL and self._silent[1] != basis:
+            self._probe_indices(screen)
+            self._silent = self._check_silent(screen), basis
+        loud, (silent, silent_basis) = self._loud, self._silent
+        is_preliminary, unchecked = silent_basis != basis, [*store.blind_spots]
+        if loud.examined < len(screen.suspects):
+            unchecked.append("The diagnosis was interrupted. Display the recording to finish it.")
+            while loud.examined < len(screen.suspects):
+                loud = loud.with_next(screen, may_replay=False)
+        notes = []
+        with guard("Harmless NaN and Inf could not be listed", unchecked.append):
+            notes = self._harmless(loud, screen)
+        return Report(
+            runs=len(store.runs),
+            checked_runs=screen.checked,
+            has_checked_values=screen.has_checked_values,
+            findings=(*self._heeded(loud.findings), *_not_yet_told(silent.findings, loud)),
+            notes=(*silent.notes, *notes),
+            unchecked=(*unchecked, *loud.unchecked, *self._gaps(screen), *silent.unchecked),
+            remarks=(*self._on_ignored(loud, silent), *store.remarks()),
+            scope="Silent faults are not checked yet." if is_preliminary else silent.scope,
+            stop=self._stop(),
+            is_preliminary=is_preliminary,
+        )
 
-    def _check_silent(self) -> None:
-        """Judges each graph by its runs before any NaN or Inf, and anew when there are more."""
-        spoiled = (finding.run for finding in reversed(self._loud) if finding.kind != "error")
+    def _screened(self) -> Screen:
+        self._store.settle()
+        return self._store.screened()
+
+    def _examine(self, screen: Screen) -> None:
+        while self._loud.examined < len(screen.suspects):
+            self._loud = self._loud.with_next(screen)
+
+    def _probe_indices(self, screen: Screen) -> None:
+        """Replays the runs with the furthest indices, and if one fails, finds the first to."""
+        for extreme in screen.extremes.values():
+            if (last := extreme.runs[-1]) not in self._probed:
+                with guard("Indices were not checked against their range", self._store.admit):
+                    if _fails_in_replay(last):
+                        first = bisect.bisect_left(extreme.runs[:-1], True, key=_fails_in_replay)
+                        self._loud = self._loud.with_failed_replay(extreme.runs[first], screen)
+                self._probed |= {last}
+
+    def _check_silent(self, screen: Screen) -> SilentCheck:
+        """Judges each graph by its runs before any NaN or Inf."""
+        spoiled = (each.run for each in reversed(self._loud.findings) if each.kind != "error")
         ends = {run.graph: run.index for run in spoiled}
-        runs = [run for run in self._runs if run.index < ends.get(run.graph, self._screened)]
-        runs = [run for run in runs if run._has_every_tensor]
-        basis = len(runs), dict(RULES)
-        self.is_preliminary = self.is_hurried and basis != self._silent_basis
-        if not self.is_hurried and basis != self._silent_basis:
-            self.silent, self._silent_basis = SilentCheck(runs, self._ignored.covers), basis
+        loops = {series.runs: None for series in self._store.series.values()}
+        runs = [
+            run
+            for steps in loops
+            for run in steps.overview(_MOST_ARCHIVED_STEPS)
+            if run._has_every_tensor and run.index < ends.get(run.graph, screen.count)
+        ]
+        silent = SilentCheck(sorted(runs, key=operator.attrgetter("index")), self._ignored.covers)
+        for run in silent.failed_replays:
+            self._loud = self._loud.with_failed_replay(run, screen)
+        return silent
 
-    def _examine(self, suspect: Suspect) -> None:
-        run = suspect.run
-        try:
-            trace = run._trace()
-        except NotKeptError as error:
-            self._caveats.append(f"Run {run.index} could not be examined. {error}")
-            trace = Trace()
-        if trace.doubt:
-            self._caveats.append(f"The account of run {run.index} may be wrong: {trace.doubt}.")
-        search = Search(trace, functools.partial(self._start_of, run))
-        if is_failure(run.error):
-            spot = errors.offending_spot(run, trace)
-            path = search.path_to(spot) if spot and spot.badness else None
-            cause = nonfinite.describe(run, trace, path, is_refused=True) if path else None
-            finding = errors.describe(run, trace, spot, cause)
-            self._report((type(run.error), run.graph, finding.op), finding, trace)
-            if path and cause and path.start is not Start.KNOWN_FAULT:
-                self._report(_kinship(cause), cause, trace)
-        spoiled: dict[Operation, Start] = {}
-        for sink in suspect.sinks:
-            spot = _first_bad_spot(trace, sink)
-            if spot is None:
-                self._report_untraced(run, trace, sink)
-                continue
-            is_harmless = self._judge(run, trace, search.path_to(spot))
-            if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
-                spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
-        self._variables.update((run._identity(op), start) for op, start in spoiled.items())
+    def _harmless(self, loud: LoudFaults, screen: Screen) -> list[Finding]:
+        notes = dict(harmless.masked_notes(screen.oddities)) | loud.on_purpose
+        return self._heeded([note for op, note in notes.items() if op.original not in loud.blamed])
 
-    def _judge(self, run: Run, trace: Trace, path: Path) -> bool:
-        """Reports a path if it is news, and tells whether it is harmless."""
-        if path.start is Start.KNOWN_FAULT:
-            return False
-        spots = path.spots()
-        culprit = nonfinite.culprit_of(path.start, spots)
-        if culprit is None:
-            source = spots[0].value.tensor.op
-            self._on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
-            return True
-        op = nonfinite.op_of(culprit).original  # an op shares its fault with its gradient
-        if op not in self._blamed and (finding := nonfinite.describe(run, trace, path)):
-            self._blamed.add(op)
-            if not self._is_aftermath(finding):
-                self._report(_kinship(finding), finding, trace)
-        return False
+    def _heeded(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [finding for finding in findings if not self._ignored.covers(finding)]
 
-    def _is_aftermath(self, finding: Finding) -> bool:
-        """Max pooling turns NaN into the lowest float, which overflows again further on."""
-        is_huge = any(_NEARLY_INFINITE < abs(each.value) < np.inf for each in finding.inputs)
-        return is_huge and any(other.run.graph is finding.run.graph for other in self._loud)
+    def _gaps(self, screen: Screen) -> Iterator[str]:
+        if screen.count and not screen.has_checked_values and not screen.suspects:
+            yield "No run that could be checked computed a tensor."
+        if screen.unexamined:
+            yield (
+                f"The same things went wrong again in {screen.unexamined:,} more runs, which were "
+                "not examined."
+            )
+        if screen.first_interrupted is not None and self._stop() is None:
+            yield f"Run {screen.first_interrupted} was interrupted, so not all of it was checked."
 
-    def _report(self, key: Any, finding: Finding, trace: Trace | None = None) -> None:
-        """With the `trace` that it was found in, a finding is put to the test."""
-        if key not in self._reported:
-            self._reported.add(key)
-            if trace is not None and len(self._loud) < _MOST_CONFIRMED:
-                finding = confirmed(finding, trace)
-            self._loud.append(finding)
+    def _on_ignored(self, loud: LoudFaults, silent: SilentCheck) -> Iterator[str]:
+        if ignored := [*filter(self._ignored.covers, loud.findings), *silent.ignored]:
+            names = some_of(list(dict.fromkeys(f"{each.kind} at {each.op}" for each in ignored)))
+            yield f"Findings were ignored: {names}."
+        graphs = {series.graph for series in self._store.series.values()}
+        yield from self._ignored.caveats({*LOUD_KINDS, *RULES}, graphs)
 
-    def _report_untraced(self, run: Run, trace: Trace, sink: Sink) -> None:
-        if trace.is_partial:
-            if finding := coarse.describe(run, sink, coarse.FOR_DUMPS):
-                self._report(_kinship(finding), finding)
-        elif not self._loud:
-            is_cut = not run._has_values and not run._is_thinned
-            finding = coarse.describe(run, sink, coarse.FOR_LONG_LOOPS) if is_cut else None
-            self._report(run, finding or nonfinite.untraced(run, trace, sink))
-
-    def _start_of(self, run: Run, spot: Spot) -> Start:
-        value, is_infinite = spot.value, spot.badness == "Inf"
-        if value.event is not None:
-            is_written = is_infinite and value.event.op.type == "Const"
-            return Start.ON_PURPOSE if is_written else Start.OP
-        if value.variable is None:
-            is_mask = is_infinite and harmless.was_harmlessly_fed(value.tensor, run, self._screen)
-            return Start.ON_PURPOSE if is_mask else Start.FEED
-        if known := self._variables.get(run._identity(value.variable)):
-            return known
-        is_initial = is_infinite and harmless.starts_infinite(value.variable)
-        return Start.ON_PURPOSE if is_initial else Start.VARIABLE
+    def _stop(self) -> Stop | None:
+        return self._store.stop or last_interrupt(self._store.runs)
 
 
-def _kinship(finding: Finding) -> Any:
-    """What is equal in findings that one change would cure. Only the first of them is reported."""
-    run = finding.run
-    if finding.kind == "nonfinite_at_start":
-        return finding.kind
-    if finding.growth and finding.growth.over == "step":
-        return run._series  # once training diverges, one op after another overflows
-    op = run.graph.get_operation_by_name(finding.op).original
-    is_data = finding.op_type == "Placeholder"
-    return op if is_data else (run.graph, op.type, op.stack, finding.fix)
+def _fails_in_replay(run: Run) -> bool:
+    return run._has_values and run._trace().error is not None
 
 
-def _first_bad_spot(trace: Trace, sink: Sink) -> Spot | None:
-    if isinstance(sink.holder, Operation):
-        value = trace.variables.get(sink.holder)
-    else:
-        value = next(reversed(trace.values.get(sink.holder, {}).values()), None)
-    if value is None or not value.has_nonfinite:
-        return None
-    is_bad = np.isnan(value.array) if sink.is_nan else np.isinf(value.array)
-    return spot_at(value, is_bad.argmax()) if is_bad.any() else None
+def _not_yet_told(silent: Sequence[Finding], loud: LoudFaults) -> Iterator[Finding]:
+    """An overflow that shows its growth has already told that the rate is too high."""
+    diverged = {f.run.graph for f in loud.findings if f.growth and f.growth.over == "step"}
+    for finding in silent:
+        if finding.kind != "learning_rate_too_high" or finding.run.graph not in diverged:
+            yield finding

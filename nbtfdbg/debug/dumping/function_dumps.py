@@ -59,7 +59,7 @@ def open_debug_events(path: Path) -> DumpRecording | None:
         _Reader(recording, files, episode).read()
         recording._problems += files.problems
     if len(sets) > 1:
-        recording._problems.append(f"The folder holds {len(sets)} dumps, read one after another.")
+        recording._remarks.append(f"The folder holds {len(sets)} dumps, read one after another.")
     return recording
 
 

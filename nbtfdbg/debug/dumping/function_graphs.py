@@ -13,20 +13,17 @@ from nbtfdbg.graph import dtypes, registry
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.source_files import SourceFile
 
 OpKey = tuple[str, str]  # the id of a function's graph, and the op's name in it
 _LIBRARY = re.compile(r"[\\/](site|dist)-packages[\\/]|[\\/]lib[\\/]python3|^<frozen|__autograph_")
 _MOST_FRAMES = 8
 
 
-class _KeptLine(SourceLine):
-    """A line whose text is in the dump; its file may have changed, or be on another machine."""
-
-    kept = ""
-
-    @property
-    def text(self) -> str:
-        return self.kept or super().text
+def _file(source: Any) -> str:
+    """With the text that the dump has, since the file may have changed or be on another machine."""
+    lines = [line.decode(errors="replace") + "\n" for line in source.lines]
+    return SourceFile(source.file_path, lines) if lines else source.file_path
 
 
 class Program:
@@ -34,16 +31,15 @@ class Program:
 
     def __init__(self, files: FileSet) -> None:
         self._stem, self._output_count = files.stem, 0
-        sources = [event.source_file for event, _ in files.events("source_files")]
+        sources = [_file(event.source_file) for event, _ in files.events("source_files")]
         self._lines: dict[str, SourceLine] = {}
         for event, _ in files.events("stack_frames"):
             place = event.stack_frame_with_id.file_line_col
             source = sources[place.file_index] if 0 <= place.file_index < len(sources) else None
-            if source is not None and not _LIBRARY.search(source.file_path):
-                line = _KeptLine(source.file_path, place.line, place.func)
-                if 0 < place.line <= len(source.lines):
-                    line.kept = source.lines[place.line - 1].decode(errors="replace").strip()
-                self._lines[event.stack_frame_with_id.id] = line
+            if source is not None and not _LIBRARY.search(source):
+                self._lines[event.stack_frame_with_id.id] = SourceLine(
+                    source, place.line, place.func
+                )
         self.ops: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         for event, _ in files.events("graphs"):
             if event.HasField("graph_op_creation"):

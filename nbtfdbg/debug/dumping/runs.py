@@ -11,13 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.debug.diagnosis.ignoring import Ignored
 from nbtfdbg.debug.diagnosis.screening import NONFINITE
+from nbtfdbg.debug.diagnosis.silent.check import FEWEST_STEPS
+from nbtfdbg.debug.diagnosis.verdict import Verdict
 from nbtfdbg.debug.dumping.entries import Entry, is_writer, nearest_known, variable_behind
 from nbtfdbg.debug.dumping.traces import build_trace
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
+from nbtfdbg.debug.memory import DEFAULT_BUDGET
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import IterationChoice, NotKeptError, Run, Series, Table
+from nbtfdbg.debug.report import Report
+from nbtfdbg.debug.run import IterationChoice, Run, Series, Table
+from nbtfdbg.debug.store import RunStore
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -28,7 +34,10 @@ _ONLY_STATISTICS = (
     "has only statistics of some tensors, so their elements cannot be followed, and a NaN "
     "that was masked may be blamed"
 )
-_NO_SILENT_FAULTS = "A dump is checked for NaN, Inf and errors, not for faults that stay finite."
+_NO_SILENT_FAULTS = (
+    "A dump is checked for NaN, Inf and errors, not for faults that stay finite. Run the program "
+    "under %%tfrun for those."
+)
 _LACKS_RESULTS = (
     "lacks some fetches or variable updates, so a NaN or Inf in the last tensors before them "
     "counts as a fault, and a later one is not seen"
@@ -49,7 +58,7 @@ class DumpedRun(Run):
         self, fetch_names: Sequence[str], target_names: Sequence[str], problems: list[str]
     ) -> None:
         self.index = self.step = -1
-        self._is_thinned = False
+        self._is_thinned = self._is_aftermath = False
         self._fetch_names, self._target_names = fetch_names, target_names
         self._problems = problems
         self._episode = 0  # which of the programs that wrote to one folder made it
@@ -61,6 +70,12 @@ class DumpedRun(Run):
 
     def _doubt(self) -> str | None:
         return None
+
+    @property
+    def _is_checked(self) -> bool:
+        """Reading it is what shows its problems."""
+        is_empty = not self._tables and bool(self._outcomes())
+        return super()._is_checked and not is_empty
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
         tensor = self._resolve(name)
@@ -160,18 +175,39 @@ class DumpRecording(Recording):
     """Keeps statistics once they are read, and the values of one run at a time."""
 
     def __init__(self) -> None:
-        super().__init__(Memory(DEFAULT_BUDGET))
-        self._problems: list[str] = []
+        store = RunStore(DEFAULT_BUDGET)
+        super().__init__(store, Verdict(store, Ignored()))
+        self._problems: list[str] = []  # sentences on what is missing
+        self._remarks: list[str] = []
         self._traced: dict[Run, Trace] = {}
         self._layouts: dict[Hashable, TableLayout] = {}
         self._writers: dict[Hashable, list[Operation]] = {}
 
-    @property
-    def findings(self) -> list[Finding]:
+    def _report(self) -> Report:
+        report = super()._report()
+        unchecked = [*self._problems, *self._problems_of_runs(), *report.unchecked]
+        scope = "A dump is not checked for faults that stay finite."
+        if any(self._trains(series) for series in self._store.series.values()):
+            unchecked.append(_NO_SILENT_FAULTS)
+        findings = self._distinct(report.findings)
+        return dataclasses.replace(
+            report,
+            findings=findings,
+            unchecked=tuple(unchecked),
+            remarks=(*self._remarks, *report.remarks),
+            scope=scope,
+        )
+
+    def _trains(self, series: Series) -> bool:
+        """A TensorFlow 2 dump leaves out the updates, so any function's repeated calls may."""
+        run: Any = series.runs[0]
+        return len(series.runs) >= FEWEST_STEPS and (not run._has_attributes or run._writers())
+
+    def _distinct(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
         """Runs have graphs of their own, so the verdict may meet one fault in several."""
         kept: dict[Hashable, Finding] = {}
         faulty: set[int] = set()
-        for finding in super().findings:
+        for finding in findings:
             run: Any = finding.run
             if run._episode in faulty and self._is_consequence(finding):
                 continue
@@ -180,19 +216,16 @@ class DumpRecording(Recording):
             kept.setdefault((run._episode, finding.kind, finding.op, finding.source), finding)
             if finding.kind != "error":
                 faulty.add(run._episode)
-        return list(kept.values())
+        return tuple(kept.values())
 
-    @property
-    def caveats(self) -> list[str]:
-        caveats = super().caveats
+    def _problems_of_runs(self) -> Iterator[str]:
         runs_with: dict[str, list[int]] = {}
-        for run in self._runs:
+        for run in self.runs:
             for problem in run._problems if isinstance(run, DumpedRun) else ():
                 runs_with.setdefault(problem, []).append(run.index)
         for problem, (first, *others) in runs_with.items():
-            also = f" So it is with {len(others):,} more." * bool(others)
-            caveats.append(f"The dump of run {first} {problem}.{also}")
-        return [*self._problems, *caveats, _NO_SILENT_FAULTS]
+            also = f" So it is with {len(others):,} more." if others else ""
+            yield f"The dump of run {first} {problem}.{also}"
 
     def save(self, path: str | os.PathLike[str], *, whole_sources: bool = False) -> None:
         raise ValueError(
@@ -206,7 +239,7 @@ class DumpRecording(Recording):
     def _spoiled_between_runs(self, finding: Finding) -> Finding | None:
         run: Any = finding.run
         variable = run._resolve(finding.op)
-        for earlier in reversed(self._runs[: run.index]):
+        for earlier in reversed(self.runs[: run.index]):
             rows = [row for _, row in earlier._rows_of(variable)]
             if rows and getattr(earlier, "_episode", 0) == run._episode:
                 if rows[0][NONFINITE].any():
@@ -223,10 +256,11 @@ class DumpRecording(Recording):
         """Adds a run. Only the first of a series has its graph read now."""
         run._recording = self
         key = run._episode, series_key
-        if key not in self._series:
-            self._series[key] = Series(run.graph, tuple(run._fetches()), tuple(run._targets()))
-        run._series = self._series[key]
-        self._number(run)
+        series = self._store.series
+        if key not in series:
+            series[key] = Series(run.graph, tuple(run._fetches()), tuple(run._targets()))
+        run._series = series[key]
+        self._store.number(run)
 
     def _shared(self, layout: TableLayout) -> TableLayout:
         key = tuple(tuple(part.items()) for part in (layout.rows, layout.shapes, layout.variables))

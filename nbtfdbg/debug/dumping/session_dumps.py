@@ -59,7 +59,7 @@ def open_session_dump(path: Path) -> DumpRecording | None:
             run, keys.setdefault(asked, key) if key and asked not in ("", "None") else key
         )
     if episode:
-        recording._problems.append(
+        recording._remarks.append(
             f"The folder holds {episode + 1} separate dumps, and each counts its steps from 0. "
             f"The latest begins with run {first}."
         )

@@ -10,10 +10,11 @@ import ml_dtypes
 import numpy as np
 
 from nbtfdbg.debug.diagnosis.wording import listed, some_of
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.experiments.measures import Gap, Key, differences, gap_between, keyed_values
 from nbtfdbg.debug.experiments.reports import Report, Reported, doubts
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import NotKeptError, Run
+from nbtfdbg.debug.run import Run
 from nbtfdbg.debug.trace import Position, Value
 from nbtfdbg.formats.forward_ops import is_of_gradient
 from nbtfdbg.graph.faults import format_number, format_position
@@ -204,8 +205,8 @@ def counterpart(a: Recording, b: Recording, run: Run) -> Run:
 
 def _paired(a: Recording, b: Recording) -> list[tuple[Run, Run]]:
     """Runs that were asked for the same things, in order; failing that, all runs in order."""
-    a._settle()
-    b._settle()
+    a._store.settle()
+    b._store.settle()
     waiting: dict[frozenset[str], list[Run]] = {}
     for run in reversed(b.runs):
         waiting.setdefault(frozenset(run._series.names), []).append(run)

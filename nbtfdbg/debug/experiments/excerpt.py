@@ -10,9 +10,9 @@ import ml_dtypes
 import numpy as np
 
 from nbtfdbg.debug.diagnosis.causes import is_data
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.experiments.rerun import Rerun
 from nbtfdbg.debug.findings import LOUD_KINDS, Finding
-from nbtfdbg.debug.run import NotKeptError
 from nbtfdbg.debug.trace import Event, Trace, Value
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.shapes import TensorShape

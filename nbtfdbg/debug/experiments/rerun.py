@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.replay import TracingContext
-from nbtfdbg.debug.run import NotKeptError, Run
+from nbtfdbg.debug.run import Run
 from nbtfdbg.debug.trace import Event, Trace, Tracer, Value, has_nonfinite
 from nbtfdbg.graph.errors import AbortedError, OpError
 from nbtfdbg.graph.graph import Graph

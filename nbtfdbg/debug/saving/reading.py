@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.diagnosis.ignoring import Ignored
-from nbtfdbg.debug.diagnosis.verdict import Verdict
-from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.history import ReplayedRun, Span
-from nbtfdbg.debug.memory import DEFAULT_BUDGET, Memory
+from nbtfdbg.debug.errors import NotKeptError
+from nbtfdbg.debug.memory import DEFAULT_BUDGET
 from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import IterationChoice, NotKeptError
+from nbtfdbg.debug.report import Effort, Report
+from nbtfdbg.debug.run import IterationChoice
 from nbtfdbg.debug.saving import archive
 from nbtfdbg.debug.saving.archive import MALFORMED, ArrayReader, UnreadableError
-from nbtfdbg.debug.saving.findings import decode_finding
 from nbtfdbg.debug.saving.graphs import SourceReader, decode_graph
+from nbtfdbg.debug.saving.reports import decode_report
 from nbtfdbg.debug.saving.series import decode_series
 from nbtfdbg.debug.saving.spans import SpanReader
 from nbtfdbg.debug.saving.statistics import decode_statistics
 from nbtfdbg.debug.saving.values import counts, decode_error
+from nbtfdbg.debug.spans import ReplayedRun, Span
+from nbtfdbg.debug.store import RunStore
 from nbtfdbg.debug.trace import Trace
 from nbtfdbg.graph.collector import pausing_collection
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.kernels.memory import within_memory
 
 
+@keeping_settings
 def open_saved(path: Path) -> Recording | None:
     if not archive.is_recording(path):
         return None
@@ -75,53 +77,41 @@ def _sentence(index: int, doubt: str) -> str:
     )
 
 
-class _SavedVerdict(Verdict):
-    def __init__(self, encoded: dict[str, Any], runs: Sequence[SavedRun], sources: SourceReader):
-        super().__init__((), Ignored())
+class _SavedVerdict:
+    """`doubts` are on the runs whose replays have differed since the file was opened."""
+
+    def __init__(self, report: Report) -> None:
         self.doubts: dict[int, str] = {}
-        self._loud = [decode_finding(each, runs, sources.line) for each in encoded["findings"]]
-        self._notes = [decode_finding(each, runs, sources.line) for each in encoded["notes"]]
-        self._caveats = list(map(str, encoded["caveats"]))
-        self._scope = str(encoded["scope"])
+        self._report = report
 
-    @property
-    def scope(self) -> str:
-        return self._scope
-
-    @property
-    def caveats(self) -> list[str]:
+    def report(self, effort: Effort) -> Report:
         if not self.doubts:
-            return self._caveats
-        others = len(self.doubts) - 1
-        also = f" So it is with {others:,} more of the runs that were replayed." * bool(others)
-        return [_sentence(*min(self.doubts.items())) + also, *self._caveats]
-
-    def notes(self) -> list[Finding]:
-        return list(self._notes)
+            return self._report
+        sentence = _sentence(*min(self.doubts.items()))
+        if others := len(self.doubts) - 1:
+            sentence += f" So it is with {others:,} more of the runs that were replayed."
+        return dataclasses.replace(self._report, remarks=(sentence, *self._report.remarks))
 
 
 def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
     sources = SourceReader(document["sources"])
     graphs = [decode_graph(each, arrays, sources) for each in document["graphs"]]
-    recording = Recording(Memory(DEFAULT_BUDGET))
-    recording._series.update(decode_series(document, graphs))
+    store = RunStore(DEFAULT_BUDGET)
+    store.series.update(decode_series(document, graphs).items())
     columns, runs = document["runs"], []
     for tables, number, is_thinned, is_recomputed, position, error in zip(
         decode_statistics(document["statistics"], columns["tables"], graphs, arrays),
         *(columns[name] for name in ("series", "thinned", "recomputed", "position", "error")),
         strict=True,
     ):
-        series = recording._series[number]
+        series = store.series[number]
         run = SavedRun(series, tables, error and decode_error(error, series.graph))
         run._is_thinned, run._is_recomputed = bool(is_thinned), bool(is_recomputed)
         run._position = None if position is None else counts(position)
-        recording._number(run)
+        store.number(run)
         runs.append(run)
-    SpanReader(document["replay"], graphs, arrays).place(runs, recording._memory)
-    encoded = document["verdict"]
-    recording._verdict = verdict = _SavedVerdict(encoded, runs, sources)
-    recording._blind_spots = dict.fromkeys(map(str, encoded["unchecked"]))
-    recording._script_error = encoded["script_error"] and decode_error(encoded["script_error"])
+    SpanReader(document["replay"], graphs, arrays).place(runs, store.memory)
+    verdict = _SavedVerdict(decode_report(document["verdict"], runs, sources))
     for run in runs:
         run._doubts = verdict.doubts
-    return recording
+    return Recording(store, verdict)

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.replay import Call, Keyframe, Replayer, first_difference
-from nbtfdbg.debug.run import NotKeptError, Table
+from nbtfdbg.debug.run import Table
 from nbtfdbg.debug.trace import Trace, Tracer
 from nbtfdbg.graph import signature
 from nbtfdbg.graph.errors import OpError

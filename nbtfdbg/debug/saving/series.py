@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from nbtfdbg.debug.run import Run, Series
+from nbtfdbg.debug.run import Series
+from nbtfdbg.debug.runs import Runs
 from nbtfdbg.debug.saving.values import optional
 from nbtfdbg.graph.graph import Graph
 
@@ -30,13 +31,13 @@ def decode_series(document: dict[str, Any], graphs: Sequence[Graph]) -> dict[int
     encoded = {n: document["series"][n] for n in dict.fromkeys(columns["series"])}
     if not all("counter" in each for each in encoded.values()):
         encoded = _mended(encoded, document, graphs)
-    counters: dict[Any, list[Run]] = {}
+    counters: dict[Any, Runs] = {}
     return {
         number: Series(
             graph := graphs[each["graph"]],
             tuple(map(graph.get_tensor_by_name, each["fetches"])),
             tuple(map(graph.get_operation_by_name, each["targets"])),
-            counters.setdefault(each["counter"], []),
+            counters.setdefault(each["counter"], Runs()),
             optional(str, each["function"]),
         )
         for number, each in sorted(encoded.items())

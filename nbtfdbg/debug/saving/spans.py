@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.history import ReplayedRun, Span
 from nbtfdbg.debug.memory import Memory
 from nbtfdbg.debug.replay import Call, Keyframe, Outcome
 from nbtfdbg.debug.saving.archive import ArrayReader, ArrayWriter, UnsavableError, is_storable
 from nbtfdbg.debug.saving.replayers import CheckedReplayer, Recomputer
 from nbtfdbg.debug.saving.values import counts, decode, encode
+from nbtfdbg.debug.spans import ReplayedRun, Span
 from nbtfdbg.graph.errors import AbortedError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.history import ReplayedRun, Span
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.recording import Recording
 from nbtfdbg.debug.replay import Keyframe
 from nbtfdbg.debug.saving import archive
 from nbtfdbg.debug.saving.archive import ArrayWriter, UnreadableError, UnsavableError
-from nbtfdbg.debug.saving.findings import disclosed, encode_finding, lines_in
 from nbtfdbg.debug.saving.graphs import SourceWriter, encode_graph
 from nbtfdbg.debug.saving.reading import decode_recording
+from nbtfdbg.debug.saving.reports import disclosed_report, encode_report
 from nbtfdbg.debug.saving.series import encode_series
 from nbtfdbg.debug.saving.spans import SpanWriter
 from nbtfdbg.debug.saving.statistics import StatisticsWriter
 from nbtfdbg.debug.saving.values import encode_error
+from nbtfdbg.debug.spans import ReplayedRun, Span
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.interrupts import keeping_settings
+from nbtfdbg.runtime.guard import guard
 
 # Each of TensorFlow's runs costs a replay and a copy of the variables. Findings' runs are always
 # kept, and others while these last.
@@ -29,32 +32,33 @@ _MOST_RECOMPUTED_RUNS = 8
 _MOST_RECOMPUTED_BYTES = 256 * 2**20
 
 
+@keeping_settings
 def save(recording: Recording, path: Path, whole_sources: bool) -> None:
     if path.exists() and not path.is_file():
         raise ValueError(f"Cannot save to {path}: it is a folder or a device, not a file.")
     try:
-        with recording._lock:
-            recording._diagnosed()
+        with recording._store.lock:
             fill = _Writer(recording, whole_sources).document
             with pausing_collection():
                 archive.write(path.resolve(), fill, check=decode_recording)
     except (UnreadableError, UnsavableError) as error:
         raise ValueError(f"Cannot save to {path}: {error}.") from None
+    except ValueError as error:  # `zipfile` refuses to close what an interrupt left half open
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
 
 
 class _Writer:
     def __init__(self, recording: Recording, whole_sources: bool) -> None:
-        self._recording = recording
-        self._findings, self._notes = recording.findings, recording.notes
-        self._caveats = [each for each in recording.caveats if each not in recording._blind_spots]
+        self._report = recording._report()
+        self._remarks: list[str] = []  # on what the file lacks
         self._runs: list[Any] = list(recording.runs)
         used = {run._series for run in self._runs}
-        self._series = [each for each in recording._series.values() if each in used]
+        self._series = [each for each in recording._store.series.values() if each in used]
         graphs = dict.fromkeys(run.graph for run in self._runs)
         self._graphs = {graph: number for number, graph in enumerate(graphs)}
         self._disclosure = Disclosure(whole_sources)
-        for finding in *self._findings, *self._notes:
-            self._disclosure.add(lines_in(finding))
         for graph in graphs:
             self._disclosure.add_graph(graph)
 
@@ -72,20 +76,8 @@ class _Writer:
         }
 
     def _verdict(self, sources: SourceWriter) -> dict[str, Any]:
-        recording, disclosure = self._recording, self._disclosure
-
-        def encoded(finding: Finding) -> dict[str, Any]:
-            return encode_finding(disclosed(finding, disclosure), sources.line)
-
-        ending = recording._script_error
-        return {
-            "findings": list(map(encoded, self._findings)),
-            "notes": list(map(encoded, self._notes)),
-            "caveats": list(map(disclosure.text, self._caveats)),
-            "unchecked": list(map(disclosure.text, recording._blind_spots)),
-            "scope": disclosure.text(recording._verdict.scope),
-            "script_error": ending and encode_error(ending, disclosure),
-        }
+        report = dataclasses.replace(self._report, remarks=(*self._report.remarks, *self._remarks))
+        return encode_report(disclosed_report(report, self._disclosure), sources, self._disclosure)
 
     def _number_of(self, graph: Graph) -> int:
         return self._graphs[graph]
@@ -120,26 +112,30 @@ class _Writer:
 
     def _add_foreign(self, spans: SpanWriter, runs: list[ReplayedRun]) -> None:
         """Only TensorFlow can get from one of its steps to the next, so a few are kept apart."""
-        needed = dict.fromkeys(finding.run for finding in self._findings)
+        needed = dict.fromkeys(finding.run for finding in self._report.findings)
         longest_first = sorted(self._series, key=lambda each: -len(each.runs))
         ends = [run for each in longest_first for run in (*each.runs[:1], *each.runs[-1:])]
-        wanted = dict.fromkeys([*needed, *ends[:2], *(note.run for note in self._notes), *ends])
+        wanted = dict.fromkeys(
+            [*needed, *ends[:2], *(note.run for note in self._report.notes), *ends]
+        )
         usable: dict[Any, ReplayedRun] = {run: run for run in runs}
         kept: list[int] = []
         size = 0
         for run in (usable[each] for each in wanted if each in usable):
             is_full = len(kept) >= _MOST_RECOMPUTED_RUNS or size >= _MOST_RECOMPUTED_BYTES
             if run in needed or not is_full:
-                try:
-                    keyframe, call = run._portable()
+                failure = f"The values of run {run.index} could not be saved"
+                with guard(failure, self._remarks.append):
+                    try:
+                        keyframe, call = run._portable()
+                    except NotKeptError as error:
+                        self._remarks.append(f"{failure}. {error}")
+                        continue
                     spans.add(keyframe, [(run, call)])
-                except Exception as error:  # TensorFlow's own, which must not cost the rest
-                    self._caveats.append(f"Run {run.index} could not be saved: {error!r:.200}.")
-                    continue
-                kept.append(run.index)
-                size += sum(array.nbytes for array in keyframe.variables.values())
+                    kept.append(run.index)
+                    size += sum(array.nbytes for array in keyframe.variables.values())
         listed = ", ".join(map(str, sorted(kept))) or "none"
-        self._caveats.append(
+        self._remarks.append(
             f"Of TensorFlow's {len(runs):,} runs, the file has the values of these, which are "
             f"recomputed on nbtfdbg's kernels: {listed}. The others have only the statistics of "
             "their inputs and outputs."

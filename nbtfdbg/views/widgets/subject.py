@@ -41,22 +41,18 @@ class Selection(NamedTuple):
 
 @dataclass(eq=False)
 class Subject:
-    """A recording, or else a graph that never ran, or else one array.
-
-    `error` is what ended the recorded cell early, if anything did.
-    """
+    """A recording, or else a graph that never ran, or else one array."""
 
     recording: Recording | None = None
     graph: Graph | None = None
     array: np.ndarray | None = None
-    error: BaseException | None = None
     other: Recording | None = None  # to compare with
     _memos: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
 
     @property
     def all_series(self) -> list[Series]:
         """The traces of one `tf.function` share their runs, and count once."""
-        found = self.recording._series.values() if self.recording else ()
+        found = self.recording._store.series.values() if self.recording else ()
         return list({id(series.runs): series for series in found}.values())
 
     def series_of(self, selection: Selection) -> Series:
@@ -139,7 +135,7 @@ def opened(recording: Recording, place: dict[str, Any]) -> tuple[Subject, Select
     """Where a widget begins: at the first finding, but for what `place` changes."""
     if not isinstance(recording, Recording):
         raise TypeError(f"Expected a Recording, but got {recording!r:.80}.")
-    subject = Subject(recording, error=place.pop("_error", None))
+    subject = Subject(recording)
     return subject, subject.changed(subject.selecting(first_place(recording)), **place)
 
 

@@ -145,17 +145,35 @@ def test_bad_data_and_errors(tmp_path):
     assert (error.kind, error.op) == ("error", "pick")
 
 
+def test_a_dump_is_healthy_only_if_all_of_it_was_checked(tmp_path):
+    x = tf.placeholder(tf.float32, [2])
+    Wrapper(tf.Session(), tmp_path / "whole").run(x * 2, {x: [1, 2]})
+    Wrapper(
+        tf.Session(), tmp_path / "empty", watch_fn=lambda *_: ("DebugIdentity", "none", None)
+    ).run(x * 2, {x: [1, np.nan]})
+    w = tf.Variable(1.0)
+    session, update = tf.Session(), w.assign_add(1.0)
+    session.run(w.initializer)
+    training = Wrapper(session, tmp_path / "training")
+    for _ in range(3):
+        training.run(update)
+    whole, empty, trained = (nbtfdbg.open(tmp_path / n) for n in ("whole", "empty", "training"))
+    assert (whole.status, empty.status, trained.status) == ("HEALTHY", *["PARTLY CHECKED"] * 2)
+    assert "has no values" in empty.caveats[0] and "stay finite" in trained.caveats[0]
+    assert "takes 3 training steps" not in str(trained)
+
+
 def test_opening_reads_no_values_and_a_growing_dump_says_so(tmp_path, monkeypatch):
     seen = []
     peek = tf.py_func(lambda one: seen.append(nbtfdbg.open(tmp_path).caveats) or one, [1], tf.int32)
     Wrapper(tf.Session(), tmp_path).run(peek)
-    assert "unfinished" in seen[0][0] and len(nbtfdbg.open(tmp_path).caveats) == 1
+    assert "unfinished" in seen[0][0] and nbtfdbg.open(tmp_path).caveats == []
     dump_training(tmp_path)
     read, read_tensor = [], dump_files.read_tensor
     monkeypatch.setattr(dump_files, "read_tensor", lambda p: read.append(p) or read_tensor(p))
     recording = nbtfdbg.open(tmp_path)
-    assert len(read) <= len(recording._series)
-    assert blamed(recording) == [("model/log", 2)] and "2 separate dumps" in recording.caveats[0]
+    assert len(read) <= len(recording._store.series)
+    assert blamed(recording) == [("model/log", 2)] and "2 separate dumps" in recording.caveats[-1]
 
 
 @pytest.mark.parametrize("sample", ["tfdbg_v1_tf2/dump", "tfdbg_v2/FULL_TENSOR"])

@@ -15,7 +15,7 @@ from support.saved_example import record_example
 
 import nbtfdbg
 from nbtfdbg import tf
-from nbtfdbg.debug.run import NotKeptError
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.saving import archive
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of

@@ -151,7 +151,7 @@ def composite_results(trial):
     throughout(trial, lambda: convert(rows))
 
 
-@program
+@program(caveat="optional")
 def optional_argument(trial):
     @tf.function
     def double(maybe):

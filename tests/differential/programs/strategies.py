@@ -18,6 +18,8 @@ from differential.programs.common import (
 )
 from keras import layers
 
+COLLECTIVES = "CollectiveReduce"  # a replay does not sum the replicas' gradients
+
 
 @functools.cache
 def mirrored():
@@ -69,7 +71,9 @@ WAYS = {
 }
 for strategy in (mirrored, one_device):
     for name, way in WAYS.items():
-        add(f"strategies/{strategy.__name__}_{name}", functools.partial(way, strategy), cpus=2)
+        caveat = COLLECTIVES if strategy is mirrored and way is not predict_under else None
+        function = functools.partial(way, strategy)
+        add(f"strategies/{strategy.__name__}_{name}", function, cpus=2, caveat=caveat)
 
 
 @program(cpus=2)
@@ -80,7 +84,7 @@ def one_device_steps_per_execution(trial):
     train(trial, model, batches(*regression()))
 
 
-@program(cpus=2)
+@program(cpus=2, caveat=COLLECTIVES)
 def mirrored_made_and_saved_while_recording(trial):
     with trial.record(), mirrored().scope():
         model = trial.keep(compiled(network(layers.Dropout(0.2))))
@@ -89,7 +93,7 @@ def mirrored_made_and_saved_while_recording(trial):
     trial.keep(keras.models.load_model(trial.folder / "model.keras"))
 
 
-@program(cpus=2)
+@program(cpus=2, caveat=COLLECTIVES)
 def mirrored_with_an_empty_replica(trial):
     with mirrored().scope():
         model = compiled()

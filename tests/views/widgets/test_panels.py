@@ -10,6 +10,7 @@ import pytest
 import nbtfdbg
 from nbtfdbg import figures, tf, widgets
 from nbtfdbg.debug.browsing.courses import METRICS
+from nbtfdbg.debug.report import Effort
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of
 from nbtfdbg.views.evidence import evidence_html
@@ -80,8 +81,7 @@ def test_a_preliminary_verdict_is_never_healthy_and_gives_way_to_the_full_one():
     def shipped():
         return next(r["result"] for r in widget._first["replies"] if r["id"] == "card.verdict")
 
-    with recording._hurrying():
-        widget = widgets.Debugger(recording)
+    widget = recording._with_effort(Effort.LOUD, lambda: widgets.Debugger(recording))
     assert shipped()["status"] == "PARTLY CHECKED" and "not checked yet" in shipped()["summary"]
     widget._catch_up()
     assert shipped()["status"] == "SILENT FAULT"
@@ -166,7 +166,7 @@ def test_one_bad_cell_among_millions_is_shown_and_can_be_clicked():
 
 
 def test_a_step_that_lost_its_values_says_so_and_keeps_its_statistics(monkeypatch):
-    monkeypatch.setattr("nbtfdbg.debug.history._BUDGET_SHARE", 0)
+    monkeypatch.setattr("nbtfdbg.debug.spans.BUDGET_SHARE", 0)
     debugger = widgets.Debugger(train(30, memory_budget=1), step=0)
     assert "memory budget" in ask(debugger, "value.view")
     assert ask(debugger, "steps.course")["kept"][[0, -1]].tolist() == [0, 1]

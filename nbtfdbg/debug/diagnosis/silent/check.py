@@ -9,31 +9,39 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from nbtfdbg.debug.diagnosis.silent import rules  # noqa: F401 (registers them)
-from nbtfdbg.debug.diagnosis.silent.evidence import Evidence
+from nbtfdbg.debug.diagnosis.silent.evidence import Evidence, FailedReplayError
 from nbtfdbg.debug.diagnosis.silent.registry import RULES, Rank, Remark
 from nbtfdbg.debug.diagnosis.silent.structure import Structure, has_gradients, needed_by
 from nbtfdbg.debug.diagnosis.wording import finding_at, some_of
+from nbtfdbg.debug.errors import NotKeptError
 from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.run import NotKeptError, Run, Series
+from nbtfdbg.debug.run import Run, Series
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.runtime.guard import guard
 
 FEWEST_STEPS = 3
 _MOST_SERIES = 4  # each costs four replays
+_NOT_CHECKED = "A loop was not checked for silent faults"
 
 
 class SilentCheck:
-    """The verdict on some runs, all of them finite. `scope` says what was looked at."""
+    """The verdict on some runs, all of them finite. `scope` says what was looked at, and
+    `unchecked` what could not be. `failed_replays` are runs whose engine let an error pass."""
 
     def __init__(self, runs: Sequence[Run], is_ignored: Callable[[Finding], bool]) -> None:
-        self.caveats: list[str] = []
+        self.unchecked: list[str] = []
+        self.failed_replays: list[Run] = []
         self._steps = self._replays = 0
         self._found: list[tuple[Finding, bool]] = []
-        loops = _loops(runs)
+        loops = []
+        with guard(_NOT_CHECKED, self.unchecked.append):
+            loops = _loops(runs)
         for structure, steps in loops[:_MOST_SERIES]:
             rivals = [other for each, other in loops if each is structure]
-            self._examine(structure, steps, _are_rivals(rivals))
+            with guard(_NOT_CHECKED, self.unchecked.append):
+                self._examine(structure, steps, _are_rivals(rivals))
         if left := len(loops[_MOST_SERIES:]):
-            self.caveats.append(f"{left:,} shorter loops were not checked for silent faults.")
+            self.unchecked.append(f"{left:,} shorter loops were not checked for silent faults.")
         self._found.sort(key=lambda found: RULES[found[0].kind].rank)
         kept = [(finding, is_sure) for finding, is_sure in self._found if not is_ignored(finding)]
         self.findings = _grouped(finding for finding, is_sure in kept if is_sure)
@@ -43,6 +51,8 @@ class SilentCheck:
 
     @property
     def scope(self) -> str:
+        if not self._steps and self.unchecked:
+            return "Silent faults could not be checked."
         if not self._steps:
             return f"Silent faults were not checked: that takes {FEWEST_STEPS} training steps."
         return (
@@ -54,24 +64,25 @@ class SilentCheck:
         try:
             evidence = Evidence(structure, runs, has_rivals)
         except NotKeptError as error:
+            self.failed_replays += [error.run] if isinstance(error, FailedReplayError) else []
             loop = ", ".join(runs[0]._series.names)
-            self.caveats.append(f"The loop of {loop} was not checked for silent faults: {error}.")
+            self.unchecked.append(f"The loop of {loop} was not checked for silent faults: {error}.")
             return
-        self._steps += len(runs)
+        self._steps += evidence.step_count
         self._replays += len(evidence.samples)
         if doubt := next(filter(None, (each.trace.doubt for each in evidence.samples)), None):
-            self.caveats.append(f"A step that was checked for silent faults is in doubt: {doubt}.")
+            self.unchecked.append(
+                f"A step that was checked for silent faults is in doubt: {doubt}."
+            )
         is_explained = False
         for kind, rule in sorted(RULES.items(), key=lambda item: item[1].rank):
             if is_explained and rule.rank is Rank.LAST_RESORT:
                 break
-            try:
-                with np.errstate(all="ignore"):
-                    remarks = evidence.remarks(kind)
-                    self._found += [(_finding(evidence, kind, r), r.is_sure) for r in remarks]
-                    is_explained |= evidence.shows(kind)
-            except Exception as error:  # a rule may be the user's, and must not cost the verdict
-                self.caveats.append(f"The rule {kind} could not be applied: {error!r:.200}.")
+            failure = f"The rule {kind} could not be applied"
+            with guard(failure, self.unchecked.append), np.errstate(all="ignore"):
+                remarks = evidence.remarks(kind)
+                self._found += [(_finding(evidence, kind, r), r.is_sure) for r in remarks]
+                is_explained |= evidence.shows(kind)
 
 
 def _loops(runs: Sequence[Run]) -> list[tuple[Structure, Sequence[Run]]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,7 +13,8 @@ from nbtfdbg.debug.diagnosis.silent.completion import completed
 from nbtfdbg.debug.diagnosis.silent.registry import RULES, Remark
 from nbtfdbg.debug.diagnosis.silent.sample import Sample, numbers, rms
 from nbtfdbg.debug.diagnosis.silent.structure import Structure
-from nbtfdbg.debug.run import NotKeptError, Run
+from nbtfdbg.debug.errors import NotKeptError
+from nbtfdbg.debug.run import Run
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
@@ -27,6 +27,14 @@ _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as fallin
 _MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
 
 
+class FailedReplayError(NotKeptError):
+    """A step raised an error in its replay, which its engine let pass."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"step {run.step} has an error")
+        self.run = run
+
+
 class Evidence:
     """`graph`, `steps`, `values` and `losses` are what users' rules may rely on.
 
@@ -36,7 +44,8 @@ class Evidence:
     def __init__(self, structure: Structure, runs: Sequence[Run], has_rivals: bool) -> None:
         self.graph = structure.graph
         self.structure = structure
-        self.runs = runs
+        self.runs = runs  # of a very long loop, not all
+        self.step_count = runs[-1].step - runs[0].step + 1
         self.samples = _replay_a_few(runs)
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
@@ -156,7 +165,7 @@ class Evidence:
         if not len(self.losses):
             return ""
         start, end = map(format_number, self.losses[[0, -1]])
-        told = f"Over {len(self.runs):,} steps the loss went from {start} to {end}."
+        told = f"Over {self.step_count:,} steps the loss went from {start} to {end}."
         if self.error is None or self.error < _POOR:
             return told
         verdict = "worse than" if self.error > 1 / _POOR else "about as well as"
@@ -166,14 +175,20 @@ class Evidence:
 def _replay_a_few(runs: Sequence[Run]) -> list[Sample]:
     """The first, the middle and the last two of the runs whose values can be had."""
     kept, samples = [run for run in runs if run._has_values], []
-    middle = len(kept) // 2
+    middle, reason = len(kept) // 2, "too few of its steps can be replayed"
     for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1][: len(kept) - 3], *kept[-2:]]):
         if run._series.trace_bytes > _LARGEST_STEP:
             raise NotKeptError("a step's tensors take over 1 GiB; try it with a smaller batch")
-        with contextlib.suppress(NotKeptError):
-            samples.append(Sample(run, completed(run._trace())))
+        try:
+            trace = run._trace()
+        except NotKeptError as error:
+            reason = str(error).rstrip(".")
+            continue
+        if trace.error is not None:
+            raise FailedReplayError(run)
+        samples.append(Sample(run, completed(trace)))
     if len(samples) < 2:
-        raise NotKeptError("too few of its steps can be replayed")
+        raise NotKeptError(reason)
     return samples
 
 

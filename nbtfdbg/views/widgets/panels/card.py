@@ -16,7 +16,7 @@ from nbtfdbg.views.widgets.subject import Selection, Subject
 def verdict(subject: Subject, _: Selection) -> dict[str, Any]:
     """Prose comes as pieces, of which every second one is code."""
     assert subject.recording is not None
-    card = card_of(subject.recording, subject.error)
+    card = card_of(subject.recording)
     accounts = zip(card.accounts, subject.recording.findings)
     return {
         "status": card.status.value,

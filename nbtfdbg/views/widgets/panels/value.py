@@ -37,6 +37,9 @@ class _Opened(NamedTuple):
     found: Found | None
 
 
+_EXTENSION_TYPE = 2  # what `isbuiltin` is for the types of ml_dtypes
+
+
 def view(subject: Subject, selection: Selection, layout: Layout = None) -> dict[str, Any]:
     """The tensor's description, and a tile of its whole plane."""
     array, real, stats, _, found = _opened(subject, selection)
@@ -151,7 +154,7 @@ def export(subject: Subject, selection: Selection) -> np.ndarray:
         raise ValueError("This tensor is too large to send to the browser. Use np.save on it.")
     if array.dtype == object:
         array = np.array(array.tolist())
-    elif array.dtype.kind == "V":  # .npy has no name for bfloat16
+    elif array.dtype.isbuiltin == _EXTENSION_TYPE:  # .npy has no name for bfloat16
         array = array.astype(np.float32)
     file = io.BytesIO()
     np.save(file, array, allow_pickle=False)
@@ -203,7 +206,7 @@ def _text(item: Any, longest: int) -> str:
         item = item[: 4 * longest].decode(errors="backslashreplace")
     if isinstance(item, str):
         return repr(str(item[:longest])) + "…" * (len(item) > longest)
-    if item.dtype.kind == "V":  # bfloat16 and its like
+    if item.dtype.isbuiltin == _EXTENSION_TYPE:  # bfloat16 and its like
         item = np.float32(item)
     if isinstance(item, np.floating) and not np.isfinite(item):
         return format_number(item)

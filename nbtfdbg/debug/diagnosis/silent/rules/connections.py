@@ -151,7 +151,7 @@ def update_never_runs(evidence: Evidence) -> Iterator[Remark]:
         yield Remark(
             op,
             f"{op.name} should keep {variable.name} up to date, but did not run once in "
-            f"{len(evidence.runs):,} training steps."
+            f"{evidence.step_count:,} training steps."
             + " What is computed from that variable uses its initial value."
             * is_read,
             "Make the training op inside "
@@ -210,7 +210,7 @@ def training_never_runs(evidence: Evidence) -> Iterator[Remark]:
         if not fetched.isdisjoint(each.forward for each in upstream([op])):
             yield Remark(
                 op,
-                f"The loss of a freshly initialised model was fetched {len(evidence.runs):,} "
+                f"The loss of a freshly initialised model was fetched {evidence.step_count:,} "
                 f"times, but {op.name}, which would train it, never ran.",
                 "Fetch the training op too: sess.run([loss, train_op], ...).",
             )
@@ -235,7 +235,7 @@ def schedule_never_advances(evidence: Evidence) -> Iterator[Remark]:
             yield Remark(
                 counter,
                 f"The learning rate is computed from {counter.name}, which nothing increments: "
-                f"after {len(evidence.runs):,} steps it is still {value.array.item()}.",
+                f"after {evidence.step_count:,} steps it is still {value.array.item()}.",
                 "Pass it to the optimizer: minimize(loss, global_step=...).",
                 value.array.item() == 0,
             )
@@ -243,7 +243,7 @@ def schedule_never_advances(evidence: Evidence) -> Iterator[Remark]:
 
 @rule("weights_reset", Rank.MISTAKE)
 def weights_reset(evidence: Evidence) -> Iterator[Remark]:
-    structure, count = evidence.structure, len(evidence.runs)
+    structure, count = evidence.structure, evidence.step_count
     frequent = (each for each in structure.series if len(each.runs) >= count - 1)
     ran = needed_by(*frequent) if evidence.is_long else set()
     for op, variable in structure.setters.items():

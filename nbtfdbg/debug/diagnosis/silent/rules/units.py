@@ -148,8 +148,8 @@ def identical_units(evidence: Evidence) -> Iterator[Remark]:
             state = "are all still 0" if is_zero else "are still alike for every unit"
             yield Remark(
                 variable,
-                f"After {len(evidence.runs):,} steps the weights in {variable.name} {state}. Units "
-                f"that start alike stay alike, so all {weights.shape[axis]:,} act as one.",
+                f"After {evidence.step_count:,} steps the weights in {variable.name} {state}. "
+                f"Units that start alike stay alike, so all {weights.shape[axis]:,} act as one.",
                 "Start from random weights, such as tf.glorot_uniform_initializer().",
             )
 
