@@ -1,0 +1,216 @@
+"""Every step of real TensorFlow is checked, whatever happens to its variables afterwards."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+
+import nbtfdbg
+
+
+def told(recording):
+    return [(finding.kind, finding.op_type, finding.step) for finding in recording.findings]
+
+
+def on_a_thread(function):
+    thread = threading.Thread(target=function)
+    thread.start(), thread.join()
+
+
+@pytest.mark.parametrize("way", ["assign", "thread", "scatter", "raw op", "checkpoint", "freed"])
+def test_a_nan_that_is_overwritten_before_the_span_ends_is_found(tf, way, tmp_path):
+    held = [tf.Variable([1.0])]
+    saved = tf.train.Checkpoint(w=held[0]).write(str(tmp_path / "good"))
+    step = tf.function(lambda x: held[0].assign_add(tf.sqrt(x))[:0], autograph=False)
+    ways = {
+        "assign": lambda: held[0].assign([1.0]),
+        "thread": lambda: on_a_thread(lambda: held[0].assign([1.0])),
+        "scatter": lambda: held[0].scatter_nd_update([[0]], [1.0]),
+        "raw op": lambda: tf.raw_ops.AssignVariableOp(resource=held[0].handle, value=[1.0]),
+        "checkpoint": lambda: tf.train.Checkpoint(w=held[0]).read(saved),
+        "freed": held.clear,
+    }
+    with nbtfdbg.record() as recording:
+        for number in (1.0, -1.0, 1.0):
+            step(tf.constant([number]))
+        del step
+        ways[way]()
+        gc.collect()
+    assert told(recording) == [("nonfinite", "Sqrt", 1)]
+
+
+def test_a_nan_that_the_next_step_replaces_is_found(tf):
+    state = tf.Variable(1.0)
+
+    @tf.function
+    def step(x):
+        state.assign(tf.sqrt(x))
+
+    with nbtfdbg.record() as recording:
+        for number in (1.0, 4.0, -1.0, 9.0):
+            step(tf.constant(number))
+    assert told(recording) == [("nonfinite", "Sqrt", 2)]
+
+
+def test_setting_finite_weights_between_steps_is_healthy(tf):
+    w = tf.Variable(1.0)
+    step = tf.function(lambda: w.assign_add(1.0))
+    with nbtfdbg.record() as recording:
+        for _ in range(3):
+            step(), w.assign(0.0)
+    assert (recording.status, recording.caveats) == ("HEALTHY", [])
+
+
+def test_a_nan_that_was_set_while_recording_was_not_there_already(tf):
+    w = tf.Variable(1.0, name="w")
+    double = tf.function(lambda: w * 2)
+    with nbtfdbg.record() as during:
+        w.assign(np.nan)
+        double()
+    with nbtfdbg.record() as after:
+        double()
+    assert told(during) == [("nonfinite", "VarHandleOp", 0)] and "already" not in str(during)
+    assert told(after) == [("nonfinite_at_start", "VarHandleOp", 0)]
+
+
+@pytest.mark.parametrize("is_made_inside", [False, True])
+def test_a_best_loss_and_a_mask_may_start_at_inf(tf, is_made_inside):
+    def variables():
+        return tf.Variable([np.inf, np.inf]), tf.Variable([0.0, -np.inf])
+
+    @tf.function
+    def step(x):
+        best.assign(tf.where([True, False], tf.minimum(best, x), best))
+        return best, tf.nn.softmax(x + mask)
+
+    best, mask = variables()
+    with nbtfdbg.record() as recording:
+        if is_made_inside:
+            best, mask = variables()
+        for number in (2.0, 1.0):
+            step(tf.constant([number, number]))
+    assert recording.status == "HEALTHY" and recording.notes
+
+
+def test_a_total_that_had_overflowed_is_not_meant(tf):
+    total = tf.Variable(np.inf)
+    with nbtfdbg.record() as recording:
+        tf.function(lambda: total.assign_add(1.0) > 0)()
+    assert told(recording) == [("nonfinite_at_start", "VarHandleOp", 0)]
+
+
+def test_nan_data_after_a_fault_is_not_said_to_have_done_no_harm(tf):
+    w = tf.Variable(1.0)
+
+    @tf.function
+    def step(x, y):
+        w.assign_add(x + y)
+
+    with nbtfdbg.record() as recording:
+        step(tf.constant(np.nan), tf.constant(1.0))
+        step(tf.constant(1.0), tf.constant(np.nan))
+    assert (len(recording.findings), recording.notes) == (1, [])
+
+
+@pytest.mark.parametrize("bad_id", [10, -1])
+def test_one_bad_index_that_xla_lets_pass_is_found_on_its_step(tf, bad_id):
+    table = tf.Variable(tf.ones([10, 2]))
+    step = tf.function(lambda ids: tf.reduce_sum(tf.gather(table, ids)), jit_compile=True)
+    ids = np.random.default_rng(0).integers(0, 10, (40, 3))
+    ids[23, 1], ids[31, 0] = bad_id, 2 * bad_id
+    with nbtfdbg.record() as recording:
+        for batch in ids:
+            step(tf.constant(batch))
+    (finding,) = recording.findings
+    assert (finding.kind, finding.op_type, finding.step) == ("error", "ResourceGather", 23)
+    assert "do not check" in finding.message and "row 1" in finding.message
+
+
+def test_a_bad_label_under_xla_is_an_error_and_not_a_mystery(keras):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile("sgd", loss, jit_compile=True)
+    labels = np.arange(24) % 3
+    labels[13] = 3
+    with nbtfdbg.record() as recording:
+        model.fit(np.ones((24, 2)), labels, batch_size=4, shuffle=False, verbose=0)
+    (finding,) = recording.findings
+    assert (finding.kind, finding.batch) == ("error", 3)
+    assert "feed data_1:0, row 1" in finding.message
+
+
+def test_a_replay_finds_in_a_table_what_the_step_found(tf, tmp_path):
+    table, w = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 1.0), tf.Variable(0.0)
+    step = tf.function(lambda key: w.assign_add(tf.math.log(table.lookup(key, name="found"))))
+    with nbtfdbg.record() as recording:
+        for number in (2.0, 0.0, 3.0):
+            table.insert(tf.constant("a"), tf.constant(number))
+            step(tf.constant("a")), step(tf.constant("b"))
+    table.remove(tf.constant("a"))
+    name = "found/LookupTableFindV2"
+    assert [run.tensor(name) for run in recording.runs] == [2, 1, 0, 1, 3, 1]
+    assert told(recording) == [("nonfinite", "Log", 2)] and recording.findings[0].is_confirmed
+    assert recording.runs[2].what_if({"key": b"b"}).fault_is_gone
+    recording.save(tmp_path / "run")
+    assert nbtfdbg.open(tmp_path / "run").runs[2].tensor(name) == 0
+
+
+def test_a_model_with_text_vectorization_is_diagnosed_like_any_other(tf, keras):
+    words = keras.layers.TextVectorization(vocabulary=["a", "b"], output_mode="count")
+    text, number = keras.Input((), dtype="string"), keras.Input((1,))
+    counts = keras.ops.cast(words(text), "float32")
+    joined = keras.layers.concatenate([counts, number])
+    model = keras.Model([text, number], keras.layers.Dense(1)(joined))
+    model.compile("adam", "mse")
+    numbers = np.ones((16, 1), np.float32)
+    numbers[14] = np.nan
+    inputs = np.array(["a b", "b c"] * 8, object), numbers
+    data = tf.data.Dataset.from_tensor_slices((inputs, np.ones(16))).batch(4)
+    with nbtfdbg.record() as recording:
+        model.fit(data, shuffle=False, verbose=0)
+    (finding,) = recording.findings
+    assert (finding.batch, finding.rows, finding.is_confirmed) == (3, (2,), True)
+    assert recording.caveats == []
+
+
+def test_an_error_in_one_of_several_steps_is_on_that_step(tf, keras):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile("sgd", loss, steps_per_execution=4)
+    labels = np.arange(32) % 3
+    labels[21] = 3
+    with pytest.raises(tf.errors.InvalidArgumentError), nbtfdbg.record() as recording:
+        model.fit(np.ones((32, 2)), labels, batch_size=4, shuffle=False, verbose=0)
+    (finding,) = recording.findings
+    assert (finding.kind, finding.batch, len(recording.runs)) == ("error", 5, 6)
+    assert "feed data_1:0, row 1" in finding.message
+
+
+def test_each_of_several_steps_in_an_execution_has_its_own_loss(keras):
+    def fitted(steps_per_execution):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse", steps_per_execution=steps_per_execution)
+        with nbtfdbg.record() as recording:
+            model.fit(np.arange(20.0).reshape(10, 2) / 9, np.ones(10), 2, shuffle=False, verbose=0)
+        assert model.steps_per_execution == steps_per_execution
+        return [run.stats("loss").mean for run in recording.runs]
+
+    np.testing.assert_allclose(fitted(3), fitted(1), 1e-6)
+
+
+def test_a_caught_async_error_is_a_finding_and_is_not_raised_again(tf):
+    pick = tf.function(lambda index: tf.gather([1.0, 2.0], index))
+    with nbtfdbg.record() as recording:
+        tf.config.experimental.set_synchronous_execution(False)
+        try:
+            result = pick(tf.constant(5))
+            assert told(recording) == [("error", "GatherV2", 0)]  # which leaves the error pending
+            with pytest.raises(tf.errors.InvalidArgumentError):
+                result.numpy()
+            tf.experimental.async_clear_error()
+            assert pick(tf.constant(1)).numpy() == 2
+        finally:
+            tf.config.experimental.set_synchronous_execution(True)
+    assert len(recording.runs) == 2 and len(recording.findings) == 1
