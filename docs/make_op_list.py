@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nbtfdbg import tf  # noqa: F401 (fills the registry)
 from nbtfdbg.graph import registry
-from nbtfdbg.ops.elementwise import Elementwise
+from nbtfdbg.ops.common.elementwise import Elementwise
 
 PAGE = Path(__file__).with_name("ops.md")
 

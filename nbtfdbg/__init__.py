@@ -11,15 +11,11 @@ from nbtfdbg.graph import slots as _slots
 
 if TYPE_CHECKING:
     from nbtfdbg import autograph, dumping, figures, hooks, op_selector, tensor_tracer, tf, widgets
-    from nbtfdbg.debug.diagnosis.silent.registry import silent_rule
-    from nbtfdbg.debug.experiments.comparing import compare
-    from nbtfdbg.debug.findings import Finding
-    from nbtfdbg.debug.opening import open
-    from nbtfdbg.debug.recorder import record
-    from nbtfdbg.debug.recording import Recording
-    from nbtfdbg.debug.run import Run
-    from nbtfdbg.debug.stop_on_fault import StopOnFaultHook
-    from nbtfdbg.debug.tracing.tracer import TensorTracer
+    from nbtfdbg.api.opening import open
+    from nbtfdbg.api.stop_on_fault import StopOnFaultHook
+    from nbtfdbg.diagnosis.analysis import Recording
+    from nbtfdbg.diagnosis.findings import Finding
+    from nbtfdbg.diagnosis.training.registry import silent_rule
     from nbtfdbg.dumping import (
         DebugDumpDir,
         DumpingDebugHook,
@@ -27,11 +23,15 @@ if TYPE_CHECKING:
         WatchOptions,
         has_inf_or_nan,
     )
+    from nbtfdbg.engines.embedded.recorder import record
+    from nbtfdbg.experiments.comparing import compare
     from nbtfdbg.hooks.hook import Hook
     from nbtfdbg.hooks.monitored import MonitoredSession
     from nbtfdbg.hooks.wrapper import SessionWrapper
     from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
+    from nbtfdbg.runs.run import Run
     from nbtfdbg.runtime.model import Model, load
+    from nbtfdbg.tensor_tracer.tracer import TensorTracer
 
 __all__ = [
     "DebugDumpDir",
@@ -66,18 +66,18 @@ __all__ = [
 ]
 
 _MODULES = {
-    "debug.diagnosis.silent.registry": ["silent_rule"],
-    "debug.dumping.dump_dir": ["DebugDumpDir", "has_inf_or_nan"],
-    "debug.dumping.watches": ["WatchOptions"],
-    "debug.dumping.wrappers": ["DumpingDebugHook", "DumpingDebugWrapperSession"],
-    "debug.experiments.comparing": ["compare"],
-    "debug.findings": ["Finding"],
-    "debug.opening": ["open"],
-    "debug.recorder": ["record"],
-    "debug.recording": ["Recording"],
-    "debug.run": ["Run"],
-    "debug.tracing.tracer": ["TensorTracer"],
-    "debug.stop_on_fault": ["StopOnFaultHook"],
+    "diagnosis.training.registry": ["silent_rule"],
+    "dumping.dump_dir": ["DebugDumpDir", "has_inf_or_nan"],
+    "dumping.watches": ["WatchOptions"],
+    "dumping.wrappers": ["DumpingDebugHook", "DumpingDebugWrapperSession"],
+    "experiments.comparing": ["compare"],
+    "diagnosis.findings": ["Finding"],
+    "api.opening": ["open"],
+    "engines.embedded.recorder": ["record"],
+    "diagnosis.analysis": ["Recording"],
+    "runs.run": ["Run"],
+    "tensor_tracer.tracer": ["TensorTracer"],
+    "api.stop_on_fault": ["StopOnFaultHook"],
     "hooks.hook": ["Hook"],
     "hooks.monitored": ["MonitoredSession"],
     "hooks.wrapper": ["SessionWrapper"],
@@ -87,7 +87,7 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _slots.lenders["nbtfdbg.tf.train"] = "nbtfdbg.hooks.tensorflow_names"
-_slots.engines["tensorflow"] = "nbtfdbg.bridge.tools"
+_slots.engines["tensorflow"] = "nbtfdbg.engines.tensorflow.tools"
 
 
 def __getattr__(name: str) -> Any:
@@ -95,7 +95,9 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'nbtfdbg' has no attribute {name!r}")
     with _collector.pausing_collection():
         module = importlib.import_module(f"nbtfdbg.{_HOMES.get(name, name)}")
-        if module.__name__.startswith("nbtfdbg.debug."):
+        if name in _HOMES and not _HOMES[name].startswith(
+            ("hooks", "kernels", "magics", "runtime")
+        ):
             _wire()
     return getattr(module, name) if name in _HOMES else module
 
@@ -105,7 +107,7 @@ def __dir__() -> list[str]:
 
 
 def _looking_on(watcher: Any) -> Any:
-    from nbtfdbg.bridge.activation import looking_on
+    from nbtfdbg.engines.activation import looking_on
 
     return looking_on(watcher)
 
@@ -115,10 +117,10 @@ _slots.onlookers.append(_looking_on)
 
 def _wire() -> None:
     """Makes `record` see real TensorFlow, and a bare `Recording` display its verdict card."""
-    from nbtfdbg.bridge.activation import Watch
-    from nbtfdbg.debug.experiments import reports
-    from nbtfdbg.debug.recorder import other_engines
-    from nbtfdbg.debug.recording import notebook, renderers
+    from nbtfdbg.diagnosis.analysis import notebook, renderers
+    from nbtfdbg.engines.activation import Watch
+    from nbtfdbg.engines.embedded.recorder import other_engines
+    from nbtfdbg.experiments import summaries as reports
     from nbtfdbg.views import card_html, card_text, experiments
     from nbtfdbg.views.card import card_of
     from nbtfdbg.views.notebook import show, widget_of

@@ -97,7 +97,7 @@ def _run_script(options: argparse.Namespace) -> int:
     if target and (problem := _problem_with(target, Path(words[0]))):
         options.refuse(f"cannot save to {options.save}: {problem}")
 
-    from nbtfdbg.debug.script import run_script
+    from nbtfdbg.api.script import run_script
     from nbtfdbg.views import card_text
     from nbtfdbg.views.card import card_of
 

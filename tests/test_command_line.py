@@ -15,7 +15,7 @@ import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.__main__ import main
 
-VERSION_1 = Path(__file__).parent / "debug/saving/version_1.nbtfdbg"
+VERSION_1 = Path(__file__).parent / "storage/version_1.nbtfdbg"
 TRAINING = """\
 import atexit, os, threading
 from nbtfdbg import tf

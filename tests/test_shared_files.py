@@ -15,7 +15,7 @@ from nbtfdbg import tf
 from nbtfdbg.__main__ import main
 from nbtfdbg.formats.files import replacing
 
-VERSION_1 = Path(__file__).parent / "debug/saving/version_1.nbtfdbg"
+VERSION_1 = Path(__file__).parent / "storage/version_1.nbtfdbg"
 SCRIPT = """\
 from nbtfdbg import tf
 PASSWORD = "opensesame"

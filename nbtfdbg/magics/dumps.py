@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from IPython.core.error import UsageError
 
 import nbtfdbg
-from nbtfdbg.debug.dumping.disk import Disk, SessionRoot
-from nbtfdbg.debug.dumping.watches import WatchOptions
-from nbtfdbg.debug.dumping.writer import dumping_every_run
-from nbtfdbg.debug.recording import Recording
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.dumping.disk import Disk, SessionRoot
+from nbtfdbg.dumping.watches import WatchOptions
+from nbtfdbg.dumping.writer import dumping_every_run
 from nbtfdbg.views.card import counted
 
 

@@ -8,11 +8,11 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbtfdbg import record
-from nbtfdbg.debug.memory import DEFAULT_BUDGET
-from nbtfdbg.debug.recording import Recording
+from nbtfdbg.diagnosis.analysis import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
+from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.views.notebook import Output, prepare, show
 

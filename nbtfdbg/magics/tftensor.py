@@ -8,13 +8,13 @@ import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbtfdbg.debug.browsing.listing import find_value
-from nbtfdbg.debug.browsing.places import place_of_tensor
-from nbtfdbg.debug.browsing.planes import viewable
-from nbtfdbg.debug.diagnosis.wording import nonfinite_counts
-from nbtfdbg.debug.recording import Recording
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import tensor_stats
 from nbtfdbg.views.notebook import show_with_text
+from nbtfdbg.views.queries.listing import find_value
+from nbtfdbg.views.queries.places import place_of_tensor
+from nbtfdbg.views.queries.planes import viewable
 
 
 def show_tensor(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from nbtfdbg.debug.tracing.tracer import TensorTracer
+from nbtfdbg.tensor_tracer.tracer import TensorTracer
 from nbtfdbg.views.traces import trace_bundle
 
 

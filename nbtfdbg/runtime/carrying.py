@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.ops.containers import ContainerOp
+from nbtfdbg.ops.control.containers import ContainerOp
 from nbtfdbg.runtime.execution import KERNEL_FAILURES, Execution, Step, as_list, kernel_error
 from nbtfdbg.runtime.nodes import Node
 from nbtfdbg.runtime.observer import DEAD

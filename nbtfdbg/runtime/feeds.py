@@ -11,7 +11,7 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.graph.values import as_strings
-from nbtfdbg.ops.sparse_tensors import SparseTensor
+from nbtfdbg.ops.builder.sparse_tensors import SparseTensor
 
 
 class FeedError(ValueError):

@@ -26,7 +26,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.kernels.memory import within_memory
-from nbtfdbg.ops.sparse_tensors import SparseTensor
+from nbtfdbg.ops.builder.sparse_tensors import SparseTensor
 from nbtfdbg.runtime.restoring import Restorer, declarations
 from nbtfdbg.runtime.session import Session
 

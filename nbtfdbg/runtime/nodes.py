@@ -13,8 +13,8 @@ from nbtfdbg.graph.errors import InvalidArgumentError, NotFoundError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import variable_name
-from nbtfdbg.ops.containers import ContainerOp
-from nbtfdbg.ops.control_flow import role_of
+from nbtfdbg.ops.control.containers import ContainerOp
+from nbtfdbg.ops.control.control_flow import role_of
 
 # Gives the definition whose kernel runs an op. Another engine's kernels can come in this way.
 KernelProvider = Callable[[Operation], OpDef | None]

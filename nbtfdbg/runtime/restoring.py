@@ -25,8 +25,8 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import RunContext, State
 from nbtfdbg.graph.values import as_strings
 from nbtfdbg.graph.walks import graph_inputs, oldest_first, upstream
-from nbtfdbg.ops.checkpoints import RestoreV2
-from nbtfdbg.ops.variables import Declaration, variable_shape
+from nbtfdbg.ops.state.checkpoints import RestoreV2
+from nbtfdbg.ops.state.variables import Declaration, variable_shape
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.loop_limit import LoopLimit
 from nbtfdbg.runtime.observer import Iteration, Observer, Request

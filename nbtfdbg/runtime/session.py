@@ -11,8 +11,8 @@ from nbtfdbg.graph import slots
 from nbtfdbg.graph.graph import Graph, get_default_graph
 from nbtfdbg.graph.nesting import flatten, map_structure
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.ops.slices import IndexedSlices
-from nbtfdbg.ops.sparse_tensors import SparseTensor, SparseTensorValue
+from nbtfdbg.ops.builder.slices import IndexedSlices
+from nbtfdbg.ops.builder.sparse_tensors import SparseTensor, SparseTensorValue
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.feeds import FeedError, prepare_feeds
 from nbtfdbg.runtime.observer import (

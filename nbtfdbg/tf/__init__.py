@@ -60,40 +60,40 @@ from nbtfdbg.tf import (
     train,
     version,
 )
-from nbtfdbg.tf._api.arrays import *
-from nbtfdbg.tf._api.assertions import *
-from nbtfdbg.tf._api.blocks import *
-from nbtfdbg.tf._api.clipping import *
-from nbtfdbg.tf._api.complex_numbers import *
-from nbtfdbg.tf._api.control_flow import *
-from nbtfdbg.tf._api.creation import *
-from nbtfdbg.tf._api.diagnostics import *
-from nbtfdbg.tf._api.diagonals import *
-from nbtfdbg.tf._api.elementwise import *
+from nbtfdbg.tf._api.arrays.arrays import *
+from nbtfdbg.tf._api.arrays.blocks import *
+from nbtfdbg.tf._api.arrays.creation import *
+from nbtfdbg.tf._api.arrays.indexing import *
+from nbtfdbg.tf._api.arrays.searching import *
+from nbtfdbg.tf._api.arrays.sparse import *
+from nbtfdbg.tf._api.control.assertions import *
+from nbtfdbg.tf._api.control.control_flow import *
+from nbtfdbg.tf._api.control.diagnostics import *
+from nbtfdbg.tf._api.control.gradients import *
+from nbtfdbg.tf._api.control.row_loops import *
+from nbtfdbg.tf._api.control.tensor_array import *
+from nbtfdbg.tf._api.data.parsing import *
+from nbtfdbg.tf._api.data.strings import *
 from nbtfdbg.tf._api.framework import *
-from nbtfdbg.tf._api.gradients import *
-from nbtfdbg.tf._api.graph_defs import *
-from nbtfdbg.tf._api.indexing import *
-from nbtfdbg.tf._api.initializers import *
-from nbtfdbg.tf._api.matrices import *
+from nbtfdbg.tf._api.math.clipping import *
+from nbtfdbg.tf._api.math.complex_numbers import *
+from nbtfdbg.tf._api.math.diagonals import *
+from nbtfdbg.tf._api.math.elementwise import *
+from nbtfdbg.tf._api.math.matrices import *
+from nbtfdbg.tf._api.math.products import *
+from nbtfdbg.tf._api.math.random_ops import *
+from nbtfdbg.tf._api.math.reductions import *
+from nbtfdbg.tf._api.math.segments import *
 from nbtfdbg.tf._api.namespaces import namespace as _namespace
-from nbtfdbg.tf._api.parsing import *
-from nbtfdbg.tf._api.partitioners import *
-from nbtfdbg.tf._api.products import *
-from nbtfdbg.tf._api.random_ops import *
-from nbtfdbg.tf._api.reductions import *
-from nbtfdbg.tf._api.row_loops import *
-from nbtfdbg.tf._api.searching import *
-from nbtfdbg.tf._api.segments import *
+from nbtfdbg.tf._api.saving.graph_defs import *
 from nbtfdbg.tf._api.sessions import *
-from nbtfdbg.tf._api.sparse import *
-from nbtfdbg.tf._api.strings import *
-from nbtfdbg.tf._api.tables import *
-from nbtfdbg.tf._api.templates import *
-from nbtfdbg.tf._api.tensor_array import *
-from nbtfdbg.tf._api.variable_collections import *
-from nbtfdbg.tf._api.variable_scopes import *
-from nbtfdbg.tf._api.variables import *
+from nbtfdbg.tf._api.state.initializers import *
+from nbtfdbg.tf._api.state.partitioners import *
+from nbtfdbg.tf._api.state.tables import *
+from nbtfdbg.tf._api.state.templates import *
+from nbtfdbg.tf._api.state.variable_collections import *
+from nbtfdbg.tf._api.state.variable_scopes import *
+from nbtfdbg.tf._api.state.variables import *
 from nbtfdbg.tf.logging import get_logger
 
 VERSION = __version__ = version.VERSION

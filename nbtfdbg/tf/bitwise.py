@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from nbtfdbg.ops.build import apply
+from nbtfdbg.ops.builder.build import apply
 from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]

@@ -1,6 +1,6 @@
 """`tf.debugging`."""
 
-from nbtfdbg.tf._api.assertions import (
+from nbtfdbg.tf._api.control.assertions import (
     Assert,
     assert_equal,
     assert_greater,
@@ -21,9 +21,9 @@ from nbtfdbg.tf._api.assertions import (
     assert_scalar,
     assert_type,
 )
-from nbtfdbg.tf._api.diagnostics import check_numerics
-from nbtfdbg.tf._api.diagnostics import verify_tensor_all_finite as assert_all_finite
-from nbtfdbg.tf._api.elementwise import is_finite, is_inf, is_nan
+from nbtfdbg.tf._api.control.diagnostics import check_numerics
+from nbtfdbg.tf._api.control.diagnostics import verify_tensor_all_finite as assert_all_finite
+from nbtfdbg.tf._api.math.elementwise import is_finite, is_inf, is_nan
 from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [

@@ -1,6 +1,6 @@
 """`tf.distributions`."""
 
-from nbtfdbg.tf._api.distributions import Bernoulli, Categorical, Normal, kl_divergence
+from nbtfdbg.tf._api.math.distributions import Bernoulli, Categorical, Normal, kl_divergence
 from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["Bernoulli", "Categorical", "Normal", "kl_divergence"]

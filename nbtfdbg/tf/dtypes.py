@@ -22,7 +22,7 @@ from nbtfdbg.graph.dtypes import (
     uint64,
     variant,
 )
-from nbtfdbg.tf._api.elementwise import cast, saturate_cast
+from nbtfdbg.tf._api.math.elementwise import cast, saturate_cast
 from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [

@@ -1,6 +1,6 @@
 """`tf.image`."""
 
-from nbtfdbg.tf._api.colors import (
+from nbtfdbg.tf._api.data.colors import (
     adjust_brightness,
     adjust_contrast,
     convert_image_dtype,
@@ -12,7 +12,7 @@ from nbtfdbg.tf._api.colors import (
     rgb_to_grayscale,
     total_variation,
 )
-from nbtfdbg.tf._api.images import (
+from nbtfdbg.tf._api.data.images import (
     ResizeMethod,
     central_crop,
     crop_and_resize,
@@ -31,8 +31,8 @@ from nbtfdbg.tf._api.images import (
     resize_with_crop_or_pad,
     transpose,
 )
+from nbtfdbg.tf._api.math.random_ops import random_crop
 from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.random_ops import random_crop
 
 resize_images, transpose_image = resize, transpose
 resize_image_with_crop_or_pad = resize_with_crop_or_pad

@@ -1,15 +1,15 @@
 """`tf.io`."""
 
 from nbtfdbg.tf import gfile
-from nbtfdbg.tf._api.meta_graphs import write_graph
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.parsing import (
+from nbtfdbg.tf._api.data.parsing import (
     FixedLenFeature,
     VarLenFeature,
     decode_raw,
     parse_example,
     parse_single_example,
 )
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.saving.meta_graphs import write_graph
 
 __all__ = [
     "FixedLenFeature",

@@ -1,6 +1,6 @@
 """`tf.layers`."""
 
-from nbtfdbg.tf._api.basic_layers import (
+from nbtfdbg.tf._api.layers.basic_layers import (
     BatchNormalization,
     Dense,
     Dropout,
@@ -10,9 +10,8 @@ from nbtfdbg.tf._api.basic_layers import (
     dropout,
     flatten,
 )
-from nbtfdbg.tf._api.layer import Layer, function_of
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.window_layers import (
+from nbtfdbg.tf._api.layers.layer import Layer, function_of
+from nbtfdbg.tf._api.layers.window_layers import (
     AveragePooling1D,
     AveragePooling2D,
     AveragePooling3D,
@@ -27,6 +26,7 @@ from nbtfdbg.tf._api.window_layers import (
     SeparableConv1D,
     SeparableConv2D,
 )
+from nbtfdbg.tf._api.namespaces import namespace
 
 conv1d, conv2d, conv3d = map(function_of, (Conv1D, Conv2D, Conv3D))
 conv2d_transpose, conv3d_transpose = map(function_of, (Conv2DTranspose, Conv3DTranspose))

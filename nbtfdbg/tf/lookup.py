@@ -1,7 +1,7 @@
 """`tf.lookup`."""
 
 from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.tables import (
+from nbtfdbg.tf._api.state.tables import (
     KeyValueTensorInitializer,
     StaticHashTable,
     TextFileIndex,

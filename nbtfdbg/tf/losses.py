@@ -1,6 +1,7 @@
 """`tf.losses`."""
 
-from nbtfdbg.tf._api.losses import (
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.nn.losses import (
     Reduction,
     absolute_difference,
     add_loss,
@@ -18,7 +19,6 @@ from nbtfdbg.tf._api.losses import (
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
 )
-from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "Reduction", "absolute_difference", "add_loss", "compute_weighted_loss", "cosine_distance",

@@ -1,10 +1,9 @@
 """`tf.math`."""
 
-from nbtfdbg.tf._api.activations import softplus, softsign
-from nbtfdbg.tf._api.arrays import invert_permutation
-from nbtfdbg.tf._api.complex_numbers import angle, conj, imag, real
-from nbtfdbg.tf._api.cross_entropy import log_softmax, softmax
-from nbtfdbg.tf._api.elementwise import (
+from nbtfdbg.tf._api.arrays.arrays import invert_permutation
+from nbtfdbg.tf._api.arrays.searching import in_top_k, top_k
+from nbtfdbg.tf._api.math.complex_numbers import angle, conj, imag, real
+from nbtfdbg.tf._api.math.elementwise import (
     abs,
     accumulate_n,
     acos,
@@ -74,10 +73,8 @@ from nbtfdbg.tf._api.elementwise import (
     xlog1py,
     xlogy,
 )
-from nbtfdbg.tf._api.elementwise import div_no_nan as divide_no_nan
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.normalization import l2_normalize, zero_fraction
-from nbtfdbg.tf._api.reductions import (
+from nbtfdbg.tf._api.math.elementwise import div_no_nan as divide_no_nan
+from nbtfdbg.tf._api.math.reductions import (
     argmax,
     argmin,
     count_nonzero,
@@ -95,8 +92,7 @@ from nbtfdbg.tf._api.reductions import (
     reduce_sum,
     reduce_variance,
 )
-from nbtfdbg.tf._api.searching import in_top_k, top_k
-from nbtfdbg.tf._api.segments import (
+from nbtfdbg.tf._api.math.segments import (
     bincount,
     confusion_matrix,
     segment_max,
@@ -111,6 +107,10 @@ from nbtfdbg.tf._api.segments import (
     unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.nn.activations import softplus, softsign
+from nbtfdbg.tf._api.nn.cross_entropy import log_softmax, softmax
+from nbtfdbg.tf._api.nn.normalization import l2_normalize, zero_fraction
 
 __all__ = [
     "abs", "accumulate_n", "acos", "acosh", "add", "add_n", "angle", "argmax", "argmin", "asin",

@@ -1,6 +1,7 @@
 """`tf.metrics`."""
 
-from nbtfdbg.tf._api.metrics import (
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.nn.metrics import (
     accuracy,
     auc,
     false_negatives,
@@ -25,7 +26,6 @@ from nbtfdbg.tf._api.metrics import (
     true_positives,
     true_positives_at_thresholds,
 )
-from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "accuracy", "auc", "false_negatives", "false_negatives_at_thresholds", "false_positives",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nbtfdbg.graph.nesting import flatten, pack_like
-from nbtfdbg.tf._api.control_flow import require_same_structure
+from nbtfdbg.tf._api.control.control_flow import require_same_structure
 from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]

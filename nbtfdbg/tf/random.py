@@ -1,7 +1,6 @@
 """`tf.random`."""
 
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.random_ops import (
+from nbtfdbg.tf._api.math.random_ops import (
     categorical,
     get_seed,
     multinomial,
@@ -13,12 +12,16 @@ from nbtfdbg.tf._api.random_ops import (
     stateless_uniform,
     truncated_normal,
 )
-from nbtfdbg.tf._api.random_ops import random_gamma as gamma
-from nbtfdbg.tf._api.random_ops import random_normal as normal
-from nbtfdbg.tf._api.random_ops import random_poisson as poisson
-from nbtfdbg.tf._api.random_ops import random_shuffle as shuffle
-from nbtfdbg.tf._api.random_ops import random_uniform as uniform
-from nbtfdbg.tf._api.sampled_losses import log_uniform_candidate_sampler, uniform_candidate_sampler
+from nbtfdbg.tf._api.math.random_ops import random_gamma as gamma
+from nbtfdbg.tf._api.math.random_ops import random_normal as normal
+from nbtfdbg.tf._api.math.random_ops import random_poisson as poisson
+from nbtfdbg.tf._api.math.random_ops import random_shuffle as shuffle
+from nbtfdbg.tf._api.math.random_ops import random_uniform as uniform
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.nn.sampled_losses import (
+    log_uniform_candidate_sampler,
+    uniform_candidate_sampler,
+)
 
 __all__ = [
     "categorical",

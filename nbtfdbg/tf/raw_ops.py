@@ -8,7 +8,7 @@ from typing import Any
 from nbtfdbg.graph import registry
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.graph.signature import keyword_of
-from nbtfdbg.ops.build import apply
+from nbtfdbg.ops.builder.build import apply
 from nbtfdbg.tf._api.namespaces import namespace
 
 __all__: list[str] = []

@@ -4,7 +4,7 @@ import sys
 
 from nbtfdbg.formats.meta_graphs import SERVING
 from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.saved_models import (
+from nbtfdbg.tf._api.saving.saved_models import (
     DEFAULT_SERVING_SIGNATURE_DEF_KEY,
     PREDICT_METHOD_NAME,
     SavedModelBuilder,

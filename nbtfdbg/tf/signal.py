@@ -1,6 +1,6 @@
 """`tf.signal`, which is also `tf.spectral`."""
 
-from nbtfdbg.tf._api.complex_numbers import (
+from nbtfdbg.tf._api.math.complex_numbers import (
     fft,
     fft2d,
     fft3d,

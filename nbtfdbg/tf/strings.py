@@ -1,7 +1,6 @@
 """`tf.strings`."""
 
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.strings import (
+from nbtfdbg.tf._api.data.strings import (
     as_string,
     length,
     lower,
@@ -12,10 +11,11 @@ from nbtfdbg.tf._api.strings import (
     substr,
     upper,
 )
-from nbtfdbg.tf._api.strings import string_join as join
-from nbtfdbg.tf._api.strings import string_strip as strip
-from nbtfdbg.tf._api.strings import string_to_hash_bucket_fast as to_hash_bucket_fast
-from nbtfdbg.tf._api.strings import string_to_number as to_number
+from nbtfdbg.tf._api.data.strings import string_join as join
+from nbtfdbg.tf._api.data.strings import string_strip as strip
+from nbtfdbg.tf._api.data.strings import string_to_hash_bucket_fast as to_hash_bucket_fast
+from nbtfdbg.tf._api.data.strings import string_to_number as to_number
+from nbtfdbg.tf._api.namespaces import namespace
 
 __all__ = [
     "as_string", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace",

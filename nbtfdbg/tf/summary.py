@@ -4,7 +4,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog, TaggedRunMetad
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.summaries import (
+from nbtfdbg.tf._api.training.summaries import (
     histogram,
     image,
     merge,
@@ -13,7 +13,7 @@ from nbtfdbg.tf._api.summaries import (
     tensor_summary,
     text,
 )
-from nbtfdbg.tf._api.summary_writers import FileWriter, FileWriterCache
+from nbtfdbg.tf._api.training.summary_writers import FileWriter, FileWriterCache
 
 __all__ = [
     "Event",

@@ -4,7 +4,8 @@ from tensorboard.compat.proto.saver_pb2 import SaverDef
 
 from nbtfdbg.formats.events import read_events as summary_iterator
 from nbtfdbg.formats.examples import BytesList, Example, Feature, Features, FloatList, Int64List
-from nbtfdbg.tf._api.checkpoints import (
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.saving.checkpoints import (
     NewCheckpointReader,
     checkpoint_exists,
     get_checkpoint_state,
@@ -15,17 +16,17 @@ from nbtfdbg.tf._api.checkpoints import (
     remove_checkpoint,
     update_checkpoint_state,
 )
-from nbtfdbg.tf._api.global_step import (
+from nbtfdbg.tf._api.saving.meta_graphs import export_meta_graph, write_graph
+from nbtfdbg.tf._api.saving.saver import Saver, import_meta_graph
+from nbtfdbg.tf._api.training.global_step import (
     create_global_step,
     get_global_step,
     get_or_create_global_step,
     global_step,
 )
-from nbtfdbg.tf._api.meta_graphs import export_meta_graph, write_graph
-from nbtfdbg.tf._api.moving_averages import ExponentialMovingAverage
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.optimizer import Optimizer
-from nbtfdbg.tf._api.optimizers import (
+from nbtfdbg.tf._api.training.moving_averages import ExponentialMovingAverage
+from nbtfdbg.tf._api.training.optimizer import Optimizer
+from nbtfdbg.tf._api.training.optimizers import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     AdamOptimizer,
@@ -36,8 +37,7 @@ from nbtfdbg.tf._api.optimizers import (
     ProximalGradientDescentOptimizer,
     RMSPropOptimizer,
 )
-from nbtfdbg.tf._api.saver import Saver, import_meta_graph
-from nbtfdbg.tf._api.schedules import (
+from nbtfdbg.tf._api.training.schedules import (
     cosine_decay,
     cosine_decay_restarts,
     exponential_decay,
@@ -47,7 +47,7 @@ from nbtfdbg.tf._api.schedules import (
     piecewise_constant,
     polynomial_decay,
 )
-from nbtfdbg.tf._api.schedules import piecewise_constant as piecewise_constant_decay
+from nbtfdbg.tf._api.training.schedules import piecewise_constant as piecewise_constant_decay
 
 __all__ = [
     "AdadeltaOptimizer",

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.debug.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link
-from nbtfdbg.debug.recording import Curve, Recording, loss_of
-from nbtfdbg.debug.report import Report, Status
-from nbtfdbg.debug.run import Run
+from nbtfdbg.diagnosis.analysis import Curve, Recording, loss_of
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link
+from nbtfdbg.diagnosis.report import Report, Status
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.runs.run import Run
 
 _MOST_FINDINGS = 5
 _MOST_SENTENCES = 12

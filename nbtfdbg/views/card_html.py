@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterable
 from html import escape
 
-from nbtfdbg.debug.findings import Link
-from nbtfdbg.debug.report import Status
+from nbtfdbg.diagnosis.findings import Link
+from nbtfdbg.diagnosis.report import Status
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import Account, Card, Line, Plot, counted, how_to_ignore
 

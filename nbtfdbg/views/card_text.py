@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nbtfdbg.debug.findings import Link
+from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.views.card import Account, Card, Plot, counted, how_to_ignore
 

@@ -6,18 +6,18 @@ from html import escape
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.courses import grid_of
-from nbtfdbg.debug.browsing.listing import Measured, bad_count, measure
-from nbtfdbg.debug.browsing.places import first_place
-from nbtfdbg.debug.diagnosis.wording import nonfinite_counts
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import Run
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.wording import nonfinite_counts
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.kernels.statistics import MAX, MIN, stats_from_row
+from nbtfdbg.runs.run import Run
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted, short_name
 from nbtfdbg.views.graphs.causal import causal_image
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
+from nbtfdbg.views.queries.listing import Measured, bad_count, measure
+from nbtfdbg.views.queries.places import first_place
+from nbtfdbg.views.queries.timelines import grid_of
 from nbtfdbg.views.traces import html_table
 
 _MOST_TENSORS = 8

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nbtfdbg.debug.experiments.reports import Report
+from nbtfdbg.experiments.summaries import Report
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import printable

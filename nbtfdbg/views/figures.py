@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from nbtfdbg.debug.browsing import planes
-from nbtfdbg.debug.browsing.courses import grid_of
-from nbtfdbg.debug.browsing.places import first_place
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import Run
+from nbtfdbg.diagnosis.analysis import Recording
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.runs.run import Run
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import loss_plot, short_name
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
+from nbtfdbg.views.queries import planes
+from nbtfdbg.views.queries.places import first_place
+from nbtfdbg.views.queries.timelines import grid_of
 
 _WIDTH = plots.WIDTH / 100
 _MOST_CELLS = 256  # along a side

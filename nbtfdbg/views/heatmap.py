@@ -12,7 +12,7 @@ from nbtfdbg.views.plots import FAULT, INK
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from nbtfdbg.debug.browsing.courses import Grid
+    from nbtfdbg.views.queries.timelines import Grid
 
 _MOST_COLUMNS = 400  # fewer than the image has pixels for, so that a single bad step shows
 _ROW_HEIGHT, _MARGINS = 13, 70

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.debug.diagnosis.wording import nonfinite_counts, some_of
+from nbtfdbg.diagnosis.wording import nonfinite_counts, some_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import describe

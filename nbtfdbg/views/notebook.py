@@ -11,8 +11,8 @@ from collections.abc import Callable
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.report import Effort
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.runtime.guard import guard

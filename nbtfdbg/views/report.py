@@ -6,15 +6,15 @@ import json
 from html import escape
 from typing import Any
 
-from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.report import Report
-from nbtfdbg.debug.saving.findings import encode_finding
-from nbtfdbg.debug.saving.reports import disclosed_report
-from nbtfdbg.debug.saving.values import encode_number
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine, label_of, lines_of
 from nbtfdbg.graph.source_files import with_gaps
+from nbtfdbg.storage.findings import encode_finding
+from nbtfdbg.storage.reports import disclosed_report
+from nbtfdbg.storage.values import encode_number
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of, counted, printable
 from nbtfdbg.views.evidence import evidence_parts, section

@@ -7,13 +7,13 @@ from html import escape
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.courses import Grid, most_telling
-from nbtfdbg.debug.tracing.reading import TensorTrace, has_nonfinite
 from nbtfdbg.kernels.signatures import NOT_COMPUTED
-from nbtfdbg.ops.printing import tensor_text
+from nbtfdbg.ops.data.printing import tensor_text
+from nbtfdbg.tensor_tracer.reading import TensorTrace, has_nonfinite
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
+from nbtfdbg.views.queries.timelines import Grid, most_telling
 
 _MOST_TENSORS = 30
 _MOST_ELEMENTS = 200  # of one value; a larger one shows its corners

@@ -21,7 +21,7 @@ from nbtfdbg.formats.attributes import encode_attr
 from nbtfdbg.formats.graph_export import export_node
 from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph import dtypes
-from nbtfdbg.ops.control_flow import role_of
+from nbtfdbg.ops.control.control_flow import role_of
 
 _INPUTS_IN_A_ROW = 25  # of one op type, which share the work of finding good inputs
 _MOST_ELEMENTS = 50_000

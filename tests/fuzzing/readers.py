@@ -13,14 +13,14 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import nbtfdbg
 from nbtfdbg import tensor_tracer, tf
-from nbtfdbg.debug.errors import NotKeptError
-from nbtfdbg.debug.tracing import flags
 from nbtfdbg.formats import checkpoint_layout as layout
 from nbtfdbg.formats import debug_events, dump_files
 from nbtfdbg.formats.checkpoint_writer import Saved, write_bundle, write_old_checkpoint
 from nbtfdbg.formats.events import EventFileWriter, frame_record, read_events
 from nbtfdbg.formats.tensors import encode_tensor
 from nbtfdbg.formats.tracer_report import TensorTracerReport
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.tensor_tracer import flags
 from nbtfdbg.views import card_text
 from nbtfdbg.views.card import card_of
 

@@ -6,7 +6,7 @@ import numpy as np
 from nbtfdbg.kernels.decimals import DecimalText
 from nbtfdbg.kernels.signatures import SignatureTable, sparsity
 from nbtfdbg.kernels.statistics import statistics_row
-from nbtfdbg.ops.printing import first_elements
+from nbtfdbg.ops.data.printing import first_elements
 
 ORACLES = {
     "size": np.size,

@@ -6,8 +6,15 @@ import pytest
 
 from nbtfdbg import tf
 from nbtfdbg.graph.state import RunContext, State
-from nbtfdbg.ops.containers import Entry, give, give_joined, give_stacked, hold_parts, hold_rows
-from nbtfdbg.ops.list_values import TensorList
+from nbtfdbg.ops.control.containers import (
+    Entry,
+    give,
+    give_joined,
+    give_stacked,
+    hold_parts,
+    hold_rows,
+)
+from nbtfdbg.ops.control.list_values import TensorList
 
 
 def _contents(items):

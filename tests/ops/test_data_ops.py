@@ -6,8 +6,8 @@ from support.op_cases.serving import example
 
 import nbtfdbg
 from nbtfdbg import tf
-from nbtfdbg.debug.replay import Keyframe
 from nbtfdbg.graph.state import State
+from nbtfdbg.replay.replayer import Keyframe
 
 
 @pytest.fixture

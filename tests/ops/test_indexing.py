@@ -8,7 +8,7 @@ from support.oracle import build_trial
 from nbtfdbg import tf
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Fault
-from nbtfdbg.ops.shape_rules import as_list
+from nbtfdbg.ops.common.shape_rules import as_list
 
 INF = np.inf
 TABLE = np.zeros((4, 3), np.float32)

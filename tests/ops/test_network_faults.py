@@ -6,7 +6,7 @@ import pytest
 from nbtfdbg import tf
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Fault
-from nbtfdbg.ops.checks import first_position
+from nbtfdbg.ops.common.checks import first_position
 
 INF = np.inf
 

@@ -6,7 +6,7 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg import tf
-from nbtfdbg.tf._api.meta_graphs import read_meta_graph
+from nbtfdbg.tf._api.saving.meta_graphs import read_meta_graph
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 

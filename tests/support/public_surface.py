@@ -10,9 +10,9 @@ from types import ModuleType
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.__main__ import _parser
-from nbtfdbg.debug.experiments.comparing import Comparison
-from nbtfdbg.debug.experiments.precision import PrecisionCheck
-from nbtfdbg.debug.experiments.what_if import WhatIf
+from nbtfdbg.experiments.comparing import Comparison
+from nbtfdbg.experiments.precision import PrecisionCheck
+from nbtfdbg.experiments.what_if import WhatIf
 from nbtfdbg.magics.extension import DebuggerMagics
 from nbtfdbg.runtime.model import Signature
 

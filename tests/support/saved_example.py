@@ -1,4 +1,4 @@
-"""The program behind tests/debug/saving/version_1.nbtfdbg, which uses every part of the format."""
+"""The program behind tests/storage/version_1.nbtfdbg, which uses every part of the format."""
 
 import linecache
 

@@ -1,4 +1,4 @@
-"""The program behind tests/debug/saving/shared_steps.nbtfdbg, whose series share their steps."""
+"""The program behind tests/storage/shared_steps.nbtfdbg, whose series share their steps."""
 
 import linecache
 

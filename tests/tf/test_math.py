@@ -8,7 +8,8 @@ import pytest
 from support.running import evaluate
 
 from nbtfdbg import tf
-from nbtfdbg.tf._api import activations, clipping, elementwise, reductions
+from nbtfdbg.tf._api.math import clipping, elementwise, reductions
+from nbtfdbg.tf._api.nn import activations
 
 
 def public_functions(tf):

@@ -13,8 +13,8 @@ from matplotlib.image import imread
 
 import nbtfdbg
 from nbtfdbg import tf
-from nbtfdbg.debug.findings import ElementValue, Growth, Link
-from nbtfdbg.debug.report import Status
+from nbtfdbg.diagnosis.findings import ElementValue, Growth, Link
+from nbtfdbg.diagnosis.report import Status
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.views import card_html, card_text, plots
 from nbtfdbg.views.card import Plot, card_of

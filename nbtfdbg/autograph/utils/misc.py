@@ -8,7 +8,7 @@ from typing import Any
 
 from nbtfdbg import tf
 from nbtfdbg.graph.operation import Operand, Tensor
-from nbtfdbg.ops.sparse_tensors import SparseTensor
+from nbtfdbg.ops.builder.sparse_tensors import SparseTensor
 
 
 def alias_tensors(*args: Any) -> Any:

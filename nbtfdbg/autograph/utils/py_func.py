@@ -12,8 +12,8 @@ from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.operation import Operand
 from nbtfdbg.graph.values import as_constant
-from nbtfdbg.ops.build import apply_op, graph_of
-from nbtfdbg.ops.callbacks import token_for
+from nbtfdbg.ops.builder.build import apply_op, graph_of
+from nbtfdbg.ops.control.callbacks import token_for
 
 
 class MatchDType(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 
 from nbtfdbg import tf
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.ops.build import apply, convert
-from nbtfdbg.ops.tensor_lists import ANY_SHAPE, NO_LIMIT, length
+from nbtfdbg.ops.builder.build import apply, convert
+from nbtfdbg.ops.control.tensor_lists import ANY_SHAPE, NO_LIMIT, length
 
 
 def dynamic_list_append(target: Any, element: Any) -> Any:

@@ -16,9 +16,9 @@ from nbtfdbg.graph.nesting import flatten
 from nbtfdbg.graph.operation import Operand, Operation, Tensor
 from nbtfdbg.graph.shapes import Dimension, TensorShape
 from nbtfdbg.graph.values import as_constant
-from nbtfdbg.ops import build
-from nbtfdbg.ops.build import apply, name_scope
-from nbtfdbg.ops.slices import IndexedSlices
+from nbtfdbg.ops.builder import build
+from nbtfdbg.ops.builder.build import apply, name_scope
+from nbtfdbg.ops.builder.slices import IndexedSlices
 
 __all__ = [
     "Dimension",

@@ -1,6 +1,17 @@
 """`tf.nn`."""
 
-from nbtfdbg.tf._api.activations import (
+from nbtfdbg.tf._api.arrays.blocks import depth_to_space, space_to_batch, space_to_depth
+from nbtfdbg.tf._api.arrays.searching import in_top_k, top_k
+from nbtfdbg.tf._api.arrays.sparse import embedding_lookup_sparse
+from nbtfdbg.tf._api.layers.recurrence import (
+    bidirectional_dynamic_rnn,
+    dynamic_rnn,
+    static_bidirectional_rnn,
+    static_rnn,
+)
+from nbtfdbg.tf._api.math.elementwise import sigmoid, tanh
+from nbtfdbg.tf._api.namespaces import namespace
+from nbtfdbg.tf._api.nn.activations import (
     crelu,
     elu,
     gelu,
@@ -13,9 +24,8 @@ from nbtfdbg.tf._api.activations import (
     softsign,
     swish,
 )
-from nbtfdbg.tf._api.biases import bias_add, relu_layer, xw_plus_b
-from nbtfdbg.tf._api.blocks import depth_to_space, space_to_batch, space_to_depth
-from nbtfdbg.tf._api.convolution import (
+from nbtfdbg.tf._api.nn.biases import bias_add, relu_layer, xw_plus_b
+from nbtfdbg.tf._api.nn.convolution import (
     atrous_conv2d,
     atrous_conv2d_transpose,
     conv1d,
@@ -29,7 +39,7 @@ from nbtfdbg.tf._api.convolution import (
     depthwise_conv2d_native,
     separable_conv2d,
 )
-from nbtfdbg.tf._api.cross_entropy import (
+from nbtfdbg.tf._api.nn.cross_entropy import (
     log_poisson_loss,
     log_softmax,
     sigmoid_cross_entropy_with_logits,
@@ -39,10 +49,8 @@ from nbtfdbg.tf._api.cross_entropy import (
     sparse_softmax_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits,
 )
-from nbtfdbg.tf._api.elementwise import sigmoid, tanh
-from nbtfdbg.tf._api.embeddings import embedding_lookup
-from nbtfdbg.tf._api.namespaces import namespace
-from nbtfdbg.tf._api.normalization import (
+from nbtfdbg.tf._api.nn.embeddings import embedding_lookup
+from nbtfdbg.tf._api.nn.normalization import (
     batch_norm_with_global_normalization,
     batch_normalization,
     dropout,
@@ -54,8 +62,8 @@ from nbtfdbg.tf._api.normalization import (
     weighted_moments,
     zero_fraction,
 )
-from nbtfdbg.tf._api.normalization import local_response_normalization as lrn
-from nbtfdbg.tf._api.pooling import (
+from nbtfdbg.tf._api.nn.normalization import local_response_normalization as lrn
+from nbtfdbg.tf._api.nn.pooling import (
     avg_pool,
     avg_pool1d,
     avg_pool2d,
@@ -69,20 +77,12 @@ from nbtfdbg.tf._api.pooling import (
     max_pool_with_argmax,
     pool,
 )
-from nbtfdbg.tf._api.recurrence import (
-    bidirectional_dynamic_rnn,
-    dynamic_rnn,
-    static_bidirectional_rnn,
-    static_rnn,
-)
-from nbtfdbg.tf._api.sampled_losses import (
+from nbtfdbg.tf._api.nn.sampled_losses import (
     log_uniform_candidate_sampler,
     nce_loss,
     sampled_softmax_loss,
     uniform_candidate_sampler,
 )
-from nbtfdbg.tf._api.searching import in_top_k, top_k
-from nbtfdbg.tf._api.sparse import embedding_lookup_sparse
 from nbtfdbg.tf.nn import rnn_cell
 
 __all__ = [

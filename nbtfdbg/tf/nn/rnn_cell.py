@@ -1,7 +1,7 @@
 """`tf.nn.rnn_cell`."""
 
-from nbtfdbg.tf._api.cell_wrappers import DeviceWrapper, DropoutWrapper, ResidualWrapper
-from nbtfdbg.tf._api.cells import (
+from nbtfdbg.tf._api.layers.cell_wrappers import DeviceWrapper, DropoutWrapper, ResidualWrapper
+from nbtfdbg.tf._api.layers.cells import (
     BasicLSTMCell,
     BasicRNNCell,
     GRUCell,

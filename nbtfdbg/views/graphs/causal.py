@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from nbtfdbg.debug.browsing.listing import measure
-from nbtfdbg.debug.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.views.graphs.drawing import image_of, svg_of
 from nbtfdbg.views.graphs.exploration import Exploration, causal_ops
 from nbtfdbg.views.graphs.marks import bad_tensors, health_marks, shapes_in
 from nbtfdbg.views.graphs.scene import fitted, scene_of
+from nbtfdbg.views.queries.listing import measure
 
 _MOST_OPS = 7
 

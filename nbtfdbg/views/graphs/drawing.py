@@ -15,7 +15,6 @@ from html import escape
 from importlib import resources
 from typing import Any
 
-from nbtfdbg.debug.browsing.listing import selectable
 from nbtfdbg.views.card import counted
 from nbtfdbg.views.graphs.layout import FRAME_HEADER, Point, Rectangle
 from nbtfdbg.views.graphs.marks import Mark
@@ -31,6 +30,7 @@ from nbtfdbg.views.graphs.scene import (
     width_of,
 )
 from nbtfdbg.views.plots import INK
+from nbtfdbg.views.queries.listing import selectable
 
 Element = list[Any]
 MARGIN = 16

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from nbtfdbg.debug.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.formats.forward_ops import is_of_gradient
 from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.ops.variables import Declaration
+from nbtfdbg.ops.state.variables import Declaration
 
 MOST_BOXES = 300  # panning slows down past this
 _MOST_MEMBERS = 100  # of one scope; more are cut into stretches

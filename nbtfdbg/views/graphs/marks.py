@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from nbtfdbg.debug.browsing.listing import Measured, bad_count, rows_of
-from nbtfdbg.debug.diagnosis.wording import nonfinite_counts
-from nbtfdbg.debug.findings import LOUD_KINDS, Finding
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
+from nbtfdbg.diagnosis.wording import nonfinite_counts
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import Shape
 from nbtfdbg.kernels.statistics import stats_from_row
 from nbtfdbg.runtime.profile import Profile
 from nbtfdbg.views.graphs.scene import MARK_COLUMNS, Box
+from nbtfdbg.views.queries.listing import Measured, bad_count, rows_of
 
 
 class Mark(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import Shape, describe
-from nbtfdbg.ops.variables import Declaration
+from nbtfdbg.ops.state.variables import Declaration
 from nbtfdbg.views.card import counted, printable
 from nbtfdbg.views.graphs.exploration import Exploration, is_constant
 from nbtfdbg.views.graphs.folding import Group, Member, id_of

@@ -9,7 +9,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from nbtfdbg.debug.run import Run
+from nbtfdbg.runs.run import Run
 from nbtfdbg.views.widgets import assets
 from nbtfdbg.views.widgets.protocol import Panel, answer, methods_of
 from nbtfdbg.views.widgets.subject import Selection, Subject

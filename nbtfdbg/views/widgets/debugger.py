@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from nbtfdbg.debug.browsing.places import first_place
-from nbtfdbg.debug.recording import Recording
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.views.queries.places import first_place
 from nbtfdbg.views.widgets.explorer import WithGraph
 from nbtfdbg.views.widgets.panels import card, compare, graph, source, steps, tensors, trace, value
 from nbtfdbg.views.widgets.protocol import Panel

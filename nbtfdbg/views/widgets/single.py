@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from nbtfdbg.debug.browsing.planes import viewable
-from nbtfdbg.debug.experiments import comparing
-from nbtfdbg.debug.recording import Recording
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.experiments import comparing
+from nbtfdbg.views.queries.planes import viewable
 from nbtfdbg.views.widgets.base import PanelWidget
 from nbtfdbg.views.widgets.panels import card, compare, source, steps, tensors, trace, value
 from nbtfdbg.views.widgets.protocol import Panel

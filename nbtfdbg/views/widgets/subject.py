@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.listing import Measured, measure, selectable
-from nbtfdbg.debug.browsing.places import Place, first_place
-from nbtfdbg.debug.recording import Recording
-from nbtfdbg.debug.run import Run, Series
+from nbtfdbg.diagnosis.analysis import Recording
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runs.run import Run, Series
 from nbtfdbg.runtime.profile import Profile
+from nbtfdbg.views.queries.listing import Measured, measure, selectable
+from nbtfdbg.views.queries.places import Place, first_place
 
 Result = TypeVar("Result")
 

@@ -9,11 +9,11 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg import figures, tf, widgets
-from nbtfdbg.debug.browsing.courses import METRICS
-from nbtfdbg.debug.report import Effort
+from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of
 from nbtfdbg.views.evidence import evidence_html
+from nbtfdbg.views.queries.timelines import METRICS
 from nbtfdbg.views.widgets.protocol import answer
 
 MARKUP = "<script>\"'</svg>$a$"
@@ -166,7 +166,7 @@ def test_one_bad_cell_among_millions_is_shown_and_can_be_clicked():
 
 
 def test_a_step_that_lost_its_values_says_so_and_keeps_its_statistics(monkeypatch):
-    monkeypatch.setattr("nbtfdbg.debug.spans.BUDGET_SHARE", 0)
+    monkeypatch.setattr("nbtfdbg.runs.spans.BUDGET_SHARE", 0)
     debugger = widgets.Debugger(train(30, memory_budget=1), step=0)
     assert "memory budget" in ask(debugger, "value.view")
     assert ask(debugger, "steps.course")["kept"][[0, -1]].tolist() == [0, 1]

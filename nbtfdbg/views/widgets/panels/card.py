@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from nbtfdbg.debug.browsing.places import Place, name_in, place_of
-from nbtfdbg.debug.findings import Finding, Link
+from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.views.card import Account, card_of, how_to_ignore
 from nbtfdbg.views.card_html import CODE
 from nbtfdbg.views.card_text import growth_text
+from nbtfdbg.views.queries.places import Place, name_in, place_of
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.planes import choose_axes, plane_of, pooled
-from nbtfdbg.debug.experiments.comparing import Comparison, compare, counterpart, label
-from nbtfdbg.debug.experiments.measures import Key, signed_differences
-from nbtfdbg.debug.run import Run
+from nbtfdbg.experiments.comparing import Comparison, compare, counterpart, label
+from nbtfdbg.experiments.measures import Key, signed_differences
+from nbtfdbg.runs.run import Run
+from nbtfdbg.views.queries.planes import choose_axes, plane_of, pooled
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

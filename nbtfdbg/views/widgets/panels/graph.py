@@ -5,9 +5,8 @@ from __future__ import annotations
 import heapq
 from typing import Any
 
-from nbtfdbg.debug.browsing.listing import Measured, selectable
-from nbtfdbg.debug.findings import Finding
-from nbtfdbg.debug.recording import Recording
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.shapes import describe
@@ -15,6 +14,7 @@ from nbtfdbg.views.graphs import drawing, marks
 from nbtfdbg.views.graphs.exploration import Exploration, causal_ops, is_constant
 from nbtfdbg.views.graphs.scene import Scene, constant_text, fitted, scene_of
 from nbtfdbg.views.graphs.sources import graph_and_ops
+from nbtfdbg.views.queries.listing import Measured, selectable
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject, opened
 

@@ -8,10 +8,10 @@ from typing import Any
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Number, Operator, String
 
-from nbtfdbg.debug.browsing.listing import bad_count, selectable
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine, lines_of
 from nbtfdbg.graph.source_files import file_named, with_gaps
+from nbtfdbg.views.queries.listing import bad_count, selectable
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

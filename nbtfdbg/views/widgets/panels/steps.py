@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.courses import Extent, extent_of
-from nbtfdbg.debug.browsing.places import telling_tensor
-from nbtfdbg.debug.browsing.planes import reduced
-from nbtfdbg.debug.recording import loss_of
+from nbtfdbg.diagnosis.analysis import loss_of
+from nbtfdbg.views.queries.places import telling_tensor
+from nbtfdbg.views.queries.planes import reduced
+from nbtfdbg.views.queries.timelines import Extent, extent_of
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.listing import find_value, rows_of
-from nbtfdbg.debug.browsing.planes import as_real, histogram, is_text
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN
+from nbtfdbg.views.queries.listing import find_value, rows_of
+from nbtfdbg.views.queries.planes import as_real, histogram, is_text
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

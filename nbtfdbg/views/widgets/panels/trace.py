@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.debug.browsing.courses import METRICS, grid_of
-from nbtfdbg.debug.browsing.listing import selectable
+from nbtfdbg.views.queries.listing import selectable
+from nbtfdbg.views.queries.timelines import METRICS, grid_of
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.debug.browsing import planes
-from nbtfdbg.debug.browsing.listing import Found, find_value, name_of, selectable
-from nbtfdbg.debug.browsing.planes import Plane
-from nbtfdbg.debug.browsing.terms import making_of
-from nbtfdbg.debug.diagnosis.causes import Spot
-from nbtfdbg.debug.trace import Value
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
+from nbtfdbg.replay.causes import Spot
+from nbtfdbg.runs.trace import Value
+from nbtfdbg.views.queries import planes
+from nbtfdbg.views.queries.listing import Found, find_value, name_of, selectable
+from nbtfdbg.views.queries.planes import Plane
+from nbtfdbg.views.queries.terms import making_of
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 

@@ -1,0 +1,1 @@
+"""What users hold: `record`, `open`, and thin handles on what the rows below keep."""

@@ -1,0 +1,56 @@
+"""The hook that ends training at the first real fault, and keeps the verdict."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.engines.embedded.recorder import Recorder
+from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext, SessionRunValues
+from nbtfdbg.hooks.stoppers import NanLossDuringTrainingError
+from nbtfdbg.runs.memory import DEFAULT_BUDGET
+from nbtfdbg.runtime.engines import let_watchers_in
+from nbtfdbg.runtime.options import observed
+from nbtfdbg.tf import logging
+
+
+class StopOnFaultHook(Hook):
+    """Records its session's runs, and asks to stop once a NaN or Inf reaches a fetch or variable.
+
+    A harmless one, such as a mask, stops nothing. With `fail_on_fault` it raises instead, before
+    any hook can save the spoiled variables. The keywords are those of `record`.
+    """
+
+    priority = 2000
+
+    def __init__(
+        self, fail_on_fault: bool = False, *, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()
+    ) -> None:
+        self._recorder = Recorder(memory_budget, ignore)
+        self._fail_on_fault = fail_on_fault
+        self._judged = 0
+        self.recording = self._recorder.recording
+
+    @property
+    def finding(self) -> Finding | None:
+        """The first fault, which may be an error that a run raised."""
+        return next(iter(self._faults()), None)
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        let_watchers_in(run_context.session)
+        return SessionRunArgs(None, options=observed(None, self._recorder.observer))
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        faults = self._faults()
+        # An error was raised to the caller, who chose to go on.
+        news = [fault for fault in faults[self._judged :] if fault.run.error is None]
+        self._judged = len(faults)
+        if news and self._fail_on_fault:
+            raise NanLossDuringTrainingError(str(news[0]))
+        if news:
+            run_context.request_stop()
+            logging.warning("Stopping. %s", news[0])
+
+    def _faults(self) -> list[Finding]:
+        with self._recorder.store.lock:
+            return self._recorder.verdict.loud_findings()

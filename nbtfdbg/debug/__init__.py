@@ -1,1 +1,0 @@
-"""Recording, replay and diagnosis."""

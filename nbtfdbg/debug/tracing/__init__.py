@@ -1,1 +1,0 @@
-"""Tensor Tracer: a few numbers, or the values, of chosen tensors in every run."""

@@ -1,0 +1,1 @@
+"""A finding as a small script that reproduces it."""

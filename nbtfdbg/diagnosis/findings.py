@@ -1,0 +1,119 @@
+"""What a diagnosis tells the user."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from nbtfdbg.graph.faults import format_number, format_position
+from nbtfdbg.graph.source import SourceLine
+
+if TYPE_CHECKING:
+    from nbtfdbg.runs.run import Run
+
+# Every other kind is the name of a rule for silent faults.
+LOUD_KINDS = ("nonfinite", "nonfinite_at_start", "error", "harmless_nonfinite")
+
+
+class ElementValue(NamedTuple):
+    """One element of a tensor."""
+
+    tensor: str
+    position: tuple[int, ...]
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.tensor}{format_position(self.position)} = {format_number(self.value)}"
+
+
+class Link(NamedTuple):
+    """One op on the way from a fault's inputs to the fetch or variable that it reached.
+
+    `role` is "input" before the op at fault, "origin" for that op, and "carrier" after it.
+    `summary` is a few words on the tensor: "3 zeros", "3 -Inf".
+    """
+
+    op: str
+    op_type: str
+    tensor: str
+    role: str
+    summary: str
+
+
+class Growth(NamedTuple):
+    """The largest magnitude in a tensor, on the steps or loop iterations before an overflow."""
+
+    tensor: str
+    over: str  # "step" or "iteration"
+    positions: tuple[int, ...]
+    magnitudes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that went wrong, or in `Recording.notes` an oddity or a mere suspicion.
+
+    `elements` lists the first few of the `count` bad elements that `op` made, and `inputs` the
+    elements that it made the first of them from. For an op of a gradient, `source` is the line of
+    `forward_op`. `callers` are the user's frames above `source`, and `details` further sentences.
+    """
+
+    kind: str
+    run: Run
+    op: str
+    op_type: str
+    source: SourceLine | None
+    message: str
+    fix: str
+    iteration: tuple[int, ...] = ()
+    forward_op: str | None = None
+    callers: tuple[SourceLine, ...] = field(default=(), repr=False)
+    count: int = 0
+    elements: tuple[ElementValue, ...] = field(default=(), repr=False)
+    inputs: tuple[ElementValue, ...] = field(default=(), repr=False)
+    chain: tuple[Link, ...] = field(default=(), repr=False)
+    growth: Growth | None = field(default=None, repr=False)
+    details: tuple[str, ...] = field(default=(), repr=False)
+    rows: tuple[int, ...] = field(default=(), repr=False)  # of the batch, where they can be told
+    layer: str | None = None
+    replica: str | None = None
+    # Whether a replay without the blamed values was free of the fault. None if none was made.
+    is_confirmed: bool | None = None
+    confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
+
+    @property
+    def step(self) -> int:
+        return self.run.step
+
+    @property
+    def epoch(self) -> int | None:
+        """In Keras's `fit`, from 0."""
+        return (self.run._position or {}).get("epoch")
+
+    @property
+    def batch(self) -> int | None:
+        """In Keras, the batch's number within its epoch, from 0."""
+        return (self.run._position or {}).get("batch")
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Writes a small script that reproduces this fault, and its data as a `.npz` beside it."""
+        from nbtfdbg.diagnosis.export.script import export  # which builds on this module
+
+        return export(self, path)
+
+    @property
+    def _whereabouts(self) -> str:
+        """What a step's number does not say, to follow it."""
+        known = {
+            "epoch": self.epoch,
+            "batch": self.batch,
+            "in layer": self.layer,
+            "on": self.replica,
+        }
+        return "".join(f", {word} {value}" for word, value in known.items() if value is not None)
+
+    def __str__(self) -> str:
+        line = f" ({self.source})" if self.source else ""
+        return f"Step {self.step}{self._whereabouts}{line}: {self.message} {self.fix}".strip()

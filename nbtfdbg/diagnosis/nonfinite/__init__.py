@@ -1,0 +1,1 @@
+"""Where a NaN, an Inf or an error began, and why."""

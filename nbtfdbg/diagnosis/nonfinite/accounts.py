@@ -1,0 +1,310 @@
+"""Puts the path of a NaN or Inf into words: who made it, from what, and what to change."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import ml_dtypes
+import numpy as np
+
+from nbtfdbg.diagnosis.findings import Finding, Link
+from nbtfdbg.diagnosis.nonfinite import circumstances
+from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing, forward_iteration
+from nbtfdbg.diagnosis.nonfinite.origins import Path, Start
+from nbtfdbg.diagnosis.wording import element, finding_at, link, nonfinite_counts, place
+from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.kernels.statistics import tensor_stats
+from nbtfdbg.replay.causes import Spot, is_data, spot_at
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.screening import Sink
+from nbtfdbg.runs.trace import Event, Trace, Value
+
+_MOST_ELEMENTS = 8
+_INPUT_LINKS = 2
+_ACCOUNT_OF_A_GAP = Explanation(
+    "of its own arithmetic or of inputs that the dump lacks; it is the first such op in the dump",
+    "Check what this op is given. Dump more tensors, or run the program under %%tfrun, to see why.",
+)
+
+
+def op_of(spot: Spot) -> Operation:
+    return spot.value.tensor.op if spot.value.event is None else spot.value.event.op
+
+
+def culprit_of(start: Start, spots: Sequence[Spot], is_refused: bool = False) -> Spot | None:
+    """The element to blame, or None if an infinity written on purpose has only been passed on."""
+    if start is not Start.ON_PURPOSE:
+        return spots[0]
+    if turned := next((spot for spot in spots if spot.badness == "NaN"), None):
+        return turned
+    # Masked scores may well be fetched. An infinite loss, or weight, is never meant.
+    end = spots[-1].value
+    in_gradient = next((spot for spot in spots if op_of(spot).forward), None)
+    mixed = next((spot for spot in spots[1:] if not _passes_on(spot.value.event)), in_gradient)
+    if is_refused or (mixed and (in_gradient or end.variable or end.array.size == 1)):
+        return spots[0] if is_data(spots[0].value) else mixed or spots[0]
+    return None
+
+
+def _passes_on(event: Event | None) -> bool:
+    if event is None or event.definition is None or event.written or event.recalled:
+        return True
+    return event.definition.is_elementwise or event.definition.moves_elements
+
+
+def describe(run: Run, trace: Trace, path: Path, is_refused: bool = False) -> Finding | None:
+    """`is_refused` says that the path ends at an op which raised an error because of it."""
+    spots = path.spots()
+    culprit = culprit_of(path.start, spots, is_refused)
+    if culprit is None:
+        return None
+    value, number = culprit.value, spots.index(culprit)
+    if is_data(value):
+        finding = _fed(run, culprit)
+    elif path.start is Start.ASSIGNED:
+        finding = _assigned(run, culprit)
+    elif value.event is None:
+        finding = _at_start(run, trace, culprit)
+    elif value.event.op.type == "Const":
+        finding = _constant(run, culprit)
+    else:
+        finding = _made(run, trace, culprit, spots[:number])
+    carriers = []
+    for spot in _first_of_each_op(spots[number:])[1:]:
+        carriers.append(link(spot.value, "carrier"))
+        trace.spill.unload()
+    chain = (*finding.chain, link(value, "origin"), *carriers)
+    return dataclasses.replace(finding, chain=chain, rows=_rows(trace, spots[number:]))
+
+
+def _rows(trace: Trace, spots: Sequence[Spot]) -> tuple[int, ...]:
+    """The examples at fault, as long as the path keeps to tensors with one row for each."""
+    sizes = {len(v.array) for v in trace.feeds.values() if np.ndim(v.array)}
+    sizes |= {len(spots[0].value.array)} if is_data(spots[0].value) and spots[0].position else set()
+    batched = itertools.takewhile(lambda s: s.position and len(s.value.array) in sizes, spots)
+    if not (found := [spot for spot in batched if spot.value.variable is None]):
+        return ()
+    # Rows that were masked on the way are bad in the first tensor only, and rows that a
+    # statistic over the batch spoiled in the last only.
+    first, last = (_bad_rows(spot.value.array) for spot in (found[0], found[-1]))
+    return tuple(sorted(first & last or first))
+
+
+def _bad_rows(array: np.ndarray) -> set[int]:
+    return set(np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1)).tolist())
+
+
+def _first_of_each_op(spots: Sequence[Spot]) -> list[Spot]:
+    """A path may go round a loop many times."""
+    firsts: dict[Operation, Spot] = {}
+    for spot in spots:
+        firsts.setdefault(op_of(spot), spot)
+    return list(firsts.values())
+
+
+def _counted(run: Run, spot: Spot, is_new: np.ndarray, kind: str = "nonfinite") -> Finding:
+    """A finding with its bad elements and no words. The one that was traced comes first."""
+    others = (spot_at(spot.value, flat) for flat in np.flatnonzero(is_new)[:_MOST_ELEMENTS])
+    elements = tuple(map(element, dict.fromkeys([spot, *others])))[:_MOST_ELEMENTS]
+    return finding_at(op_of(spot), kind, run, "", "", count=int(is_new.sum()), elements=elements)
+
+
+def _holding(spot: Spot) -> str:
+    counts = nonfinite_counts(tensor_stats(spot.value.array))
+    if not spot.position:
+        return format_number(spot.number)
+    is_one = np.count_nonzero(~np.isfinite(spot.value.array)) == 1
+    return f"{counts}, {'in' if is_one else 'such as the one in'} {place(spot.position)}"
+
+
+def _fed(run: Run, spot: Spot) -> Finding:
+    value = spot.value
+    fix = (
+        "Clean the data before feeding it: drop or fill in the bad entries (np.isfinite finds "
+        "them), or replace them in the graph with tf.where before any arithmetic."
+    )
+    details = circumstances.earlier_harmless(run, value)
+    if spot.badness == "Inf" and value.array.itemsize <= 4:
+        largest = format_number(ml_dtypes.finfo(value.array.dtype).max)
+        details += (f"A number beyond {largest} also becomes Inf when fed as {value.array.dtype}.",)
+    return dataclasses.replace(
+        _counted(run, spot, ~np.isfinite(value.array)),
+        op_type="Placeholder",
+        message=f"The data fed for {value.name} has {_holding(spot)}.",
+        fix=fix,
+        details=details,
+    )
+
+
+def _constant(run: Run, spot: Spot) -> Finding:
+    return dataclasses.replace(
+        _counted(run, spot, ~np.isfinite(spot.value.array)),
+        message=f"The constant {op_of(spot).name} has {_holding(spot)}.",
+        fix="It was so when the graph was built: check the array that it was made from.",
+    )
+
+
+def _assigned(run: Run, spot: Spot) -> Finding:
+    counts = nonfinite_counts(tensor_stats(spot.value.array))
+    return dataclasses.replace(
+        _counted(run, spot, ~np.isfinite(spot.value.array)),
+        message=f"Variable {op_of(spot).name} had {counts} when this step began. It was set while "
+        "recording, but outside the steps that were seen.",
+        fix="Check what sets it there: its initial value, set_weights, a checkpoint, eager code or "
+        "another process.",
+    )
+
+
+def _at_start(run: Run, trace: Trace, spot: Spot) -> Finding:
+    inputs = (source for event in trace.events for source in (*event.inputs, *event.outputs))
+    spoiled = {v.variable for v in inputs if v.variable and v.event is None and v.has_nonfinite}
+    others = len(spoiled) - 1
+    counts = nonfinite_counts(tensor_stats(spot.value.array))
+    also = f", and {others} more variable{'s were' if others > 1 else ' was'} bad too" * (
+        others > 0
+    )
+    return dataclasses.replace(
+        _counted(run, spot, ~np.isfinite(spot.value.array), "nonfinite_at_start"),
+        message=f"Variable {op_of(spot).name} already had {counts} when the recording began{also}.",
+        fix="The fault happened earlier. Initialise the variables again (run "
+        "tf.global_variables_initializer(), or restore a good checkpoint) and rerun while "
+        "recording, so that the step which causes it is seen.",
+    )
+
+
+def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding:
+    """`before` is the path of an infinity that was written on purpose, if there is one."""
+    event, result = spot.value.event, as_real(spot.value.array)
+    assert event is not None
+    op = event.op
+    inputs = event.inputs
+    if op.forward and event.iteration:
+        inputs = [behind_plumbing(source) for source in inputs]
+    names = None if inputs is event.inputs else [source.name for source in inputs]
+    fault = Fault(op, [as_real(source.array) for source in inputs], result, spot.position, names)
+    if event.has_gaps:
+        explanation = _ACCOUNT_OF_A_GAP
+    else:
+        explanation = _own_account(fault) or _general_account(event, fault, before)
+    evidence = [Spot(inputs[index], position) for index, position in explanation.evidence]
+    is_new = _newly_bad(event, spot, bool(before))
+    counts = nonfinite_counts(tensor_stats(result[is_new]))
+    subject = f"The gradient of {op.original.name}" if op.forward else op.name
+    target = f" in {spot.value.variable.name}" if spot.value.variable else ""
+    passes = forward_iteration(trace, event)
+    when = f" in iteration {', '.join(map(str, passes))}" * bool(passes)
+    is_complex = any(tensor.dtype.is_complex for tensor in op.inputs)
+    reason = explanation.reason + " (complex values are given as magnitudes)" * is_complex
+    upstream = _upstream(before[-1:] or evidence, event)
+    finding = dataclasses.replace(
+        _counted(run, spot, is_new),
+        message=f"{subject} made {counts}{target}{when}, because {reason}.",
+        fix=explanation.fix,
+        iteration=event.iteration,
+        inputs=tuple(map(element, evidence or before[-1:])),
+        chain=tuple(_input_link(value, evidence) for value in reversed(upstream)),
+        details=(*_on_purpose(before), *circumstances.earlier_harmless(run, spot.value)),
+    )
+    return circumstances.add_history(finding, trace, event, upstream, explanation.overflow)
+
+
+def _newly_bad(event: Event, spot: Spot, only_nan: bool) -> np.ndarray:
+    """The bad elements of a result, less those that plainly came in bad."""
+    is_finite = (lambda x: ~np.isnan(x)) if only_nan and spot.badness == "NaN" else np.isfinite
+    is_new = np.array(~is_finite(spot.value.array))
+    if event.definition is not None and event.definition.is_elementwise:
+        for source in event.inputs:
+            if source.has_nonfinite:
+                is_new &= is_finite(source.array)
+    is_new[spot.position] = True
+    return is_new
+
+
+def _own_account(fault: Fault) -> Explanation | None:
+    """What the op's definition says, or for part of a gradient, the forward op's."""
+    forward, definition = fault.op.forward, fault.op.definition
+    with np.errstate(all="ignore"):
+        if forward is not None and forward.definition is not None:
+            explanation = forward.definition.explain_gradient(forward, fault)
+            if explanation is not None:
+                return explanation
+        return None if definition is None else definition.explain(fault)
+
+
+def _general_account(event: Event, fault: Fault, before: Sequence[Spot]) -> Explanation:
+    """For an op that has no way to go wrong but overflow, or whose definition names none."""
+    if before:
+        return Explanation(
+            f"it computes with {element(before[-1])}",
+            "Use a large finite number such as 1e9 (1e4 in float16) instead of Inf, or keep "
+            "the masked entries out of this op with tf.where.",
+        )
+    numbers = [i for i, x in enumerate(event.inputs) if x.is_floating and x.array.size]
+    if not numbers:
+        return Explanation("that is what it gave", "Check what this op is given and returns.")
+    is_elementwise = event.definition is not None and event.definition.is_elementwise
+    evidence = [fault.element_of(i) if is_elementwise else fault.largest_of(i) for i in numbers]
+    evidence = sorted(evidence, key=lambda each: -abs(fault.at(each)))[:2]
+    quoted = " and ".join(f"{fault.quote(e)} = {format_number(fault.at(e))}" for e in evidence)
+    dtype = fault.result.dtype
+    largest = float(ml_dtypes.finfo(dtype).max)
+    terms = max(fault.inputs[index].size for index in numbers)
+    if abs(fault.at(evidence[0])) * terms < largest**0.5:
+        fix = "Check this op's inputs against the range in which it is defined."
+        return Explanation(f"it has no finite result for inputs such as {quoted}", fix, evidence)
+    fix = (
+        "Do this step in float32 with tf.cast, or scale its inputs down."
+        if dtype == np.float16
+        else ("Scale its inputs down, or bound them with tf.clip_by_value.")
+    )
+    reason = (
+        f"the result is beyond {largest:.5g}, the largest {dtype}, "
+        f"with inputs {'' if is_elementwise else 'as large as '}{quoted}"
+    )
+    return Explanation(reason, fix, evidence, overflow=True)
+
+
+def _on_purpose(before: Sequence[Spot]) -> tuple[str, ...]:
+    if not before:
+        return ()
+    source = op_of(before[0])
+    line = f" ({source.source})" if source.source else ""
+    told = f"The infinity comes from {source.name}{line}, and is harmless until this op."
+    if before[0].value.array.dtype == np.float16:
+        return told, "In float16, any number beyond 65504 becomes Inf, such as -1e9."
+    return (told,)
+
+
+def _upstream(evidence: Sequence[Spot], event: Event) -> list[Value]:
+    """The input most to blame, and the computed values just before it, nearest first."""
+    computed = [spot.value for spot in evidence if op_of(spot).type != "Const"]
+    zero = [spot.value for spot in evidence if spot.number == 0 and spot.value in computed]
+    values = (zero[-1:] or computed or [x for x in event.inputs if x.is_floating])[:1]
+    while values and len(values) < _INPUT_LINKS and values[-1].event is not None:
+        sources = (x for x in values[-1].event.inputs if x.is_floating)
+        source = next((x for x in sources if x.tensor.op.type != "Const"), None)
+        if source is None:
+            break
+        values.append(source)
+    return values
+
+
+def _input_link(value: Value, evidence: Sequence[Spot]) -> Link:
+    if value.array.size > 1 and any(spot.value is value and spot.number == 0 for spot in evidence):
+        zeros = tensor_stats(value.array).zeros
+        return link(value, "input", f"{zeros:,} zero{'s' * (zeros != 1)}")
+    return link(value, "input")
+
+
+def untraced(run: Run, trace: Trace, sink: Sink) -> Finding:
+    """For a bad fetch or variable whose run cannot be had again as it was."""
+    op = sink.holder if isinstance(sink.holder, Operation) else sink.holder.op
+    found = f"{sink.holder.name} has {'NaN' if sink.is_nan else 'Inf'}"
+    if trace.gap is not None:
+        op, account = trace.gap
+        return finding_at(op, "nonfinite", run, f"{found}; {account.reason}.", account.fix)
+    message = f"{found}, and the run could not be replayed to find out why."
+    return finding_at(op, "nonfinite", run, message, "See what could not be checked, and rerun.")

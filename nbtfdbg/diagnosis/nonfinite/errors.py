@@ -1,0 +1,79 @@
+"""Puts a run's exception into words, and follows the value that caused it to its feed."""
+
+from __future__ import annotations
+
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.wording import element, finding_at, link, place
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.replay.causes import Spot, direct_sources, is_data
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.screening import is_failure
+from nbtfdbg.runs.trace import Trace
+
+_GENERAL_FIX = "Check the shapes and values of this op's inputs, which the recording has."
+
+
+def _op_of(run: Run, trace: Trace) -> Operation | None:
+    """The op that raised, or else the first that the run was asked for."""
+    wanted = [*(tensor.op for tensor in run._series.fetches), *run._series.targets]
+    op = getattr(trace.error or run.error, "op", None)
+    return op if isinstance(op, Operation) else next(iter(wanted), None)
+
+
+def offending_spot(run: Run, trace: Trace) -> Spot | None:
+    offender = getattr(trace.error or run.error, "element", None)
+    if offender is None or not trace.events or trace.events[-1].op is not _op_of(run, trace):
+        return None
+    return Spot(trace.events[-1].inputs[offender.input], offender.position)
+
+
+def describe(run: Run, trace: Trace, spot: Spot | None, cause: Finding | None) -> Finding:
+    """`cause` is the account of `spot`, if that is NaN or Inf."""
+    error, op = trace.error or run.error, _op_of(run, trace)
+    said = getattr(error, "message", None) or str(error)
+    message = f"{op.name if op else 'The run'} raised {type(run.error).__name__}: {said}"
+    if op and not is_failure(run.error):
+        message = (
+            f"{op.name} got a value that it should refuse: {said} XLA and GPUs do not check this, "
+            "so the step went on with a wrong result."
+        )
+    fix = getattr(error, "fix", None) or _GENERAL_FIX
+    if op is None:
+        return Finding("error", run, "", "", None, message, fix)
+    if cause is not None:
+        told = {"chain": cause.chain, "inputs": cause.inputs, "details": (cause.message,)}
+        return finding_at(op, "error", run, message, cause.fix, **told)
+    if spot is None or spot.value.array.dtype.kind not in "iuf":
+        return finding_at(op, "error", run, message, fix)
+    way = _way_back(spot)
+    first = way[0]
+    if is_data(first.value):
+        at = f", {place(first.position)}" if first.position else ""
+        message += f" The value came from the feed {first.value.name}{at}"
+        message += "." if first.number == spot.number else f", where it was {first.number}."
+    return finding_at(
+        op,
+        "error",
+        run,
+        message,
+        fix,
+        inputs=tuple(map(element, dict.fromkeys([spot, first]))),
+        chain=tuple(link(each.value, "input") for each in way),
+    )
+
+
+def _way_back(spot: Spot) -> list[Spot]:
+    """The elements from a feed to `spot`, if ops only moved or changed them one by one."""
+    consumers: dict[Spot, Spot | None] = {spot: None}
+    pending = [spot]
+    for current in pending:
+        if is_data(current.value):
+            way = [current]
+            while (following := consumers[way[-1]]) is not None:
+                way.append(following)
+            return way
+        for source in (current.value.event and direct_sources(current)) or ():
+            if source not in consumers and source.value.array.dtype.kind in "iuf":
+                consumers[source] = current
+                pending.append(source)
+    return [spot]

@@ -1,0 +1,195 @@
+"""Replays the runs that screening picked, and decides which of their faults are news."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.nonfinite import accounts as nonfinite
+from nbtfdbg.diagnosis.nonfinite import coarse, errors, harmless
+from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
+from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.ops.state.variables import DECLARATION_TYPES
+from nbtfdbg.replay.causes import Spot, spot_at
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.screening import Screen, Sink, Suspect, is_failure
+from nbtfdbg.runs.trace import Trace, has_nonfinite
+from nbtfdbg.runtime.guard import guard
+
+_MOST_CONFIRMED = 3  # each costs a few replays
+_NEARLY_INFINITE = 1e30
+_FOUND_BAD = (Start.VARIABLE, Start.ASSIGNED)
+
+
+class LoudFaults:
+    """The NaNs, Infs and errors in the first `examined` suspects. Each method that learns more
+    gives a new object, so an interrupt leaves this one as it was.
+
+    `runs` are the recording's. `unchecked` has sentences on those that could not be examined.
+    """
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.examined = 0
+        self.findings: list[Finding] = []
+        self.unchecked: list[str] = []
+        self.blamed: set[Operation] = set()
+        self.on_purpose: dict[Operation, Finding] = {}
+        self._runs = runs
+        self._screen = Screen()
+        self._reported: set[Any] = set()
+        self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
+
+    def with_next(self, screen: Screen, may_replay: bool = True) -> LoudFaults:
+        other = self._with(screen.suspects[self.examined], screen, may_replay)
+        other.examined += 1
+        return other
+
+    def with_failed_replay(self, run: Run, screen: Screen) -> LoudFaults:
+        return self._with(Suspect(run, []), screen, may_replay=True)
+
+    def _with(self, suspect: Suspect, screen: Screen, may_replay: bool) -> LoudFaults:
+        other, run = copy.copy(self), suspect.run
+        for name in ("findings", "unchecked", "blamed", "on_purpose", "_reported", "_variables"):
+            setattr(other, name, getattr(self, name).copy())
+        other._screen = screen
+        with guard(f"Run {run.index} could not be examined", other.unchecked.append) as attempt:
+            other._examine(suspect, other._trace_of(run) if may_replay else Trace())
+        if attempt.has_failed:
+            other._examine(suspect, Trace())
+        other.findings.sort(key=lambda finding: finding.run.index)
+        return other
+
+    def _trace_of(self, run: Run) -> Trace:
+        try:
+            trace = run._trace()
+        except NotKeptError as error:
+            self.unchecked.append(f"Run {run.index} could not be examined. {error}")
+            return Trace()
+        if trace.doubt:
+            self.unchecked.append(f"The account of run {run.index} may be wrong: {trace.doubt}.")
+        return trace
+
+    def _examine(self, suspect: Suspect, trace: Trace) -> None:
+        run = suspect.run
+        search = Search(trace, functools.partial(self._start_of, run))
+        if error := (run.error if is_failure(run.error) else trace.error):
+            spot = errors.offending_spot(run, trace)
+            path = search.path_to(spot) if spot and spot.badness else None
+            cause = nonfinite.describe(run, trace, path, is_refused=True) if path else None
+            finding = errors.describe(run, trace, spot, cause)
+            self._report((type(error), run.graph, finding.op), finding, trace)
+            if path and cause and path.start is not Start.KNOWN_FAULT:
+                self._report(_kinship(cause), cause, trace)
+        spoiled: dict[Operation, Start] = {}
+        for sink in suspect.sinks:
+            if spot := _first_bad_spot(trace, sink):
+                is_harmless = self._judge(run, trace, search.path_to(spot))
+            elif not (is_harmless := self._was_infinite_already(run, trace, sink)):
+                self._report_untraced(run, trace, sink)
+            if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
+                spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
+        self._variables.update((run._identity(op), start) for op, start in spoiled.items())
+
+    def _judge(self, run: Run, trace: Trace, path: Path) -> bool:
+        """Reports a path if it is news, and tells whether it is harmless."""
+        if path.start is Start.KNOWN_FAULT:
+            return False
+        spots = path.spots()
+        may_be_meant = path.start in _FOUND_BAD and self._may_be_meant(run, spots[0])
+        culprit = nonfinite.culprit_of(path.start, spots)
+        if culprit is None or (may_be_meant and harmless.is_only_kept(spots)):
+            source = spots[0].value.tensor.op
+            self.on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
+            return True
+        op = nonfinite.op_of(culprit).original  # an op shares its fault with its gradient
+        if op not in self.blamed and (finding := nonfinite.describe(run, trace, path)):
+            self.blamed.add(op)
+            if not self._is_aftermath(finding):
+                self._report(_kinship(finding), finding, trace)
+        return False
+
+    def _is_aftermath(self, finding: Finding) -> bool:
+        """Max pooling turns NaN into the lowest float, which overflows again further on."""
+        is_huge = any(_NEARLY_INFINITE < abs(each.value) < np.inf for each in finding.inputs)
+        return is_huge and any(other.run.graph is finding.run.graph for other in self.findings)
+
+    def _report(self, key: Any, finding: Finding, trace: Trace | None = None) -> None:
+        """With the `trace` that it was found in, a finding is put to the test."""
+        if key not in self._reported:
+            self._reported.add(key)
+            if trace is not None and len(self.findings) < _MOST_CONFIRMED:
+                with guard("A finding could not be put to the test", self.unchecked.append):
+                    finding = confirmed(finding, trace)
+            self.findings.append(finding)
+
+    def _report_untraced(self, run: Run, trace: Trace, sink: Sink) -> None:
+        if trace.is_partial:
+            if finding := coarse.describe(run, sink, coarse.FOR_DUMPS):
+                self._report(_kinship(finding), finding)
+        elif not self.findings:
+            remedy = coarse.FOR_FAILED_REPLAYS if run._has_values else coarse.FOR_LONG_LOOPS
+            finding = coarse.describe(run, sink, remedy)
+            # Where only some tensors have statistics, only a feed is sure to be the first.
+            if finding is None or (run._is_thinned and finding.op_type != "Placeholder"):
+                finding = nonfinite.untraced(run, trace, sink)
+            self._report(run, finding)
+
+    def _may_be_meant(self, run: Run, spot: Spot) -> bool:
+        """A function's graph lacks the initialisers that would tell whether an Inf is meant."""
+        return run._series.function is not None and spot.badness == "Inf"
+
+    def _was_infinite_already(self, run: Run, trace: Trace, sink: Sink) -> bool:
+        """For a variable that a replay, which stopped early, did not get to."""
+        if sink.is_nan or not isinstance(sink.holder, Operation):
+            return False
+        is_initial = run._series.function is not None or harmless.starts_infinite(sink.holder)
+        return is_initial and has_nonfinite(trace.unreached.get(sink.holder))
+
+    def _start_of(self, run: Run, spot: Spot) -> Start:
+        value, is_infinite = spot.value, spot.badness == "Inf"
+        if value.event is not None:
+            is_written = is_infinite and value.event.op.type == "Const"
+            return Start.ON_PURPOSE if is_written else Start.OP
+        if value.variable is None:
+            is_mask = is_infinite and harmless.was_harmlessly_fed(value.tensor, run, self._screen)
+            return Start.ON_PURPOSE if is_mask else Start.FEED
+        identity = run._identity(value.variable)
+        known = self._variables.get(identity)
+        if known is Start.KNOWN_FAULT or (known and is_infinite):
+            return known
+        if is_infinite and not run._series.function and harmless.starts_infinite(value.variable):
+            return Start.ON_PURPOSE
+        earlier = itertools.islice(self._runs, run.index if run._has_every_tensor else 0)
+        was_used = any(identity in each._variables_used() for each in earlier)
+        return Start.ASSIGNED if was_used or run._was_assigned(value.variable) else Start.VARIABLE
+
+
+def _kinship(finding: Finding) -> Any:
+    """What is equal in findings that one change would cure. Only the first of them is reported."""
+    run = finding.run
+    if finding.kind == "nonfinite_at_start" or finding.op_type in DECLARATION_TYPES:
+        return finding.kind
+    if finding.growth and finding.growth.over == "step":
+        return run._series  # once training diverges, one op after another overflows
+    op = run.graph.get_operation_by_name(finding.op).original
+    is_data = finding.op_type == "Placeholder"
+    return op if is_data else (run.graph, op.type, op.stack, finding.fix)
+
+
+def _first_bad_spot(trace: Trace, sink: Sink) -> Spot | None:
+    if isinstance(sink.holder, Operation):
+        value = trace.variables.get(sink.holder)
+    else:
+        value = next(reversed(trace.values.get(sink.holder, {}).values()), None)
+    if value is None or not value.has_nonfinite:
+        return None
+    is_bad = np.isnan(value.array) if sink.is_nan else np.isinf(value.array)
+    return spot_at(value, is_bad.argmax()) if is_bad.any() else None

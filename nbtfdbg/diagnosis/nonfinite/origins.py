@@ -1,0 +1,105 @@
+"""Walks back from a NaN or Inf, element by element, to where it began."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from nbtfdbg.replay.causes import Spot, bad_causes
+from nbtfdbg.runs.trace import Trace, Value
+
+
+class Start(enum.Enum):
+    """What a path begins with."""
+
+    OP = enum.auto()
+    FEED = enum.auto()
+    VARIABLE = enum.auto()  # bad before the recording began
+    ASSIGNED = enum.auto()  # a variable that was set to it between the recorded runs
+    KNOWN_FAULT = enum.auto()  # a variable spoiled by a fault that is already reported
+    ON_PURPOSE = enum.auto()  # an infinity that the program wrote, such as a mask
+
+
+@dataclass(eq=False, slots=True)
+class Path:
+    """A bad element, and the path that led to it. `rank` is lower for a likelier culprit."""
+
+    spot: Spot
+    before: Path | None
+    start: Start
+    rank: float
+
+    def spots(self) -> list[Spot]:
+        """From the beginning on."""
+        spots, path = [], self
+        while path.before is not None:
+            spots.append(path.spot)
+            path = path.before
+        return [path.spot, *reversed(spots)]
+
+
+@dataclass(eq=False, slots=True)
+class _Visit:
+    spot: Spot
+    causes: Iterator[Spot]
+    best: Path | None = field(default=None)
+
+
+class Search:
+    """Finds the earliest origin of each bad element that it is given, in one trace.
+
+    Each value is examined once for its NaNs and once for its Infs, so the work is linear.
+    """
+
+    def __init__(self, trace: Trace, start_of: Callable[[Spot], Start]) -> None:
+        self._start_of = start_of
+        self._spill = trace.spill
+        self._paths: dict[tuple[Value, str], Path] = {}
+        # For each event, a rank that no path through it can beat.
+        self._bounds: list[float] = []
+        for event in trace.events:
+            sources = [*event.inputs, *(each.source for each in event.recalled)]
+            inherited = [self._bound(source) for source in sources if source.has_nonfinite]
+            self._bounds.append(min(inherited, default=event.number))
+
+    def _bound(self, value: Value) -> float:
+        return -1 if value.event is None else self._bounds[value.event.number]
+
+    def path_to(self, spot: Spot) -> Path:
+        visits = [self._visit(spot)]
+        while True:
+            visit = visits[-1]
+            cause = next(visit.causes, None)
+            if cause is None or (visit.best and visit.best.rank <= self._bound(cause.value)):
+                path = self._paths[visit.spot.value, visit.spot.badness] = self._finish(
+                    visits.pop()
+                )
+                if not visits:
+                    return path
+                _offer(visits[-1], path)
+            elif known := self._paths.get((cause.value, cause.badness)):
+                _offer(visit, known)
+            else:
+                visits.append(self._visit(cause))
+
+    def _visit(self, spot: Spot) -> _Visit:
+        causes = [] if spot.value.event is None else bad_causes(spot)
+        self._spill.unload()
+        return _Visit(spot, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))
+
+    def _finish(self, visit: _Visit) -> Path:
+        spot, best, event = visit.spot, visit.best, visit.spot.value.event
+        if best is None:
+            start = self._start_of(spot)
+            rank = math.inf if start is Start.ON_PURPOSE else -1 if event is None else event.number
+            return Path(spot, None, start, rank)
+        # An infinity written on purpose is at fault only from where it turns into NaN.
+        turns = best.rank == math.inf and spot.badness == "NaN" and event is not None
+        return Path(spot, best, best.start, event.number if turns and event else best.rank)
+
+
+def _offer(visit: _Visit, path: Path) -> None:
+    if visit.best is None or path.rank < visit.best.rank:
+        visit.best = path

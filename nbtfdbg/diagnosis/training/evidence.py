@@ -1,0 +1,211 @@
+"""The one view that rules have of a training loop: a few replayed steps, and the loss on all."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.diagnosis.training import objective
+from nbtfdbg.diagnosis.training.completion import completed
+from nbtfdbg.diagnosis.training.registry import RULES, Remark
+from nbtfdbg.diagnosis.training.sample import Sample, numbers, rms
+from nbtfdbg.diagnosis.training.structure import Structure
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import MEAN
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.run import Run
+
+STEPS_FOR_A_TREND = 10
+_LARGEST_STEP = 2**30  # bytes; the samples are all held at once
+# Errors, as a share of the error of the best constant prediction.
+_GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
+_FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
+_MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
+
+
+class FailedReplayError(NotKeptError):
+    """A step raised an error in its replay, which its engine let pass."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"step {run.step} has an error")
+        self.run = run
+
+
+class Evidence:
+    """`graph`, `steps`, `values` and `losses` are what users' rules may rely on.
+
+    `is_contest` says that several objectives are trained, so that none need fall.
+    """
+
+    def __init__(self, structure: Structure, runs: Sequence[Run], has_rivals: bool) -> None:
+        self.graph = structure.graph
+        self.structure = structure
+        self.runs = runs  # of a very long loop, not all
+        self.step_count = runs[-1].step - runs[0].step + 1
+        self.samples = _replay_a_few(runs)
+        self.steps = [sample.run.step for sample in self.samples]
+        self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
+        self.is_contest = has_rivals or len(self.last.objectives) > 1
+        self.is_long = len(runs) >= STEPS_FOR_A_TREND
+        self._remarks: dict[str, list[Remark]] = {}
+
+    def values(self, tensor: Any) -> list[np.ndarray]:
+        """What a tensor held on each of `steps`. In a loop, its last value."""
+        found = self.last.run._resolve(tensor)
+        passes = (sample.trace.values.get(found) for sample in self.samples)
+        return [np.array(next(reversed(each.values())).array) for each in passes if each]
+
+    @functools.cached_property
+    def losses(self) -> np.ndarray:
+        """The objective on every step that has its statistics, or else on `steps` alone."""
+        if not all(sample.objectives for sample in self.samples):
+            return np.zeros(0)
+        values = [objective.unscaled(sample, sample.objectives[0]) for sample in self.samples]
+        sampled = np.array([numbers(value).mean() for value in values])
+        sampled_runs = [sample.run for sample in self.samples]
+        scalars = [t for t in self.last.run._series.fetches if t.dtype.is_floating]
+        same = [t for t in scalars if _agree(_means(sampled_runs, t), sampled)]
+        curves = [_means(self.runs, tensor) for tensor in (values[-1].tensor, *same)]
+        named = (_means(self.runs, t) for t in scalars if "loss" in t.name.lower())
+        curve = max([*curves, sampled], key=len)
+        if len(curve) < min(len(self.runs), STEPS_FOR_A_TREND):
+            curve = max([curve, *named, *self._fetched_apart(values[-1].tensor)], key=len)
+        return curve[np.isfinite(curve)]
+
+    def _fetched_apart(self, tensor: Tensor) -> Iterator[np.ndarray]:
+        """The loss in runs of its own, between the training steps."""
+        start, stop = self.runs[0].index, self.runs[-1].index
+        for series in self.structure.series:
+            yield _means([run for run in series.runs if start <= run.index <= stop], tensor)
+
+    # The rest serves the built-in rules.
+
+    def remarks(self, kind: str) -> list[Remark]:
+        if kind not in self._remarks:
+            self._remarks[kind] = []  # stays so if the rule fails
+            remarks = [Remark(*item) for item in RULES[kind].check(self) or ()]
+            self._remarks[kind] = [each._replace(op=self._op_named(each.op)) for each in remarks]
+        return self._remarks[kind]
+
+    def _op_named(self, given: Any) -> Operation:
+        return given if isinstance(given, Operation) else self.last.run._resolve(given).op
+
+    def shows(self, *kinds: str) -> bool:
+        return any(remark.is_sure for kind in kinds for remark in self.remarks(kind))
+
+    @functools.cached_property
+    def comparisons(self) -> dict[Sample, list[objective.Comparison]]:
+        return {sample: objective.comparisons_of(sample) for sample in self.samples}
+
+    def relative_error(self, *samples: Sample) -> float | None:
+        return objective.relative_error([self.comparisons[sample] for sample in samples])
+
+    @functools.cached_property
+    def error(self) -> float | None:
+        """The model's error in the end, where 1 is that of the best constant prediction."""
+        return self.relative_error(*self.late)
+
+    @functools.cached_property
+    def is_falling(self) -> bool:
+        return _falls(self.losses)
+
+    @property
+    def is_good(self) -> bool:
+        return self.error is not None and self.error < _GOOD
+
+    @property
+    def is_poor(self) -> bool:
+        """Hardly better than a constant. Where that cannot be told, not getting better."""
+        if self.error is not None:
+            return self.is_long and self.error >= _POOR
+        has_loss = bool(self.losses.any())
+        return self.is_long and has_loss and not self.is_contest and not self.is_falling
+
+    @functools.cached_property
+    def is_stuck(self) -> bool:
+        """At chance and staying there, though the optimizer moves the weights."""
+        is_at_chance = self.is_long and self.error is not None and self.error >= _CHANCE
+        is_flat = not _falls(self.losses[len(self.losses) // 4 :])
+        return is_at_chance and is_flat and self.has_moved and not self.is_contest
+
+    @functools.cached_property
+    def changes(self) -> dict[Operation, np.ndarray]:
+        """How each variable changed from before the first sample to after the last."""
+        changes = {}
+        for variable, start in self.first.variables.items():
+            end = self.last.trace.variables.get(variable)
+            if end is not None and numbers(start).shape == numbers(end).shape:
+                changes[variable] = numbers(end) - numbers(start)
+        return changes
+
+    @functools.cached_property
+    def has_moved(self) -> bool:
+        changes = (self.changes[v] for v in self.last.updates if v in self.changes)
+        return any(np.abs(change).max() >= _MOVED for change in changes)
+
+    def movement(self, variable: Operation) -> float:
+        return rms(self.changes[variable]) if variable in self.changes else np.nan
+
+    def onset(self, tensor: Tensor, holds: Callable[[np.ndarray], Any], known: Run) -> Run:
+        """The run since which `holds` is true of a tensor's statistics, going back from `known`."""
+        for run in reversed([run for run in self.runs if run.index < known.index]):
+            rows = [row for _, row in run._rows_of(tensor)]
+            if not rows or not all(map(holds, rows)):
+                break
+            known = run
+        return known
+
+    @property
+    def outcome(self) -> str:
+        """A sentence on how training went."""
+        if not len(self.losses):
+            return ""
+        start, end = map(format_number, self.losses[[0, -1]])
+        told = f"Over {self.step_count:,} steps the loss went from {start} to {end}."
+        if self.error is None or self.error < _POOR:
+            return told
+        verdict = "worse than" if self.error > 1 / _POOR else "about as well as"
+        return f"{told} The model does {verdict} one that predicts a constant."
+
+
+def _replay_a_few(runs: Sequence[Run]) -> list[Sample]:
+    """The first, the middle and the last two of the runs whose values can be had."""
+    kept, samples = [run for run in runs if run._has_values], []
+    middle, reason = len(kept) // 2, "too few of its steps can be replayed"
+    for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1][: len(kept) - 3], *kept[-2:]]):
+        if run._series.trace_bytes > _LARGEST_STEP:
+            raise NotKeptError("a step's tensors take over 1 GiB; try it with a smaller batch")
+        try:
+            trace = run._trace()
+        except NotKeptError as error:
+            reason = str(error).rstrip(".")
+            continue
+        if trace.error is not None:
+            raise FailedReplayError(run)
+        samples.append(Sample(run, completed(trace)))
+    if len(samples) < 2:
+        raise NotKeptError(reason)
+    return samples
+
+
+def _means(runs: Sequence[Run], tensor: Tensor) -> np.ndarray:
+    return np.array([row[MEAN] for run in runs for _, row in run._rows_of(tensor)])
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, rtol=1e-3, atol=0)
+
+
+def _falls(losses: np.ndarray) -> bool:
+    """Whether the last third is below the first, by more than noise would make it."""
+    if len(losses) < STEPS_FOR_A_TREND // 2:  # too few to tell how noisy they are
+        return len(losses) > 1 and losses[-2:].mean() < losses[0] - _FALL * abs(losses[0])
+    count = len(losses) // 3
+    early, late = losses[:count], losses[-count:]
+    noise = 1.05 * np.median(np.abs(np.diff(losses))) * np.sqrt(2 / count)
+    fall = early.mean() - late.mean()
+    return bool(fall > max(_FALL * abs(early.mean()), _STANDARD_ERRORS * noise))

@@ -1,0 +1,63 @@
+"""The table of rules for silent faults, and what a rule answers."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from nbtfdbg.diagnosis.findings import LOUD_KINDS
+
+if TYPE_CHECKING:
+    from nbtfdbg.graph.operation import Operation
+    from nbtfdbg.runs.run import Run
+
+Check = TypeVar("Check", bound=Callable[[Any], Iterable[tuple[Any, ...]] | None])
+
+
+class Rank(enum.IntEnum):
+    """The order of findings. Within a rank, it is the order in which rules were defined."""
+
+    MISTAKE = enum.auto()  # the program does not say what was meant
+    SETTING = enum.auto()  # a scale or a rate, which brings on symptoms
+    SYMPTOM = enum.auto()
+    LAST_RESORT = enum.auto()  # any other finding would explain it, so it is told only alone
+
+
+class Remark(NamedTuple):
+    """What a rule saw. Unless it `is_sure`, it becomes a note. `run` is where it first held."""
+
+    op: Operation
+    message: str
+    fix: str
+    is_sure: bool = True
+    run: Run | None = None
+
+
+class Rule(NamedTuple):
+    rank: Rank
+    check: Callable[[Any], Iterable[tuple[Any, ...]] | None]
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(kind: str, rank: Rank) -> Callable[[Check], Check]:
+    def register(check: Check) -> Check:
+        RULES[kind] = Rule(rank, check)
+        return check
+
+    return register
+
+
+def silent_rule(kind: str) -> Callable[[Check], Check]:
+    """Decorates a function that looks for one kind of silent fault, in every later verdict.
+
+    It is given the evidence on a training loop (`graph`, `steps`, `values(tensor)`, `losses`) and
+    yields `(op, message, fix)` for each fault. A rule replaces any earlier one of the same kind.
+    """
+    if not isinstance(kind, str) or not kind.isidentifier() or kind in LOUD_KINDS:
+        raise ValueError(
+            f'A rule needs a kind of its own, as in @silent_rule("huge_logits"), not {kind!r:.80}.'
+        )
+    return rule(kind, Rank.MISTAKE)

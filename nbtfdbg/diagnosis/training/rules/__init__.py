@@ -1,0 +1,12 @@
+"""The built-in rules. docs/silent-faults.md lists each with its thresholds."""
+
+from nbtfdbg.diagnosis.training.rules import (
+    arithmetic,  # noqa: F401
+    broadcasting,  # noqa: F401
+    connections,  # noqa: F401
+    gradients,  # noqa: F401
+    losses,  # noqa: F401
+    rates,  # noqa: F401
+    scales,  # noqa: F401
+    units,  # noqa: F401
+)

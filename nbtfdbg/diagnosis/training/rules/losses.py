@@ -1,0 +1,299 @@
+"""A loss that is given the wrong kind of input, or that points the wrong way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.objective import Comparison, Measure, terms_of
+from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
+from nbtfdbg.diagnosis.training.sample import (
+    RESHAPES,
+    Sample,
+    Update,
+    made_by,
+    maker,
+    numbers,
+    rms,
+    size_of,
+    source_of,
+)
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.kernels.statistics import MAX, MIN
+from nbtfdbg.runs.trace import Event, Value
+
+_RANGES = {
+    "Softmax": (0, 1),
+    "Sigmoid": (0, 1),
+    "Tanh": (-1, 1),
+    "Relu": (0, np.inf),
+    "Relu6": (0, 6),
+    "Softplus": (0, np.inf),
+}
+_FROM_LOGITS = (Measure.SOFTMAX, Measure.SPARSE_SOFTMAX, Measure.SIGMOID)
+_SHARE = 0.1  # of the examples, for bad labels and for logits that a ReLU cuts off
+_SUM_TOLERANCE = 0.05
+_CLIPPED = 0.2
+_UNREACHABLE = 0.25  # of the targets' variance
+_FEWEST_LABELS, _JUMP, _SMALL_LOSS = 64, 2, 0.01
+_WORSE, _RUNAWAY = 1.5, 100  # times the first loss
+
+
+def _comparisons(evidence: Evidence, *measures: Measure) -> list[Comparison]:
+    return [each for each in evidence.comparisons[evidence.last] if each.measure in measures]
+
+
+def _span(value: Value) -> str:
+    return f"{format_number(numbers(value).min())} to {format_number(numbers(value).max())}"
+
+
+def _softmax_behind(value: Value) -> Event | None:
+    """Looks past an epsilon, a clip and transposes."""
+    guards = ("Add", "AddV2", "Maximum", "Minimum", "ClipByValue", "Transpose")
+    return made_by(source_of(value, (*RESHAPES, *guards)), "Softmax")
+
+
+@rule("squashed_logits", Rank.MISTAKE)
+def squashed_logits(evidence: Evidence) -> Iterator[Remark]:
+    takers = [(c.predictions, c) for c in _comparisons(evidence, *_FROM_LOGITS)]
+    logs = (_softmax_behind(c.predictions) for c in _comparisons(evidence, Measure.LOG))
+    softmaxes = [*filter(None, logs), *evidence.last.of_type("LogSoftmax")]
+    for logits, comparison in [*takers, *((e.inputs[0], None) for e in softmaxes)]:
+        squash = made_by(source_of(logits, (*RESHAPES, "Transpose")), *_RANGES)
+        if squash is None or logits not in evidence.last.learned:
+            continue
+        is_sure = squash.op.type in ("Softmax", "Sigmoid") or _is_held_back(evidence, comparison)
+        yield Remark(
+            squash.op,
+            f"The loss wants logits, but gets the output of {squash.op.name}, which spans "
+            f"only {_span(logits)}. Squashed twice, predictions cannot become confident, and "
+            "their gradients are weak.",
+            f"Give the loss the input of the {squash.op.type}, with no activation.",
+            is_sure,
+        )
+
+
+def _is_held_back(evidence: Evidence, comparison: Comparison | None) -> bool:
+    """Logits from a ReLU or a tanh often do well enough."""
+    if comparison is None or evidence.is_good:
+        return False
+    logits, labels = numbers(comparison.predictions), numbers(comparison.labels)
+    if comparison.measure is Measure.SIGMOID or not made_by(
+        comparison.predictions, "Relu", "Relu6"
+    ):
+        return evidence.is_long and (comparison.measure is Measure.SIGMOID or evidence.is_poor)
+    classes = labels.argmax(1) if labels.ndim > 1 else labels.astype(int)
+    return evidence.is_long and (logits[np.arange(len(logits)), classes] == 0).mean() >= _SHARE
+
+
+@rule("logits_as_probabilities", Rank.MISTAKE)
+def logits_as_probabilities(evidence: Evidence) -> Iterator[Remark]:
+    clips = ("ClipByValue", "Maximum", "Minimum")
+    for comparison in _comparisons(evidence, Measure.LOG):
+        clip, given = made_by(comparison.predictions, *clips), numbers(comparison.predictions)
+        raw = source_of(comparison.predictions, (*RESHAPES, *clips))
+        share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
+        if clip and share >= _CLIPPED and 0 <= given.min() <= given.max() <= 1:
+            yield Remark(
+                clip.op,
+                f"The loss takes {raw.name} for probabilities, but it spans {_span(raw)}. "
+                f"{clip.op.name} cuts off {share:.0%} of it, and those elements get no gradient.",
+                "Use a loss that takes logits, or apply a softmax or a sigmoid first.",
+            )
+
+
+@rule("softmax_axis", Rank.MISTAKE)
+def softmax_axis(evidence: Evidence) -> Iterator[Remark]:
+    sample = evidence.last
+    events = sample.of_type(
+        "Softmax",
+        "LogSoftmax",
+        "SoftmaxCrossEntropyWithLogits",
+        "SparseSoftmaxCrossEntropyWithLogits",
+    )
+    # Attention over a growing sequence starts with one position.
+    wide = {
+        (event.op.type, event.op.stack)
+        for each in evidence.samples
+        for event in each.of_type(*{event.op.type for event in events})
+        if event.inputs[0].array.shape[-1] > 1
+    }
+    for event in events:
+        logits = event.inputs[0]
+        if (event.op.type, event.op.stack) not in wide and logits in sample.learned:
+            yield Remark(
+                event.op,
+                f"{event.op.name} takes a softmax over an axis of size 1 ({logits.name} is "
+                f"{list(logits.array.shape)}). That is always 1, and passes back no gradient.",
+                "Name the axis that holds the choices. For one output, use a sigmoid and its loss.",
+            )
+    for comparison in _comparisons(evidence, Measure.LOG):
+        softmax = _softmax_behind(comparison.predictions)
+        labels, given = numbers(comparison.labels), numbers(comparison.predictions)
+        if softmax is None or labels.ndim < 2 or not _sums_to_one(labels).all():
+            continue
+        if _sums_to_one(given).mean() < 0.5 and _sums_to_one(given.T).all():
+            yield Remark(
+                softmax.op,
+                f"{softmax.op.name} normalises over the batch: each example's labels add up "
+                f"to 1, but its predictions to about {format_number(given.sum(-1).mean())}.",
+                "Take the softmax over the classes, with axis=-1.",
+            )
+
+
+def _sums_to_one(rows: np.ndarray) -> np.ndarray:
+    return np.abs(rows.sum(-1) - 1) <= _SUM_TOLERANCE
+
+
+@rule("bad_labels", Rank.MISTAKE)
+def bad_labels(evidence: Evidence) -> Iterator[Remark]:
+    for sample in evidence.samples:
+        for comparison in evidence.comparisons[sample]:
+            if remark := _swapped(sample, comparison) or _impossible_labels(sample, comparison):
+                yield remark._replace(run=sample.run)
+
+
+def _swapped(sample: Sample, comparison: Comparison) -> Remark | None:
+    _, event, logits, labels, *_ = comparison
+    if comparison.measure not in _FROM_LOGITS or logits in sample.learned:
+        return None
+    if labels not in sample.learned or not np.isin(numbers(logits), (0, 1)).all():
+        return None
+    return Remark(
+        event.op,
+        f"The labels and logits of {event.op.name} are swapped: its logits, {logits.name}, are "
+        f"given zeros and ones, and its labels are the model's output, {_span(labels)}.",
+        "Pass them by name: labels=y, logits=output.",
+    )
+
+
+def _impossible_labels(sample: Sample, comparison: Comparison) -> Remark | None:
+    labels, op = numbers(comparison.labels), comparison.event.op
+    given = source_of(comparison.labels, (*RESHAPES, "StopGradient"))
+    if not comparison.is_plain:  # a mask may hide them
+        return None
+    if (one_hot := made_by(given, "OneHot")) and size_of(one_hot.inputs[0]):
+        largest, depth = numbers(one_hot.inputs[0]).max(), numbers(one_hot.inputs[1])
+        if largest == depth:
+            return Remark(
+                one_hot.op,
+                f"{one_hot.op.name} has {depth:.0f} classes, counted from 0, but is given the "
+                f"label {largest:.0f}. Such examples get a row of zeros, and are never learned.",
+                "Number the labels from 0, or raise the depth.",
+            )
+    if comparison.measure is Measure.SOFTMAX and labels.shape[-1] > 1:
+        is_bad = (~_sums_to_one(labels) & labels.any(-1)) | (labels < 0).any(-1)
+        if is_bad.mean() >= _SHARE:
+            return Remark(
+                op,
+                f"The labels of {op.name} are not distributions: {is_bad.mean():.0%} of the rows "
+                f"of {given.name} are not, such as one that adds up to "
+                f"{format_number(labels[is_bad][0].sum())}.",
+                "Make each row one-hot, or divide it by its sum. If several classes can hold at "
+                "once, use tf.nn.sigmoid_cross_entropy_with_logits.",
+            )
+    if comparison.measure is Measure.SIGMOID and (np.abs(labels - 0.5) > 0.7).mean() >= _SHARE:
+        return Remark(
+            op,
+            f"A sigmoid cross-entropy needs labels from 0 to 1, but {given.name} spans "
+            f"{_span(given)}. With those, the loss has no minimum.",
+            "Map the labels to 0 and 1.",
+        )
+    return None
+
+
+@rule("constant_labels", Rank.MISTAKE)
+def constant_labels(evidence: Evidence) -> Iterator[Remark]:
+    comparisons = _comparisons(evidence, *_FROM_LOGITS)
+    if evidence.is_contest or len(evidence.comparisons[evidence.last]) != 1 or not comparisons:
+        return
+    labels = source_of(comparisons[0].labels, (*RESHAPES, "StopGradient", "OneHot"))
+    if labels not in evidence.last.data or not evidence.is_long:
+        return
+    seen = np.concatenate([array.ravel() for array in evidence.values(labels.tensor)])
+    if seen.size < _FEWEST_LABELS or np.ptp(seen.astype(float)):
+        return
+    # A rare class may have missed the samples, but not the statistics, and it makes the loss jump.
+    rows = (row for run in evidence.runs for _, row in run._rows_of(labels.tensor))
+    jumps = evidence.losses[1:] > _JUMP * np.maximum(evidence.losses[:-1], _SMALL_LOSS)
+    if all(row[MIN] == row[MAX] == seen[0] for row in rows) and not jumps.any():
+        yield Remark(
+            maker(labels),
+            f"Every label seen in {labels.name} is {format_number(seen[0])}, so there is nothing "
+            "to tell apart.",
+            "Check how the labels are made, and shuffle data that is sorted by class.",
+        )
+
+
+@rule("unreachable_targets", Rank.MISTAKE)
+def unreachable_targets(evidence: Evidence) -> Iterator[Remark]:
+    for comparison in _comparisons(evidence, Measure.DISTANCE):
+        squash, targets = made_by(comparison.predictions, *_RANGES), numbers(comparison.labels)
+        if squash is None or not comparison.is_plain or comparison.sign <= 0:
+            continue
+        low, high = _RANGES[squash.op.type]
+        excess = targets - targets.clip(low, high)
+        if rms(excess) ** 2 > _UNREACHABLE * targets.var() > 0 and (excess != 0).mean() >= _SHARE:
+            yield Remark(
+                squash.op,
+                f"{squash.op.name} gives only values from {low} to {format_number(high)}, but "
+                f"{(excess != 0).mean():.0%} of its targets lie outside: "
+                f"{comparison.labels.name} spans {_span(comparison.labels)}.",
+                "Leave the output layer without an activation, or scale the targets to its range.",
+            )
+
+
+@rule("loss_maximised", Rank.MISTAKE)
+def loss_maximised(evidence: Evidence) -> Iterator[Remark]:
+    sample, losses = evidence.last, evidence.losses
+    weights = (v for v in sample.model_values if v.variable and v.is_floating and v.array.ndim > 1)
+    # An adversary, or an attack on a fixed model, raises an error on purpose.
+    if evidence.is_contest or any(v.variable not in sample.updates for v in weights):
+        return
+    signs = {each.sign for each in evidence.comparisons[sample]}
+    if len(losses) < 3 or not sample.from_data or abs(losses[-1]) < _WORSE * abs(losses[0]):
+        return
+    errors = evidence.relative_error(evidence.first), evidence.error
+    if errors[0] is None or errors[1] is None or errors[1] < _WORSE * errors[0]:
+        return
+    growth = f"The error grew {format_number(errors[1] / errors[0])} times."
+    climbs = [_climbs(update) for each in evidence.samples for update in each.updates.values()]
+    if signs == {-1} and not any(climbs):
+        terms = terms_of(sample)
+        flips = (e for e in terms if terms[e].sign > 0 and e.op.type in ("Neg", "Sub"))
+        yield Remark(
+            next(flips, next(iter(terms))).op,
+            f"The loss falls as the predictions get worse, so minimising it unlearns. {growth}",
+            "Change its sign: an error is minimised as it is, and a log-likelihood negated.",
+        )
+    elif signs == {1} and climbs and all(climbs):
+        op = next(iter(sample.updates.values())).event.op
+        yield Remark(
+            op,
+            f"{op.name} moves the weights along the gradient, and so up the loss. {growth}",
+            "Subtract the gradient, and keep the learning rate positive.",
+        )
+
+
+def _climbs(update: Update) -> bool:
+    if update.gradient is None or update.gradient.array.shape != update.before.shape:
+        return False
+    return bool(((update.after - update.before) * numbers(update.gradient)).sum() > 0)
+
+
+@rule("unbounded_loss", Rank.LAST_RESORT)
+def unbounded_loss(evidence: Evidence) -> Iterator[Remark]:
+    losses = evidence.losses
+    if not evidence.is_long or evidence.is_contest or len(losses) < 4:
+        return
+    start, middle, end = losses[[0, (len(losses) - 1) // 2, -1]]
+    if end < -_RUNAWAY * max(abs(start), 1) and middle - end > 2 * (start - middle) > 0:
+        objective = evidence.last.objectives[0]
+        yield Remark(
+            maker(objective),
+            f"{objective.name} has no minimum: it fell to {format_number(middle)} half way and to "
+            f"{format_number(end)} in the end, ever faster.",
+            "Check the sign of each term, and bound or normalise whatever is being maximised.",
+        )

@@ -1,0 +1,134 @@
+"""Steps that are far too large or too small, and a penalty that outweighs the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.objective import terms_of
+from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
+from nbtfdbg.diagnosis.training.sample import (
+    ADDITIONS,
+    Update,
+    maker,
+    numbers,
+    rms,
+    size_of,
+)
+from nbtfdbg.graph.faults import format_number
+
+_LEAST_SCALE = 0.1  # what a step is measured against in weights that start near 0
+_LARGE_STEP, _RAISED, _SPIKE, _DIVERGED = 0.2, 1.5, 3, 10
+_TINY_STEP, _TINY_RATE, _WARMING = 3e-5, 5e-5, 3
+_DOMINANT, _SHRUNK = 3, 0.3
+
+
+def _step_size(update: Update) -> float:
+    return rms(update.after - update.before) / max(rms(update.before), _LEAST_SCALE)
+
+
+def _rate_of(update: Update) -> str:
+    """Only an optimizer's own op says which input is the rate."""
+    named = zip(update.event.inputs, update.event.op.input_arguments())
+    rates = (value for value, argument in named if argument.name in ("lr", "alpha"))
+    return next((f" from {format_number(rate.array)}" for rate in rates), "")
+
+
+def _has_risen(evidence: Evidence) -> bool:
+    """Beyond what noise, or one odd batch, would explain."""
+    losses, error = evidence.losses, evidence.error
+    late = losses[-len(losses) // 3 :]
+    if error is None:
+        return bool(late.min() >= _DIVERGED * losses[0])
+    usual = max(losses[0], losses[-2:].mean() / error)  # or that of a constant prediction
+    high = np.sort(losses)[-max(len(losses) // 10, 2)]
+    is_spike = losses[1:3].max() >= _DIVERGED * usual or high >= _SPIKE * usual
+    return bool(is_spike or np.median(late) >= _RAISED * usual)
+
+
+@rule("learning_rate_too_high", Rank.SETTING)
+def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
+    losses = evidence.losses
+    if not evidence.is_poor or evidence.is_contest or len(losses) < 3 or losses[0] <= 0:
+        return
+    steps = [
+        (_step_size(update), variable, update)
+        for sample in evidence.samples
+        for variable, update in sample.updates.items()
+        if variable in sample.layers or not sample.layers
+    ]
+    if not steps or not _has_risen(evidence) or evidence.shows("loss_maximised"):
+        return
+    size, variable, update = max(steps, key=lambda step: step[0])
+    if size >= _LARGE_STEP:
+        yield Remark(
+            update.event.op,
+            f"The updates overshoot: one step changed {variable.name} by {format_number(size)} "
+            f"times its own size, and the loss rose from {format_number(losses[0])} to "
+            f"{format_number(losses.max())}.",
+            f"Lower the learning rate{_rate_of(update)} tenfold or more.",
+        )
+
+
+@rule("learning_rate_too_low", Rank.LAST_RESORT)
+def learning_rate_too_low(evidence: Evidence) -> Iterator[Remark]:
+    if not evidence.is_poor or not all(sample.updates for sample in evidence.samples):
+        return
+    sizes = [max(map(_step_size, sample.updates.values())) for sample in evidence.samples]
+    span = evidence.steps[-1] - evidence.steps[0] + 1
+    pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / span
+    if not (max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP):
+        return
+    pushed = [u for u in evidence.last.updates.values() if u.gradient and numbers(u.gradient).any()]
+    # Near a minimum the steps are small because the gradient is. An overflow may skip them.
+    gradient = sum(rms(numbers(u.gradient)) for u in pushed if u.gradient)
+    if not sum(rms(u.after - u.before) for u in pushed) < _TINY_RATE * gradient < np.inf:
+        return
+    is_warming = sizes[-1] > _WARMING * sizes[0]
+    change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
+    yield Remark(
+        pushed[0].event.op,
+        f"The weights have gradients, but a step changes them by {change}, which is too little "
+        "to learn anything.",
+        f"Raise the learning rate{_rate_of(pushed[0])}, and check any schedule or clipping.",
+        not is_warming and not evidence.is_falling,
+    )
+
+
+@rule("penalty_dominates", Rank.SETTING)
+def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
+    sample = evidence.first
+    if evidence.error is None or not evidence.is_poor or not sample.layers:
+        return
+    kept = max(
+        rms(update.before + evidence.changes.get(variable, 0)) / max(rms(update.before), 1e-30)
+        for variable, update in sample.updates.items()
+        if variable in sample.layers
+    )
+    for event in terms_of(sample) if kept <= _SHRUNK else ():
+        if event.op.type not in (*ADDITIONS, "AddN") or size_of(event.outputs[0]) != 1:
+            continue
+        fit = sum(abs(numbers(x).item()) for x in event.inputs if x in sample.from_data)
+        for penalty in (x for x in event.inputs if x not in sample.from_data):
+            if numbers(penalty).item() >= _DOMINANT * fit > 0 and penalty in sample.learned:
+                yield Remark(
+                    maker(penalty),
+                    f"The penalty {penalty.name} began at {format_number(penalty.array.item())}, "
+                    f"against {format_number(fit)} for the fit to the data, and has shrunk the "
+                    f"weights to {kept:.0%} of their size.",
+                    "Lower its coefficient, until it is a small part of the loss.",
+                )
+
+
+@rule("loss_not_falling", Rank.LAST_RESORT)
+def loss_not_falling(evidence: Evidence) -> Iterator[Remark]:
+    if evidence.is_stuck and not evidence.is_falling:
+        objective = evidence.last.objectives[0]
+        yield Remark(
+            maker(objective),
+            f"{objective.name} is not falling, and no rule found a reason.",
+            "Train for longer, and check that inputs and labels are shuffled together.",
+            is_sure=False,
+        )

@@ -1,0 +1,162 @@
+"""Units that no longer respond, or that are copies of one another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
+from nbtfdbg.diagnosis.training.sample import (
+    ADDITIONS,
+    PRODUCTS,
+    Sample,
+    made_by,
+    numbers,
+    rms,
+    size_of,
+    source_of,
+)
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.kernels.statistics import MAX
+from nbtfdbg.runs.trace import Event
+
+_FEWEST_EXAMPLES, _FEWEST_ELEMENTS = 16, 32
+_NEARLY_ALL_DEAD, _MOSTLY_DEAD = 0.9, 0.75
+_FIRINGS = 3
+_CONFIDENTLY_WRONG = 1.5  # times the error of a constant prediction
+_FLAT = 0.975  # beyond this, a tanh has less than 5% of its slope at 0
+_SATURATED, _SATURATED_THROUGHOUT = 0.6, 0.7
+_ALIKE = 1e-4
+
+
+def _units(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """One row for each example, and one column for each unit."""
+    arrays = [array for array in arrays if array.size]
+    width = arrays[-1].shape[-1] if arrays and arrays[-1].ndim > 1 else 1
+    rows = [array.reshape(-1, width) for array in arrays if array.size % width == 0]
+    return np.concatenate(rows) if rows else np.zeros((0, width))
+
+
+def _activations(sample: Sample, *types: str) -> dict[Operation, Event]:
+    """Those of layers, as opposed to a hinge in a loss."""
+    return {
+        event.op: event
+        for event in sample.of_type(*types)
+        if event.op in sample.differentiated
+        if event.outputs[0] in sample.hidden or _follows_a_layer(event)
+    }
+
+
+def _follows_a_layer(event: Event) -> bool:
+    bias = made_by(event.inputs[0], *ADDITIONS)
+    has_bias = bias is not None and any(source_of(value).variable for value in bias.inputs)
+    return has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
+
+
+def _firings(samples: Sequence[Sample], op: Operation) -> tuple[np.ndarray, int]:
+    """For how many examples each unit was active, and how many examples there were."""
+    rows = _units([array for sample in samples for array in sample.outputs_of(op)])
+    return np.count_nonzero(rows, axis=0), len(rows)
+
+
+@rule("dead_units", Rank.SYMPTOM)
+def dead_units(evidence: Evidence) -> Iterator[Remark]:
+    for op in _activations(evidence.last, "Relu", "Relu6") if evidence.is_long else ():
+        firings, examples = _firings(evidence.late, op)
+        dead, share = np.count_nonzero(firings == 0), (firings == 0).mean()
+        is_enough = examples >= _FEWEST_EXAMPLES or (share == 1 and examples > 1)
+        if share < _MOSTLY_DEAD or not is_enough or firings.size * examples < _FEWEST_ELEMENTS:
+            continue
+        # Where even the live units seldom fire, the others may only have had no occasion to.
+        is_sparse = share < 1 and firings[firings > 0].mean() < _FIRINGS
+        signs = [evidence.is_poor, share >= _NEARLY_ALL_DEAD, not is_sparse]
+        shares = {each: (_firings([each], op)[0] == 0).mean() for each in evidence.samples}
+        if (at_first := shares[evidence.first]) < _MOSTLY_DEAD:
+            since = f" On step {evidence.steps[0]}, {1 - at_first:.0%} of them were active."
+            fix = "They died in training: lower the learning rate, and standardise the data."
+        else:
+            since, fix = "", "Start the biases at 0, and centre the layer's input."
+        first = next(each.run for each in shares if shares[each] >= share)
+        yield Remark(
+            op,
+            f"{dead:,} of the {firings.size:,} units of {op.name} are dead: they gave 0 for all "
+            f"of the last {examples:,} examples, and so pass back no gradient.{since}",
+            f"{fix} tf.nn.leaky_relu cannot die.",
+            sum(signs) >= 2 and not evidence.is_good,
+            evidence.onset(op.outputs[0], lambda row: row[MAX] == 0, first),
+        )
+
+
+def _flat_share(samples: Sequence[Sample], op: Operation) -> float:
+    rows = _units([array for sample in samples for array in sample.outputs_of(op)])
+    if op.type == "Softmax":
+        rows = rows.max(1) if rows.shape[1] > 1 else rows[:0]
+    outputs = 2 * rows - 1 if op.type == "Sigmoid" else rows
+    return float((np.abs(outputs) > _FLAT).mean()) if outputs.size else 0.0
+
+
+@rule("saturated_units", Rank.SYMPTOM)
+def saturated_units(evidence: Evidence) -> Iterator[Remark]:
+    sample = evidence.last
+    for op, event in _activations(sample, "Sigmoid", "Tanh", "Softmax").items():
+        share = _flat_share(evidence.late, op)
+        if share < _SATURATED or not evidence.is_long or evidence.is_good:
+            continue
+        shares = {each: _flat_share([each], op) for each in evidence.samples}
+        is_gate = any(user.op.type == "Mul" for user in sample.users[event.outputs[0]])
+        if event.outputs[0] not in sample.hidden:  # confident predictions are what is wanted
+            is_sure = evidence.error is not None and evidence.error >= _CONFIDENTLY_WRONG
+        elif is_gate or op.type == "Softmax":
+            is_sure = evidence.is_stuck
+        else:
+            is_born_so = min(shares.values()) >= _SATURATED_THROUGHOUT and _follows_a_layer(event)
+            is_sure = evidence.is_poor or (is_born_so and not evidence.is_contest)
+        yield Remark(
+            op,
+            f"{op.name} is saturated: {share:.0%} of its outputs are at their limits, where "
+            f"hardly any gradient passes. Its input is typically "
+            f"{format_number(rms(numbers(event.inputs[0])))} in size.",
+            "Bring its input to a size of about 1: standardise the data, start from smaller "
+            "weights, or lower the learning rate.",
+            is_sure,
+            next(each.run for each in shares if shares[each] >= _SATURATED),
+        )
+
+
+def _are_alike(matrix: np.ndarray, axis: int) -> bool:
+    return bool(np.ptp(matrix, axis=axis).max() <= _ALIKE * np.abs(matrix).max())
+
+
+@rule("identical_units", Rank.MISTAKE)
+def identical_units(evidence: Evidence) -> Iterator[Remark]:
+    sample = evidence.last
+    for variable, (_, _, weights, gradient) in sample.updates.items():
+        if gradient is None or weights.ndim < 2 or not size_of(gradient):
+            continue
+        product = sample.layers.get(variable)
+        is_zero = not weights.any() and not numbers(gradient).any()
+        # An output layer may start at zero, and a table of zeros is stuck only beside another.
+        if not (product.outputs[0] in sample.hidden if product else is_zero and evidence.is_poor):
+            continue
+        axis = _axis_of_units(product, variable)
+        if weights.shape[axis] > 1 and all(
+            _are_alike(x, axis) for x in (weights, numbers(gradient))
+        ):
+            state = "are all still 0" if is_zero else "are still alike for every unit"
+            yield Remark(
+                variable,
+                f"After {evidence.step_count:,} steps the weights in {variable.name} {state}. "
+                f"Units that start alike stay alike, so all {weights.shape[axis]:,} act as one.",
+                "Start from random weights, such as tf.glorot_uniform_initializer().",
+            )
+
+
+def _axis_of_units(product: Event | None, variable: Operation) -> int:
+    if product is None or product.op.type != "MatMul":
+        return -1
+    if source_of(product.inputs[0]).variable is variable:
+        return -1 if product.op.attrs.get("transpose_a") else 0
+    return 0 if product.op.attrs.get("transpose_b") else -1

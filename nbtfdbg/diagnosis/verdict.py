@@ -1,0 +1,149 @@
+"""Makes the `Report` on a store's runs, and keeps what it has worked out for the next one."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
+from nbtfdbg.diagnosis.ignoring import Ignored
+from nbtfdbg.diagnosis.nonfinite import harmless
+from nbtfdbg.diagnosis.nonfinite.faults import LoudFaults
+from nbtfdbg.diagnosis.report import Effort, Report
+from nbtfdbg.diagnosis.training.check import SilentCheck
+from nbtfdbg.diagnosis.training.registry import RULES
+from nbtfdbg.diagnosis.wording import some_of
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.screening import Screen
+from nbtfdbg.runs.store import RunStore, Stop, last_interrupt
+from nbtfdbg.runtime.guard import guard
+
+_MOST_ARCHIVED_STEPS = 20_000  # of each series, for the course of its loss
+
+
+class Verdict:
+    """Findings in the order of their runs, since a later fault often comes of an earlier one.
+    Silent faults come after those.
+
+    Each piece of work is done aside and then kept by one assignment, so an interrupt loses only
+    the time. The caller holds the store's lock.
+    """
+
+    def __init__(self, store: RunStore, ignored: Ignored) -> None:
+        self._store = store
+        self._ignored = ignored
+        self._loud = LoudFaults(store.runs)
+        self._probed: frozenset[Run] = frozenset()
+        # With the screen and the rules that it was made for.
+        self._silent: tuple[SilentCheck, Any] = SilentCheck((), ignored.covers), None
+
+    def loud_findings(self) -> list[Finding]:
+        """The NaNs, Infs and errors so far. Unlike `report`, it is cheap enough for every step."""
+        self._examine(self._screened())
+        return self._heeded(self._loud.findings)
+
+    def report(self, effort: Effort) -> Report:
+        store, screen = self._store, self._screened()
+        basis = screen.count, dict(RULES)
+        if effort >= Effort.LOUD:
+            self._examine(screen)
+        if effort >= Effort.FULL and self._silent[1] != basis:
+            self._probe_indices(screen)
+            self._silent = self._check_silent(screen), basis
+        loud, (silent, silent_basis) = self._loud, self._silent
+        is_preliminary, unchecked = silent_basis != basis, [*store.blind_spots]
+        if loud.examined < len(screen.suspects):
+            unchecked.append("The diagnosis was interrupted. Display the recording to finish it.")
+            while loud.examined < len(screen.suspects):
+                loud = loud.with_next(screen, may_replay=False)
+        notes = []
+        with guard("Harmless NaN and Inf could not be listed", unchecked.append):
+            notes = self._harmless(loud, screen)
+        return Report(
+            runs=len(store.runs),
+            checked_runs=screen.checked,
+            has_checked_values=screen.has_checked_values,
+            findings=(*self._heeded(loud.findings), *_not_yet_told(silent.findings, loud)),
+            notes=(*silent.notes, *notes),
+            unchecked=(*unchecked, *loud.unchecked, *self._gaps(screen), *silent.unchecked),
+            remarks=(*self._on_ignored(loud, silent), *store.remarks()),
+            scope="Silent faults are not checked yet." if is_preliminary else silent.scope,
+            stop=self._stop(),
+            is_preliminary=is_preliminary,
+        )
+
+    def _screened(self) -> Screen:
+        self._store.settle()
+        return self._store.screened()
+
+    def _examine(self, screen: Screen) -> None:
+        while self._loud.examined < len(screen.suspects):
+            self._loud = self._loud.with_next(screen)
+
+    def _probe_indices(self, screen: Screen) -> None:
+        """Replays the runs with the furthest indices, and if one fails, finds the first to."""
+        for extreme in screen.extremes.values():
+            if (last := extreme.runs[-1]) not in self._probed:
+                with guard("Indices were not checked against their range", self._store.admit):
+                    if _fails_in_replay(last):
+                        first = bisect.bisect_left(extreme.runs[:-1], True, key=_fails_in_replay)
+                        self._loud = self._loud.with_failed_replay(extreme.runs[first], screen)
+                self._probed |= {last}
+
+    def _check_silent(self, screen: Screen) -> SilentCheck:
+        """Judges each graph by its runs before any NaN or Inf."""
+        spoiled = (each.run for each in reversed(self._loud.findings) if each.kind != "error")
+        ends = {run.graph: run.index for run in spoiled}
+        loops = {series.runs: None for series in self._store.series.values()}
+        runs = [
+            run
+            for steps in loops
+            for run in steps.overview(_MOST_ARCHIVED_STEPS)
+            if run._has_every_tensor and run.index < ends.get(run.graph, screen.count)
+        ]
+        silent = SilentCheck(sorted(runs, key=operator.attrgetter("index")), self._ignored.covers)
+        for run in silent.failed_replays:
+            self._loud = self._loud.with_failed_replay(run, screen)
+        return silent
+
+    def _harmless(self, loud: LoudFaults, screen: Screen) -> list[Finding]:
+        notes = dict(harmless.masked_notes(screen.oddities)) | loud.on_purpose
+        return self._heeded([note for op, note in notes.items() if op.original not in loud.blamed])
+
+    def _heeded(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [finding for finding in findings if not self._ignored.covers(finding)]
+
+    def _gaps(self, screen: Screen) -> Iterator[str]:
+        if screen.count and not screen.has_checked_values and not screen.suspects:
+            yield "No run that could be checked computed a tensor."
+        if screen.unexamined:
+            yield (
+                f"The same things went wrong again in {screen.unexamined:,} more runs, which were "
+                "not examined."
+            )
+        if screen.first_interrupted is not None and self._stop() is None:
+            yield f"Run {screen.first_interrupted} was interrupted, so not all of it was checked."
+
+    def _on_ignored(self, loud: LoudFaults, silent: SilentCheck) -> Iterator[str]:
+        if ignored := [*filter(self._ignored.covers, loud.findings), *silent.ignored]:
+            names = some_of(list(dict.fromkeys(f"{each.kind} at {each.op}" for each in ignored)))
+            yield f"Findings were ignored: {names}."
+        graphs = {series.graph for series in self._store.series.values()}
+        yield from self._ignored.caveats({*LOUD_KINDS, *RULES}, graphs)
+
+    def _stop(self) -> Stop | None:
+        return self._store.stop or last_interrupt(self._store.runs)
+
+
+def _fails_in_replay(run: Run) -> bool:
+    return run._has_values and run._trace().error is not None
+
+
+def _not_yet_told(silent: Sequence[Finding], loud: LoudFaults) -> Iterator[Finding]:
+    """An overflow that shows its growth has already told that the rate is too high."""
+    diverged = {f.run.graph for f in loud.findings if f.growth and f.growth.over == "step"}
+    for finding in silent:
+        if finding.kind != "learning_rate_too_high" or finding.run.graph not in diverged:
+            yield finding

@@ -1,0 +1,1 @@
+"""What runs the user's steps. Only these modules import TensorFlow and Keras."""

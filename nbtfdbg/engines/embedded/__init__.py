@@ -1,0 +1,1 @@
+"""Recording our own runtime."""

@@ -1,0 +1,79 @@
+"""One call into TensorFlow, shown to all who watch it. Functions and sessions both come here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from nbtfdbg.engines.tensorflow.replay import Values
+from nbtfdbg.engines.tensorflow.steps import Step
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runtime.guard import Admit, guard
+from nbtfdbg.runtime.observer import Ending
+
+# Gives the present values of variables, and leaves out those that it cannot read.
+Reader = Callable[[Collection[Any]], Values]
+
+
+class Taken(NamedTuple):
+    """One step that a call took. Most calls take one, and are given its feeds beforehand.
+
+    `results` has a value for each fetch, or is None if they were not seen.
+    """
+
+    results: Sequence[Any] | None
+    tapped: dict[Operation, list[Any]] = {}
+    feeds: Mapping[Tensor, Any] | None = None
+
+
+class Plan(NamedTuple):
+    """A call that is about to be made. `taken` says what it did, and may be asked twice."""
+
+    step: Step
+    feeds: Mapping[Tensor, Any]
+    variables: dict[Operation, Any]
+    taken: Callable[[Ending], Sequence[Taken]]
+
+
+class Listener(Protocol):
+    """A recording's `Journal`, or the `Mirror` of a dump or a trace."""
+
+    admit: Admit
+
+    def begin(self, plan: Plan, ending: Ending) -> None: ...
+
+    def end(self) -> Exception | None:
+        """Gives an error if the user asked for what cannot be had, such as a dump's watch."""
+
+    def before_write(self, variable: Any) -> None:
+        """Something other than a recorded call is about to change a variable."""
+
+    def after_write(self, variable: Any) -> None:
+        """It has, with or without that warning."""
+
+
+def listened_to(
+    listeners: Sequence[tuple[Listener, Plan]],
+    execute: Callable[[], Sequence[Any]],
+    late_error: Callable[[], Exception | None] = lambda: None,
+) -> Sequence[Any]:
+    """Gives what `execute` does. `late_error` has an error that the program will only get later."""
+    ending, refusal = Ending(), None
+    try:
+        for listener, plan in listeners:
+            with guard("A step was not recorded", listener.admit):
+                listener.begin(plan, ending)
+        ending.results = results = execute()
+        ending.error = late_error()
+    except BaseException as error:
+        ending.error = error
+        raise
+    finally:
+        ending.is_over = True
+        for listener, _ in listeners:
+            with guard("A step was not recorded", listener.admit):
+                refusal = listener.end() or refusal
+        ending.error = None  # whose traceback holds this frame
+    if refusal is not None:
+        raise refusal
+    return results

@@ -1,0 +1,127 @@
+"""Gives the runs of a span their statistics, all at once.
+
+Checking every variable on every step would cost a third of the step. But a NaN or Inf stays in a
+variable that is only ever added to. So those are looked at when the span ends, and only if
+something has changed is the span gone through again to find the step.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.engines.tensorflow.replay import Call, Values
+from nbtfdbg.engines.tensorflow.runs import TensorFlowRun, as_numbers, layout_of
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.run import Table
+from nbtfdbg.runtime.guard import Admit, guard
+from nbtfdbg.runtime.observer import TableLayout
+
+# For each result and variable that is not finite, whether it has NaN and whether it has Inf.
+Badness = dict[Any, tuple[bool, bool]]
+_FINITE = (False, False)
+_NOT_CHECKED = "The variables were not checked after each step"
+
+
+@dataclass(eq=False, slots=True)
+class Unchecked:
+    """`after` has those variables that were read as this run left them."""
+
+    run: TensorFlowRun
+    call: Call
+    results: Sequence[Any] | None
+    after: Values
+
+
+class Checker:
+    """`check` changes only the runs, and gives them the same when it is called again."""
+
+    def __init__(self, admit: Admit) -> None:
+        self._admit = admit
+        self._layouts: weakref.WeakValueDictionary[Any, TableLayout] = weakref.WeakValueDictionary()
+
+    def check(self, runs: Sequence[Unchecked], before: Badness, are_some_lost: bool) -> Badness:
+        """Gives the badness after the runs. `are_some_lost` says that a variable which they wrote
+        was overwritten, or freed, before it could be read."""
+        badness, is_news, is_whole = dict(before), False, not are_some_lost
+        for each in runs:
+            each.run._tables, is_changed = self._tables(each, each.results, each.after, badness)
+            is_news |= is_changed
+        if is_news or are_some_lost:
+            with guard(_NOT_CHECKED, self._admit):
+                try:
+                    badness, is_whole = self._check_each(runs, before), True
+                except NotKeptError as error:
+                    self._admit(f"{_NOT_CHECKED}. {error}")
+        for each in runs:
+            each.run._is_measured = is_whole
+        return badness
+
+    def _check_each(self, runs: Sequence[Unchecked], before: Badness) -> Badness:
+        """Takes the steps again, to see the variables after each."""
+        badness, tables = dict(before), []
+        for each in runs:
+            values: Values = {}
+            results, call = each.results, each.call
+            if not call.has_failed and any(k not in each.after for k in call.variables.values()):
+                span, number = each.run._kept_place()
+                values, replayed = span.replayer.after(span.keyframe, span.calls, number + 1)
+                results = replayed if results is None else results
+            tables.append(self._tables(each, results, values | each.after, badness)[0])
+        for each, own in zip(runs, tables):
+            each.run._tables = own
+            if place := each.run._place:
+                place[0].replayer.forget(place[0].calls)
+        return badness
+
+    def _tables(
+        self, each: Unchecked, results: Sequence[Any] | None, values: Values, badness: Badness
+    ) -> tuple[list[Table], bool]:
+        """Those of a run's inputs and results, and of the variables that it left bad, or good
+        again. Also tells whether it changed `badness`."""
+        request = each.call.request
+        fetched = dict(zip(request.fetches, map(as_numbers, results or ())))
+        arrays = {t: x for t, x in {**request.feeds, **fetched}.items() if _is_array(x)}
+        rows = {tensor: statistics_row(array) for tensor, array in arrays.items()}
+        changes = [_update(badness, tensor, rows[tensor]) for tensor in fetched if tensor in rows]
+        tables = [Table(self._layout(arrays), (), np.array(list(rows.values())))] if rows else []
+        if values:
+            known = ((op, k) for op, k in each.call.variables.items() if _is_array(values.get(k)))
+            measured = ((op, key, statistics_row(values[key])) for op, key in known)
+            if changed := {op: row for op, key, row in measured if _update(badness, key, row)}:
+                layout = TableLayout(variables={op: number for number, op in enumerate(changed)})
+                return [*tables, Table(layout, (), np.array(list(changed.values())))], True
+        return tables, any(changes)
+
+    def _layout(self, arrays: Mapping[Tensor, np.ndarray]) -> TableLayout:
+        shapes = tuple((tensor, array.shape) for tensor, array in arrays.items())
+        layout = self._layouts.get(shapes)
+        if layout is None:
+            layout = self._layouts[shapes] = layout_of(arrays)
+        return layout
+
+
+def has_changed(badness: Badness, key: Any, value: Any) -> bool:
+    return _is_array(value) and _badness_of(statistics_row(value)) != badness.get(key, _FINITE)
+
+
+def _update(badness: Badness, key: Any, row: np.ndarray) -> bool:
+    now = _badness_of(row)
+    if now == badness.get(key, _FINITE):
+        return False
+    badness[key] = now
+    return True
+
+
+def _badness_of(row: np.ndarray) -> tuple[bool, bool]:
+    return bool(row[NAN]), bool(row[POS_INF] or row[NEG_INF])
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray)

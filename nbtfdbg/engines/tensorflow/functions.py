@@ -1,0 +1,297 @@
+"""Records each call of a `tf.function` that is made from eager code."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from nbtfdbg.engines.activation import Watch, admit_blind_spot, this_thread, watches
+from nbtfdbg.engines.patches import Patches
+from nbtfdbg.engines.tensorflow import internals, taps
+from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Taken, listened_to
+from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
+from nbtfdbg.engines.tensorflow.kernels import as_array, value_of
+from nbtfdbg.engines.tensorflow.mirror import listener_for
+from nbtfdbg.engines.tensorflow.relay import Relay, relay_for
+from nbtfdbg.engines.tensorflow.replay import Values
+from nbtfdbg.engines.tensorflow.steps import admit_inexact
+from nbtfdbg.engines.tensorflow.tables import TableCopy
+from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runs.sequence import Runs
+from nbtfdbg.runtime.guard import guard
+from nbtfdbg.runtime.observer import Ending
+
+# With `steps_per_execution`, Keras calls the first of these, which calls the second in a loop.
+_KERAS_LOOP, _KERAS_STEP = "multi_step_on_iterator", "one_step_on_data"
+
+
+class _Calling(threading.local):
+    """The `tf.function` that this thread is in, and the trace of it that was chosen, each with
+    its arguments."""
+
+    function: tuple[Any, Sequence[Any]] = None, ()
+    concrete: tuple[Any, Sequence[Any]] = None, ()
+
+
+_calling = _Calling()
+
+
+def install(patches: Patches) -> None:
+    patches.wrap(internals.Function, "_call", _noting("function"))
+    patches.wrap(internals.ConcreteFunction, "_call_flat", _noting("concrete"))
+    patches.wrap(internals.Context, "call_function", _call_function)
+
+
+def _noting(role: str) -> Callable[..., Any]:
+    def call(original: Callable[..., Any], callee: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        state = _calling.__dict__
+        before = state.get(role, (None, ()))
+        try:
+            state[role] = callee, arguments
+            return original(callee, *arguments, **keywords)
+        finally:
+            state[role] = before
+
+    return call
+
+
+def _call_function(
+    original: Callable[..., Any], context: Any, name: bytes, tensor_inputs: Any, num_outputs: int
+) -> Any:
+    call = None
+    with guard("A call of a function was not recorded", admit_blind_spot):
+        call = _Call(name, tensor_inputs, num_outputs) if watches() else None
+    if call is None:
+        return original(context, name, tensor_inputs, num_outputs)
+
+    def execute() -> Sequence[Any]:
+        return original(context, call.name, call.inputs, num_outputs + call.tap_count) or []
+
+    try:
+        return listened_to(call.listeners, execute, internals.async_error)[:num_outputs] or None
+    except BaseException:
+        this_thread.position = None  # Keras will not end the batch
+        raise
+
+
+class _Call:
+    """What to call in place of what the program asked for, and who is to hear of it."""
+
+    def __init__(self, name: bytes, inputs: list[Any], output_count: int) -> None:
+        self.name, self.inputs, self.tap_count = name, inputs, 0
+        self.listeners: list[tuple[Listener, Plan]] = []
+        self._output_count = output_count
+        self._relay: Relay | None = None
+        concrete, (owner, arguments) = _calling.concrete[0], _calling.function
+        # In async mode, a call after an error that the program has yet to get does nothing.
+        is_step = concrete is not None and concrete.graph.name != internals.INITIALIZER_NAME
+        is_step = is_step and internals.async_error() is None
+        if is_step:
+            self._atomic, self._owner = internals.atomic_of(concrete), owner or concrete
+            self._values = inputs
+            if concrete.graph.name == _KERAS_LOOP and name == self._atomic.name:
+                with guard("The batches of some steps were not kept", admit_blind_spot):
+                    self._look_inside_loop(*arguments)
+        for functions in map(functions_of, watches()):
+            plan = self._plan_for(functions) if is_step else None
+            if plan is None:
+                functions.before_writes(inputs)
+            else:
+                self.listeners.append((functions.listener, plan))
+
+    def _look_inside_loop(self, iterator: Any) -> None:
+        """Makes each step of the loop a run of its own."""
+        loop = _loop_of(self._atomic)
+        if loop is None:
+            return
+        inner, number = loop
+        graph = inner.graph
+        arguments = graph.inputs[: len(graph.inputs) - len(graph.external_captures)]
+        specs = tf.nest.flatten(iterator.element_spec, expand_composites=True)
+        fits = [each.dtype for each in arguments] == [s.dtype for s in specs if s is not None]
+        if fits and (relay := relay_for(iterator, self.inputs[number])):
+            relay.clear()
+            self._values = [*[None] * len(arguments), *graph.external_captures]
+            self._atomic, self._relay = inner, relay
+            self.inputs = [*self.inputs[:number], relay.handle, *self.inputs[number + 1 :]]
+
+    def _plan_for(self, functions: Functions) -> Plan | None:
+        step = functions.step_for(self._atomic, self._owner, self._values, not self._relay)
+        if step is None:
+            return None
+        try:
+            feeds = functions.feeds_of(step, self._values)
+        except tf.errors.OpError:  # an input that an earlier async error left without a value
+            return None
+        variables = functions.variables_of(step, self._values)
+        if self._relay is not None:
+            return Plan(step, {}, variables, functools.partial(self._steps_of_loop, step, feeds))
+        # Under a gradient tape TensorFlow calls a variant with more outputs, which has no taps.
+        if step.tapped_copy is not None and self.name == self._atomic.name:
+            self.name = step.tapped_copy.name
+            self.tap_count = sum(len(op.outputs) for op in step.taps)
+        return Plan(step, feeds, variables, functools.partial(self._one_step, step))
+
+    def _one_step(self, step: FunctionStep, ending: Ending) -> list[Taken]:
+        if ending.results is None or isinstance(ending.error, Exception):
+            return [Taken(None)]
+        results = [ending.results[number] for number in step.result_numbers]
+        if not self.tap_count:
+            return [Taken(results)]
+        return [Taken(results, taps.by_op(step.taps, ending.results[self._output_count :]))]
+
+    def _steps_of_loop(
+        self, step: FunctionStep, captures: dict[Tensor, Any], ending: Ending
+    ) -> list[Taken]:
+        """The loop returns the results of its last step only."""
+        assert self._relay is not None
+        steps = [
+            Taken(None, feeds=captures | dict(zip(step.fed, map(as_array, batch))))
+            for batch in self._relay.batches()
+        ]
+        if steps and ending.results and ending.error is None:
+            types = [each.type for each in self._atomic.cached_definition.signature.output_arg]
+            if outputs := types and taps.contents_of(ending.results[0], types):
+                steps[-1] = steps[-1]._replace(results=[outputs[n] for n in step.result_numbers])
+        return steps
+
+
+def _loop_of(atomic: Any) -> tuple[Any, int] | None:
+    """The step that Keras's loop calls, and which input is the one iterator that it draws from."""
+    steps = [each for each in internals.descendants([atomic]) if each.graph.name == _KERAS_STEP]
+    sources = [
+        number
+        for number, tensor in enumerate(atomic.graph.inputs)
+        if any(op.type == "IteratorGetNextAsOptional" for op in tensor.consumers())
+    ]
+    return (steps[0], sources[0]) if len(steps) == len(sources) == 1 else None
+
+
+class Resource:
+    """Stands for a variable or table of TensorFlow's in all functions, and does not keep it alive.
+
+    `first_assigned` is the number of runs that were made before it was first set outside them.
+    """
+
+    dtype: int
+    shape: Any
+    device: str
+
+    def __init__(self, handle: weakref.ref[Any]) -> None:
+        self.handle = handle
+        self.is_variable = False
+        self.first_assigned = math.inf
+        self.table: TableCopy | None = None
+
+
+def functions_of(watch: Watch) -> Functions:
+    return watch.part(Functions, lambda: Functions(watch))
+
+
+class Functions:
+    """What one recording knows of eager TensorFlow."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.listener = listener_for(watch, _read, lambda: watch.is_active)
+        self._store = watch.store
+        # By the graph of a trace. A function's traces share their runs, and so their step numbers.
+        self._steps = weakref.WeakKeyDictionary[Any, FunctionStep | None]()
+        self._runs = weakref.WeakKeyDictionary[Any, Runs]()
+        self._bindings = weakref.WeakKeyDictionary[FunctionStep, dict[Operation, Resource]]()
+        self._resources: dict[int, Resource] = {}  # by the identity of their handles
+
+    def step_for(
+        self, atomic: Any, owner: Any, inputs: Sequence[Any], may_tap: bool
+    ) -> FunctionStep | None:
+        graph, step = atomic.graph, None
+        if graph not in self._steps:
+            with guard(f"The function {graph.name} could not be followed", self._store.admit):
+                made = FunctionStep.of(atomic, inputs, self._runs.setdefault(owner, Runs()))
+                made.taps = made.taps if may_tap else []
+                admit_inexact(self._store, made, graph.name)
+                if made.returns_containers:
+                    self._store.admit(
+                        f"The list or optional that {graph.name} returns was not read."
+                    )
+                with self._store.lock:
+                    self._store.add_series(made, made.series)
+                step = made
+            self._steps[graph] = step
+        return self._steps[graph]
+
+    def variables_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Operation, Resource]:
+        """Runs share the result for as long as they have the same variables."""
+        known = self._bindings.get(step)
+        pairs = step.variable_inputs.items()
+        if known is None or any(known[op].handle() is not inputs[n] for n, op in pairs):
+            known = self._bindings[step] = {op: self._variable(inputs[n]) for n, op in pairs}
+        return known
+
+    def feeds_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Tensor, Any]:
+        """An iterator or a dataset is not kept, since it may hold any amount of data."""
+        feeds: dict[Tensor, Any] = {}
+        for number, tensor in step.fed_inputs.items():
+            if (value := inputs[number]) is None:
+                feeds[tensor] = None
+            elif number in step.table_inputs:
+                table = self._resource(value)
+                table.table = table.table or TableCopy(value, *step.table_inputs[number])
+                feeds[tensor] = table.table
+            elif tensor.dtype is dtypes.resource:
+                feeds[tensor] = self._resource(value).table = None  # the step may change it
+            elif tensor.dtype is dtypes.variant:
+                feeds[tensor] = value if step.can_advance and step.writes else None
+            else:
+                feeds[tensor] = as_array(value)
+        return feeds
+
+    def before_writes(self, inputs: Sequence[Any]) -> None:
+        """Any variable or table among `inputs` is about to be changed outside a recorded call."""
+        for value in inputs:
+            if value.dtype == tf.resource:
+                resource = self._resource(value)
+                if resource.is_variable:
+                    self.listener.before_write(resource)
+                self._note_write(resource)
+
+    def after_writes(self, inputs: Sequence[Any]) -> None:
+        for value in inputs:
+            if resource := self._resources.get(id(value)):
+                self.listener.after_write(resource)
+                self._note_write(resource)
+
+    def _note_write(self, resource: Resource) -> None:
+        resource.table = None
+        resource.first_assigned = min(resource.first_assigned, len(self._store.runs))
+
+    def _resource(self, handle: Any) -> Resource:
+        resources, key = self._resources, id(handle)
+        known = resources.get(key)
+        if known is None or known.handle() is not handle:
+            known = resources[key] = Resource(weakref.ref(handle, lambda _: resources.pop(key, 0)))
+        return known
+
+    def _variable(self, handle: Any) -> Resource:
+        variable = self._resource(handle)
+        if not variable.is_variable and (kind := internals.variable_type(handle)):
+            variable.dtype, variable.shape = kind
+            variable.device, variable.is_variable = handle.device, True
+        return variable
+
+
+def _read(variables: Collection[Resource]) -> Values:
+    values: Values = {}
+    for variable in variables:
+        if variable.is_variable and (handle := variable.handle()) is not None:
+            try:
+                values[variable] = value_of(handle, variable.dtype)
+            except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+                values[variable] = None  # it has no value
+    return values

@@ -1,0 +1,242 @@
+"""The calls that share some variables: a session's, or all of eager TensorFlow's.
+
+A call only has its inputs and results kept. They are checked, with the variables, when its span
+ends. As in the store, a step that Ctrl-C cut short is taken again by whoever comes next.
+"""
+
+from __future__ import annotations
+
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.engines.activation import this_thread
+from nbtfdbg.engines.tensorflow import checking, internals
+from nbtfdbg.engines.tensorflow.calls import Plan, Reader
+from nbtfdbg.engines.tensorflow.checking import Badness, Checker, Unchecked
+from nbtfdbg.engines.tensorflow.replay import Call, Replayer, Snapshot, Values
+from nbtfdbg.engines.tensorflow.runs import TensorFlowRun
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.runs.blocks import PreparedBlocks
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.memory import can_share, size_of
+from nbtfdbg.runs.spans import BUDGET_SHARE, Span, longest_span
+from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runtime.guard import Admit, guard
+from nbtfdbg.runtime.observer import Ending, Request
+
+# Opening a step takes about this long anyway, so rolling forward to it may too.
+_SHORTEST_SPAN = 0.5
+# TensorFlow copies each variable that a keyframe holds to fresh memory, within the next step.
+_COPIED_BYTES_PER_SECOND = 1e9
+_BLOCKS_IN_BUDGET = 32  # a run that outlasts its span keeps the block that its feeds are in
+
+
+@dataclass(eq=False, slots=True)
+class _Entry:
+    """A call from its start until the store has its `runs`."""
+
+    plan: Plan
+    ending: Ending
+    span: Span
+    feeds: dict[Tensor, Any]
+    arrivals: Values
+    position: Mapping[str, int] | None
+    started: float
+    runs: list[Unchecked] | None = None
+
+
+class Journal:
+    """`sees_writes()` tells whether it is still told of the changes that calls do not make."""
+
+    def __init__(self, store: RunStore, read: Reader, sees_writes: Callable[[], bool]) -> None:
+        self.admit: Admit = store.admit
+        self._store = store
+        self._settle_all = store.settle
+        self._read = read
+        self._sees_writes = sees_writes
+        self._replayer = Replayer()
+        self._checker = Checker(store.admit)
+        self._blocks = PreparedBlocks(store.memory.budget // _BLOCKS_IN_BUDGET)
+        self._feeds: weakref.WeakValueDictionary[Tensor, np.ndarray] = weakref.WeakValueDictionary()
+        self._span: Span | None = None  # the one that the next call can follow on in
+        self._longest = _SHORTEST_SPAN
+        self._reading_seconds = 0.0  # what it last took to read and check the variables
+        self._entries: list[_Entry] = []
+        self._unchecked: dict[TensorFlowRun, Unchecked] = {}
+        self._badness: Badness = {}
+        self._implied: set[Any] = set()  # the variables whose values a replay of the span gives
+        self._latest: Values = {}  # those read at the last span's end, if unchanged since
+        self._unread: set[Any] = set()  # those that calls have written since they were read
+        self._are_some_lost = False  # one of those was overwritten
+
+    def before_write(self, variable: Any) -> None:
+        with self._store.lock:
+            self.flush()
+            if variable in self._unread:
+                if checking.has_changed(self._badness, variable, self._value_of(variable)):
+                    self.settle()
+                self._unread.discard(variable)
+            self.after_write(variable)
+
+    def after_write(self, variable: Any) -> None:
+        self._are_some_lost |= variable in self._unread
+        self._implied.discard(variable)
+        self._latest.pop(variable, None)
+
+    def _value_of(self, variable: Any) -> Any:
+        return self._read([variable]).get(variable)
+
+    def begin(self, plan: Plan, ending: Ending) -> None:
+        with self._store.lock:
+            self.flush()
+            # Until the entry is made, the call that follows may go unrecorded.
+            span, self._span = self._span, None
+            if span is None or self._entries or span.is_over(self._longest):
+                self.settle()
+                span, self._implied = None, set(self._latest)
+            latest, self._latest = self._latest, {}
+            if span is None:
+                self._store.make_room(int(BUDGET_SHARE * self._store.memory.budget))
+            arrivals: Values = {}
+            if not self._implied.issuperset(plan.variables.values()):
+                wanted = [key for key in plan.variables.values() if key not in self._implied]
+                arrivals = dict.fromkeys(wanted) | self._read(wanted)
+                self._implied.update(wanted)
+            if span is None:
+                span, arrivals = self._new_span(latest | arrivals), {}
+            feeds, now = self._lasting(plan.feeds), time.perf_counter()
+            entry = _Entry(plan, ending, span, feeds, arrivals, this_thread.position, now)
+            self._store.journals[self] = None
+            self._entries.append(entry)
+            # What overlaps another call cannot be reached by rolling the span forward.
+            self._span = span if len(self._entries) == 1 else None
+
+    def _new_span(self, values: Values) -> Span:
+        keyframe = Snapshot(values)
+        cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
+        self._longest = max(_SHORTEST_SPAN, longest_span(cost))
+        return Span(self._replayer, keyframe, self._store.memory)
+
+    def _lasting(self, feeds: Mapping[Tensor, Any]) -> dict[Tensor, Any]:
+        kept = dict(feeds)
+        for tensor, value in feeds.items():
+            if isinstance(value, np.ndarray):
+                earlier = self._feeds.get(tensor)
+                if earlier is None or not can_share(value, earlier):
+                    earlier = self._feeds[tensor] = self._blocks.copy(value)
+                kept[tensor] = earlier
+        return kept
+
+    def end(self) -> None:
+        with self._store.lock:
+            self.flush()
+            if self._span is None:  # now, before anything else can change the variables
+                self.settle()
+
+    def flush(self) -> None:
+        for entry in [each for each in self._entries if each.ending.is_over]:
+            with guard("A step was not recorded", self.admit) as attempt:
+                if entry.runs is None:
+                    entry.runs = self._runs_of(entry)
+                for each in entry.runs:
+                    self._unchecked[each.run] = each
+                    self._store.add(each.run, entry.span, each.call)
+            step = entry.plan.step
+            if entry.runs:
+                self._unread.update(map(entry.plan.variables.__getitem__, step.written))
+            is_dead_end = entry.ending.error is not None or (step.writes and not step.can_advance)
+            if is_dead_end or attempt.has_failed or not entry.runs or entry.span is not self._span:
+                self._span, self._latest = None, {}
+            self._entries.remove(entry)
+
+    def _runs_of(self, entry: _Entry) -> list[Unchecked]:
+        step, variables, span = entry.plan.step, entry.plan.variables, entry.span
+        span.seconds += time.perf_counter() - entry.started
+        taken, calls = entry.plan.taken(entry.ending), list[Call]()
+        for each in taken:
+            feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds)
+            request = Request(step.series.fetches, step.series.targets, feeds)
+            calls.append(
+                Call(step, request, variables, {} if calls else entry.arrivals, each.tapped)
+            )
+        error = entry.ending.error
+        if isinstance(error, Exception) and taken and taken[0].feeds is not None:
+            failing = self._first_to_fail(span, calls)
+            calls, error = (calls, None) if failing is None else (calls[: failing + 1], error)
+        runs = []
+        for number, (call, each) in enumerate(zip(calls, taken)):
+            call.has_failed = error is not None and call is calls[-1]
+            position = entry.position
+            if number and position:
+                position = {**position, "batch": position["batch"] + number}
+            run = TensorFlowRun(
+                call, error if call.has_failed else None, position, self._settle_all
+            )
+            runs.append(Unchecked(run, call, each.results, {}))
+        if runs and step.replaced:
+            runs[-1].after = self._read([variables[op] for op in step.replaced])
+        for last in runs[-1:]:
+            # They are let go when the span ends, so they bring that nearer.
+            span.call_bytes += sum(map(_size_of, (*(last.results or ()), *last.after.values())))
+        return runs
+
+    def _first_to_fail(self, span: Span, more: Sequence[Call]) -> int | None:
+        """Of the steps whose batches one call drew. None if it was the drawing that failed."""
+        calls = [*span.calls, *more]
+        for number in range(len(more)):
+            try:
+                self._replayer.after(span.keyframe, calls, len(span.calls) + number + 1)
+            except NotKeptError:
+                return number
+        self._replayer.forget(calls)
+        return None
+
+    def settle(self) -> None:
+        """Ends the span, and gives its runs their statistics."""
+        self.flush()
+        if runs := list(self._unchecked.values()):
+            self._span, badness = None, self._badness
+            if not runs[0].run._is_settled:
+                with guard("Some steps were not checked", self.admit):
+                    badness = self._check(runs)
+            self._store.mark_settled([each.run for each in runs])
+            self._badness, self._unchecked = badness, {}
+            self._unread, self._are_some_lost = set(), False
+        if not self._entries:
+            self._store.journals.pop(self, None)
+
+    def _check(self, runs: Sequence[Unchecked]) -> Badness:
+        started, last_user = time.perf_counter(), dict[Any, Unchecked]()
+        for each in {id(each.call.variables): each for each in runs}.values():
+            for key in each.call.variables.values():
+                if key not in last_user or last_user[key].run.index < each.run.index:
+                    last_user[key] = each
+        now = self._read(last_user)
+        # One that was written after the last call says nothing about that call.
+        for key in self._implied.intersection(now):
+            last_user[key].after.setdefault(key, now[key])
+        are_some_lost = self._are_some_lost or not self._unread.issubset(now)
+        place = runs[-1].run._place
+        before = place[0].keyframe.variables if place else {}
+        if not self._entries:
+            self._latest = {key: _shared(value, before.get(key)) for key, value in now.items()}
+        self._reading_seconds = 2 * (time.perf_counter() - started)  # checking takes as long again
+        are_some_lost |= bool(self._unread) and not self._sees_writes()
+        badness = self._checker.check(runs, self._badness, are_some_lost)
+        if are_some_lost and not all(each.run._is_checked for each in runs):
+            self.admit("Some variables were overwritten, or freed, before they could be read.")
+        return badness
+
+
+def _size_of(value: Any) -> int:
+    return size_of(value) if isinstance(value, np.ndarray | None) else internals.size_of(value)
+
+
+def _shared(value: Any, earlier: Any) -> Any:
+    are_arrays = isinstance(value, np.ndarray) and isinstance(earlier, np.ndarray)
+    return earlier if are_arrays and can_share(value, earlier) else value

@@ -1,0 +1,135 @@
+"""What TensorFlow does in one call, as a part of a graph of ours."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from nbtfdbg.engines.tensorflow import internals, kernels, provenance
+from nbtfdbg.engines.tensorflow.kernels import Reach, reach_of, source_of
+from nbtfdbg.formats.graph_import import import_graph
+from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.source import users_files
+from nbtfdbg.ops.state.variables import Declaration
+from nbtfdbg.runs.run import Series
+from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runtime.nodes import Subgraph
+
+# Updates that leave a NaN or Inf where it is, and ops that pass one on into an assignment.
+_ASSIGNMENTS = ("Assign", "AssignVariableOp")
+_ARITHMETIC = ("Add", "AddV2", "AddN", "Sub", "Mul", "RealDiv", "Identity", "Cast")
+_MOST_STEPS_BACK = 32
+
+
+def definition_of(theirs: Any) -> GraphDef:
+    """A TensorFlow graph's message, in the class that our importer takes."""
+    return GraphDef.FromString(theirs.as_graph_def().SerializeToString())
+
+
+class Translation:
+    """A TensorFlow graph as ours. `graph_def` is its message, perhaps with nodes renamed.
+
+    It keeps nothing of `theirs` alive, which would keep the model's variables too.
+    """
+
+    def __init__(self, theirs: Any, graph_def: GraphDef, old_names: dict[str, str]) -> None:
+        self.graph = Graph()
+        self._tracebacks = internals.Tracebacks(theirs)
+        self._old_names = old_names
+        self._files = users_files()  # now, since a module may be reloaded before `annotated`
+        import_graph(self.graph, graph_def, lookup=kernels.describe)
+
+    @functools.cached_property
+    def annotated(self) -> Graph:
+        """The graph with its source lines, layers and gradients' ties, which are slow to find."""
+        provenance.annotate(self.graph, self._tracebacks, self._old_names, self._files)
+        return self.graph
+
+
+@dataclass(eq=False)
+class Step:
+    """One function, or one set of fetches and fed tensors of a session.
+
+    `taps` are the ops whose results are kept with each call, since they cannot be computed again.
+    Of the `variables`, the step may change the `written`. It sets the `replaced` anew, so that a
+    NaN which one call leaves in them may be gone after the next.
+    """
+
+    translation: Translation
+    series: Series
+    fed: Sequence[Tensor]
+    taps: list[Operation] = field(default_factory=list)
+    callers: frozenset[Tensor | Operation] | None = None  # as in a `Request`
+
+    def __post_init__(self) -> None:
+        series = self.series
+        nodes = Subgraph(series.fetches, series.targets, self.fed, kernels.provider).nodes
+        self.has_one_device = len({op.device for op in nodes} - {""}) <= 1
+        self.variables = [op for op in nodes if isinstance(op.definition, Declaration)]
+        self.ops = list(nodes)
+        owned = (Reach.NOTHING, Reach.VARIABLES)
+        self.outside = [op for op in nodes if reach_of(op.type) not in owned]
+        updates = [(node.op, node.op.inputs[i]) for node in nodes.values() for i in node.updated]
+        # An op such as `ReduceDataset` hands variables to a function that we do not look into.
+        handles = ((op, t) for op in self.outside for t in op.inputs if t.dtype is dtypes.resource)
+        hidden = [(op, t) for op, t in handles if source_of(t).op in self.variables]
+        self._hidden_writers = [op for op, _ in hidden]
+        targets = {source_of(handle).op for _, handle in updates + hidden}
+        self.writes = bool(targets)
+        is_known = targets.issubset(self.variables)
+        self.written = [op for op in self.variables if op in targets or not is_known]
+        replaced = {source_of(handle).op for op, handle in updates if _replaces(op)}
+        self.replaced = [op for op in self.variables if op in replaced]
+
+    @property
+    def can_advance(self) -> bool:
+        return False
+
+    def advance(self, feeds: Mapping[Tensor, Any], handles: Mapping[Operation, Any]) -> list[Any]:
+        """Has TensorFlow take the step again on other variables. Gives the same results."""
+        raise NotImplementedError
+
+    def worth_tapping(self) -> list[Operation]:
+        return [
+            op
+            for op in self.outside
+            if reach_of(op.type) is not Reach.OTHER_WORKERS
+            and any(tensor.consumers() and tensor.dtype.name != "resource" for tensor in op.outputs)
+        ]
+
+    def inexact(self) -> list[Operation]:
+        """The ops whose results a replay lacks."""
+        collectives = [op for op in self.outside if reach_of(op.type) is Reach.OTHER_WORKERS]
+        untapped = [op for op in self.worth_tapping() if op not in self.taps]
+        opaque = [op for t in self.fed if t.dtype is dtypes.variant for op in t.consumers()]
+        return [*untapped, *collectives, *self._hidden_writers, *opaque]
+
+
+def _replaces(update: Operation) -> bool:
+    if update.type not in _ASSIGNMENTS or not update.inputs[1].dtype.is_floating:
+        return False
+    variable = source_of(update.inputs[0])
+    return all(source_of(term) is not variable for term in _terms_of(update.inputs[1]))
+
+
+def _terms_of(tensor: Tensor) -> Iterator[Tensor]:
+    pending = [tensor]
+    for term in pending:
+        yield term
+        if term.op.type in _ARITHMETIC and len(pending) < _MOST_STEPS_BACK:
+            pending += term.op.inputs
+
+
+def admit_inexact(store: RunStore, step: Step, subject: str) -> None:
+    if ops := step.inexact():
+        kinds = ", ".join(sorted({op.type for op in ops}))
+        store.admit(
+            f"Steps of {subject} cannot be replayed exactly, since the results of {kinds} are not "
+            "kept. Their outputs and variables were checked, but what lies inside may differ."
+        )

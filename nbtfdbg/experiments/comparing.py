@@ -1,0 +1,340 @@
+"""`compare`: where two steps, or two recordings, first part."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.wording import listed, some_of
+from nbtfdbg.experiments.measures import Gap, Key, differences, gap_between, keyed_values
+from nbtfdbg.experiments.summaries import Report, Reported, doubts
+from nbtfdbg.formats.forward_ops import is_of_gradient
+from nbtfdbg.graph.faults import format_number, format_position
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, POS_INF
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.trace import Position, Value
+from nbtfdbg.runtime.observer import Iteration
+
+# Between engines, by the bytes of a float: sums in another order lose a few of the last digits.
+_TOLERANCES = {2: 2e-2, 4: 1e-4, 8: 1e-10}
+# A result that is zero but for rounding has no scale of its own, so this is the least assumed.
+_SMALLEST_SCALE = 0.1
+_SCREENED = [MIN, MAX, MEAN, NAN, POS_INF, NEG_INF]
+
+Values = dict[Key, Value]
+
+
+class Difference(NamedTuple):
+    """`absolute` is the largest difference, which is at `position`. `relative` is that as a share
+    of the tensor's largest magnitude. `is_update` marks a variable as the step left it."""
+
+    tensor: str
+    op: str
+    iteration: Iteration
+    is_update: bool
+    absolute: float
+    relative: float
+    position: Position | None
+    differs: bool
+
+
+class Comparison(Reported):
+    """`tensors` has all that both runs have, in the order of `a`. `first` is where they part, or
+    None. `only_in_a` and `only_in_b` name the rest."""
+
+    def __init__(self, a: Run, b: Run, tolerance: float | None) -> None:
+        self.a, self.b = a, b
+        traces = self._traces = a._trace(), b._trace()  # they own the values' events
+        ours, theirs = keyed_values(traces[0]), keyed_values(traces[1])
+        self.caveats = doubts(*traces)
+        if not _is_one_engine(a, b) and _gradient_wiring(ours) != _gradient_wiring(theirs):
+            ours, theirs = _without_gradient_parts(ours, theirs)
+            self.caveats.append(
+                "The two build their gradients from different ops, so the steps within a "
+                "gradient were not compared."
+            )
+        self._values = ours, theirs
+        self._tolerance = _default_tolerance(a, b) if tolerance is None else tolerance
+        self.tensors = [self._measure(key, ours[key], theirs[key]) for key in ours if key in theirs]
+        if not self.tensors:
+            raise NotKeptError(f"Runs {a.index} and {b.index} have no values under the same names.")
+        self.only_in_a, self.only_in_b = _unmatched(ours, theirs), _unmatched(theirs, ours)
+        self._scope = ""
+        self.first = next((each for each in self.tensors if each.differs), None)
+        self._reason = ""
+        if self.first is not None:
+            self.first, self._reason = self._explained(self.first)
+
+    @property
+    def step(self) -> int | None:
+        """The step of `a` in which the two differ."""
+        return self.a.step if self.first else None
+
+    def _measure(self, key: Key, a: Value, b: Value) -> Difference:
+        gap = gap_between(a.array, b.array)
+        differs = gap.absolute > _allowance(a, b, gap, self._tolerance)
+        return Difference(
+            key.tensor, _op(a).name, *key[1:], gap.absolute, gap.relative, gap.position, differs
+        )
+
+    def _explained(self, first: Difference) -> tuple[Difference, str]:
+        """An op that was swapped for another has no namesake, so its user is seen to differ."""
+        key = key_of(first)
+        (ours, theirs), pending = self._values, True
+        a, b = ours[key], theirs[key]
+        while pending and a.event and b.event and len(a.event.inputs) == len(b.event.inputs):
+            pending = False
+            for x, y in zip(a.event.inputs, b.event.inputs):
+                earlier = Key(x.name, x.event.iteration if x.event else ())
+                is_lone = (
+                    earlier in ours and earlier not in theirs and isinstance(y.array, np.ndarray)
+                )
+                if is_lone and (found := self._measure(earlier, x, y)).differs:
+                    first, a, b, pending = found, x, y, True
+                    break
+        other = self._counterpart(a, b)
+        if other is not b and (found := self._measure(key_of(first), a, other)).differs:
+            first, b = found, other
+        return first, f"{_cause(a, other)} {_evidence(first, a, b)}"
+
+    def _counterpart(self, a: Value, b: Value) -> Value:
+        """A changed op shifts the numbers in later names, so inputs identify it better."""
+        names = _input_names(_op(a))
+        if not names or names == _input_names(_op(b)):
+            return b
+        alike = (
+            value
+            for value in self._values[1].values()
+            if _input_names(_op(value)) == names and not _op(value).forward
+        )
+        return next(alike, b)
+
+    def _report(self) -> Report:
+        differing = [each for each in self.tensors if each.differs]
+        if self.first is None:
+            is_exact = not any(each.absolute for each in self.tensors)
+            how = "are equal" if is_exact else "agree within the tolerance"
+            summary = f"{self._scope}All {len(self.tensors):,} tensors that both have {how}."
+            shown = sorted(self.tensors, key=lambda each: -each.absolute)
+            shown = [each for each in shown if each.absolute]
+        else:
+            count = f"{len(differing):,} of {len(self.tensors):,} tensors differ."
+            summary, shown = f"{self._scope}{self._reason} {count}", differing
+        rows: list[list[str | float]] = [
+            [label(each), each.absolute, each.relative] for each in shown
+        ]
+        sides = {"first": self.only_in_a, "second": self.only_in_b}
+        lone = [f"Only the {side} has {some_of(names)}." for side, names in sides.items() if names]
+        columns = ["Tensor", "Absolute error", "Relative error"]
+        return Report(summary, self.first is not None, columns, rows, [*lone, *self.caveats])
+
+
+def key_of(difference: Difference) -> Key:
+    return Key(difference.tensor, difference.iteration, difference.is_update)
+
+
+def label(difference: Difference) -> str:
+    passes = ", ".join(map(str, difference.iteration))
+    return (
+        difference.tensor + f" (pass {passes})" * bool(passes) + " (updated)" * difference.is_update
+    )
+
+
+def compare(a: Run | Recording, b: Run | Recording, tolerance: float | None = None) -> Comparison:
+    """Compares two runs tensor by tensor, or two recordings at the first step that differs.
+
+    Runs of one engine must be equal, and those of two may differ by rounding. `tolerance` allows
+    that share of a tensor's largest magnitude instead.
+    """
+    if tolerance is not None and not tolerance >= 0:
+        raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}.")
+    if isinstance(a, Run) and isinstance(b, Run):
+        return Comparison(a, b, tolerance)
+    if isinstance(a, Recording) and isinstance(b, Recording):
+        return _first_that_differs(a, b, tolerance)
+    kinds = f"{type(a).__name__} and {type(b).__name__}"
+    raise TypeError(f"compare takes two runs or two recordings, not {kinds}.")
+
+
+def _first_that_differs(a: Recording, b: Recording, tolerance: float | None) -> Comparison:
+    """Statistics point to a step. Since they can miss a difference, halving then finds whether
+    one began earlier, and the last step is compared whatever they say."""
+    paired = _paired(a, b)
+    pairs = [(x, y) for x, y in paired if x._has_values and y._has_values]
+    if not pairs:
+        raise NotKeptError("The recordings have no steps in common whose values are kept.")
+
+    @functools.lru_cache(maxsize=1)
+    def compared(number: int) -> Comparison:
+        return Comparison(*pairs[number], tolerance)
+
+    def differs(number: int) -> bool:
+        return compared(number).first is not None
+
+    suspects = (n for n, pair in enumerate(pairs) if not n or _look_different(*pair, tolerance))
+    number = next(filter(differs, suspects), len(pairs) - 1)
+    if differs(number):
+        number = bisect.bisect_left(range(number), True, key=differs)
+    result = compared(number)
+    result._scope = (
+        f"The recordings first differ at step {result.step}. "
+        if result.first
+        else f"No difference was found in {len(pairs):,} runs, of which this is the last. "
+    )
+    if dropped := len(paired) - len(pairs):
+        result.caveats.append(f"The values of {dropped:,} runs are not kept, so they were skipped.")
+    if (counts := (len(a.runs), len(b.runs)))[0] != counts[1]:
+        result.caveats.append("The first has {:,} runs, and the second {:,}.".format(*counts))
+    return result
+
+
+def counterpart(a: Recording, b: Recording, run: Run) -> Run:
+    """The run of `b` that `compare` sets beside one of `a`."""
+    for ours, theirs in _paired(a, b):
+        if ours is run:
+            return theirs
+    raise NotKeptError(f"The other recording has no run that matches step {run.step}.")
+
+
+def _paired(a: Recording, b: Recording) -> list[tuple[Run, Run]]:
+    """Runs that were asked for the same things, in order; failing that, all runs in order."""
+    a._store.settle()
+    b._store.settle()
+    waiting: dict[frozenset[str], list[Run]] = {}
+    for run in reversed(b.runs):
+        waiting.setdefault(frozenset(run._series.names), []).append(run)
+    pairs = [
+        (run, runs.pop()) for run in a.runs if (runs := waiting.get(frozenset(run._series.names)))
+    ]
+    # What an initialiser did shows in the first step, and there under the variable's own name.
+    steps = [pair for pair in pairs if not _only_sets_up(pair[0])]
+    others = [[run for run in side.runs if not _only_sets_up(run)] for side in (a, b)]
+    return steps or list(zip(*others)) or pairs
+
+
+def _only_sets_up(run: Run) -> bool:
+    return not run._series.fetches and len(run._series.runs) == 1
+
+
+def _look_different(a: Run, b: Run, tolerance: float | None) -> bool:
+    ours, theirs = (
+        {(t.name, at): rows[n] for layout, at, rows in run._tables for t, n in layout.rows.items()}
+        for run in (a, b)
+    )
+    if not (common := [key for key in ours if key in theirs]):
+        return True
+    x, y = (np.array([side[key] for key in common])[:, _SCREENED] for side in (ours, theirs))
+    tolerance = _default_tolerance(a, b) if tolerance is None else tolerance
+    scale = np.nan_to_num(np.abs(x[:, :2]), posinf=0).max(axis=1, keepdims=True)
+    if tolerance is None:
+        tolerance, scale = _TOLERANCES[4], np.maximum(scale, _SMALLEST_SCALE)
+    return bool((differences(x, y) > tolerance * scale).any())
+
+
+def _default_tolerance(a: Run, b: Run) -> float | None:
+    """None stands for that of each dtype."""
+    return 0.0 if _is_one_engine(a, b) else None
+
+
+def _is_one_engine(a: Run, b: Run) -> bool:
+    """A dump may be of either."""
+    return a._is_recomputed == b._is_recomputed and a._has_every_tensor and b._has_every_tensor
+
+
+def _gradient_wiring(values: Values) -> set[tuple[str, ...]]:
+    ops = filter(is_of_gradient, {_op(value) for value in values.values()})
+    return {(op.name, op.type, *_input_names(op)) for op in ops}
+
+
+def _without_gradient_parts(ours: Values, theirs: Values) -> tuple[Values, Values]:
+    """In two engines' gradients, one name can mean two things. So a finished gradient is matched
+    by the op that takes it, and goes by its name in `ours`."""
+
+    def uses(values: Values) -> dict[tuple[str, int, Iteration], Key]:
+        return {
+            (op.name, op.inputs.index(value.tensor), key.iteration): key
+            for key, value in values.items()
+            if is_of_gradient(_op(value))
+            for op in value.tensor.consumers()
+            if not is_of_gradient(op)
+        }
+
+    def forward(values: Values) -> Values:
+        return {key: value for key, value in values.items() if not is_of_gradient(_op(value))}
+
+    their_uses = uses(theirs)
+    finished = {
+        key: theirs[their_uses[use]] for use, key in uses(ours).items() if use in their_uses
+    }
+    kept = {*forward(ours), *finished}
+    return {key: ours[key] for key in ours if key in kept}, forward(theirs) | finished
+
+
+def _allowance(a: Value, b: Value, gap: Gap, tolerance: float | None) -> float:
+    if not (a.is_floating and b.is_floating):
+        return 0.0
+    if tolerance is not None:
+        return tolerance * gap.scale
+    is_given = a.variable is None and (a.event is None or a.event.op.type == "Const")
+    if is_given and a.array.dtype == b.array.dtype:
+        return 0.0
+    size = min(ml_dtypes.finfo(value.array.dtype).bits for value in (a, b)) // 8
+    return _TOLERANCES[size] * max(gap.scale, _SMALLEST_SCALE)
+
+
+def _unmatched(ours: Values, theirs: Values) -> list[str]:
+    return list(dict.fromkeys(key.tensor for key in ours if key not in theirs))
+
+
+def _op(value: Value) -> Operation:
+    return value.event.op if value.event else value.tensor.op
+
+
+def _input_names(op: Operation) -> list[str]:
+    return [tensor.name for tensor in op.inputs]
+
+
+def _cause(a: Value, b: Value) -> str:
+    ours, theirs = _op(a), _op(b)
+    if a.event is None:
+        return (
+            f"Variable {ours.name} begins differently."
+            if a.variable
+            else f"The data fed for {a.name} differs."
+        )
+    subject = f"{ours.name}{f' ({ours.source})' if ours.source else ''}"
+    if ours.type != theirs.type:
+        other = f", {theirs.name}" * (theirs.name != ours.name)
+        return f"{subject} is of type {ours.type}, where the second has {theirs.type}{other}."
+    if ours.type == "Const":
+        return f"The constant {subject} differs."
+    for x, y in zip(_input_names(ours), _input_names(theirs)):
+        if x != y:
+            return f"{subject} takes {x}, where in the second it takes {y}."
+    changed = [
+        f"{name} ({ours.attrs[name]!r:.40} against {theirs.attrs[name]!r:.40})"
+        for name in ours.attrs
+        if name in theirs.attrs and not name.startswith("_")
+        if repr(ours.attrs[name]) != repr(theirs.attrs[name])
+    ]
+    if changed:
+        return f"{subject} differs in {listed(changed)}."
+    return f"{subject}, of type {ours.type}, is the first op whose result differs."
+
+
+def _evidence(first: Difference, a: Value, b: Value) -> str:
+    if first.position is None:
+        return f"{a.name} has shape {list(a.array.shape)} against {list(b.array.shape)}."
+    x, y = (value.array[first.position] for value in (a, b))
+    where = a.name + format_position(first.position)
+    if not a.is_floating:
+        return f"{where} is {x!s:.40} against {y!s:.40}."
+    apart = f", {format_number(first.absolute)} apart" * bool(np.isfinite(first.absolute))
+    return f"{where} is {format_number(x)} against {format_number(y)}{apart}."

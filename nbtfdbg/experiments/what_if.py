@@ -1,0 +1,138 @@
+"""`Run.what_if`: a step as it would have gone with some tensors replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.diagnosis.wording import link, some_of
+from nbtfdbg.experiments.summaries import Report, Reported, doubts
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.values import as_strings
+from nbtfdbg.replay.rerun import Change, Rerun, differing_inputs
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.trace import Trace, Value
+from nbtfdbg.runtime.execution import holds_array
+
+
+class WhatIf(Reported, Run):
+    """A run that never happened. It is in no recording, and has the original's `step`.
+
+    `nonfinite` names the fetches and variables that end with NaN or Inf. `fault_is_gone` is true
+    if the original had such a value or an error, and this has neither.
+    """
+
+    def __init__(self, original: Run, replacements: Mapping[Any, Any]) -> None:
+        if not isinstance(replacements, Mapping):
+            raise TypeError(f"Expected a dict from tensors to values, not {replacements!r:.80}.")
+        trace = original._trace()
+        rerun = Rerun.of(original, trace)
+        changes = {}
+        for name, replacement in replacements.items():
+            tensor = rerun.graph.namesake(original._resolve(name))
+            _check_replaceable(tensor, trace, rerun, original)
+            changes[tensor] = _as_change(tensor, replacement)
+        outcome = rerun.run(changes)
+        super().__init__(original._series, [], outcome.error)
+        self.index, self.step = original.index, original.step
+        self._is_thinned = True  # so statistics come from the values
+        self._is_recomputed = original._is_recomputed
+        self._graph, self._fetches, self._changed = rerun.graph, rerun.request.fetches, [*changes]
+        self._traced = outcome.trace
+        self._before = _results(trace, self._fetches)
+        self._after = _results(outcome.trace, self._fetches)
+        self.nonfinite = _nonfinite(self._after)
+        had_fault = bool(original.error or _nonfinite(self._before))
+        self.fault_is_gone = had_fault and not (self.error or self.nonfinite)
+        self.caveats = doubts(trace)
+        stale = [
+            op.name
+            for op in outcome.recalled
+            if any(tensor.consumers() for tensor in op.outputs)
+            if differing_inputs(rerun.events[op.name], _events_of(op.name, outcome.trace))
+        ]
+        if stale:
+            self.caveats.append(
+                f"The inputs of {some_of(sorted(stale))} changed, but such an op cannot be run "
+                "again, so its recorded outputs were used."
+            )
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    def _trace(self) -> Trace:
+        return self._traced
+
+    def _outcomes(self) -> Sequence[Tensor]:
+        return self._fetches
+
+    def _report(self) -> Report:
+        names = some_of([tensor.name for tensor in self._changed]) or "nothing"
+        if self.error is not None:
+            ending = f"raises {type(self.error).__name__}: {self.error}"
+        elif self.nonfinite:
+            still = "still " * bool(_nonfinite(self._before))
+            ending = f"{still}has NaN or Inf in {some_of(self.nonfinite)}."
+        elif self.fault_is_gone:
+            ending = "has no NaN, Inf or error: the fault is gone."
+        else:
+            ending = "has no NaN, Inf or error, and it had none before."
+        rows = [
+            [name, *(_summary(side.get(name)) for side in (self._before, self._after))]
+            for name in self._before | self._after
+        ]
+        summary = f"With {names} replaced, step {self.step} {ending}"
+        columns = ["Fetch or variable", "As recorded", "With the change"]
+        return Report(summary, bool(self.error or self.nonfinite), columns, rows, self.caveats)
+
+
+def _events_of(name: str, trace: Trace) -> list[Any]:
+    return [event for event in trace.events if event.op.name == name]
+
+
+def _results(trace: Trace, fetches: Sequence[Tensor]) -> dict[str, Value]:
+    fetched = {t.name: trace.values[t][()] for t in fetches if () in trace.values.get(t, ())}
+    return fetched | {value.name: value for value in trace.variables.values()}
+
+
+def _nonfinite(results: Mapping[str, Value]) -> list[str]:
+    return [name for name, value in results.items() if value.has_nonfinite]
+
+
+def _summary(value: Value | None) -> str:
+    is_numeric = value and isinstance(value.array, np.ndarray) and value.array.dtype != object
+    return link(value, "").summary if value and is_numeric else "-"
+
+
+def _check_replaceable(tensor: Tensor, trace: Trace, rerun: Rerun, run: Run) -> None:
+    if tensor not in trace.values and tensor.op not in rerun.variables and run.error is None:
+        raise KeyError(f"{tensor.name} has no value in run {run.index}, so none can be replaced.")
+    if not holds_array(tensor) and tensor.op not in rerun.variables:
+        raise ValueError(f"{tensor.name} is a handle. Replace the variable or a tensor instead.")
+
+
+def _as_change(tensor: Tensor, replacement: Any) -> Change:
+    def change(old: np.ndarray) -> np.ndarray:
+        given = replacement(old.copy()) if callable(replacement) else replacement
+        try:
+            if given is None:
+                raise TypeError("it is None")
+            new = (
+                as_strings(given) if old.dtype == object else np.array(given, old.dtype, order="C")
+            )
+        except (OverflowError, TypeError, ValueError) as error:
+            raise TypeError(f"The value for {tensor.name} is not {old.dtype}: {error}.") from None
+        if not new.ndim:
+            return np.full(old.shape, new, old.dtype)
+        if new.ndim != old.ndim:
+            raise TypeError(
+                f"The value for {tensor.name} has shape {list(new.shape)}, where a number or "
+                f"something like {list(old.shape)} is needed."
+            )
+        return new
+
+    return change

@@ -1,0 +1,1 @@
+"""Adds ops to a graph, for gradient rules and for `nbtfdbg.tf`."""

@@ -1,0 +1,1 @@
+"""What the families of ops share: base classes, shape rules and explanations."""

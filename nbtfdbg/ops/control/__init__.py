@@ -1,0 +1,1 @@
+"""Control flow, its containers, and calls of Python."""

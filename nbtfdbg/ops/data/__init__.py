@@ -1,0 +1,1 @@
+"""Text, audio, encoded records and summaries."""

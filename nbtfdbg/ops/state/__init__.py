@@ -1,0 +1,1 @@
+"""Variables, optimizers, tables and random streams."""

@@ -1,0 +1,219 @@
+"""One step back: the input elements that an element of an op's result came from."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbtfdbg.graph.errors import OpError
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.state import RunContext, State
+from nbtfdbg.kernels.denormals import flushing_denormals
+from nbtfdbg.kernels.memory import within_memory
+from nbtfdbg.ops.common.views import Movement
+from nbtfdbg.runs.trace import Event, Position, Value
+from nbtfdbg.runtime.execution import as_list, evaluate
+
+# What replaces a bad input in an experiment. Some op has a pole at each, but none at both.
+_STAND_INS = (1.0, 0.5)
+_ITERATOR_OUTLETS = (
+    "IteratorGetNext",
+    "IteratorGetNextSync",
+    "MultiDeviceIteratorGetNextFromShard",
+    "OptionalGetValue",
+    "QueueDequeueV2",
+    "QueueDequeueManyV2",
+)
+
+
+class Spot(NamedTuple):
+    """One element of a value."""
+
+    value: Value
+    position: Position
+
+    @property
+    def number(self) -> Any:
+        return self.value.array[self.position]
+
+    @property
+    def badness(self) -> str:
+        return badness(self.number) if self.value.is_floating else ""
+
+
+def badness(number: Any) -> str:
+    return "NaN" if np.isnan(number) else "Inf" if np.isinf(number) else ""
+
+
+def is_data(value: Value) -> bool:
+    """Whether a value came from outside the graph: fed, or out of an iterator."""
+    if value.event is None:
+        return value.variable is None
+    return value.event.op.type in _ITERATOR_OUTLETS and not value.event.recalled
+
+
+def spot_at(value: Value, flat_index: Any) -> Spot:
+    return Spot(value, tuple(map(int, np.unravel_index(flat_index, value.array.shape))))
+
+
+def direct_sources(spot: Spot) -> list[Spot] | None:
+    """The few elements that `spot` was made from, or None if its op mixes many."""
+    value, event = spot.value, spot.value.event
+    assert event is not None
+    for source in event.inputs:
+        if source.array is value.array:
+            return [Spot(source, spot.position)]
+    flat = int(np.ravel_multi_index(spot.position, value.array.shape))
+    recalled = [
+        spot_at(each.source, each.source_offset + flat - each.offset)
+        for each in event.recalled
+        if 0 <= flat - each.offset < each.size
+    ]
+    if recalled:
+        return recalled
+    if isinstance(event.definition, Movement):
+        return _moved_from(event, event.definition, spot)
+    if event.definition is not None and event.definition.is_elementwise:
+        arrays = [source for source in event.inputs if isinstance(source.array, np.ndarray)]
+        return [Spot(source, _broadcast_from(source, spot)) for source in arrays]
+    return None
+
+
+def _broadcast_from(source: Value, spot: Spot) -> Position:
+    shape, full = source.array.shape, spot.value.array.shape
+    picks_rows = len(shape) == 1 and source.array.dtype == bool and shape == full[:1]
+    if picks_rows and spot.value.event is not None and spot.value.event.op.type == "Select":
+        return spot.position[:1]
+    aligned = spot.position[len(full) - len(shape) :]
+    return tuple(0 if size == 1 else index for index, size in zip(aligned, shape))
+
+
+def _moved_from(event: Event, definition: Movement, spot: Spot) -> list[Spot]:
+    """Runs the op on the numbers of its inputs' elements, counted from 1."""
+    inputs, moved, firsts, count = [], [], [], 1
+    for source, is_moved in zip(event.inputs, definition.moved_flags(event.op)):
+        array = source.array
+        if is_moved:
+            moved.append(source)
+            firsts.append(count)
+            array = np.arange(count, count + array.size).reshape(array.shape)
+            count += array.size
+        inputs.append(array)
+    outputs = as_list(event.op, definition.compute(event.op, *inputs))
+    number = int(outputs[event.outputs.index(spot.value)][spot.position])
+    which = bisect.bisect(firsts, number) - 1
+    return [spot_at(moved[which], number - firsts[which])] if number else []
+
+
+def bad_causes(spot: Spot) -> list[Spot]:
+    """The non-finite input elements that made `spot` what it is. None if its op did that alone."""
+    event = spot.value.event
+    assert event is not None
+    sources = [*event.inputs, *(each.source for each in event.recalled)]
+    if not any(source.has_nonfinite for source in sources):
+        return []
+    direct = direct_sources(spot)
+    if direct is not None:
+        direct = list(dict.fromkeys(source for source in direct if source.badness))
+        if len(direct) < 2 or event.recalled:
+            return direct
+    try:
+        return _Experiments(event, spot, direct).causes()
+    except OpError:
+        return _likely_causes(event, spot)
+
+
+def _likely_causes(event: Event, spot: Spot) -> list[Spot]:
+    """For an op that cannot be run again on other inputs, such as the user's function."""
+    causes = []
+    for source in event.inputs:
+        is_aligned = source.has_nonfinite and source.array.shape == spot.value.array.shape
+        if is_aligned and (not event.has_gaps or Spot(source, spot.position).badness):
+            causes.append(Spot(source, spot.position))
+        elif source.has_nonfinite:
+            causes.append(spot_at(source, np.argmin(np.isfinite(source.array))))
+    return [cause for cause in causes if cause.badness]
+
+
+class _SealedContext(RunContext):
+    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+        raise OpError(None, op, "The user's code runs only once.")
+
+
+class _Experiments:
+    """Runs an op again with some of its bad input elements made finite, to see which matter.
+
+    This needs no rule for each op, and so holds for ops that users add.
+    """
+
+    def __init__(self, event: Event, spot: Spot, direct: list[Spot] | None) -> None:
+        self._event = event
+        self._spot = spot
+        self._tames_the_rest = False
+        self._direct = {source.value: source for source in direct or ()}
+        suspects = [*self._direct] or [source for source in event.inputs if source.has_nonfinite]
+        self._bad = {source: np.flatnonzero(~np.isfinite(source.array)) for source in suspects}
+
+    def causes(self) -> list[Spot]:
+        suspects = list(self._bad)
+        if all(self._recurs({}, stand_in) for stand_in in _STAND_INS):
+            # The op goes wrong by itself, as a sum of huge numbers does. Yet if the bad inputs
+            # would spoil it with tame numbers beside them, they came first.
+            self._tames_the_rest = True
+            if self._recurs({}) or not self._recurs(self._all_of(suspects)):
+                return []
+        sufficient = [s for s in suspects if len(suspects) == 1 or self._recurs(self._all_of([s]))]
+        if sufficient:
+            return [self._element(source, [source]) for source in sufficient]
+        # As in Inf - Inf, it took more than one.
+        needed = [s for s in suspects if not self._recurs(self._all_of(set(suspects) - {s}))]
+        return [self._element(source, suspects) for source in needed or suspects]
+
+    def _all_of(self, sources: Collection[Value]) -> dict[Value, int]:
+        return {source: len(self._bad[source]) for source in sources}
+
+    def _element(self, source: Value, among: list[Value]) -> Spot:
+        """The last of the fewest leading bad elements of `source` with which the fault recurs."""
+        if self._direct:
+            return self._direct[source]
+        others, total = self._all_of(among), len(self._bad[source])
+
+        def recurs(count: int) -> bool:
+            return count >= total or self._recurs({**others, source: count})
+
+        enough = 1
+        while not recurs(enough):
+            enough *= 4
+        fewest = bisect.bisect_left(range(enough), True, enough // 4 + 1, key=recurs)
+        return spot_at(source, self._bad[source][min(fewest, total) - 1])
+
+    def _recurs(self, kept: Mapping[Value, int], stand_in: float = _STAND_INS[-1]) -> bool:
+        """Whether the result is as bad with only so many bad elements left in each input."""
+        event, state = self._event, State()
+        if event.definition is None:
+            raise OpError(None, event.op, "It has no kernel here.")
+        inputs = []
+        for index, source in enumerate(event.inputs):
+            array = source.array
+            if self._tames_the_rest and source.is_floating:
+                array = np.where(np.isfinite(array), array.dtype.type(stand_in), array)
+            if source in self._bad:
+                array = array.copy()
+                array.reshape(-1)[self._bad[source][kept.get(source, 0) :]] = stand_in
+            if index in event.handles and source.variable is not None:
+                buffer = state.variable(source.variable)
+                if array is not None:
+                    buffer.assign(array)
+                array = buffer
+            inputs.append(array)
+        with flushing_denormals(), np.errstate(all="ignore"), within_memory():
+            outputs = evaluate(event.op, event.definition, _SealedContext(state), inputs)
+        value, position = self._spot
+        if value.variable is not None:
+            result = state.variable(value.variable).read()
+        else:
+            result = outputs[event.outputs.index(value)]
+        return result.shape == value.array.shape and badness(result[position]) == self._spot.badness

@@ -1,0 +1,100 @@
+"""The count of the bytes that a recording holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.state import LookupTable
+from nbtfdbg.runs.run import Run, Table
+
+DEFAULT_BUDGET = 2**30
+# Statistics may fill half of the budget, or this much if that is more.
+_LEAST_FOR_STATISTICS = 64 * 2**20
+_ONE_RUNS_SHARE = 0.125  # of that, for its loops. A replay of them takes many times as much.
+# Bytes of Python objects, roughly.
+_ARRAY_OVERHEAD = 200
+_RUN_OVERHEAD = 300
+_OP_OVERHEAD = 1500
+_LOOKUP_ENTRY = 100
+_WORTH_COMPARING = 4096  # bytes; smaller arrays are quicker to copy than to compare
+
+
+def lasting_copy(array: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
+    """A copy of `array`, which is `earlier` if that has the same bits."""
+    return earlier if earlier is not None and can_share(array, earlier) else array.copy()
+
+
+def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether two arrays have the same bits, and are large enough for that to matter."""
+    is_alike = (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
+    if array.nbytes < _WORTH_COMPARING or not is_alike or array.dtype.hasobject:
+        return False
+    word = np.uint8 if array.nbytes % 8 else np.uint64
+    new, old = array.ravel().view(word), earlier.ravel().view(word)
+    sample = slice(None, None, new.size // 64)
+    return new[sample].tobytes() == old[sample].tobytes() and bool((new == old).all())
+
+
+def size_of(value: Any) -> int:
+    if isinstance(value, LookupTable):
+        return len(value.entries) * _LOOKUP_ENTRY
+    if not isinstance(value, np.ndarray):
+        return getattr(value, "nbytes", 0)
+    strings = (_LOOKUP_ENTRY // 2 + len(item) for item in value.flat if isinstance(item, bytes))
+    return value.nbytes + (sum(strings) if value.dtype.hasobject else 0) + _ARRAY_OVERHEAD
+
+
+def table_bytes(table: Table) -> int:
+    return table.rows.nbytes + _ARRAY_OVERHEAD
+
+
+def run_bytes(run: Run) -> int:
+    return _RUN_OVERHEAD + sum(map(table_bytes, run._tables))
+
+
+def graph_bytes(graph: Graph) -> int:
+    ops = graph.get_operations()
+    constants = (op.attrs["value"] for op in ops if op.type == "Const")
+    return _OP_OVERHEAD * len(ops) + sum(size_of(x) for x in constants if any(x.strides))
+
+
+class Memory:
+    """Values are what replays need. An array that many runs share counts once."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.value_bytes = self.statistics_bytes = self.graph_bytes = 0
+        self.dropped_runs = self.cut_runs = 0
+        self.statistics_budget = max(budget // 2, _LEAST_FOR_STATISTICS)
+        self.room_for_loops = int(self.statistics_budget * _ONE_RUNS_SHARE)
+        self._holders: dict[int, int] = {}
+
+    @property
+    def room_for_values(self) -> int:
+        return self.budget - min(self.statistics_bytes + self.graph_bytes, self.budget // 2)
+
+    def hold(self, arrays: Iterable[Any], overhead: int = 0) -> int:
+        """Gives the bytes that this adds."""
+        added = overhead
+        for array in arrays:
+            count = self._holders.get(id(array), 0)
+            self._holders[id(array)] = count + 1
+            if not count:
+                added += size_of(array)
+        self.value_bytes += added
+        return added
+
+    def release(self, arrays: Iterable[Any], overhead: int = 0) -> None:
+        self.value_bytes -= overhead
+        for array in arrays:
+            if (count := self._holders.pop(id(array), 0)) > 1:
+                self._holders[id(array)] = count - 1
+            elif count:
+                self.value_bytes -= size_of(array)
+
+    def release_all(self) -> None:
+        self._holders, self.value_bytes = {}, 0

@@ -1,0 +1,266 @@
+"""One recorded call, whichever engine ran it and wherever its values are kept."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import TensorStats, stats_from_row, tensor_stats
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.sequence import Runs
+from nbtfdbg.runs.trace import Trace
+from nbtfdbg.runtime.nodes import only_carries
+from nbtfdbg.runtime.observer import Iteration, TableLayout
+from nbtfdbg.runtime.profile import Profile
+
+if TYPE_CHECKING:
+    from nbtfdbg.experiments.precision import PrecisionCheck
+    from nbtfdbg.experiments.what_if import WhatIf
+
+Item = TypeVar("Item")
+IterationChoice = int | tuple[int, ...] | None
+
+
+class Table(NamedTuple):
+    """The statistics of some of a run's tensors."""
+
+    layout: TableLayout
+    iteration: Iteration
+    rows: np.ndarray
+
+
+@dataclass(eq=False)
+class Series:
+    """The runs that were asked for the same things."""
+
+    graph: Graph
+    fetches: tuple[Tensor, ...]
+    targets: tuple[Operation, ...]
+    runs: Runs = field(default_factory=Runs)
+    function: str | None = None  # on real TensorFlow, what was called
+    # The feeds that become indices which the engine does not check, as XLA does not.
+    index_feeds: tuple[Tensor, ...] = ()
+    trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
+
+    @property
+    def names(self) -> list[str]:
+        if self.function is not None:
+            return [self.function]
+        return [tensor.name for tensor in self.fetches] + [op.name for op in self.targets]
+
+
+class Run:
+    """One call. `index` counts all runs, and `step` those with the same fetches, both from 0.
+
+    `error` is what the call raised, if anything. An engine's subclass supplies `_trace`.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_is_aftermath",
+        "_is_thinned",
+        "_lasting_error",
+        "_raised",
+        "_series",
+        "_tables",
+        "index",
+        "step",
+    )
+    _is_recomputed = False  # its values come from other kernels than those that the program ran
+    _is_settled = True  # its tables are complete
+    _position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
+    _has_every_tensor = True  # which the rules for silent faults rely on
+    _counts_are_exact = True  # some dumps say only whether a tensor has any NaN or Inf
+
+    def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
+        self.index = self.step = -1  # until a recording takes it
+        self.error = error
+        self._series = series
+        self._tables = tables
+        self._is_thinned = False
+        self._is_aftermath = False  # it has NaN from a fault in an earlier run
+
+    @property
+    def error(self) -> BaseException | None:
+        raised = self._raised() if self._raised else None
+        return self._lasting_error if raised is None else raised
+
+    @error.setter
+    def error(self, error: BaseException | None) -> None:
+        """An error's traceback holds the program's frames, and with them its models. So once the
+        program lets go of the error, a copy stands for it."""
+        self._lasting_error = None if error is None else without_traceback(error)
+        self._raised = weakref.ref(error) if type(error).__weakrefoffset__ else None
+
+    @property
+    def graph(self) -> Graph:
+        return self._series.graph
+
+    @property
+    def feeds(self) -> dict[str, np.ndarray]:
+        """The data that the call was given, by tensor name: feeds, or a function's arguments."""
+        return {t.name: x.copy() for t, x in self._feeds().items() if isinstance(x, np.ndarray)}
+
+    def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
+        """The value that a tensor had. A variable's is the one that the run began with.
+
+        In a loop, `iteration` says which pass; in nested loops it is a tuple, outermost first.
+        Negative numbers count from the end.
+        """
+        tensor = self._resolve(name)
+        value = self._choose(tensor, self._trace().values.get(tensor, {}), iteration)
+        if not isinstance(value.array, np.ndarray):
+            raise KeyError(f"{tensor.name} held no array in run {self.index}.")
+        return value.array.copy()
+
+    def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
+        """The statistics that a tensor had. They need no replay, unless it only carries a value
+        inside a loop, as a `Switch` or a read of a `TensorArray` does."""
+        tensor = self._resolve(name)
+        rows = dict(self._rows_of(tensor))
+        if not rows and (self._is_thinned or only_carries(tensor.op)):
+            return tensor_stats(self.tensor(tensor, iteration))
+        return stats_from_row(self._choose(tensor, rows, iteration))
+
+    def what_if(self, replacements: Mapping[Any, Any]) -> WhatIf:
+        """This step with some feeds, variables or other tensors replaced. No session sees it.
+
+        Each value is an array, a number for every element, or a function of the tensor's array.
+        """
+        from nbtfdbg.experiments.what_if import WhatIf  # which builds on this module
+
+        return WhatIf(self, replacements)
+
+    def check_precision(self, dtype: Any = "float64") -> PrecisionCheck:
+        """Ranks ops by the error that each adds, against a replay in float64. With float16 or
+        bfloat16, shows what would overflow or vanish under mixed precision."""
+        from nbtfdbg.experiments.precision import PrecisionCheck  # as above
+
+        return PrecisionCheck(self, dtype)
+
+    def __index__(self) -> int:
+        return self.index
+
+    def __repr__(self) -> str:
+        wanted = ", ".join(self._series.names)
+        raised = f", raised {type(self.error).__name__}" if self.error else ""
+        return f"<Run {self.index}: step {self.step} of {wanted:.80}{raised}>"
+
+    # The rest serves the debugger itself.
+
+    def _trace(self) -> Trace:
+        """Every op's inputs and outputs. Raises `NotKeptError` if they cannot be had."""
+        raise NotImplementedError
+
+    def _profile(self) -> Profile:
+        """Each op's time and memory, in a replay. Raises `NotKeptError` if they cannot be had."""
+        raise NotKeptError(f"Run {self.index} cannot be replayed, so it cannot be timed.")
+
+    @property
+    def _has_values(self) -> bool:
+        """False if `_trace` is known to be of no use. Asking costs no replay."""
+        return True
+
+    @property
+    def _was_interrupted(self) -> bool:
+        return not isinstance(self._lasting_error, Exception | None)
+
+    @property
+    def _is_checked(self) -> bool:
+        """Whether a NaN or Inf in any of its fetches and variables would show in its tables."""
+        return not self._was_interrupted
+
+    def _feeds(self) -> Mapping[Tensor, Any]:
+        return {tensor: value.array for tensor, value in self._trace().feeds.items()}
+
+    def _identity(self, variable: Operation) -> Any:
+        """What is the same for one variable in all graphs that use it."""
+        return variable
+
+    def _variables_used(self) -> Collection[Any]:
+        """The identity of each."""
+        return [variable for table in self._tables for variable in table.layout.variables]
+
+    def _was_assigned(self, variable: Operation) -> bool:
+        """Whether the program is known to have set a variable, outside any run, before this one."""
+        return False
+
+    def _outcomes(self) -> Sequence[Tensor]:
+        """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
+        return self._series.fetches
+
+    def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
+        if tensor.graph is not self.graph:  # a function traced again, or a graph optimised anew
+            tensor = self.graph.namesake(tensor)
+        for layout, iteration, rows in self._tables:
+            if tensor in layout.rows:
+                yield iteration, rows[layout.rows[tensor]]
+            elif tensor in layout.fixed:
+                yield iteration, layout.fixed[tensor]
+
+    def _shape_of(self, tensor: Tensor) -> tuple[int, ...]:
+        return next(t.layout.shapes[tensor] for t in self._tables if tensor in t.layout.shapes)
+
+    def _variable_rows(self) -> dict[Operation, np.ndarray]:
+        """The statistics of each variable that the run touched, as it left them."""
+        return {
+            variable: rows[row]
+            for layout, _, rows in self._tables
+            for variable, row in layout.variables.items()
+        }
+
+    def _resolve(self, name: Any) -> Tensor:
+        return self.graph.get_tensor_by_name(_tensor_name(name))
+
+    def _choose(self, tensor: Tensor, found: Mapping[Iteration, Item], choice: Any) -> Item:
+        passes = list(found)
+        if not passes:
+            raise KeyError(
+                f"{tensor.name} has no value in run {self.index}: the run's fetches did not need "
+                "it, its branch was not taken, or the run stopped before it."
+            )
+        depth = len(passes[0])
+        if choice is None and len(passes) == 1:
+            return found[passes[0]]
+        wanted = () if choice is None else choice if isinstance(choice, tuple) else (choice,)
+        if len(wanted) != depth:
+            needs = "a number" if depth == 1 else f"a tuple of {depth} numbers"
+            raise ValueError(
+                f"{tensor.name} is in a loop and had {len(passes)} values: give iteration= {needs}."
+                if depth
+                else f"{tensor.name} is not in a loop, so it takes no iteration."
+            )
+        for level, number in enumerate(map(operator.index, wanted)):
+            first, last = passes[0][level], passes[-1][level]
+            passes = [
+                p for p in passes if p[level] == (last + 1 + number if number < 0 else number)
+            ]
+            if not passes:
+                gaps = "" if self._has_values else " A long loop's middle passes are not kept."
+                raise KeyError(
+                    f"{tensor.name} has no iteration {choice}; it ran in {first} to {last}.{gaps}"
+                )
+        return found[passes[0]]
+
+
+def without_traceback(error: BaseException) -> BaseException:
+    """A copy. The class's own constructor, which may take any arguments, is not called."""
+    copy = type(error).__new__(type(error), *error.args)
+    copy.args = error.args
+    vars(copy).update(vars(error))
+    return copy
+
+
+def _tensor_name(given: Any) -> str:
+    """An op's name stands for its first output, and a tensor or a variable for its name."""
+    name = getattr(given, "name", given)
+    if not isinstance(name, str):
+        raise TypeError(f"Expected a tensor or its name, such as 'loss:0', but got {given!r:.80}.")
+    return name if ":" in name else f"{name}:0"

@@ -1,0 +1,170 @@
+"""Finds, from statistics alone, the few runs that are worth a replay."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbtfdbg.graph.errors import OutOfRangeError
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import MAX, MIN, NAN, NEG_INF, POS_INF
+from nbtfdbg.runs.run import Run, Series, Table
+from nbtfdbg.runtime.observer import TableLayout
+
+NONFINITE = slice(NAN, NEG_INF + 1)
+_MOST_REPEATS = 4  # runs examined for a fault that went away and came back
+_MOST_RECORDS = 64  # runs remembered for each extreme of a feed
+_MOST_LAYOUTS = 4096
+
+
+class Sink(NamedTuple):
+    """A fetch or a variable that holds NaN, or that holds Inf."""
+
+    holder: Tensor | Operation
+    is_nan: bool
+
+
+class Suspect(NamedTuple):
+    run: Run
+    sinks: list[Sink]
+
+
+class Extreme(NamedTuple):
+    """The runs in which a feed reached further than before, and how far the last one did."""
+
+    reach: float
+    runs: tuple[Run, ...]
+
+
+class Screen:
+    """Looks at each run once, in order. `count` runs were looked at, and `checked` of them whole.
+
+    `oddities` has the first run in which each tensor was not finite and yet did no harm. If any
+    run has an index out of range that its engine let pass, one of the `extremes` does.
+    """
+
+    def __init__(self) -> None:
+        self.count = self.checked = self.unexamined = 0
+        self.has_checked_values = False
+        self.first_interrupted: int | None = None
+        self.suspects: list[Suspect] = []
+        self.oddities: dict[Tensor, Run] = {}
+        self.extremes: dict[tuple[Series, Tensor, int], Extreme] = {}
+        self._repeats = 0
+        self._ever: frozenset[Any] = frozenset()
+        self._bad: dict[Any, set[bool]] = {}
+        self._odd_rows: dict[TableLayout, bytes] = {}
+
+    def copy(self) -> Screen:
+        """One to go on with. The two share `oddities`, which looking twice does not change."""
+        other = copy.copy(self)
+        other.suspects, other.extremes = list(self.suspects), dict(self.extremes)
+        other._bad = dict(self._bad)
+        return other
+
+    def wanted(self) -> set[Run]:
+        """The runs that the verdict will replay, whose values must outlast the memory budget."""
+        extremes = (extreme.runs[-1] for extreme in self.extremes.values())
+        return {*(suspect.run for suspect in self.suspects), *extremes}
+
+    def look(self, run: Run) -> None:
+        has_nonfinite = any(np.count_nonzero(table.rows[:, NONFINITE]) for table in run._tables)
+        is_odd = has_nonfinite or self._bad or _fetches_bad_constant(run)
+        appeared = self._newly_bad(run) if is_odd else []
+        signs: list[Any] = list(appeared)
+        if is_failure(run.error):
+            signs.append((type(run.error), getattr(run.error, "op", None)))
+        if signs:
+            self._suspect(run, appeared, signs)
+        elif self._bad and (badness := self._badness_of(run)):
+            run._is_aftermath = True in badness
+        elif run.error is None:
+            self._note_oddities(run, has_nonfinite)
+            self._note_extremes(run)
+        if run._is_checked:
+            self.checked += 1
+            self.has_checked_values = self.has_checked_values or has_computed(run)
+        elif run._was_interrupted and self.first_interrupted is None:
+            self.first_interrupted = run.index
+
+    def _suspect(self, run: Run, sinks: list[Sink], signs: list[Any]) -> None:
+        if self._ever.issuperset(signs):
+            self._repeats += 1
+            if self._repeats > _MOST_REPEATS:
+                self.unexamined += 1
+                return
+        self._ever = self._ever.union(signs)
+        self.suspects.append(Suspect(run, sinks))
+
+    def _note_extremes(self, run: Run) -> None:
+        for tensor in run._series.index_feeds:
+            for _, row in run._rows_of(tensor):
+                for side, reach in (MIN, -row[MIN]), (MAX, row[MAX]):
+                    key = run._series, tensor, side
+                    before = self.extremes.get(key, Extreme(-np.inf, ()))
+                    if reach > before.reach:
+                        runs = (*before.runs[: _MOST_RECORDS - 1], run)
+                        self.extremes[key] = Extreme(reach, runs)
+
+    def _holders(self, run: Run) -> Iterator[tuple[Any, Tensor | Operation, np.ndarray]]:
+        """A fetch is followed within its series, and a variable through all runs."""
+        for tensor in run._outcomes() if run.error is None else ():
+            for _, row in run._rows_of(tensor):
+                yield (run._series, tensor), tensor, row
+        for variable, row in run._variable_rows().items():
+            yield run._identity(variable), variable, row
+
+    def _badness_of(self, run: Run) -> set[bool]:
+        """Whether any of its fetches and variables has NaN (True), and Inf (False)."""
+        keys = [*((run._series, tensor) for tensor in run._outcomes()), *run._variables_used()]
+        return set().union(*(self._bad.get(key, ()) for key in keys))
+
+    def _newly_bad(self, run: Run) -> list[Sink]:
+        appeared: list[Sink] = []
+        for key, holder, row in self._holders(run):
+            before = self._bad.pop(key, set())
+            if sinks := _sinks_in(holder, row):
+                self._bad[key] = {sink.is_nan for sink in sinks}
+                appeared += [sink for sink in sinks if sink.is_nan not in before]
+        return appeared
+
+    def _note_oddities(self, run: Run, has_nonfinite: bool) -> None:
+        for table in run._tables:
+            odd_rows = table.rows[:, NONFINITE].any(axis=1).tobytes() if has_nonfinite else b""
+            if self._odd_rows.get(table.layout) != odd_rows:
+                for tensor in _nonfinite_tensors(table):
+                    self.oddities.setdefault(tensor, run)
+                if len(self._odd_rows) > _MOST_LAYOUTS:
+                    self._odd_rows.clear()
+                self._odd_rows[table.layout] = odd_rows
+
+
+def _fetches_bad_constant(run: Run) -> bool:
+    """A fetch that depends on no feed and no variable is worked out once, and is in no table."""
+    fixed = [table.layout.fixed for table in run._tables if table.layout.fixed]
+    rows = (each[tensor] for each in fixed for tensor in run._series.fetches if tensor in each)
+    return any(row[NONFINITE].any() for row in rows)
+
+
+def has_computed(run: Run) -> bool:
+    has_rows = any(table.rows.size or table.layout.fixed for table in run._tables)
+    return run.error is None and (has_rows or bool(run._variables_used()))
+
+
+def is_failure(error: BaseException | None) -> bool:
+    """An interrupt, or the end of the data, is no fault, whichever engine raised it."""
+    return isinstance(error, Exception) and type(error).__name__ != OutOfRangeError.__name__
+
+
+def _sinks_in(holder: Tensor | Operation, row: np.ndarray) -> list[Sink]:
+    counts = ((True, row[NAN]), (False, row[POS_INF] + row[NEG_INF]))
+    return [Sink(holder, is_nan) for is_nan, count in counts if count]
+
+
+def _nonfinite_tensors(table: Table) -> list[Tensor]:
+    layout, is_odd = table.layout, table.rows[:, NONFINITE].sum(axis=1)
+    fixed = [tensor for tensor, row in layout.fixed.items() if row[NONFINITE].any()]
+    return fixed + [tensor for tensor, row in layout.rows.items() if is_odd[row]]

@@ -1,0 +1,273 @@
+"""Where a recording keeps its runs, within its memory budget, whichever engine made them.
+
+Ctrl-C can end any method here at any point. So each step is one that can be taken twice, and a
+change that was cut short is finished by whoever comes next.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.runs.archive import Archive
+from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes
+from nbtfdbg.runs.run import Run, Series, without_traceback
+from nbtfdbg.runs.screening import Screen
+from nbtfdbg.runs.sequence import Runs
+from nbtfdbg.runs.spans import ReplayedRun, Span
+from nbtfdbg.runtime.guard import guard
+
+_MOST_BLIND_SPOTS = 100
+# Shares of the budget for statistics.
+_ARCHIVE_SHARE = 0.25
+_LEAD_UP_SHARE = 0.125
+_FREED_AT_ONCE = 0.1
+_LONGEST_LEAD_UP = 2000  # runs; a finding looks no further back for growth
+# The order in which spans are dropped.
+_AFTERMATH, _ORDINARY, _WITH_FIRST_FAULT = range(3)
+
+
+class Journal(Protocol):
+    """An engine's account of the calls that it has not yet handed over whole."""
+
+    def flush(self) -> None:
+        """Adds the calls that have ended to the store."""
+
+    def settle(self) -> None:
+        """Also gives them all their statistics."""
+
+
+class Stop(NamedTuple):
+    """What ended the recorded program early. `run` is the index of the run that raised it."""
+
+    error: BaseException
+    program: str = "cell"
+    run: int | None = None
+
+
+def last_interrupt(runs: Sequence[Run]) -> Stop | None:
+    """An interrupt in the last run ended the program, even if the program caught it."""
+    error = runs[-1].error if runs else None
+    return Stop(error) if isinstance(error, KeyboardInterrupt) else None
+
+
+class RunStore:
+    """Hold `lock` around every change. `journals` are those that have something to settle."""
+
+    def __init__(self, budget: int) -> None:
+        self.lock = threading.RLock()
+        self.memory = Memory(budget)
+        self.runs = Runs()
+        self.series: dict[Hashable, Series] = {}
+        self.archive = Archive(self.runs, int(self.memory.statistics_budget * _ARCHIVE_SHARE))
+        self.journals: dict[Journal, None] = {}
+        self.blind_spots: dict[str, None] = {}  # sentences on what went unchecked
+        self.stop: Stop | None = None
+        self._screen = Screen()
+        self._graphs: set[Graph] = set()
+        self._new_spans: dict[Span, None] = {}
+        self._old_spans: list[tuple[int, int, Span]] = []  # a heap; the next to drop is first
+        self._pinned_spans: dict[Span, None] = {}  # of one run each
+        self._spared: dict[Run, None] = {}  # archived, but with all their statistics
+        self._adding: tuple[Run, Span | None, Any] | None = None
+        self._is_torn = False
+
+    def admit(self, sentence: str) -> None:
+        if len(self.blind_spots) < _MOST_BLIND_SPOTS:
+            self.blind_spots[sentence] = None
+
+    def note_stop(self, error: BaseException, program: str = "cell") -> None:
+        self.stop = Stop(without_traceback(error), program)
+        self.catch_up()
+        recent = reversed(self.runs.recent[-2:])
+        raiser = next((run.index for run in recent if run.error is error), None)
+        self.stop = self.stop._replace(run=raiser)
+
+    def add_series(self, key: Hashable, series: Series) -> Series:
+        if series.graph not in self._graphs:
+            self.memory.graph_bytes += graph_bytes(series.graph)
+            self._graphs.add(series.graph)
+        return self.series.setdefault(key, series)
+
+    def add(self, run: Run, span: Span | None = None, call: Any = None) -> None:
+        """Numbers a run, unless that is done. With a span and its call, it can be replayed."""
+        self._repair()
+        if run.index < 0:
+            self._is_torn, self._adding = True, (run, span, call)
+            self._finish_adding(run, span, call)
+            if run._is_settled:
+                self.memory.statistics_bytes += run_bytes(run)
+            self._is_torn, self._adding = False, None
+
+    def _finish_adding(self, run: Any, span: Span | None, call: Any) -> None:
+        self.number(run)
+        if span is not None and not span.is_dropped:
+            if not span.calls:
+                self._new_spans[span] = None
+            span.add(run, call)
+
+    def number(self, run: Run) -> None:
+        """All that a run from a file needs, since it takes no part of the budget."""
+        if run.index < 0:
+            run.index, run.step = len(self.runs), len(run._series.runs)
+        run._series.runs.put(run.step, run)
+        self.runs.put(run.index, run)
+
+    def mark_settled(self, runs: list[Any]) -> None:
+        """Some runs that were added without their statistics have them now."""
+        self._repair()
+        self._is_torn = True
+        for run in runs:
+            if not run._is_settled:
+                run._is_settled = True
+                self.memory.statistics_bytes += run_bytes(run)
+        self._is_torn = False
+
+    def catch_up(self) -> None:
+        """Adds the runs that an interrupt kept their engine from adding."""
+        with self.lock:
+            self._repair()
+            for journal in list(self.journals):
+                journal.flush()
+
+    def settle(self) -> None:
+        """Makes every call that has ended a whole run."""
+        with self.lock:
+            self._repair()
+            for journal in list(self.journals):
+                journal.settle()
+
+    def screened(self) -> Screen:
+        """What the statistics of the settled runs show. It does not change afterwards."""
+        with self.lock:
+            if self._screen.count < len(self.runs):
+                screen = self._screen.copy()
+                for run in self.runs[screen.count :]:
+                    if not run._is_settled:
+                        break
+                    with guard("Some runs were not checked", self.admit):
+                        screen.look(run)
+                    screen.count += 1
+                self._screen = screen
+            return self._screen
+
+    def make_room(self, nbytes: int = 0) -> None:
+        """Keeps to the budget, with `nbytes` to spare. Runs lose their values first."""
+        memory = self.memory
+        if self._has_too_many_values(nbytes) or memory.statistics_bytes > memory.statistics_budget:
+            self.settle()
+            screen = self.screened()
+            self._is_torn = True
+            self._drop_values(screen, nbytes)
+            if memory.statistics_bytes > memory.statistics_budget:
+                self._archive_oldest(screen)
+            self._is_torn = False
+
+    def _has_too_many_values(self, spare: int) -> bool:
+        """The newest span stays, however large it is."""
+        can_drop = bool(self._old_spans) or len(self._new_spans) > 1
+        return can_drop and self.memory.value_bytes + spare > self.memory.room_for_values
+
+    def _drop_values(self, screen: Screen, spare: int) -> None:
+        for span in list(self._new_spans)[:-1]:
+            if span.runs[-1].index < screen.count:
+                heapq.heappush(self._old_spans, (_rank(span, screen), span.runs[0].index, span))
+                del self._new_spans[span]
+        wanted = screen.wanted()
+        for span in [each for each in self._pinned_spans if not any(each.pinned(wanted))]:
+            span.drop()
+            del self._pinned_spans[span]
+        while self._old_spans and self._has_too_many_values(spare):
+            span = self._old_spans[0][-1]
+            for run in span.pinned(wanted):
+                with guard(f"The values of run {run.index} could not be kept", self.admit):
+                    self._pin(run, *span.start_of(run))
+            span.drop()
+            heapq.heappop(self._old_spans)
+
+    def _pin(self, run: ReplayedRun, span: Span, call: Any) -> None:
+        self._pinned_spans[span] = None
+        span.add(run, call)
+
+    def _archive_oldest(self, screen: Screen) -> None:
+        memory, archive, wanted = self.memory, self.archive, screen.wanted()
+        lead_up = self._lead_up(screen)
+        while memory.statistics_bytes > memory.statistics_budget:
+            most = min(archive.next_size, screen.count - archive.end, len(self.runs.recent) - 1)
+            runs = self.runs.recent[: max(most, 0)]
+            sizes = list(map(run_bytes, runs))
+            enough = _FREED_AT_ONCE * memory.statistics_budget
+            count = sum(total < enough for total in itertools.accumulate(sizes[:-1], initial=0))
+            if not (runs := runs[:count]):
+                return
+            self._spared.update((r, None) for r in runs if r in wanted or r.index in lead_up)
+            before = archive.nbytes
+            archive.take(runs)
+            memory.statistics_bytes += archive.nbytes - before
+            for run, size in zip(runs, sizes):
+                if run not in self._spared:
+                    archive.thin(run)
+                    memory.statistics_bytes -= size
+
+    def _lead_up(self, screen: Screen) -> range:
+        """The runs before the first fault, whose statistics tell how it came about."""
+        if not screen.suspects:
+            return range(0)
+        fault = screen.suspects[0].run
+        count = int(self.memory.statistics_budget * _LEAD_UP_SHARE // run_bytes(fault))
+        return range(fault.index - min(count, _LONGEST_LEAD_UP), fault.index)
+
+    def _repair(self) -> None:
+        """Finishes the change that an interrupt cut short, and counts all bytes again."""
+        if not self._is_torn:
+            return
+        if self._adding is not None:
+            self._finish_adding(*self._adding)
+        self.archive.hand_over()
+        for span in self._spans():
+            if span.is_dropped:
+                span.drop()
+        old = {span: (rank, index, span) for rank, index, span in self._old_spans}
+        self._new_spans = {span: None for span in self._new_spans if span not in old}
+        self._old_spans = sorted(entry for span, entry in old.items() if not span.is_dropped)
+        self._pinned_spans = {s: None for s in self._pinned_spans if s.runs and not s.is_dropped}
+        self.memory.release_all()
+        for span in self._spans():
+            span.count_again()
+        self.archive.recount()
+        whole = (run for run in (*self._spared, *self.runs.recent) if run._is_settled)
+        self.memory.statistics_bytes = self.archive.nbytes + sum(map(run_bytes, whole))
+        self._is_torn, self._adding = False, None
+
+    def _spans(self) -> Iterator[Span]:
+        old = (span for *_, span in self._old_spans)
+        return itertools.chain(self._pinned_spans, old, self._new_spans)
+
+    def remarks(self) -> Iterator[str]:
+        """What the budget cost, in sentences."""
+        memory, archive = self.memory, self.archive
+        if memory.dropped_runs:
+            yield (
+                f"To stay within {memory.budget / 2**20:,.4g} MiB, the values of "
+                f"{memory.dropped_runs:,} runs were dropped."
+            )
+        if archive.end:
+            yield f"The first {archive.end:,} runs keep statistics of their fetches only."
+        if archive.outlined_runs:
+            yield f"Of the first {archive.outlined_runs:,} runs, only a few keep any statistics."
+        if memory.cut_runs:
+            yield (
+                f"Loops ran too long for the memory budget in {memory.cut_runs:,} of the runs. "
+                "These have no values, and statistics of their first and last passes only."
+            )
+
+
+def _rank(span: Span, screen: Screen) -> int:
+    if all(run._is_aftermath for run in span.runs):
+        return _AFTERMATH
+    has_fault = any(suspect.run in span.runs for suspect in screen.suspects[:1])
+    return _WITH_FIRST_FAULT if has_fault else _ORDINARY

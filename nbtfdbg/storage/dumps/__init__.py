@@ -1,0 +1,1 @@
+"""Reads the dumps that we and TensorFlow write, as recordings."""

@@ -1,0 +1,280 @@
+"""Dumped runs as a `Recording`, so that diagnosis and views need not know where they are from."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.ignoring import Ignored
+from nbtfdbg.diagnosis.report import Report
+from nbtfdbg.diagnosis.training.check import FEWEST_STEPS
+from nbtfdbg.diagnosis.verdict import Verdict
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import FIELDS, statistics_row
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.memory import DEFAULT_BUDGET
+from nbtfdbg.runs.run import IterationChoice, Run, Series, Table
+from nbtfdbg.runs.screening import NONFINITE
+from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runs.trace import Trace
+from nbtfdbg.runtime.observer import TableLayout
+from nbtfdbg.storage.dumps.entries import Entry, is_writer, nearest_known, variable_behind
+from nbtfdbg.storage.dumps.traces import build_trace
+
+_ONLY_STATISTICS = (
+    "has only statistics of some tensors, so their elements cannot be followed, and a NaN "
+    "that was masked may be blamed"
+)
+_NO_SILENT_FAULTS = (
+    "A dump is checked for NaN, Inf and errors, not for faults that stay finite. Run the program "
+    "under %%tfrun for those."
+)
+_LACKS_RESULTS = (
+    "lacks some fetches or variable updates, so a NaN or Inf in the last tensors before them "
+    "counts as a fault, and a later one is not seen"
+)
+
+
+class DumpedRun(Run):
+    """A format's subclass supplies `graph`, `_entries` and the names of the fetches.
+
+    TensorFlow optimises each run's graph anew, so runs of one series may have different ones.
+    Each of `_problems` completes a sentence about the run.
+    """
+
+    _has_every_tensor = False
+    _has_attributes = True  # whether the graph's ops can be run again
+
+    def __init__(
+        self, fetch_names: Sequence[str], target_names: Sequence[str], problems: list[str]
+    ) -> None:
+        self.index = self.step = -1
+        self._is_thinned = self._is_aftermath = False
+        self._fetch_names, self._target_names = fetch_names, target_names
+        self._problems = problems
+        self._episode = 0  # which of the programs that wrote to one folder made it
+        self._recording: DumpRecording
+
+    def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
+        """Reads what the dump has, in the order in which it was computed."""
+        raise NotImplementedError
+
+    def _doubt(self) -> str | None:
+        return None
+
+    @property
+    def _is_checked(self) -> bool:
+        """Reading it is what shows its problems."""
+        is_empty = not self._tables and bool(self._outcomes())
+        return super()._is_checked and not is_empty
+
+    def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
+        tensor = self._resolve(name)
+        found = {entry.iteration: entry for entry in self._entries(self._first_read(tensor))}
+        if not found:
+            raise KeyError(f"The dump of run {self.index} does not have {tensor.name}.")
+        array = self._choose(tensor, found, iteration).array
+        if array is None:
+            raise NotKeptError(f"The dump has the statistics of {tensor.name}, but not its value.")
+        return array.copy()
+
+    def _trace(self) -> Trace:
+        traced = self._recording._traced
+        if self not in traced:
+            traced.clear()
+            traced[self] = build_trace(self._entries(), self._has_attributes)
+            traced[self].doubt = self._doubt()
+        return traced[self]
+
+    @functools.cached_property
+    def _tables(self) -> list[Table]:  # type: ignore[override]
+        tables = []
+        written = {variable_behind(t) for op in self._writers() for t in op.inputs}
+        read: set[Operation] = set()
+        for iteration, entries in itertools.groupby(self._entries(), lambda e: e.iteration):
+            layout = TableLayout()
+            rows: list[Any] = []
+            for tensor, _, array, row, shape in entries:
+                if array is not None:
+                    row, shape = statistics_row(array), array.shape
+                elif not tensor.dtype.is_integer:
+                    self._note(_ONLY_STATISTICS)
+                layout.rows[tensor] = len(rows)
+                layout.shapes[tensor] = shape if shape is not None else ()
+                variable = variable_behind(tensor)
+                if tensor.op.type == "ReadVariableOp" and tensor.op.inputs:
+                    variable = variable_behind(tensor.op.inputs[0])
+                    if variable is not None and variable not in read:
+                        read.add(variable)
+                        layout.rows[variable.outputs[0]] = len(rows)
+                        layout.shapes[variable.outputs[0]] = layout.shapes[tensor]
+                if variable is not None and (is_writer(tensor.op) or variable not in written):
+                    layout.variables[variable] = len(rows)
+                rows.append(row)
+            shared = self._recording._shared(layout)
+            tables.append(Table(shared, iteration, np.array(rows).reshape(-1, len(FIELDS))))
+        if not tables and self._fetch_names:
+            self._note("has no values or statistics of tensors, so nothing in it was checked")
+        return tables
+
+    def _outcomes(self) -> list[Tensor]:
+        """tfdbg does not have a resource variable after its update, so its inputs stand for it."""
+        known = {tensor for table in self._tables for tensor in table.layout.rows}
+        wanted, missing = self._fetches(), False
+        for op in self._writers():
+            if not any(tensor in known for tensor in op.outputs):
+                wanted += [tensor for tensor in op.inputs if variable_behind(tensor) is None]
+                missing |= bool(op.outputs)
+        missing |= any(t not in known and t.dtype.is_floating for t in wanted)
+        if not self._fetch_names and not self._target_names:
+            return [tensor for tensor in known if known.isdisjoint(_made_from(tensor))]
+        if missing and known and self.error is None:
+            self._note(_LACKS_RESULTS)
+        return nearest_known(wanted, known.__contains__)
+
+    def _fetches(self) -> list[Tensor]:
+        return [t for t in map(self._find, self._fetch_names) if isinstance(t, Tensor)]
+
+    def _targets(self) -> list[Operation]:
+        return [op for op in map(self._find, self._target_names) if isinstance(op, Operation)]
+
+    def _writers(self) -> list[Operation]:
+        return self._recording._writers_in(self.graph, (*self._fetch_names, *self._target_names))
+
+    def _find(self, name: str) -> Any:
+        try:
+            return self.graph.as_graph_element(name)
+        except (KeyError, ValueError):
+            return None
+
+    def _first_read(self, tensor: Tensor) -> Tensor:
+        """A handle stands for the value that was read through it."""
+        reads = [op.outputs[0] for op in tensor.consumers() if op.type == "ReadVariableOp"]
+        dumped = (t for table in self._tables for t in table.layout.rows if t in reads)
+        return next(dumped, tensor) if reads else tensor
+
+    def _note(self, problem: str) -> None:
+        if problem not in self._problems:
+            self._problems.append(problem)
+
+
+def _made_from(tensor: Tensor) -> Iterator[Tensor]:
+    return (output for op in tensor.consumers() for output in op.outputs)
+
+
+class DumpRecording(Recording):
+    """Keeps statistics once they are read, and the values of one run at a time."""
+
+    def __init__(self) -> None:
+        store = RunStore(DEFAULT_BUDGET)
+        super().__init__(store, Verdict(store, Ignored()))
+        self._problems: list[str] = []  # sentences on what is missing
+        self._remarks: list[str] = []
+        self._traced: dict[Run, Trace] = {}
+        self._layouts: dict[Hashable, TableLayout] = {}
+        self._writers: dict[Hashable, list[Operation]] = {}
+
+    def _report(self) -> Report:
+        report = super()._report()
+        unchecked = [*self._problems, *self._problems_of_runs(), *report.unchecked]
+        scope = "A dump is not checked for faults that stay finite."
+        if any(self._trains(series) for series in self._store.series.values()):
+            unchecked.append(_NO_SILENT_FAULTS)
+        findings = self._distinct(report.findings)
+        return dataclasses.replace(
+            report,
+            findings=findings,
+            unchecked=tuple(unchecked),
+            remarks=(*self._remarks, *report.remarks),
+            scope=scope,
+        )
+
+    def _trains(self, series: Series) -> bool:
+        """A TensorFlow 2 dump leaves out the updates, so any function's repeated calls may."""
+        run: Any = series.runs[0]
+        return len(series.runs) >= FEWEST_STEPS and (not run._has_attributes or run._writers())
+
+    def _distinct(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
+        """Runs have graphs of their own, so the verdict may meet one fault in several."""
+        kept: dict[Hashable, Finding] = {}
+        faulty: set[int] = set()
+        for finding in findings:
+            run: Any = finding.run
+            if run._episode in faulty and self._is_consequence(finding):
+                continue
+            if finding.kind == "nonfinite_at_start":
+                finding = self._spoiled_between_runs(finding) or finding
+            kept.setdefault((run._episode, finding.kind, finding.op, finding.source), finding)
+            if finding.kind != "error":
+                faulty.add(run._episode)
+        return tuple(kept.values())
+
+    def _problems_of_runs(self) -> Iterator[str]:
+        runs_with: dict[str, list[int]] = {}
+        for run in self.runs:
+            for problem in run._problems if isinstance(run, DumpedRun) else ():
+                runs_with.setdefault(problem, []).append(run.index)
+        for problem, (first, *others) in runs_with.items():
+            also = f" So it is with {len(others):,} more." if others else ""
+            yield f"The dump of run {first} {problem}.{also}"
+
+    def save(self, path: str | os.PathLike[str], *, whole_sources: bool = False) -> None:
+        raise ValueError(
+            "A recording that was opened from a dump cannot be saved: its values are the dump's "
+            "files. Share the dump's folder, or a page from `nbtfdbg report FOLDER`."
+        )
+
+    def _is_consequence(self, finding: Finding) -> bool:
+        return finding.kind == "nonfinite_at_start"
+
+    def _spoiled_between_runs(self, finding: Finding) -> Finding | None:
+        run: Any = finding.run
+        variable = run._resolve(finding.op)
+        for earlier in reversed(self.runs[: run.index]):
+            rows = [row for _, row in earlier._rows_of(variable)]
+            if rows and getattr(earlier, "_episode", 0) == run._episode:
+                if rows[0][NONFINITE].any():
+                    return None
+                message = (
+                    f"Variable {finding.op} was finite when run {earlier.index} began, and is not "
+                    f"in run {run.index}. The dump does not have the update that spoiled it."
+                )
+                fix = "Run the program under %%tfrun, which also looks at each update's result."
+                return dataclasses.replace(finding, kind="nonfinite", message=message, fix=fix)
+        return None
+
+    def _take(self, run: DumpedRun, series_key: Hashable) -> None:
+        """Adds a run. Only the first of a series has its graph read now."""
+        run._recording = self
+        key = run._episode, series_key
+        series = self._store.series
+        if key not in series:
+            series[key] = Series(run.graph, tuple(run._fetches()), tuple(run._targets()))
+        run._series = series[key]
+        self._store.number(run)
+
+    def _shared(self, layout: TableLayout) -> TableLayout:
+        key = tuple(tuple(part.items()) for part in (layout.rows, layout.shapes, layout.variables))
+        return self._layouts.setdefault(key, layout)
+
+    def _writers_in(self, graph: Graph, wanted: tuple[str, ...]) -> list[Operation]:
+        """An initializer that nothing needs is in the graph only to tell what it assigns."""
+        if (graph, wanted) not in self._writers:
+            ops = graph.get_operations()
+            needed = {control for op in ops for control in op.control_inputs}
+            names = {name.partition(":")[0] for name in wanted}
+            self._writers[graph, wanted] = [
+                op
+                for op in filter(is_writer, ops)
+                if op in needed or op.name in names or not op.name.endswith("/Assign")
+            ]
+        return self._writers[graph, wanted]

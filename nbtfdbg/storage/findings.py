@@ -1,0 +1,102 @@
+"""Findings, to and from JSON. The command line prints the same form."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nbtfdbg.diagnosis.findings import ElementValue, Finding, Growth, Link
+from nbtfdbg.graph.disclosure import Disclosure
+from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.runs.run import Run
+from nbtfdbg.storage.values import decode_number, encode_number, ints, optional
+
+_TEXTS = ("kind", "op", "op_type", "message", "fix")
+_NULLABLE = {
+    "forward_op": str,
+    "layer": str,
+    "replica": str,
+    "is_confirmed": bool,
+    "confirmation": str,
+}
+_LINK = ("op", "op_type", "tensor", "role", "summary")
+
+
+def lines_in(finding: Finding) -> list[SourceLine]:
+    return [finding.source, *finding.callers] if finding.source else list(finding.callers)
+
+
+def disclosed(finding: Finding, disclosure: Disclosure) -> Finding:
+    """The finding with only what `disclosure` allows in its sentences and lines."""
+    return dataclasses.replace(
+        finding,
+        source=finding.source and disclosure.line(finding.source),
+        callers=tuple(map(disclosure.line, finding.callers)),
+        message=disclosure.text(finding.message),
+        fix=disclosure.text(finding.fix),
+        details=tuple(map(disclosure.text, finding.details)),
+        confirmation=finding.confirmation and disclosure.text(finding.confirmation),
+    )
+
+
+def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[str, Any]:
+    growth = finding.growth
+    return {
+        **{name: getattr(finding, name) for name in (*_TEXTS, *_NULLABLE)},
+        "run": finding.run.index,
+        "source": finding.source and line(finding.source),
+        "callers": list(map(line, finding.callers)),
+        "iteration": ints(finding.iteration),
+        "count": int(finding.count),
+        "rows": ints(finding.rows),
+        "details": list(finding.details),
+        "elements": list(map(_encode_element, finding.elements)),
+        "inputs": list(map(_encode_element, finding.inputs)),
+        "chain": [{name: getattr(link, name) for name in _LINK} for link in finding.chain],
+        "growth": growth
+        and {
+            "tensor": growth.tensor,
+            "over": growth.over,
+            "positions": ints(growth.positions),
+            "magnitudes": list(map(encode_number, growth.magnitudes)),
+        },
+    }
+
+
+def decode_finding(
+    encoded: dict[str, Any], runs: Sequence[Run], line: Callable[[Any], SourceLine]
+) -> Finding:
+    growth = encoded["growth"] or None
+    plain: dict[str, Any] = {name: str(encoded[name]) for name in _TEXTS}
+    plain.update((name, optional(kind, encoded.get(name))) for name, kind in _NULLABLE.items())
+    return Finding(
+        **plain,
+        run=runs[encoded["run"]],
+        source=line(encoded["source"]) if encoded["source"] else None,
+        callers=tuple(map(line, encoded["callers"])),
+        iteration=ints(encoded["iteration"]),
+        count=int(encoded["count"]),
+        rows=ints(encoded["rows"]),
+        details=tuple(map(str, encoded["details"])),
+        elements=tuple(map(_decode_element, encoded["elements"])),
+        inputs=tuple(map(_decode_element, encoded["inputs"])),
+        chain=tuple(Link(**{name: str(link[name]) for name in _LINK}) for link in encoded["chain"]),
+        growth=growth
+        and Growth(
+            str(growth["tensor"]),
+            str(growth["over"]),
+            ints(growth["positions"]),
+            tuple(map(float, growth["magnitudes"])),
+        ),
+    )
+
+
+def _encode_element(element: ElementValue) -> dict[str, Any]:
+    position, value = ints(element.position), encode_number(element.value)
+    return {"tensor": element.tensor, "position": position, "value": value}
+
+
+def _decode_element(encoded: dict[str, Any]) -> ElementValue:
+    position, value = ints(encoded["position"]), decode_number(encoded["value"])
+    return ElementValue(str(encoded["tensor"]), position, value)

@@ -1,0 +1,101 @@
+"""Replays of runs from a file, which another processor, version or engine may have made."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from nbtfdbg.graph import signature
+from nbtfdbg.graph.errors import OpError
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.registry import OpDef
+from nbtfdbg.graph.state import RunContext
+from nbtfdbg.ops.control.control_flow import has_loops
+from nbtfdbg.replay.replayer import Call, Keyframe, Replayer, first_difference
+from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.run import Table
+from nbtfdbg.runs.trace import Trace, Tracer
+from nbtfdbg.runtime.loop_limit import LoopLimit
+from nbtfdbg.runtime.observer import Observer
+
+_SPARE_PASSES = 1000  # for runs whose loops left no statistics, as TensorFlow's do not
+
+
+class CheckedReplayer(Replayer):
+    """Gives no kernel an op that does not fit its signature, and lets no loop run for ever.
+
+    `passes` is the most that any run is recorded to have made through loops.
+    """
+
+    def __init__(self, graph: Graph, passes: int) -> None:
+        super().__init__(graph, functools.cache(self._definition))
+        ops = len(graph.get_operations())
+        self._most_ops = has_loops(graph) * ops * (2 * passes + _SPARE_PASSES)
+
+    def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
+        limits = [LoopLimit(self._most_ops, "this recording")] * bool(self._most_ops)
+        super()._replay(call, [*observers, *limits], tracer)
+
+    def _definition(self, op: Operation) -> OpDef | None:
+        return op.definition if _fits(op) else None
+
+    def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
+        try:
+            super()._roll_forward(keyframe, calls, number)
+        except OpError as error:
+            message = f"An earlier run cannot be replayed here, so this one has no values: {error}"
+            raise NotKeptError(message) from None
+
+
+class Recomputer(CheckedReplayer):
+    """Runs TensorFlow's steps on our kernels. Ops whose results the file has are not run."""
+
+    def __init__(self, graph: Graph, calls: Sequence[Call]) -> None:
+        super().__init__(graph, passes=0)
+        self._given = {op for call in calls for op, _ in call.outcomes}
+
+    def trace(
+        self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]
+    ) -> Trace:
+        trace = super().trace(keyframe, calls, number, ())
+        if differing := first_difference(trace, calls[number].request.fetches, recorded):
+            trace.doubt = f"recomputed on nbtfdbg's kernels, {differing} is not what it was"
+        return trace
+
+    def _definition(self, op: Operation) -> OpDef | None:
+        ours = super()._definition(op)
+        if ours is not None and op not in self._given:
+            return ours
+        sides = (_spelled("input", op.inputs), _spelled("output", op.outputs))
+        described = ours or OpDef().variant(op.type, signature=" -> ".join(sides))
+        return described.variant(op.type, execute=_as_saved, can_bind=_never, stateful=True)
+
+
+def _as_saved(op: Operation, context: RunContext, *_: Any) -> list[Any]:
+    return context.call_outside(op, list)
+
+
+def _never(op: Operation) -> bool:
+    return False
+
+
+def _spelled(name: str, tensors: Iterable[Tensor]) -> str:
+    types = (t.dtype.base_dtype for t in tensors)
+    known = ("unknown" if each.name.startswith("dtype") else each.name for each in types)
+    return ", ".join(f"{name}_{number}: {dtype}" for number, dtype in enumerate(known))
+
+
+def _fits(op: Operation) -> bool:
+    if op.definition is None or (op.type == "Const" and op.attrs.get("value") is None):
+        return False
+    arguments = op.definition.arguments
+    try:
+        sides = [signature.spread(side, op.attrs) for side in (arguments.inputs, arguments.outputs)]
+        return all(
+            [dtype.base_dtype for _, dtype in side] == [t.dtype.base_dtype for t in tensors]
+            for side, tensors in zip(sides, (op.inputs, op.outputs))
+        )
+    except (AttributeError, KeyError, TypeError):
+        return False

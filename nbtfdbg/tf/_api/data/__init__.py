@@ -1,0 +1,1 @@
+"""Images, strings and examples."""

@@ -1,0 +1,1 @@
+"""`tf.layers` and recurrent cells."""

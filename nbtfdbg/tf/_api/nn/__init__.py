@@ -1,0 +1,1 @@
+"""`tf.nn`, losses and metrics."""

@@ -1,0 +1,115 @@
+"""The tensors of a run with their statistics, and the value behind a name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import FIELDS, NAN, NEG_INF, POS_INF, statistics_row
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.trace import Trace, Value
+from nbtfdbg.runtime.observer import Iteration
+
+
+class Measured(NamedTuple):
+    """A tensor's statistics; in a loop, of its first pass with NaN or Inf, or else its last."""
+
+    tensor: Tensor
+    iteration: Iteration
+    shape: tuple[int, ...]
+    row: np.ndarray
+    is_constant: bool = False
+
+
+def bad_count(rows: np.ndarray) -> np.ndarray:
+    """How many elements are NaN or Inf, from statistics along the last axis."""
+    return rows[..., NAN] + rows[..., POS_INF] + rows[..., NEG_INF]
+
+
+def needs_trace(run: Run) -> bool:
+    """Whether only a costly `_trace` can tell of more than the run's fetches and feeds."""
+    fetched = {tensor.name for tensor in run._series.fetches}
+    measured = (tensor for table in run._tables for tensor in table.layout.rows)
+    return run._has_values and all(t.name in fetched or not t.op.inputs for t in measured)
+
+
+def measure(run: Run, may_trace: bool = True) -> dict[str, Measured]:
+    """By name, in the order of execution, with constants last."""
+    found: dict[str, Measured] = {}
+    for each in _from_trace(run) if may_trace and needs_trace(run) else _from_tables(run):
+        earlier = found.get(each.tensor.name)
+        if earlier is None or not bad_count(earlier.row):
+            found[each.tensor.name] = each
+    return dict(sorted(found.items(), key=lambda item: item[1].is_constant))
+
+
+def rows_of(measured: dict[str, Measured]) -> np.ndarray:
+    return np.array([each.row for each in measured.values()]).reshape(-1, len(FIELDS))
+
+
+def _from_tables(run: Run) -> Iterator[Measured]:
+    for layout, iteration, rows in run._tables:
+        for tensor, number in layout.rows.items():
+            shape = layout.shapes.get(tensor, ())
+            yield Measured(tensor, iteration, shape, rows[number], tensor.op.type == "Const")
+        for tensor, row in layout.fixed.items():
+            yield Measured(tensor, iteration, layout.shapes.get(tensor, ()), row, True)
+
+
+def _from_trace(run: Run) -> Iterator[Measured]:
+    yield from _from_tables(run)
+    for tensor, passes in run._trace().values.items():
+        for iteration, value in passes.items():
+            if isinstance(value.array, np.ndarray):
+                row, is_constant = statistics_row(value.array), tensor.op.type == "Const"
+                yield Measured(tensor, iteration, value.array.shape, row, is_constant)
+
+
+class Found(NamedTuple):
+    value: Value
+    iteration: Iteration
+    passes: list[Iteration]
+    trace: Trace  # which owns the events behind the value
+
+
+def find_value(run: Run, name: str, iteration: Iteration | None = None) -> Found:
+    """The name of an op without outputs gives a variable as that op left it.
+
+    If `iteration` is not one of the tensor's, the first with NaN or Inf is, or else the last.
+    Raises a `LookupError` in which the run's engine says why there is no value.
+    """
+    trace = run._trace()
+    if ":" in name:
+        tensor = run._resolve(name)
+        passes = trace.values.get(tensor) or {(): Value(tensor, run.tensor(name))}
+    else:
+        passes = {
+            event.iteration: max(event.written.values(), key=lambda value: value.has_nonfinite)
+            for event in trace.events
+            if event.op.name == name and event.written
+        }
+        if not passes:
+            if not trace.is_partial and all(event.op.name != name for event in trace.events):
+                raise LookupError(f"{name} did not run in this step, so it changed no variable.")
+            raise LookupError(f"{name} has no outputs, and wrote no variable in this step.")
+    if iteration is None or iteration not in passes:
+        bad = (each for each, value in passes.items() if value.has_nonfinite)
+        iteration = next(bad, next(reversed(passes)))
+    value = passes[iteration]
+    if not isinstance(value.array, np.ndarray):
+        value = Value(value.tensor, run.tensor(value.name, iteration or None))
+    return Found(value, iteration, list(passes), trace)
+
+
+def selectable(op: Operation) -> str:
+    """The name that stands for an op: its first output's, or else its own."""
+    return op.outputs[0].name if op.outputs else op.name
+
+
+def name_of(value: Value) -> str:
+    """The name under which `find_value` gives this value."""
+    is_update = value.variable is not None and value.event is not None
+    return selectable(value.event.op) if is_update and value.event else value.name

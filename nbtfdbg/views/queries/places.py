@@ -1,0 +1,90 @@
+"""Where to look first."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from nbtfdbg.diagnosis.analysis import Recording, loss_of
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.graph.graph import Graph
+from nbtfdbg.kernels.statistics import SIZE
+from nbtfdbg.runs.run import Run
+from nbtfdbg.runtime.observer import Iteration
+from nbtfdbg.views.queries.listing import measure, selectable
+
+
+class Place(NamedTuple):
+    run: Run
+    tensor: str | None
+    position: tuple[int, ...] | None = None
+    iteration: Iteration | None = None
+
+
+def name_in(graph: Graph, op: str, tensor: str | None = None) -> str | None:
+    """`tensor` if it is an output of `op`, and else what stands for `op`."""
+    try:
+        found = graph.get_operation_by_name(op)
+    except KeyError:
+        return None
+    return tensor if any(each.name == tensor for each in found.outputs) else selectable(found)
+
+
+def place_of(finding: Finding) -> Place:
+    """The first bad element. An op that raised has none, so then it is the input at fault."""
+    run, iteration = finding.run, finding.iteration or None
+    if finding.kind == "error" and finding.inputs:
+        name, index, _ = finding.inputs[0]
+        return Place(run, name_in(run.graph, name.partition(":")[0], name), index, iteration)
+    tensor, position = finding.elements[0][:2] if finding.elements else (None, None)
+    return Place(run, name_in(run.graph, finding.op, tensor), position, iteration)
+
+
+def first_place(recording: Recording) -> Place:
+    """The first finding's, or else the longest series' last step that has values."""
+    if not recording.runs:
+        raise ValueError("The recording has no runs to show.")
+    if recording.findings:
+        return place_of(recording.findings[0])
+    series = max(reversed(recording._store.series.values()), key=lambda each: len(each.runs))
+    run = next((run for run in reversed(series.runs) if run._has_values), series.runs[-1])
+    return Place(run, telling_tensor(run))
+
+
+def telling_tensor(run: Run) -> str | None:
+    """The nearest matrix behind the loss or the first fetch, such as the logits, or else that."""
+    fetch = next((t for t in (loss_of(run._series), *run._series.fetches) if t is not None), None)
+    measured = measure(run, may_trace=False)
+    if fetch is None:
+        return next(iter(measured), None)
+    queue = [fetch]
+    for tensor in queue:
+        known = measured.get(tensor.name)
+        shape = known.shape if known else tensor.dims or ()
+        is_varied = known is None or (known.row[SIZE] > 1 and not known.is_constant)
+        if len(shape) > 1 and tensor.dtype.is_floating and is_varied and tensor.op.inputs:
+            return tensor.name
+        if len(queue) < 50:
+            queue += tensor.op.inputs
+    return fetch.name
+
+
+def place_of_tensor(recording: Recording, tensor: Any, step: int | None) -> Place:
+    """In the series that the debugger opens on if that computes it, or else the longest that does.
+
+    Without a `step`, it is that of the first finding, or else the last.
+    """
+    first = first_place(recording).run
+    longest_first = sorted(recording._store.series.values(), key=lambda series: -len(series.runs))
+    for run in [first, *(series.runs[-1] for series in longest_first)]:
+        try:
+            name = run._resolve(tensor).name
+            is_computed = getattr(tensor, "graph", run.graph) is run.graph or run._is_recomputed
+            if not is_computed or name not in measure(run):
+                continue
+        except LookupError:
+            continue
+        runs = run._series.runs
+        if step is not None and not -len(runs) <= step < len(runs):
+            raise LookupError(f"There is no step {step}: they are 0 to {len(runs) - 1}.")
+        return Place(run if step is None else runs[step], name)
+    raise LookupError(f"No recorded run computed {getattr(tensor, 'name', tensor)}.")

@@ -1,0 +1,182 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import silent_scripts
+from support.silent_scripts import FAULTY, HEALTHY, SGD, STEPS, Script
+
+import nbtfdbg
+from nbtfdbg import tf
+from nbtfdbg.diagnosis.training.registry import RULES
+from nbtfdbg.runs.spans import ReplayedRun
+from nbtfdbg.views import card_html, card_text
+from nbtfdbg.views.card import card_of
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def faulty(name, **options):
+    return FAULTY[name][-1](Script(**options))
+
+
+def kinds(findings):
+    return [finding.kind for finding in findings]
+
+
+@pytest.fixture
+def own_rules():
+    before = dict(RULES)
+    yield
+    RULES.clear()
+    RULES.update(before)
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_the_cause_comes_first_with_its_line(name):
+    kind, op, _ = FAULTY[name]
+    recording = faulty(name).record()
+    finding = recording.findings[0]
+    assert (finding.kind, finding.op[: len(op)]) == (kind, op)
+    assert finding.source.filename == silent_scripts.__file__
+    assert recording.caveats == []
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_twin_has_no_finding(name):
+    recording = HEALTHY[name][-1](Script()).record()
+    assert (recording.findings, recording.caveats) == ([], [])
+
+
+def test_every_rule_has_a_script_a_twin_and_a_row_in_the_manual():
+    manual = (ROOT / "docs/silent-faults.md").read_text()
+    assert {kind for kind, *_ in FAULTY.values()} == set(RULES) - {"loss_not_falling"}
+    assert {kind for kind, _ in HEALTHY.values()} == set(RULES)
+    assert set(re.findall(r"^\| `(\w+_\w+)` \|", manual, re.MULTILINE)) == set(RULES)
+
+
+def test_a_suspicion_is_a_note():
+    recording = HEALTHY["labels that are noise"][-1](Script(steps=60)).record()
+    assert kinds(recording.notes) == ["loss_not_falling"]
+
+
+@pytest.mark.parametrize(
+    "name", ["column minus row", "eight sigmoids", "heavy decay", "labels swapped"]
+)
+def test_the_loss_need_not_be_fetched(name):
+    assert faulty(name).without_fetching_the_loss().record().findings[0].kind == FAULTY[name][0]
+
+
+def test_symptoms_follow_their_cause_and_repeats_are_grouped():
+    cause, symptom = faulty("large weights").record().findings
+    assert kinds([cause, symptom]) == ["initial_weights", "saturated_units"]
+    assert (cause.op, symptom.op) == ("fc0/w", "Tanh")
+    assert "fc1/w" in cause.details[0] and "Tanh_1" in symptom.details[0]
+
+
+@pytest.mark.parametrize(("step", "after"), [(0, []), (15, ["squashed_logits"])])
+def test_only_the_steps_before_a_nan_are_judged(step, after):
+    script = faulty("softmax twice")
+    script.xs[step, 0, 0] = np.nan
+    assert kinds(script.record().findings) == ["nonfinite", *after]
+
+
+def test_a_single_step_is_not_judged():
+    recording = faulty("softmax twice", steps=1).record()
+    assert recording.findings == []
+    assert "not checked" in card_of(recording).summary
+
+
+@pytest.mark.parametrize("name", ["eight sigmoids", "negative biases", "one class", "tiny rate"])
+def test_four_replays_and_the_statistics_of_fetches_are_enough(name, monkeypatch):
+    recording, replayed, trace = faulty(name).record(), [], ReplayedRun._trace
+    archive, runs = recording._store.archive, list(recording.runs)
+    archive.take(runs)
+    for run in runs:
+        archive.thin(run)
+    monkeypatch.setattr(ReplayedRun, "_trace", lambda run: replayed.append(run) or trace(run))
+    assert kinds(recording.findings) == kinds(recording.findings) == [FAULTY[name][0]]
+    assert [run.step for run in replayed] == [0, STEPS // 2, STEPS - 2, STEPS - 1]
+
+
+def test_runs_without_values_are_passed_over():
+    recording = faulty("round", steps=200).record(memory_budget=200_000)
+    (finding,) = recording.findings
+    assert finding.kind == "no_gradient" and finding.step > 0
+    recording = faulty("round").record(memory_budget=0)
+    assert recording.findings == []
+    assert any("not checked for silent faults" in caveat for caveat in recording.caveats)
+
+
+def test_a_growing_recording_is_judged_anew():
+    script = faulty("tiny rate")
+    with nbtfdbg.record() as recording, tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        found = []
+        for _ in range(10):
+            session.run(script.calls[0], {x: arrays[0] for x, arrays in script.feeds.items()})
+            found.append(len(recording.findings))
+    assert found == [0] * 9 + [1]
+
+
+def test_an_imported_graph_needs_no_collections_or_lines():
+    script = faulty("moving mean")
+    graph_def, names = tf.get_default_graph().as_graph_def(), [x.name for x in script.calls[0]]
+    script.feeds = {x.name: arrays for x, arrays in script.feeds.items()}
+    start = tf.global_variables_initializer().control_inputs
+    tf.reset_default_graph()
+    tf.import_graph_def(graph_def, name="")
+    with nbtfdbg.record() as recording, tf.Session() as session:
+        session.run([op.name for op in start])
+        for step in range(STEPS):
+            session.run(names, {x: arrays[step] for x, arrays in script.feeds.items()})
+    assert [(f.kind, f.op) for f in recording.findings] == [("update_never_runs", "keep_up")]
+
+
+@pytest.mark.parametrize(
+    ("ignore", "left"),
+    [
+        ("saturated_units", ["fc0/w"]),
+        (["initial_weights", "Tanh:0"], ["Tanh_1"]),
+        (["fc0", "saturated_units"], ["fc1/w"]),
+    ],
+)
+def test_findings_are_ignored_by_kind_op_or_scope(ignore, left):
+    recording = faulty("large weights").record(ignore=ignore)
+    assert [finding.op for finding in recording.findings] == left
+    (caveat,) = recording.caveats
+    assert caveat.startswith("Findings were ignored")
+
+
+def test_what_cannot_be_ignored_is_pointed_out():
+    script = Script().classify()
+    assert "'dead_unit'" in script.record(ignore="dead_unit").caveats[0]
+    with pytest.raises(TypeError, match="ignore takes"):
+        script.record(ignore=[3])
+
+
+def test_a_user_adds_a_rule(own_rules, guarded):
+    @nbtfdbg.silent_rule("wide_inputs")
+    def wide_inputs(evidence):
+        assert len(evidence.losses) == STEPS and evidence.graph is tf.get_default_graph()
+        yield "x", f"{evidence.values('x:0')[-1].shape} on {evidence.steps[-1]}", "Narrow them."
+
+    @nbtfdbg.silent_rule("broken")
+    def broken(evidence):
+        return evidence.values("missing")
+
+    recording = Script().classify(optimizer=SGD(0.3)).record()
+    (finding,) = recording.findings
+    assert (finding.kind, finding.op, finding.message) == ("wide_inputs", "x", "(32, 8) on 23")
+    assert "broken could not be applied" in recording.caveats[0]
+    with pytest.raises(ValueError, match="kind of its own"):
+        nbtfdbg.silent_rule(broken)
+
+
+def test_the_card_tells_a_silent_fault_or_what_was_checked():
+    card = card_of(faulty("round").record())
+    assert card_text.render(card).startswith("SILENT FAULT from step 0 of 24: No gradient")
+    assert "--ignore no_gradient" in card_html.render(card)
+    tf.reset_default_graph()
+    summary = card_of(Script().classify().record()).summary
+    assert f"{len(RULES)} rules" in summary and "24 steps" in summary

@@ -1,0 +1,61 @@
+"""What spares a recording time and memory must change nothing that it tells."""
+
+import gc
+import weakref
+
+import numpy as np
+
+import nbtfdbg
+from nbtfdbg.runs import spill
+from nbtfdbg.views.widgets.panels.steps import course
+from nbtfdbg.views.widgets.subject import Selection, Subject
+
+
+def test_recordings_share_a_translation_but_no_runs_and_let_the_function_go(tf):
+    log = tf.function(lambda x: tf.math.log(x))
+    with nbtfdbg.record() as first:
+        log(tf.constant(-1.0))
+    with nbtfdbg.record() as second:
+        for number in (1.0, 2.0):
+            log(tf.constant(number))
+    assert first.runs[0].graph is second.runs[0].graph
+    assert [[run.step for run in each.runs] for each in (first, second)] == [[0], [0, 1]]
+    assert ([f.op_type for f in first.findings], second.findings) == (["Log"], [])
+    concrete = weakref.ref(log.get_concrete_function(tf.constant(1.0)))
+    del log, first, second
+    gc.collect()
+    assert concrete() is None
+
+
+def test_large_feeds_are_kept_across_blocks_and_a_repeated_one_once(tf):
+    total = tf.function(lambda x, same: tf.reduce_sum(x + same))
+    batches = np.random.default_rng(0).standard_normal((8, 10_001), np.float32)
+    with nbtfdbg.record(memory_budget=2**22) as recording:  # three batches fill a block
+        for batch in batches:
+            total(tf.constant(batch), tf.ones(10_001))
+    np.testing.assert_array_equal([run.feeds["x:0"] for run in recording.runs], batches)
+    assert recording._store.memory.value_bytes < 10 * batches[0].nbytes
+
+
+def test_a_large_model_is_replayed_through_the_file_from_the_start(tf, monkeypatch):
+    weights = tf.Variable(np.full(10_000, 2.5, np.float32), name="weights")
+    monkeypatch.setattr(spill, "_MOST_IN_MEMORY", 60_000)  # room for one copy of them
+    step = tf.function(lambda: tf.reduce_sum(tf.sqrt(weights.assign(weights - 1))))
+    with nbtfdbg.record() as recording:
+        for _ in range(5):
+            step()
+    (finding,) = recording.findings
+    assert (finding.op_type, finding.step, finding.count) == ("Sqrt", 2, 10_000)
+    assert [run.tensor("weights")[-1] for run in recording.runs] == [2.5, 1.5, 0.5, -0.5, -1.5]
+    (start,) = finding.run._trace().values[finding.run._resolve("weights")].values()
+    assert not start.array.flags.writeable  # as a mapping of the file is not
+
+
+def test_the_timeline_says_why_an_inner_tensor_has_no_range(tf):
+    total = tf.function(lambda x: tf.reduce_sum(tf.exp(x)))
+    with nbtfdbg.record() as recording:
+        for number in (1.0, 2.0):
+            total(tf.constant([number]))
+    inner, fed = (course(Subject(recording), Selection(0, n))["tensor"] for n in ("Exp:0", "x:0"))
+    assert "only a step's inputs and results are measured" in inner["note"]
+    assert (fed["note"], list(fed["high"])) == (None, [1, 2])

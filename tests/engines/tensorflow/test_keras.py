@@ -1,0 +1,168 @@
+import inspect
+
+import numpy as np
+import pytest
+
+import nbtfdbg
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((44, 4), np.float32)
+Y = X[:, :1] * 2 + 5
+
+
+def perceptron(keras, loss="mse", optimizer="adam", **compiling):
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Dense(8, "tanh", name="first"), keras.layers.Dropout(0.2, name="drop")]
+    model = keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dense(1)], name="net")
+    model.compile(optimizer, loss, **compiling)
+    return model
+
+
+def fit(model, x=X, y=Y, **keywords):
+    return model.fit(x, y, **{"batch_size": 8, "shuffle": False, "verbose": 0, **keywords})
+
+
+def spoiled(row):
+    x = X.copy()
+    x[row, 2] = np.nan
+    return x
+
+
+@pytest.mark.parametrize("compiling", [{}, {"steps_per_execution": 4}, {"jit_compile": True}])
+def test_recording_changes_no_bit_and_each_step_is_one_run(keras, compiling):
+    plain = perceptron(keras, **compiling)
+    fit(plain, epochs=2)
+    model, kernels = perceptron(keras, **compiling), []
+    note = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda *_: kernels.append(model.get_weights()[0])
+    )
+    with nbtfdbg.record() as recording:
+        history = fit(model, epochs=2, callbacks=[note])
+    for ours, theirs in zip(model.get_weights(), plain.get_weights()):
+        assert ours.tobytes() == theirs.tobytes()
+    assert [run.step for run in recording.runs] == list(range(12))
+    assert recording.runs[-1].stats("loss").mean == history.history["loss"][-1]
+    assert recording.runs[6].tensor("net/first/kernel").tobytes() == kernels[1].tobytes()
+    assert recording.runs[5].tensor("net/first/Tanh").shape == (4, 8)
+    assert recording.findings == recording.caveats == []
+    assert model.get_weights()[0].tobytes() == plain.get_weights()[0].tobytes()
+
+
+@pytest.mark.parametrize("source", ["arrays", "dataset", "generator", "several steps"])
+def test_bad_data_is_named_by_batch_and_row(keras, tf, source):
+    model = perceptron(keras, steps_per_execution=3 if source == "several steps" else 1)
+    x = spoiled(35)
+    data = {
+        "dataset": tf.data.Dataset.from_tensor_slices((x, Y)).batch(8),
+        "generator": ((x[i : i + 8], Y[i : i + 8]) for i in range(0, 44, 8)),
+    }
+    with nbtfdbg.record() as recording:
+        fit(model, data[source], None, batch_size=None) if source in data else fit(model, x)
+    (finding,) = recording.findings
+    assert (finding.op_type, finding.epoch, finding.batch) == ("Placeholder", 0, 4)
+    batch = finding.run.feeds[f"{finding.op}:0"]
+    np.testing.assert_array_equal(batch[list(finding.rows)], x[35:36])
+
+
+def test_a_stock_layer_is_blamed_on_the_line_that_made_it(keras):
+    with nbtfdbg.record():
+        line = inspect.currentframe().f_lineno + 1
+        explosive = keras.layers.Activation("exponential", name="boom")
+    model = keras.Sequential([keras.Input((4,)), explosive, keras.layers.Dense(1)])
+    model.compile("sgd", "mae")
+    x = X.copy()
+    x[20, 1] = 1000
+    with nbtfdbg.record() as recording:
+        model.predict(x, batch_size=8, verbose=0)
+    (finding,) = recording.findings
+    assert (finding.op_type, finding.layer, finding.source.lineno) == ("Exp", "boom", line)
+    assert (finding.epoch, finding.batch, finding.rows) == (None, 2, (4,))
+
+
+def test_a_model_that_was_trained_before_and_a_gradient_inside_it(keras):
+    def distance(target, predicted):
+        return keras.ops.sqrt(keras.ops.square(predicted * target))
+
+    model = perceptron(keras, distance)
+    fit(model)
+    y = Y.copy()
+    y[17] = 0
+    with nbtfdbg.record() as recording:
+        model.evaluate(X, y, verbose=0)
+        model.train_on_batch(X[:8], y[:8])
+        fit(model, y=y, epochs=2, validation_data=(X, Y))
+    (finding,) = recording.findings
+    assert (finding.op_type, finding.epoch, finding.batch) == ("SqrtGrad", 0, 2)
+    assert finding.source.lineno == distance.__code__.co_firstlineno + 1
+
+
+def test_a_second_try_after_weights_were_restored_or_not(keras):
+    model = perceptron(keras, optimizer="sgd")
+    good = model.get_weights()
+    with nbtfdbg.record() as first:
+        fit(model, spoiled(9))
+        model.set_weights(good)
+        fit(model)
+    assert [(f.op_type, f.step) for f in first.findings] == [("Placeholder", 1)]
+    assert np.isfinite(first.runs[-1].tensor("loss"))
+    fit(model, spoiled(9))
+    with nbtfdbg.record() as second:
+        fit(model)
+    assert [(f.kind, f.step) for f in second.findings] == [("nonfinite_at_start", 0)]
+
+
+def test_a_label_out_of_range_is_traced_to_its_row(keras, tf):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    labels = np.arange(44) % 3
+    labels[13] = 3
+    with pytest.raises(tf.errors.InvalidArgumentError), nbtfdbg.record() as recording:
+        fit(model, y=labels)
+    (finding,) = recording.findings
+    assert (finding.kind, finding.batch) == ("error", 1)
+    assert "feed data_1:0, row 5" in finding.message
+
+
+def test_divergence_shows_the_growth_of_the_loss(keras):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    with nbtfdbg.record() as recording:
+        fit(model, X * 30, epochs=5)
+    assert "Training diverges" in recording.findings[0].fix
+
+
+def test_old_steps_are_dropped_but_not_the_fault(keras):
+    model = perceptron(keras)
+    with nbtfdbg.record(memory_budget=20_000) as recording:
+        fit(model, spoiled(20), epochs=10)
+    assert recording.findings[0].step == 2
+    with pytest.raises(LookupError, match="memory budget"):
+        recording.runs[1].tensor("loss")
+
+
+def test_a_model_that_runs_eagerly_is_not_called_healthy(keras):
+    model = perceptron(keras, run_eagerly=True)
+    with nbtfdbg.record() as recording:
+        fit(model)
+    assert "ran eagerly" in recording.caveats[0]
+    assert "HEALTHY" not in recording._repr_mimebundle_()["text/plain"]
+
+
+def test_every_patch_is_undone_after_an_error(keras):
+    from nbtfdbg.engines.tensorflow import internals
+
+    model = perceptron(keras, steps_per_execution=2)
+    model.make_train_function()
+    owners = [internals.Function, internals.ConcreteFunction, internals.Context]
+    owners += [internals.BaseSession, keras.callbacks.CallbackList, *keras.Model.__mro__]
+
+    def patchable():
+        callbacks = list(internals.context.context().op_callbacks)
+        return [dict(vars(owner)) for owner in owners], model.train_function, callbacks
+
+    before = patchable()
+    with pytest.raises(ZeroDivisionError), nbtfdbg.record():
+        fit(model)
+        assert patchable() != before
+        raise ZeroDivisionError
+    assert patchable() == before

@@ -1,0 +1,104 @@
+"""The memory budget counts all that a recording keeps alive."""
+
+import gc
+import tracemalloc
+import weakref
+
+import numpy as np
+import pytest
+from support.models import regression
+
+import nbtfdbg
+from nbtfdbg import tf
+
+
+@pytest.fixture
+def no_floor(monkeypatch):
+    """Statistics get half of a small budget, and not their 64 MiB."""
+    monkeypatch.setattr("nbtfdbg.runs.memory._LEAST_FOR_STATISTICS", 0)
+
+
+def test_the_steps_before_a_fault_outlast_those_after_it():
+    model = regression(width=512)
+    with nbtfdbg.record(memory_budget=3 * 2**20) as recording:
+        for step in range(300):
+            feed = model.feed(step)
+            feed[model.x][3, 5] = np.nan if step == 12 else 0
+            model.step(step, feed)
+    assert all(np.isfinite(recording.runs[step].tensor("loss")) for step in (0, 8, 11))
+    with pytest.raises(LookupError, match="memory budget"):
+        recording.runs[100].tensor("loss")
+
+
+def test_growth_before_a_fault_outlasts_a_long_tail(no_floor):
+    w, session = tf.Variable(1.0, name="w"), tf.Session()
+    step = w.assign(tf.multiply(w, 1000.0, name="grown"))
+    session.run(w.initializer)
+    with nbtfdbg.record(memory_budget=400_000) as recording:
+        for _ in range(1500):
+            session.run(step.op)
+    (finding,) = recording.findings
+    assert recording._store.archive.end > finding.step == 12
+    assert finding.growth.positions[-1] == 12 and len(finding.growth.positions) > 10
+
+
+def test_an_endless_loop_stops_growing(no_floor, monkeypatch):
+    monkeypatch.setattr("nbtfdbg.runs.archive.CHUNK", 256)
+    x, session = tf.placeholder(tf.float32, []), tf.Session()
+    doubled, budget = x * 2, 400_000
+
+    def traced_after(steps):
+        for step in range(steps):
+            session.run(doubled, {x: step})
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    traced_after(1)
+    tracemalloc.start()
+    try:
+        with nbtfdbg.record(memory_budget=budget) as recording:
+            early, late = traced_after(1024), traced_after(2048)
+    finally:
+        tracemalloc.stop()
+    assert late < 1.5 * budget and (late - early) / 2048 < 30
+    assert len(recording.runs) == 1024 + 2048 and recording.status == "HEALTHY"
+
+
+def test_archived_runs_read_like_any_others(no_floor, monkeypatch, tmp_path):
+    monkeypatch.setattr("nbtfdbg.runs.archive.CHUNK", 16)
+    x, session = tf.placeholder(tf.float32, [None], name="x"), tf.Session()
+    fetches = [tf.add(x, 1, name="plus"), tf.subtract(x, 1, name="minus")]
+    choices = np.random.default_rng(0).integers(0, 2, 400).tolist()
+    with nbtfdbg.record(memory_budget=600_000) as recording:
+        for index, choice in enumerate(choices):
+            session.run(fetches[choice], {x: np.full(1 + index % 2, index)})
+            first = recording.runs[0] if index == 0 else first  # noqa: F821
+    recording.save(tmp_path / "run")
+    assert recording._store.archive.end > 16 and recording.runs[0] is first
+    for runs in recording.runs, nbtfdbg.open(tmp_path / "run").runs:
+        assert [run.index for run in runs] == list(range(400))
+        assert [run.step for run in runs] == [choices[:n].count(c) for n, c in enumerate(choices)]
+        measured = [run.stats(fetches[choice].name) for run, choice in zip(runs, choices)]
+        expected = [(1 + n % 2, n + 1 - 2 * choice) for n, choice in enumerate(choices)]
+        assert [(stats.size, stats.mean) for stats in measured] == expected
+        for part in slice(3, 40), slice(None, None, -7), slice(-5, None), slice(9, 2):
+            assert [run.index for run in runs[part]] == list(range(400))[part]
+        steps = runs[0]._series.runs
+        assert [steps[step].step for step in range(len(steps))] == list(range(len(steps)))
+
+
+def test_an_error_does_not_keep_the_programs_frames():
+    x, session = tf.placeholder(tf.float32, [2]), tf.Session()
+
+    def attempt():
+        model = np.zeros(3)
+        with pytest.raises(ValueError) as raised:
+            session.run(x, {x: model})
+        assert recording.runs[0].error is raised.value
+        return weakref.ref(model)
+
+    with nbtfdbg.record() as recording:
+        model = attempt()
+    gc.collect()
+    assert model() is None and isinstance(recording.runs[0].error, ValueError)
+    assert recording.findings[0].kind == "error"
