@@ -25,6 +25,7 @@ import tensorflow as tf
 from keras import layers
 
 import nbtfdbg
+from nbtfdbg.runs.handles import held
 
 ROUNDS = 9
 TURNS = 20  # in a `fit`
@@ -192,8 +193,9 @@ def resnet():
     print(finding, *recording.caveats, sep="\n")
     print(f"{time.perf_counter() - planted[0]:.1f} s from the faulty step to the verdict; ", end="")
     print(f"peak memory {peak_mebibytes() - before:.0f} MiB above plain training's {before:.0f}")
-    held, budget = recording._store.memory.value_bytes / 2**20, recording._memory.budget / 2**20
-    print(f"the recording holds {held:.0f} MiB of its budget of {budget:.0f}")
+    memory = held(recording).store.memory
+    kept, budget = memory.value_bytes / 2**20, memory.budget / 2**20
+    print(f"the recording holds {kept:.0f} MiB of its budget of {budget:.0f}")
 
 
 if __name__ == "__main__":

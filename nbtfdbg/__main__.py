@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import nbtfdbg
+from nbtfdbg.runs.handles import held
 
 _FAULT = 3  # Python itself exits with 1 and 2
 _NOTHING_CHECKED = 4
@@ -98,21 +99,19 @@ def _run_script(options: argparse.Namespace) -> int:
         options.refuse(f"cannot save to {options.save}: {problem}")
 
     from nbtfdbg.api.script import run_script
-    from nbtfdbg.views import card_text
-    from nbtfdbg.views.card import card_of
 
     stdout = sys.stdout
     output = _own_output(is_exclusive=options.json)
     with nbtfdbg.record(ignore=options.ignore) as recording:
         status, raised = run_script(source, words)
         if raised is not None:
-            recording._store.note_stop(raised, "script")
+            held(recording).store.note_stop(raised, "script")
     for stream in stdout, sys.stdout:
         with contextlib.suppress(AttributeError, OSError, ValueError):  # closed or replaced
             stream.flush()
     if not status and recording.findings:
         status = _FAULT
-    elif not status and not recording._report().has_checked_values:
+    elif not status and not held(recording).report().has_checked_values:
         status = _NOTHING_CHECKED
     if target:
         try:
@@ -124,9 +123,9 @@ def _run_script(options: argparse.Namespace) -> int:
         if options.json:
             from nbtfdbg.views.report import as_json
 
-            output.write(as_json(recording, options.whole_sources, exit_status=status))
+            output.write(as_json(held(recording), options.whole_sources, exit_status=status))
         else:
-            print(card_text.render(card_of(recording)), file=output)
+            print(recording, file=output)
     return status
 
 
@@ -161,13 +160,15 @@ def _report(options: argparse.Namespace) -> int:
         recording, name = nbtfdbg.open(options.path), Path(os.path.abspath(options.path))
         is_whole = options.whole_sources
         if options.json and not options.output:
-            sys.stdout.write(as_json(recording, is_whole))
+            sys.stdout.write(as_json(held(recording), is_whole))
             return 0
         target = options.output or name.with_suffix(".html")
         if problem := _problem_with(target, options.path):
             return _fail(f"cannot write {target}: {problem}")
         text = (
-            as_json(recording, is_whole) if options.json else page(recording, name.name, is_whole)
+            as_json(held(recording), is_whole)
+            if options.json
+            else page(held(recording), name.name, is_whole)
         )
         with replacing(target) as file:
             file.write(text.encode(errors="backslashreplace"))

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.api.handles import Finding, with_handle
+from nbtfdbg.api.recording import Recording, new_store
+from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.diagnosis.ignoring import Ignored
+from nbtfdbg.diagnosis.verdict import Verdict
 from nbtfdbg.engines.embedded.recorder import Recorder
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext, SessionRunValues
 from nbtfdbg.hooks.stoppers import NanLossDuringTrainingError
@@ -26,10 +30,11 @@ class StopOnFaultHook(Hook):
     def __init__(
         self, fail_on_fault: bool = False, *, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()
     ) -> None:
-        self._recorder = Recorder(memory_budget, ignore)
+        self._recorder = Recorder(store := new_store(memory_budget))
+        self._verdict = Verdict(store, Ignored(ignore))
         self._fail_on_fault = fail_on_fault
         self._judged = 0
-        self.recording = self._recorder.recording
+        self.recording = Recording(Analysis(store, self._verdict))
 
     @property
     def finding(self) -> Finding | None:
@@ -53,4 +58,4 @@ class StopOnFaultHook(Hook):
 
     def _faults(self) -> list[Finding]:
         with self._recorder.store.lock:
-            return self._recorder.verdict.loud_findings()
+            return list(map(with_handle, self._verdict.loud_findings()))

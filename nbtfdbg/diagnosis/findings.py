@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.runs.handles import held
 
 if TYPE_CHECKING:
-    from nbtfdbg.runs.run import Run
+    from nbtfdbg.runs.run import StoredRun
 
 # Every other kind is the name of a rule for silent faults.
 LOUD_KINDS = ("nonfinite", "nonfinite_at_start", "error", "harmless_nonfinite")
@@ -61,7 +60,7 @@ class Finding:
     """
 
     kind: str
-    run: Run
+    run: StoredRun
     op: str
     op_type: str
     source: SourceLine | None
@@ -90,30 +89,24 @@ class Finding:
     @property
     def epoch(self) -> int | None:
         """In Keras's `fit`, from 0."""
-        return (self.run._position or {}).get("epoch")
+        return (held(self.run).position or {}).get("epoch")
 
     @property
     def batch(self) -> int | None:
         """In Keras, the batch's number within its epoch, from 0."""
-        return (self.run._position or {}).get("batch")
-
-    def export(self, path: str | os.PathLike[str]) -> Path:
-        """Writes a small script that reproduces this fault, and its data as a `.npz` beside it."""
-        from nbtfdbg.diagnosis.export.script import export  # which builds on this module
-
-        return export(self, path)
-
-    @property
-    def _whereabouts(self) -> str:
-        """What a step's number does not say, to follow it."""
-        known = {
-            "epoch": self.epoch,
-            "batch": self.batch,
-            "in layer": self.layer,
-            "on": self.replica,
-        }
-        return "".join(f", {word} {value}" for word, value in known.items() if value is not None)
+        return (held(self.run).position or {}).get("batch")
 
     def __str__(self) -> str:
         line = f" ({self.source})" if self.source else ""
-        return f"Step {self.step}{self._whereabouts}{line}: {self.message} {self.fix}".strip()
+        return f"Step {self.step}{whereabouts(self)}{line}: {self.message} {self.fix}".strip()
+
+
+def whereabouts(finding: Finding) -> str:
+    """What a step's number does not say, to follow it."""
+    known = {
+        "epoch": finding.epoch,
+        "batch": finding.batch,
+        "in layer": finding.layer,
+        "on": finding.replica,
+    }
+    return "".join(f", {word} {value}" for word, value in known.items() if value is not None)

@@ -14,8 +14,8 @@ from nbtfdbg.diagnosis.nonfinite.faults import LoudFaults
 from nbtfdbg.diagnosis.report import Effort, Report
 from nbtfdbg.diagnosis.training.check import SilentCheck
 from nbtfdbg.diagnosis.training.registry import RULES
-from nbtfdbg.diagnosis.wording import some_of
-from nbtfdbg.runs.run import Run
+from nbtfdbg.graph.wording import some_of
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.store import RunStore, Stop, last_interrupt
 from nbtfdbg.runtime.guard import guard
@@ -35,7 +35,7 @@ class Verdict:
         self._store = store
         self._ignored = ignored
         self._loud = LoudFaults(store.runs)
-        self._probed: frozenset[Run] = frozenset()
+        self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
         self._silent: tuple[SilentCheck, Any] = SilentCheck((), ignored.covers), None
 
@@ -75,7 +75,7 @@ class Verdict:
         )
 
     def _screened(self) -> Screen:
-        self._store.settle()
+        self._store.finalize()
         return self._store.screened()
 
     def _examine(self, screen: Screen) -> None:
@@ -101,7 +101,7 @@ class Verdict:
             run
             for steps in loops
             for run in steps.overview(_MOST_ARCHIVED_STEPS)
-            if run._has_every_tensor and run.index < ends.get(run.graph, screen.count)
+            if run.has_every_tensor and run.index < ends.get(run.graph, screen.count)
         ]
         silent = SilentCheck(sorted(runs, key=operator.attrgetter("index")), self._ignored.covers)
         for run in silent.failed_replays:
@@ -137,8 +137,8 @@ class Verdict:
         return self._store.stop or last_interrupt(self._store.runs)
 
 
-def _fails_in_replay(run: Run) -> bool:
-    return run._has_values and run._trace().error is not None
+def _fails_in_replay(run: StoredRun) -> bool:
+    return run.has_values and run.trace().error is not None
 
 
 def _not_yet_told(silent: Sequence[Finding], loud: LoudFaults) -> Iterator[Finding]:

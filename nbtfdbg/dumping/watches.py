@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbtfdbg.formats.dump_files import IDENTITY, NAN_COUNT, SUMMARY
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import FailedPreconditionError
 from nbtfdbg.kernels.statistics import tensor_stats
 
-IDENTITY, NAN_COUNT, SUMMARY = "DebugIdentity", "DebugNanCount", "DebugNumericSummary"
 _FILTERS = ("node_name", "op_type", "tensor_dtype")
 _DEBUG_OP = re.compile(r"(\w+)(?:\((.*)\))?")
 

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import importlib.abc
 import importlib.machinery
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.guard import guard, warn
-from nbtfdbg.runtime.observer import Guarded, Observer
+from nbtfdbg.runtime.observer import Observer
 
 # The modules that patch each library. Each has a function `install(patches)`.
 _INSTALLERS = {
-    "tensorflow": ("functions", "session_patches", "eager"),
-    "keras": ("keras_training",),
+    "tensorflow": ("tensorflow.functions", "tensorflow.session_patches", "tensorflow.eager"),
+    "keras": ("keras.training",),
 }
 
 
@@ -63,13 +62,17 @@ class Watch:
             self.parts.clear()
 
 
-class Onlooker(Watch):
+class MirrorWatch(Watch):
     """Shows each step to `observers()`. Its store gets no runs, only the blind spots."""
 
     def __init__(self, observers: Callable[[], list[Observer]]) -> None:
         super().__init__(RunStore(0))
         self.observers = observers
         self._told = 0
+
+    def stop(self) -> None:
+        super().stop()
+        self.warn_of_blind_spots()
 
     def warn_of_blind_spots(self) -> None:
         sentences = list(self.store.blind_spots)
@@ -96,17 +99,6 @@ _watches: tuple[Watch, ...] = ()
 _failures: list[str] = []
 _lock = threading.RLock()
 _patches = Patches(admit_blind_spot)
-
-
-@contextlib.contextmanager
-def looking_on(watcher: Callable[[], Observer]) -> Iterator[None]:
-    onlooker = Onlooker(lambda: [Guarded(watcher)])
-    try:
-        onlooker.start()
-        yield
-    finally:
-        onlooker.stop()
-    onlooker.warn_of_blind_spots()
 
 
 def _patch_libraries() -> None:

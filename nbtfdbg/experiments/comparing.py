@@ -9,16 +9,16 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Recording
-from nbtfdbg.diagnosis.wording import listed, some_of
 from nbtfdbg.experiments.measures import Gap, Key, differences, gap_between, keyed_values
-from nbtfdbg.experiments.summaries import Report, Reported, doubts
+from nbtfdbg.experiments.summaries import Summary, doubts
 from nbtfdbg.formats.forward_ops import is_of_gradient
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.wording import listed, some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, POS_INF
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import Position, Value
 from nbtfdbg.runtime.observer import Iteration
 
@@ -45,13 +45,13 @@ class Difference(NamedTuple):
     differs: bool
 
 
-class Comparison(Reported):
+class Comparison:
     """`tensors` has all that both runs have, in the order of `a`. `first` is where they part, or
     None. `only_in_a` and `only_in_b` name the rest."""
 
-    def __init__(self, a: Run, b: Run, tolerance: float | None) -> None:
+    def __init__(self, a: StoredRun, b: StoredRun, tolerance: float | None) -> None:
         self.a, self.b = a, b
-        traces = self._traces = a._trace(), b._trace()  # they own the values' events
+        traces = self._traces = a.trace(), b.trace()  # they own the values' events
         ours, theirs = keyed_values(traces[0]), keyed_values(traces[1])
         self.caveats = doubts(*traces)
         if not _is_one_engine(a, b) and _gradient_wiring(ours) != _gradient_wiring(theirs):
@@ -66,7 +66,7 @@ class Comparison(Reported):
         if not self.tensors:
             raise NotKeptError(f"Runs {a.index} and {b.index} have no values under the same names.")
         self.only_in_a, self.only_in_b = _unmatched(ours, theirs), _unmatched(theirs, ours)
-        self._scope = ""
+        self.scope = ""
         self.first = next((each for each in self.tensors if each.differs), None)
         self._reason = ""
         if self.first is not None:
@@ -116,24 +116,24 @@ class Comparison(Reported):
         )
         return next(alike, b)
 
-    def _report(self) -> Report:
+    def summary(self) -> Summary:
         differing = [each for each in self.tensors if each.differs]
         if self.first is None:
             is_exact = not any(each.absolute for each in self.tensors)
             how = "are equal" if is_exact else "agree within the tolerance"
-            summary = f"{self._scope}All {len(self.tensors):,} tensors that both have {how}."
+            summary = f"{self.scope}All {len(self.tensors):,} tensors that both have {how}."
             shown = sorted(self.tensors, key=lambda each: -each.absolute)
             shown = [each for each in shown if each.absolute]
         else:
             count = f"{len(differing):,} of {len(self.tensors):,} tensors differ."
-            summary, shown = f"{self._scope}{self._reason} {count}", differing
+            summary, shown = f"{self.scope}{self._reason} {count}", differing
         rows: list[list[str | float]] = [
             [label(each), each.absolute, each.relative] for each in shown
         ]
         sides = {"first": self.only_in_a, "second": self.only_in_b}
         lone = [f"Only the {side} has {some_of(names)}." for side, names in sides.items() if names]
         columns = ["Tensor", "Absolute error", "Relative error"]
-        return Report(summary, self.first is not None, columns, rows, [*lone, *self.caveats])
+        return Summary(summary, self.first is not None, columns, rows, [*lone, *self.caveats])
 
 
 def key_of(difference: Difference) -> Key:
@@ -147,27 +147,11 @@ def label(difference: Difference) -> str:
     )
 
 
-def compare(a: Run | Recording, b: Run | Recording, tolerance: float | None = None) -> Comparison:
-    """Compares two runs tensor by tensor, or two recordings at the first step that differs.
-
-    Runs of one engine must be equal, and those of two may differ by rounding. `tolerance` allows
-    that share of a tensor's largest magnitude instead.
-    """
-    if tolerance is not None and not tolerance >= 0:
-        raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}.")
-    if isinstance(a, Run) and isinstance(b, Run):
-        return Comparison(a, b, tolerance)
-    if isinstance(a, Recording) and isinstance(b, Recording):
-        return _first_that_differs(a, b, tolerance)
-    kinds = f"{type(a).__name__} and {type(b).__name__}"
-    raise TypeError(f"compare takes two runs or two recordings, not {kinds}.")
-
-
-def _first_that_differs(a: Recording, b: Recording, tolerance: float | None) -> Comparison:
+def first_that_differs(a: RunStore, b: RunStore, tolerance: float | None) -> Comparison:
     """Statistics point to a step. Since they can miss a difference, halving then finds whether
     one began earlier, and the last step is compared whatever they say."""
     paired = _paired(a, b)
-    pairs = [(x, y) for x, y in paired if x._has_values and y._has_values]
+    pairs = [(x, y) for x, y in paired if x.has_values and y.has_values]
     if not pairs:
         raise NotKeptError("The recordings have no steps in common whose values are kept.")
 
@@ -183,7 +167,7 @@ def _first_that_differs(a: Recording, b: Recording, tolerance: float | None) -> 
     if differs(number):
         number = bisect.bisect_left(range(number), True, key=differs)
     result = compared(number)
-    result._scope = (
+    result.scope = (
         f"The recordings first differ at step {result.step}. "
         if result.first
         else f"No difference was found in {len(pairs):,} runs, of which this is the last. "
@@ -195,7 +179,7 @@ def _first_that_differs(a: Recording, b: Recording, tolerance: float | None) -> 
     return result
 
 
-def counterpart(a: Recording, b: Recording, run: Run) -> Run:
+def counterpart(a: RunStore, b: RunStore, run: StoredRun) -> StoredRun:
     """The run of `b` that `compare` sets beside one of `a`."""
     for ours, theirs in _paired(a, b):
         if ours is run:
@@ -203,15 +187,15 @@ def counterpart(a: Recording, b: Recording, run: Run) -> Run:
     raise NotKeptError(f"The other recording has no run that matches step {run.step}.")
 
 
-def _paired(a: Recording, b: Recording) -> list[tuple[Run, Run]]:
+def _paired(a: RunStore, b: RunStore) -> list[tuple[StoredRun, StoredRun]]:
     """Runs that were asked for the same things, in order; failing that, all runs in order."""
-    a._store.settle()
-    b._store.settle()
-    waiting: dict[frozenset[str], list[Run]] = {}
+    a.finalize()
+    b.finalize()
+    waiting: dict[frozenset[str], list[StoredRun]] = {}
     for run in reversed(b.runs):
-        waiting.setdefault(frozenset(run._series.names), []).append(run)
+        waiting.setdefault(frozenset(run.series.names), []).append(run)
     pairs = [
-        (run, runs.pop()) for run in a.runs if (runs := waiting.get(frozenset(run._series.names)))
+        (run, runs.pop()) for run in a.runs if (runs := waiting.get(frozenset(run.series.names)))
     ]
     # What an initialiser did shows in the first step, and there under the variable's own name.
     steps = [pair for pair in pairs if not _only_sets_up(pair[0])]
@@ -219,13 +203,13 @@ def _paired(a: Recording, b: Recording) -> list[tuple[Run, Run]]:
     return steps or list(zip(*others)) or pairs
 
 
-def _only_sets_up(run: Run) -> bool:
-    return not run._series.fetches and len(run._series.runs) == 1
+def _only_sets_up(run: StoredRun) -> bool:
+    return not run.series.fetches and len(run.series.runs) == 1
 
 
-def _look_different(a: Run, b: Run, tolerance: float | None) -> bool:
+def _look_different(a: StoredRun, b: StoredRun, tolerance: float | None) -> bool:
     ours, theirs = (
-        {(t.name, at): rows[n] for layout, at, rows in run._tables for t, n in layout.rows.items()}
+        {(t.name, at): rows[n] for layout, at, rows in run.tables for t, n in layout.rows.items()}
         for run in (a, b)
     )
     if not (common := [key for key in ours if key in theirs]):
@@ -238,14 +222,14 @@ def _look_different(a: Run, b: Run, tolerance: float | None) -> bool:
     return bool((differences(x, y) > tolerance * scale).any())
 
 
-def _default_tolerance(a: Run, b: Run) -> float | None:
+def _default_tolerance(a: StoredRun, b: StoredRun) -> float | None:
     """None stands for that of each dtype."""
     return 0.0 if _is_one_engine(a, b) else None
 
 
-def _is_one_engine(a: Run, b: Run) -> bool:
+def _is_one_engine(a: StoredRun, b: StoredRun) -> bool:
     """A dump may be of either."""
-    return a._is_recomputed == b._is_recomputed and a._has_every_tensor and b._has_every_tensor
+    return a.is_recomputed == b.is_recomputed and a.has_every_tensor and b.has_every_tensor
 
 
 def _gradient_wiring(values: Values) -> set[tuple[str, ...]]:

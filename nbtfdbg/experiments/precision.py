@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from nbtfdbg.diagnosis.wording import some_of
 from nbtfdbg.experiments.measures import Key, differences, keyed_values, largest, widened
 from nbtfdbg.experiments.retyping import in_float64, rounded, rounding
-from nbtfdbg.experiments.summaries import Report, Reported, doubts
+from nbtfdbg.experiments.summaries import Summary, doubts
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine
-from nbtfdbg.replay.causes import Spot, direct_sources, spot_at
+from nbtfdbg.graph.wording import some_of
+from nbtfdbg.replay.causes import TracedElement, direct_sources, element_at
 from nbtfdbg.replay.rerun import Rerun
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Value
 
 _ALARMING_DIGITS = 3.0  # of float32's seven; an op that loses half of fewer is alarming too
@@ -46,14 +46,14 @@ class Rounding(NamedTuple):
     vanished: float
 
 
-class PrecisionCheck(Reported):
+class PrecisionCheck:
     """`ops` are those that lose anything, the worst first."""
 
-    def __init__(self, run: Run, dtype: Any) -> None:
+    def __init__(self, run: StoredRun, dtype: Any) -> None:
         self.dtype = dtypes.as_dtype(dtype)
         if self.dtype not in (dtypes.float64, dtypes.float16, dtypes.bfloat16):
             raise ValueError(f"dtype must be float64, float16 or bfloat16, not {self.dtype.name}.")
-        trace = run._trace()
+        trace = run.trace()
         rerun = Rerun.of(run, trace)
         self._step, self._narrows = run.step, self.dtype is not dtypes.float64
         if self._narrows:
@@ -72,7 +72,7 @@ class PrecisionCheck(Reported):
         self._ranking = _Ranking(rough, exact, self.dtype.numpy if self._narrows else None)
         self.ops = self._ranking.ops()
 
-    def _report(self) -> Report:
+    def summary(self) -> Summary:
         summary = self._on_narrowing() if self._narrows else self._on_rounding()
         is_alarming = bool(summary)
         if not summary:
@@ -88,7 +88,7 @@ class PrecisionCheck(Reported):
             for each in self.ops
         ]
         width = len(columns) if self._narrows else 5
-        return Report(
+        return Summary(
             summary, is_alarming, columns[:width], [r[:width] for r in rows], self.caveats
         )
 
@@ -168,7 +168,7 @@ class _Ranking:
     def _blamed(self, value: Value, error: float, inherited: float) -> tuple[Value, float, float]:
         """A few small elements that are all wrong hardly show in their tensor's error, until an
         op such as a division makes them large. This follows the worst back to where it began."""
-        start = spot = spot_at(value, differences(value.array, self._exact[value]).argmax())
+        start = spot = element_at(value, differences(value.array, self._exact[value]).argmax())
         while spot.value.event is not None and spot.value.variable is None:
             sources = [s for s in direct_sources(spot) or () if s.value in self._exact]
             source = max(sources, key=self._element_error, default=None)
@@ -182,7 +182,7 @@ class _Ranking:
         errors = [self._errors[source] for source in self._sources(spot.value.event)]
         return spot.value, max(self._errors[spot.value], error), max(errors, default=0.0)
 
-    def _element_error(self, spot: Spot) -> float:
+    def _element_error(self, spot: TracedElement) -> float:
         return _error(np.asarray(spot.number), np.asarray(self._exact[spot.value][spot.position]))
 
     def _spoiled(self, value: Value) -> int:

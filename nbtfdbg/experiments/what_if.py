@@ -7,39 +7,40 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.wording import link, some_of
-from nbtfdbg.experiments.summaries import Report, Reported, doubts
+from nbtfdbg.experiments.summaries import Summary, doubts
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.values import as_strings
+from nbtfdbg.graph.wording import some_of, summary_of
+from nbtfdbg.kernels.statistics import tensor_stats
 from nbtfdbg.replay.rerun import Change, Rerun, differing_inputs
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Trace, Value
 from nbtfdbg.runtime.execution import holds_array
 
 
-class WhatIf(Reported, Run):
+class WhatIf(StoredRun):
     """A run that never happened. It is in no recording, and has the original's `step`.
 
     `nonfinite` names the fetches and variables that end with NaN or Inf. `fault_is_gone` is true
     if the original had such a value or an error, and this has neither.
     """
 
-    def __init__(self, original: Run, replacements: Mapping[Any, Any]) -> None:
+    def __init__(self, original: StoredRun, replacements: Mapping[Any, Any]) -> None:
         if not isinstance(replacements, Mapping):
             raise TypeError(f"Expected a dict from tensors to values, not {replacements!r:.80}.")
-        trace = original._trace()
+        trace = original.trace()
         rerun = Rerun.of(original, trace)
         changes = {}
         for name, replacement in replacements.items():
-            tensor = rerun.graph.namesake(original._resolve(name))
+            tensor = rerun.graph.namesake(original.resolve(name))
             _check_replaceable(tensor, trace, rerun, original)
             changes[tensor] = _as_change(tensor, replacement)
         outcome = rerun.run(changes)
-        super().__init__(original._series, [], outcome.error)
+        super().__init__(original.series, [], outcome.error)
         self.index, self.step = original.index, original.step
-        self._is_thinned = True  # so statistics come from the values
-        self._is_recomputed = original._is_recomputed
+        self.has_partial_statistics = True  # so statistics come from the values
+        self.is_recomputed = original.is_recomputed
         self._graph, self._fetches, self._changed = rerun.graph, rerun.request.fetches, [*changes]
         self._traced = outcome.trace
         self._before = _results(trace, self._fetches)
@@ -64,13 +65,13 @@ class WhatIf(Reported, Run):
     def graph(self) -> Graph:
         return self._graph
 
-    def _trace(self) -> Trace:
+    def trace(self) -> Trace:
         return self._traced
 
-    def _outcomes(self) -> Sequence[Tensor]:
+    def outcomes(self) -> Sequence[Tensor]:
         return self._fetches
 
-    def _report(self) -> Report:
+    def summary(self) -> Summary:
         names = some_of([tensor.name for tensor in self._changed]) or "nothing"
         if self.error is not None:
             ending = f"raises {type(self.error).__name__}: {self.error}"
@@ -87,7 +88,7 @@ class WhatIf(Reported, Run):
         ]
         summary = f"With {names} replaced, step {self.step} {ending}"
         columns = ["Fetch or variable", "As recorded", "With the change"]
-        return Report(summary, bool(self.error or self.nonfinite), columns, rows, self.caveats)
+        return Summary(summary, bool(self.error or self.nonfinite), columns, rows, self.caveats)
 
 
 def _events_of(name: str, trace: Trace) -> list[Any]:
@@ -105,10 +106,10 @@ def _nonfinite(results: Mapping[str, Value]) -> list[str]:
 
 def _summary(value: Value | None) -> str:
     is_numeric = value and isinstance(value.array, np.ndarray) and value.array.dtype != object
-    return link(value, "").summary if value and is_numeric else "-"
+    return summary_of(tensor_stats(value.array)) if value and is_numeric else "-"
 
 
-def _check_replaceable(tensor: Tensor, trace: Trace, rerun: Rerun, run: Run) -> None:
+def _check_replaceable(tensor: Tensor, trace: Trace, rerun: Rerun, run: StoredRun) -> None:
     if tensor not in trace.values and tensor.op not in rerun.variables and run.error is None:
         raise KeyError(f"{tensor.name} has no value in run {run.index}, so none can be replaced.")
     if not holds_array(tensor) and tensor.op not in rerun.variables:

@@ -20,6 +20,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from nbtfdbg.formats.tensors import decode_whole_tensor, encode_shape
 from nbtfdbg.graph import dtypes
 
+IDENTITY, NAN_COUNT, SUMMARY = "DebugIdentity", "DebugNanCount", "DebugNumericSummary"
 DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 FETCHES_FILE = "_tfdbg_fetches_info_"
 FEED_KEYS_FILE = "_tfdbg_feed_keys_info_"

@@ -13,12 +13,6 @@ Item = TypeVar("Item")
 operators: dict[str, Callable[..., Any]] = {}
 # Conversion to TensorFlow's messages: "graph" and "node".
 exporters: dict[str, Callable[..., Any]] = {}
-# Names that a namespace of `tf` takes from a higher layer on first use: the module with them.
-lenders: dict[str, str] = {}
-# By the name of another engine's library, the module that is its `runtime.engines.Engine`.
-engines: dict[str, str] = {}
-# Each gives a block in which a watcher sees the steps of other engines.
-onlookers: list[Callable[[Any], contextlib.AbstractContextManager[None]]] = []
 
 
 class DefaultStack(threading.local):

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbtfdbg import tf
 from nbtfdbg.graph.graph import is_in_graph_block
-from nbtfdbg.runtime.engines import engine_of, imported_engines
+from nbtfdbg.runtime.engines import imported_tools, tools_for
 
 
 def default_api(clue: Any = None) -> Any:
@@ -14,9 +14,9 @@ def default_api(clue: Any = None) -> Any:
 
     Otherwise a `with graph.as_default()` block decides, then which graph has ops. Ours wins ties.
     """
-    if owner := engine_of(clue):
+    if owner := tools_for(clue):
         return owner.api
-    for engine in () if is_in_graph_block() else imported_engines():
+    for engine in () if is_in_graph_block() else imported_tools():
         has_ops, we_have_ops = (api.get_default_graph().version for api in (engine.api, tf))
         if engine.is_in_graph_block() or (has_ops and not we_have_ops):
             return engine.api

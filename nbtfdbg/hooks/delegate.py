@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from nbtfdbg.graph import slots
-from nbtfdbg.runtime.engines import engine_of, let_watchers_in
+from nbtfdbg.runtime.engines import let_watchers_in, tools_for
 from nbtfdbg.runtime.session import callable_for
 
 
@@ -53,7 +53,7 @@ class SessionDelegate:
         self.session.close()
 
     def as_default(self) -> contextlib.AbstractContextManager[Self]:
-        engine = engine_of(self.graph)
+        engine = tools_for(self.graph)
         return engine.as_default(self) if engine else slots.sessions.pushed(self)
 
     def __enter__(self) -> Self:
@@ -72,5 +72,5 @@ class SessionDelegate:
             yield layer
             layer = layer.session
         yield layer
-        if (engine := engine_of(layer)) and (raw := engine.raw_session(layer)) is not layer:
+        if (engine := tools_for(layer)) and (raw := engine.raw_session(layer)) is not layer:
             yield raw

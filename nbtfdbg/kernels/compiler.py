@@ -19,14 +19,9 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from nbtfdbg.kernels import disk_cache, machine_code
+from nbtfdbg.kernels.argument_kinds import Signature
 from nbtfdbg.kernels.denormals import keeping_denormals
-
-# For each argument: an array's dtype, or one of the three names below.
-Signature = tuple[np.dtype | str, ...]
-INTEGER, REAL, TABLE = "integer", "real", "table"
 
 # Each is called with a kernel's name just before it is compiled, but not when it is only loaded.
 compile_listeners: list[Callable[[str], None]] = []
@@ -108,9 +103,6 @@ class _Callee:
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Marks a Numba function that kernels call. It is always inlined."""
     return _Callee(lambda lowering: lowering.define_helper(function))
-
-
-LIKE_FIRST_ARGUMENT = "like the first argument"
 
 
 def intrinsic(returns: type | str | None = None) -> Callable[[Callable[..., Any]], Any]:

@@ -26,7 +26,7 @@ NARROW_FLOATS = frozenset((FLOAT16, BFLOAT16, *BYTE_FLOATS))
 NARROW_TYPES = dict.fromkeys(NARROW_FLOATS, FLOAT32) | dict.fromkeys(BYTE_INTEGERS, np.dtype("i1"))
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """`operands` are numbers of earlier steps. `detail` is an input's number, bits or a name."""
 
     operation: str
@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
 
 class Trace(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[Instruction, ...]
     results: tuple[int, ...]
 
 
@@ -261,7 +261,7 @@ def trace(formula: Formula, dtypes: tuple[np.dtype, ...]) -> tuple[Trace, bool]:
     """The steps of `formula`, each once, and whether it gives a tuple."""
     returned = formula(*(Expr("input", dtype, detail=i) for i, dtype in enumerate(dtypes)))
     results = returned if isinstance(returned, tuple) else (returned,)
-    steps: dict[Step, int] = {}
+    steps: dict[Instruction, int] = {}
     numbers: dict[int, int] = {}
     pending = list(results)
     while pending:
@@ -270,7 +270,7 @@ def trace(formula: Formula, dtypes: tuple[np.dtype, ...]) -> tuple[Trace, bool]:
         pending += waiting
         if not waiting:
             operands = tuple(numbers[id(operand)] for operand in expr.operands)
-            step = Step(expr.operation, expr.dtype, operands, expr.detail)
+            step = Instruction(expr.operation, expr.dtype, operands, expr.detail)
             numbers[id(pending.pop())] = steps.setdefault(step, len(steps))
     traced = Trace(tuple(steps), tuple(numbers[id(result)] for result in results))
     return traced, isinstance(returned, tuple)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from nbtfdbg.kernels.formula import BOOL, FLOAT32, FLOAT64, Formula, Step, Trace, trace
+from nbtfdbg.kernels.formula import BOOL, FLOAT32, FLOAT64, Formula, Instruction, Trace, trace
 
 _LANE_INDEX = ir.IntType(32)
 _FLOAT_TYPES = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}
@@ -75,7 +75,7 @@ class _Emitter:
         value = type(bits if self._lanes is None else [bits] * self._lanes)
         return self._builder.bitcast(value, self._type(dtype))
 
-    def operation(self, step: Step, source: np.dtype, operands: list[ir.Value]) -> ir.Value:
+    def operation(self, step: Instruction, source: np.dtype, operands: list[ir.Value]) -> ir.Value:
         builder, name, first = self._builder, step.operation, operands[0]
         is_float = source.kind == "f"
         if name in _INSTRUCTIONS:

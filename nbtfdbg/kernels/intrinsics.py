@@ -4,7 +4,8 @@ import numpy as np
 from llvmlite import ir
 
 from nbtfdbg.kernels import denormals, target
-from nbtfdbg.kernels.compiler import LIKE_FIRST_ARGUMENT, intrinsic
+from nbtfdbg.kernels.argument_kinds import LIKE_FIRST_ARGUMENT
+from nbtfdbg.kernels.compiler import intrinsic
 from nbtfdbg.kernels.machine_code import WORD
 
 

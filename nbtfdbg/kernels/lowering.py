@@ -12,8 +12,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from nbtfdbg.kernels import machine_code
+from nbtfdbg.kernels.argument_kinds import INTEGER, LIKE_FIRST_ARGUMENT, REAL, TABLE, Signature
 from nbtfdbg.kernels.byte_types import BYTE_FLOATS
-from nbtfdbg.kernels.compiler import INTEGER, LIKE_FIRST_ARGUMENT, REAL, TABLE, Signature
 from nbtfdbg.kernels.machine_code import WORD
 
 _STATUS_OF_EXCEPTION = -1

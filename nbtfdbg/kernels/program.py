@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbtfdbg.kernels import machine_code
+from nbtfdbg.kernels.argument_kinds import INTEGER, REAL, TABLE
 from nbtfdbg.kernels.buffers import aligned_empty, data_address
-from nbtfdbg.kernels.compiler import INTEGER, REAL, TABLE, Kernel, kernel
+from nbtfdbg.kernels.compiler import Kernel, kernel
 from nbtfdbg.kernels.denormals import FLUSH
 from nbtfdbg.kernels.intrinsics import address_of, advance, call, switch_denormals
 from nbtfdbg.kernels.threads import (

@@ -8,7 +8,8 @@ import numpy as np
 from llvmlite import ir
 
 from nbtfdbg.kernels import functions, target
-from nbtfdbg.kernels.compiler import LIKE_FIRST_ARGUMENT, intrinsic, kernel
+from nbtfdbg.kernels.argument_kinds import LIKE_FIRST_ARGUMENT
+from nbtfdbg.kernels.compiler import intrinsic, kernel
 from nbtfdbg.kernels.formula_code import evaluate
 from nbtfdbg.kernels.program import ErrorFactory, Program
 from nbtfdbg.kernels.simd import LANE_INDEX, Simd, word

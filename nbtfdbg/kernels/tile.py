@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from nbtfdbg.kernels import target
+from nbtfdbg.kernels.argument_kinds import LIKE_FIRST_ARGUMENT
 from nbtfdbg.kernels.buffers import CACHE_LINE
-from nbtfdbg.kernels.compiler import LIKE_FIRST_ARGUMENT, intrinsic
+from nbtfdbg.kernels.compiler import intrinsic
 from nbtfdbg.kernels.machine_code import WORD
 from nbtfdbg.kernels.simd import Simd
 

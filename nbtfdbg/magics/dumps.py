@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from IPython.core.error import UsageError
 
 import nbtfdbg
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.api.recording import Recording
 from nbtfdbg.dumping.disk import Disk, SessionRoot
 from nbtfdbg.dumping.watches import WatchOptions
 from nbtfdbg.dumping.writer import dumping_every_run

@@ -8,10 +8,11 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbtfdbg import record
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.api.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.views.notebook import Output, prepare, show
@@ -53,20 +54,20 @@ def run_recorded(
                     reporter = NotebookProgress if is_notebook else Progress
                     progress.enter_context(reporter(recording.runs).watching())
                     if (error := body.run()) is not None:
-                        recording._store.note_stop(error)
+                        held(recording).store.note_stop(error)
             finally:
                 if output and recording is not None:
                     shell.user_ns[output] = recording
             with guard("The trace or dump could not be shown", warn):
                 options.close()  # what they display goes above the verdict
             with guard("The verdict could not be shown", warn):
-                below.show_whole(recording)
+                below.show_whole(held(recording))
         except KeyboardInterrupt:
             if recording is not None:
                 try:
-                    below.show_at_once(recording)
+                    below.show_at_once(held(recording))
                 finally:  # after a second Ctrl-C too, but a third ends it
-                    below.show_at_once(recording)
+                    below.show_at_once(held(recording))
             raise
     if error is not None:
         body.fail(error)
@@ -75,4 +76,4 @@ def run_recorded(
 def show_recording(shell: InteractiveShell, recording: Recording, output: str | None) -> None:
     if output:
         shell.user_ns[output] = recording
-    show(recording)
+    show(held(recording))

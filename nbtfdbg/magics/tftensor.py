@@ -8,9 +8,10 @@ import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbtfdbg.diagnosis.analysis import Recording
-from nbtfdbg.diagnosis.wording import nonfinite_counts
+from nbtfdbg.api.recording import Recording
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import tensor_stats
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.notebook import show_with_text
 from nbtfdbg.views.queries.listing import find_value
 from nbtfdbg.views.queries.places import place_of_tensor
@@ -31,7 +32,7 @@ def show_tensor(
     place: dict[str, Any] = {}
     try:
         if source:
-            run, name, *_ = place_of_tensor(subject, given, step)
+            run, name, *_ = place_of_tensor(held(subject), given, step)
             array, place = find_value(run, name or "").value.array, {"run": run, "tensor": name}
         elif step is not None:
             raise ValueError("--step needs --recording")

@@ -29,7 +29,7 @@ _ITERATOR_OUTLETS = (
 )
 
 
-class Spot(NamedTuple):
+class TracedElement(NamedTuple):
     """One element of a value."""
 
     value: Value
@@ -55,20 +55,20 @@ def is_data(value: Value) -> bool:
     return value.event.op.type in _ITERATOR_OUTLETS and not value.event.recalled
 
 
-def spot_at(value: Value, flat_index: Any) -> Spot:
-    return Spot(value, tuple(map(int, np.unravel_index(flat_index, value.array.shape))))
+def element_at(value: Value, flat_index: Any) -> TracedElement:
+    return TracedElement(value, tuple(map(int, np.unravel_index(flat_index, value.array.shape))))
 
 
-def direct_sources(spot: Spot) -> list[Spot] | None:
+def direct_sources(spot: TracedElement) -> list[TracedElement] | None:
     """The few elements that `spot` was made from, or None if its op mixes many."""
     value, event = spot.value, spot.value.event
     assert event is not None
     for source in event.inputs:
         if source.array is value.array:
-            return [Spot(source, spot.position)]
+            return [TracedElement(source, spot.position)]
     flat = int(np.ravel_multi_index(spot.position, value.array.shape))
     recalled = [
-        spot_at(each.source, each.source_offset + flat - each.offset)
+        element_at(each.source, each.source_offset + flat - each.offset)
         for each in event.recalled
         if 0 <= flat - each.offset < each.size
     ]
@@ -78,11 +78,11 @@ def direct_sources(spot: Spot) -> list[Spot] | None:
         return _moved_from(event, event.definition, spot)
     if event.definition is not None and event.definition.is_elementwise:
         arrays = [source for source in event.inputs if isinstance(source.array, np.ndarray)]
-        return [Spot(source, _broadcast_from(source, spot)) for source in arrays]
+        return [TracedElement(source, _broadcast_from(source, spot)) for source in arrays]
     return None
 
 
-def _broadcast_from(source: Value, spot: Spot) -> Position:
+def _broadcast_from(source: Value, spot: TracedElement) -> Position:
     shape, full = source.array.shape, spot.value.array.shape
     picks_rows = len(shape) == 1 and source.array.dtype == bool and shape == full[:1]
     if picks_rows and spot.value.event is not None and spot.value.event.op.type == "Select":
@@ -91,7 +91,7 @@ def _broadcast_from(source: Value, spot: Spot) -> Position:
     return tuple(0 if size == 1 else index for index, size in zip(aligned, shape))
 
 
-def _moved_from(event: Event, definition: Movement, spot: Spot) -> list[Spot]:
+def _moved_from(event: Event, definition: Movement, spot: TracedElement) -> list[TracedElement]:
     """Runs the op on the numbers of its inputs' elements, counted from 1."""
     inputs, moved, firsts, count = [], [], [], 1
     for source, is_moved in zip(event.inputs, definition.moved_flags(event.op)):
@@ -105,10 +105,10 @@ def _moved_from(event: Event, definition: Movement, spot: Spot) -> list[Spot]:
     outputs = as_list(event.op, definition.compute(event.op, *inputs))
     number = int(outputs[event.outputs.index(spot.value)][spot.position])
     which = bisect.bisect(firsts, number) - 1
-    return [spot_at(moved[which], number - firsts[which])] if number else []
+    return [element_at(moved[which], number - firsts[which])] if number else []
 
 
-def bad_causes(spot: Spot) -> list[Spot]:
+def bad_causes(spot: TracedElement) -> list[TracedElement]:
     """The non-finite input elements that made `spot` what it is. None if its op did that alone."""
     event = spot.value.event
     assert event is not None
@@ -126,15 +126,15 @@ def bad_causes(spot: Spot) -> list[Spot]:
         return _likely_causes(event, spot)
 
 
-def _likely_causes(event: Event, spot: Spot) -> list[Spot]:
+def _likely_causes(event: Event, spot: TracedElement) -> list[TracedElement]:
     """For an op that cannot be run again on other inputs, such as the user's function."""
     causes = []
     for source in event.inputs:
         is_aligned = source.has_nonfinite and source.array.shape == spot.value.array.shape
-        if is_aligned and (not event.has_gaps or Spot(source, spot.position).badness):
-            causes.append(Spot(source, spot.position))
+        if is_aligned and (not event.has_gaps or TracedElement(source, spot.position).badness):
+            causes.append(TracedElement(source, spot.position))
         elif source.has_nonfinite:
-            causes.append(spot_at(source, np.argmin(np.isfinite(source.array))))
+            causes.append(element_at(source, np.argmin(np.isfinite(source.array))))
     return [cause for cause in causes if cause.badness]
 
 
@@ -149,7 +149,9 @@ class _Experiments:
     This needs no rule for each op, and so holds for ops that users add.
     """
 
-    def __init__(self, event: Event, spot: Spot, direct: list[Spot] | None) -> None:
+    def __init__(
+        self, event: Event, spot: TracedElement, direct: list[TracedElement] | None
+    ) -> None:
         self._event = event
         self._spot = spot
         self._tames_the_rest = False
@@ -157,7 +159,7 @@ class _Experiments:
         suspects = [*self._direct] or [source for source in event.inputs if source.has_nonfinite]
         self._bad = {source: np.flatnonzero(~np.isfinite(source.array)) for source in suspects}
 
-    def causes(self) -> list[Spot]:
+    def causes(self) -> list[TracedElement]:
         suspects = list(self._bad)
         if all(self._recurs({}, stand_in) for stand_in in _STAND_INS):
             # The op goes wrong by itself, as a sum of huge numbers does. Yet if the bad inputs
@@ -175,7 +177,7 @@ class _Experiments:
     def _all_of(self, sources: Collection[Value]) -> dict[Value, int]:
         return {source: len(self._bad[source]) for source in sources}
 
-    def _element(self, source: Value, among: list[Value]) -> Spot:
+    def _element(self, source: Value, among: list[Value]) -> TracedElement:
         """The last of the fewest leading bad elements of `source` with which the fault recurs."""
         if self._direct:
             return self._direct[source]
@@ -188,7 +190,7 @@ class _Experiments:
         while not recurs(enough):
             enough *= 4
         fewest = bisect.bisect_left(range(enough), True, enough // 4 + 1, key=recurs)
-        return spot_at(source, self._bad[source][min(fewest, total) - 1])
+        return element_at(source, self._bad[source][min(fewest, total) - 1])
 
     def _recurs(self, kept: Mapping[Value, int], stand_in: float = _STAND_INS[-1]) -> bool:
         """Whether the result is as bad with only so many bad elements left in each input."""

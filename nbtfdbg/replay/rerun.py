@@ -20,7 +20,7 @@ from nbtfdbg.ops.state.random import Random
 from nbtfdbg.ops.state.variables import Declaration
 from nbtfdbg.replay.replayer import TracingContext
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Tracer, Value, has_nonfinite
 from nbtfdbg.runtime.execution import as_list, evaluate
 from nbtfdbg.runtime.executor import Executor
@@ -58,7 +58,7 @@ class Rerun:
     events: Mapping[str, list[Event]]
 
     @classmethod
-    def of(cls, run: Run, trace: Trace) -> Rerun:
+    def of(cls, run: StoredRun, trace: Trace) -> Rerun:
         if not trace.events:
             raise NotKeptError(f"Run {run.index} has no values of ops, so it cannot be run again.")
         graph = trace.events[0].op.graph
@@ -66,9 +66,9 @@ class Rerun:
         for event in trace.events:
             events[event.op.name].append(event)
         # Hooks add fetches to only some runs of a series. A run that failed did not reach all.
-        fetches = [graph.namesake(tensor) for tensor in run._outcomes()]
+        fetches = [graph.namesake(tensor) for tensor in run.outcomes()]
         fetches = [t for t in fetches if t.graph is graph and (run.error or t in trace.values)]
-        names = {op.name for op in run._series.targets}
+        names = {op.name for op in run.series.targets}
         targets = [op for op in graph.get_operations() if op.name in names]
         feeds = {tensor: value.array for tensor, value in trace.feeds.items()}
         variables = _starting_values(trace)

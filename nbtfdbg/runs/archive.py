@@ -13,7 +13,7 @@ import numpy as np
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import FIELDS
-from nbtfdbg.runs.run import Run, Series, Table
+from nbtfdbg.runs.run import Series, StoredRun, Table
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runtime.observer import TableLayout
@@ -42,7 +42,7 @@ class _Block(NamedTuple):
 
 
 class ArchivedRun(ReplayedRun):
-    __slots__ = ("_graph", "_is_recomputed", "_position")
+    __slots__ = ("_graph", "is_recomputed", "position")
     _graph: Graph
 
     @property
@@ -62,14 +62,14 @@ class Chunk:
     blocks: list[_Block]
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> Chunk:
+    def of(cls, runs: Sequence[StoredRun]) -> Chunk:
         kinds: dict[Any, tuple[int, _Kind]] = {}
         table = []
         for run in runs:
-            error, position = run._lasting_error, run._position or {}
-            key = run._series, type(error), str(error)
+            error, position = run.lasting_error, run.position or {}
+            key = run.series, type(error), str(error)
             if key not in kinds:
-                kinds[key] = len(kinds), _Kind(run._series, run.graph, run._is_recomputed, error)
+                kinds[key] = len(kinds), _Kind(run.series, run.graph, run.is_recomputed, error)
             table.append([kinds[key][0], run.step, *(position.get(n, _UNKNOWN) for n in _POSITION)])
         columns = zlib.compress(np.diff(np.array(table, np.int64).T, prepend=0).tobytes())
         found = [kind for _, kind in kinds.values()]
@@ -99,11 +99,11 @@ class Chunk:
         return []
 
 
-def _blocks_of(runs: Sequence[Run]) -> list[_Block]:
+def _blocks_of(runs: Sequence[StoredRun]) -> list[_Block]:
     found: dict[Any, dict[int, list[np.ndarray]]] = collections.defaultdict(dict)
     for offset, run in enumerate(runs):
-        if rows := {t: row for t in run._series.fetches for _, row in run._rows_of(t)}:
-            shapes = tuple((tensor, run._shape_of(tensor)) for tensor in rows)
+        if rows := {t: row for t in run.series.fetches for _, row in run.rows_of(t)}:
+            shapes = tuple((tensor, run.shape_of(tensor)) for tensor in rows)
             found[shapes][offset] = list(rows.values())
     return [
         _Block(
@@ -126,7 +126,7 @@ class Archive:
         self._room = room
         self._outlined = 0  # chunks
         # A run that a finding, a span or the user holds stays the same object.
-        self._alive: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
+        self._alive: weakref.WeakValueDictionary[int, StoredRun] = weakref.WeakValueDictionary()
 
     @property
     def end(self) -> int:
@@ -141,7 +141,7 @@ class Archive:
         """How many runs `take` can take at once."""
         return CHUNK - self.end % CHUNK
 
-    def take(self, runs: Sequence[Run]) -> None:
+    def take(self, runs: Sequence[StoredRun]) -> None:
         """Adds the oldest of the recent runs, to the last chunk if that has room."""
         number = self.end // CHUNK
         earlier = list(self.runs(number, self._runs)) if self.end % CHUNK else []
@@ -157,10 +157,10 @@ class Archive:
             for runs in (self._runs, *(kind.series.runs for kind in chunk.kinds)):
                 runs.hand_over(self)
 
-    def thin(self, run: Run) -> None:
+    def thin(self, run: StoredRun) -> None:
         """Leaves a run that was taken, and that lives on, no more than the archive has of it."""
         chunk = self.chunks[run.index // CHUNK]
-        run._tables, run._is_thinned = chunk.tables_at(run.index - chunk.first), True
+        run.tables, run.has_partial_statistics = chunk.tables_at(run.index - chunk.first), True
 
     def recount(self) -> None:
         self.nbytes = sum(chunk.nbytes for chunk in self.chunks)
@@ -169,7 +169,7 @@ class Archive:
         self.nbytes += chunk.nbytes - sum(old.nbytes for old in self.chunks[number : number + 1])
         self.chunks[number : number + 1] = [chunk]
 
-    def runs(self, number: int, among: Runs, skipped: int = 0) -> Iterator[Run]:
+    def runs(self, number: int, among: Runs, skipped: int = 0) -> Iterator[StoredRun]:
         """Those of one chunk that are in the recording's runs, or in a series'."""
         chunk = self.chunks[number]
         columns = chunk.unpacked()
@@ -182,10 +182,10 @@ class Archive:
             yield run
 
 
-def _revived(chunk: Chunk, offset: int, kind: int, step: int, *position: int) -> Run:
+def _revived(chunk: Chunk, offset: int, kind: int, step: int, *position: int) -> StoredRun:
     series, graph, is_recomputed, error = chunk.kinds[kind]
     run = ArchivedRun(series, chunk.tables_at(offset), error)
     run.index, run.step = chunk.first + offset, step
-    run._graph, run._is_recomputed, run._is_thinned = graph, is_recomputed, True
-    run._position = {n: at for n, at in zip(_POSITION, position) if at != _UNKNOWN} or None
+    run._graph, run.is_recomputed, run.has_partial_statistics = graph, is_recomputed, True
+    run.position = {n: at for n, at in zip(_POSITION, position) if at != _UNKNOWN} or None
     return run

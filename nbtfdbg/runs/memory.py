@@ -9,7 +9,7 @@ import numpy as np
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.state import LookupTable
-from nbtfdbg.runs.run import Run, Table
+from nbtfdbg.runs.run import StoredRun, Table
 
 DEFAULT_BUDGET = 2**30
 # Statistics may fill half of the budget, or this much if that is more.
@@ -52,8 +52,8 @@ def table_bytes(table: Table) -> int:
     return table.rows.nbytes + _ARRAY_OVERHEAD
 
 
-def run_bytes(run: Run) -> int:
-    return _RUN_OVERHEAD + sum(map(table_bytes, run._tables))
+def run_bytes(run: StoredRun) -> int:
+    return _RUN_OVERHEAD + sum(map(table_bytes, run.tables))
 
 
 def graph_bytes(graph: Graph) -> int:

@@ -6,7 +6,7 @@ import operator
 import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,6 @@ from nbtfdbg.runs.trace import Trace
 from nbtfdbg.runtime.nodes import only_carries
 from nbtfdbg.runtime.observer import Iteration, TableLayout
 from nbtfdbg.runtime.profile import Profile
-
-if TYPE_CHECKING:
-    from nbtfdbg.experiments.precision import PrecisionCheck
-    from nbtfdbg.experiments.what_if import WhatIf
 
 Item = TypeVar("Item")
 IterationChoice = int | tuple[int, ...] | None
@@ -56,57 +52,52 @@ class Series:
         return [tensor.name for tensor in self.fetches] + [op.name for op in self.targets]
 
 
-class Run:
+class StoredRun:
     """One call. `index` counts all runs, and `step` those with the same fetches, both from 0.
 
-    `error` is what the call raised, if anything. An engine's subclass supplies `_trace`.
+    `error` is what the call raised, if anything. An engine's subclass supplies `trace`.
     """
 
     __slots__ = (
         "__weakref__",
-        "_is_aftermath",
-        "_is_thinned",
-        "_lasting_error",
         "_raised",
-        "_series",
-        "_tables",
+        "has_partial_statistics",
         "index",
+        "is_aftermath",
+        "lasting_error",
+        "series",
         "step",
+        "tables",
     )
-    _is_recomputed = False  # its values come from other kernels than those that the program ran
-    _is_settled = True  # its tables are complete
-    _position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
-    _has_every_tensor = True  # which the rules for silent faults rely on
-    _counts_are_exact = True  # some dumps say only whether a tensor has any NaN or Inf
+    is_recomputed = False  # its values come from other kernels than those that the program ran
+    is_final = True  # its tables are complete
+    position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
+    has_every_tensor = True  # which the rules for silent faults rely on
+    counts_are_exact = True  # some dumps say only whether a tensor has any NaN or Inf
 
     def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
         self.index = self.step = -1  # until a recording takes it
         self.error = error
-        self._series = series
-        self._tables = tables
-        self._is_thinned = False
-        self._is_aftermath = False  # it has NaN from a fault in an earlier run
+        self.series = series
+        self.tables = tables
+        self.has_partial_statistics = False
+        self.is_aftermath = False  # it has NaN from a fault in an earlier run
 
     @property
     def error(self) -> BaseException | None:
         raised = self._raised() if self._raised else None
-        return self._lasting_error if raised is None else raised
+        return self.lasting_error if raised is None else raised
 
     @error.setter
     def error(self, error: BaseException | None) -> None:
         """An error's traceback holds the program's frames, and with them its models. So once the
         program lets go of the error, a copy stands for it."""
-        self._lasting_error = None if error is None else without_traceback(error)
+        self.lasting_error = None if error is None else without_traceback(error)
         self._raised = weakref.ref(error) if type(error).__weakrefoffset__ else None
 
     @property
     def graph(self) -> Graph:
-        return self._series.graph
-
-    @property
-    def feeds(self) -> dict[str, np.ndarray]:
-        """The data that the call was given, by tensor name: feeds, or a function's arguments."""
-        return {t.name: x.copy() for t, x in self._feeds().items() if isinstance(x, np.ndarray)}
+        return self.series.graph
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.
@@ -114,8 +105,8 @@ class Run:
         In a loop, `iteration` says which pass; in nested loops it is a tuple, outermost first.
         Negative numbers count from the end.
         """
-        tensor = self._resolve(name)
-        value = self._choose(tensor, self._trace().values.get(tensor, {}), iteration)
+        tensor = self.resolve(name)
+        value = self._choose(tensor, self.trace().values.get(tensor, {}), iteration)
         if not isinstance(value.array, np.ndarray):
             raise KeyError(f"{tensor.name} held no array in run {self.index}.")
         return value.array.copy()
@@ -123,100 +114,79 @@ class Run:
     def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
         """The statistics that a tensor had. They need no replay, unless it only carries a value
         inside a loop, as a `Switch` or a read of a `TensorArray` does."""
-        tensor = self._resolve(name)
-        rows = dict(self._rows_of(tensor))
-        if not rows and (self._is_thinned or only_carries(tensor.op)):
+        tensor = self.resolve(name)
+        rows = dict(self.rows_of(tensor))
+        if not rows and (self.has_partial_statistics or only_carries(tensor.op)):
             return tensor_stats(self.tensor(tensor, iteration))
         return stats_from_row(self._choose(tensor, rows, iteration))
 
-    def what_if(self, replacements: Mapping[Any, Any]) -> WhatIf:
-        """This step with some feeds, variables or other tensors replaced. No session sees it.
-
-        Each value is an array, a number for every element, or a function of the tensor's array.
-        """
-        from nbtfdbg.experiments.what_if import WhatIf  # which builds on this module
-
-        return WhatIf(self, replacements)
-
-    def check_precision(self, dtype: Any = "float64") -> PrecisionCheck:
-        """Ranks ops by the error that each adds, against a replay in float64. With float16 or
-        bfloat16, shows what would overflow or vanish under mixed precision."""
-        from nbtfdbg.experiments.precision import PrecisionCheck  # as above
-
-        return PrecisionCheck(self, dtype)
-
-    def __index__(self) -> int:
-        return self.index
-
     def __repr__(self) -> str:
-        wanted = ", ".join(self._series.names)
+        wanted = ", ".join(self.series.names)
         raised = f", raised {type(self.error).__name__}" if self.error else ""
         return f"<Run {self.index}: step {self.step} of {wanted:.80}{raised}>"
 
-    # The rest serves the debugger itself.
-
-    def _trace(self) -> Trace:
+    def trace(self) -> Trace:
         """Every op's inputs and outputs. Raises `NotKeptError` if they cannot be had."""
         raise NotImplementedError
 
-    def _profile(self) -> Profile:
+    def profile(self) -> Profile:
         """Each op's time and memory, in a replay. Raises `NotKeptError` if they cannot be had."""
         raise NotKeptError(f"Run {self.index} cannot be replayed, so it cannot be timed.")
 
     @property
-    def _has_values(self) -> bool:
-        """False if `_trace` is known to be of no use. Asking costs no replay."""
+    def has_values(self) -> bool:
+        """False if `trace` is known to be of no use. Asking costs no replay."""
         return True
 
     @property
-    def _was_interrupted(self) -> bool:
-        return not isinstance(self._lasting_error, Exception | None)
+    def was_interrupted(self) -> bool:
+        return not isinstance(self.lasting_error, Exception | None)
 
     @property
-    def _is_checked(self) -> bool:
+    def is_checked(self) -> bool:
         """Whether a NaN or Inf in any of its fetches and variables would show in its tables."""
-        return not self._was_interrupted
+        return not self.was_interrupted
 
-    def _feeds(self) -> Mapping[Tensor, Any]:
-        return {tensor: value.array for tensor, value in self._trace().feeds.items()}
+    def fed_values(self) -> Mapping[Tensor, Any]:
+        return {tensor: value.array for tensor, value in self.trace().feeds.items()}
 
-    def _identity(self, variable: Operation) -> Any:
+    def identity(self, variable: Operation) -> Any:
         """What is the same for one variable in all graphs that use it."""
         return variable
 
-    def _variables_used(self) -> Collection[Any]:
+    def variables_used(self) -> Collection[Any]:
         """The identity of each."""
-        return [variable for table in self._tables for variable in table.layout.variables]
+        return [variable for table in self.tables for variable in table.layout.variables]
 
-    def _was_assigned(self, variable: Operation) -> bool:
+    def was_assigned(self, variable: Operation) -> bool:
         """Whether the program is known to have set a variable, outside any run, before this one."""
         return False
 
-    def _outcomes(self) -> Sequence[Tensor]:
+    def outcomes(self) -> Sequence[Tensor]:
         """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
-        return self._series.fetches
+        return self.series.fetches
 
-    def _rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
+    def rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
         if tensor.graph is not self.graph:  # a function traced again, or a graph optimised anew
             tensor = self.graph.namesake(tensor)
-        for layout, iteration, rows in self._tables:
+        for layout, iteration, rows in self.tables:
             if tensor in layout.rows:
                 yield iteration, rows[layout.rows[tensor]]
             elif tensor in layout.fixed:
                 yield iteration, layout.fixed[tensor]
 
-    def _shape_of(self, tensor: Tensor) -> tuple[int, ...]:
-        return next(t.layout.shapes[tensor] for t in self._tables if tensor in t.layout.shapes)
+    def shape_of(self, tensor: Tensor) -> tuple[int, ...]:
+        return next(t.layout.shapes[tensor] for t in self.tables if tensor in t.layout.shapes)
 
-    def _variable_rows(self) -> dict[Operation, np.ndarray]:
+    def variable_rows(self) -> dict[Operation, np.ndarray]:
         """The statistics of each variable that the run touched, as it left them."""
         return {
             variable: rows[row]
-            for layout, _, rows in self._tables
+            for layout, _, rows in self.tables
             for variable, row in layout.variables.items()
         }
 
-    def _resolve(self, name: Any) -> Tensor:
+    def resolve(self, name: Any) -> Tensor:
         return self.graph.get_tensor_by_name(_tensor_name(name))
 
     def _choose(self, tensor: Tensor, found: Mapping[Iteration, Item], choice: Any) -> Item:
@@ -243,7 +213,7 @@ class Run:
                 p for p in passes if p[level] == (last + 1 + number if number < 0 else number)
             ]
             if not passes:
-                gaps = "" if self._has_values else " A long loop's middle passes are not kept."
+                gaps = "" if self.has_values else " A long loop's middle passes are not kept."
                 raise KeyError(
                     f"{tensor.name} has no iteration {choice}; it ran in {first} to {last}.{gaps}"
                 )

@@ -11,7 +11,7 @@ import numpy as np
 from nbtfdbg.graph.errors import OutOfRangeError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, NAN, NEG_INF, POS_INF
-from nbtfdbg.runs.run import Run, Series, Table
+from nbtfdbg.runs.run import Series, StoredRun, Table
 from nbtfdbg.runtime.observer import TableLayout
 
 NONFINITE = slice(NAN, NEG_INF + 1)
@@ -28,7 +28,7 @@ class Sink(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    run: Run
+    run: StoredRun
     sinks: list[Sink]
 
 
@@ -36,7 +36,7 @@ class Extreme(NamedTuple):
     """The runs in which a feed reached further than before, and how far the last one did."""
 
     reach: float
-    runs: tuple[Run, ...]
+    runs: tuple[StoredRun, ...]
 
 
 class Screen:
@@ -51,7 +51,7 @@ class Screen:
         self.has_checked_values = False
         self.first_interrupted: int | None = None
         self.suspects: list[Suspect] = []
-        self.oddities: dict[Tensor, Run] = {}
+        self.oddities: dict[Tensor, StoredRun] = {}
         self.extremes: dict[tuple[Series, Tensor, int], Extreme] = {}
         self._repeats = 0
         self._ever: frozenset[Any] = frozenset()
@@ -65,13 +65,13 @@ class Screen:
         other._bad = dict(self._bad)
         return other
 
-    def wanted(self) -> set[Run]:
+    def wanted(self) -> set[StoredRun]:
         """The runs that the verdict will replay, whose values must outlast the memory budget."""
         extremes = (extreme.runs[-1] for extreme in self.extremes.values())
         return {*(suspect.run for suspect in self.suspects), *extremes}
 
-    def look(self, run: Run) -> None:
-        has_nonfinite = any(np.count_nonzero(table.rows[:, NONFINITE]) for table in run._tables)
+    def look(self, run: StoredRun) -> None:
+        has_nonfinite = any(np.count_nonzero(table.rows[:, NONFINITE]) for table in run.tables)
         is_odd = has_nonfinite or self._bad or _fetches_bad_constant(run)
         appeared = self._newly_bad(run) if is_odd else []
         signs: list[Any] = list(appeared)
@@ -80,17 +80,17 @@ class Screen:
         if signs:
             self._suspect(run, appeared, signs)
         elif self._bad and (badness := self._badness_of(run)):
-            run._is_aftermath = True in badness
+            run.is_aftermath = True in badness
         elif run.error is None:
             self._note_oddities(run, has_nonfinite)
             self._note_extremes(run)
-        if run._is_checked:
+        if run.is_checked:
             self.checked += 1
             self.has_checked_values = self.has_checked_values or has_computed(run)
-        elif run._was_interrupted and self.first_interrupted is None:
+        elif run.was_interrupted and self.first_interrupted is None:
             self.first_interrupted = run.index
 
-    def _suspect(self, run: Run, sinks: list[Sink], signs: list[Any]) -> None:
+    def _suspect(self, run: StoredRun, sinks: list[Sink], signs: list[Any]) -> None:
         if self._ever.issuperset(signs):
             self._repeats += 1
             if self._repeats > _MOST_REPEATS:
@@ -99,30 +99,30 @@ class Screen:
         self._ever = self._ever.union(signs)
         self.suspects.append(Suspect(run, sinks))
 
-    def _note_extremes(self, run: Run) -> None:
-        for tensor in run._series.index_feeds:
-            for _, row in run._rows_of(tensor):
+    def _note_extremes(self, run: StoredRun) -> None:
+        for tensor in run.series.index_feeds:
+            for _, row in run.rows_of(tensor):
                 for side, reach in (MIN, -row[MIN]), (MAX, row[MAX]):
-                    key = run._series, tensor, side
+                    key = run.series, tensor, side
                     before = self.extremes.get(key, Extreme(-np.inf, ()))
                     if reach > before.reach:
                         runs = (*before.runs[: _MOST_RECORDS - 1], run)
                         self.extremes[key] = Extreme(reach, runs)
 
-    def _holders(self, run: Run) -> Iterator[tuple[Any, Tensor | Operation, np.ndarray]]:
+    def _holders(self, run: StoredRun) -> Iterator[tuple[Any, Tensor | Operation, np.ndarray]]:
         """A fetch is followed within its series, and a variable through all runs."""
-        for tensor in run._outcomes() if run.error is None else ():
-            for _, row in run._rows_of(tensor):
-                yield (run._series, tensor), tensor, row
-        for variable, row in run._variable_rows().items():
-            yield run._identity(variable), variable, row
+        for tensor in run.outcomes() if run.error is None else ():
+            for _, row in run.rows_of(tensor):
+                yield (run.series, tensor), tensor, row
+        for variable, row in run.variable_rows().items():
+            yield run.identity(variable), variable, row
 
-    def _badness_of(self, run: Run) -> set[bool]:
+    def _badness_of(self, run: StoredRun) -> set[bool]:
         """Whether any of its fetches and variables has NaN (True), and Inf (False)."""
-        keys = [*((run._series, tensor) for tensor in run._outcomes()), *run._variables_used()]
+        keys = [*((run.series, tensor) for tensor in run.outcomes()), *run.variables_used()]
         return set().union(*(self._bad.get(key, ()) for key in keys))
 
-    def _newly_bad(self, run: Run) -> list[Sink]:
+    def _newly_bad(self, run: StoredRun) -> list[Sink]:
         appeared: list[Sink] = []
         for key, holder, row in self._holders(run):
             before = self._bad.pop(key, set())
@@ -131,8 +131,8 @@ class Screen:
                 appeared += [sink for sink in sinks if sink.is_nan not in before]
         return appeared
 
-    def _note_oddities(self, run: Run, has_nonfinite: bool) -> None:
-        for table in run._tables:
+    def _note_oddities(self, run: StoredRun, has_nonfinite: bool) -> None:
+        for table in run.tables:
             odd_rows = table.rows[:, NONFINITE].any(axis=1).tobytes() if has_nonfinite else b""
             if self._odd_rows.get(table.layout) != odd_rows:
                 for tensor in _nonfinite_tensors(table):
@@ -142,16 +142,16 @@ class Screen:
                 self._odd_rows[table.layout] = odd_rows
 
 
-def _fetches_bad_constant(run: Run) -> bool:
+def _fetches_bad_constant(run: StoredRun) -> bool:
     """A fetch that depends on no feed and no variable is worked out once, and is in no table."""
-    fixed = [table.layout.fixed for table in run._tables if table.layout.fixed]
-    rows = (each[tensor] for each in fixed for tensor in run._series.fetches if tensor in each)
+    fixed = [table.layout.fixed for table in run.tables if table.layout.fixed]
+    rows = (each[tensor] for each in fixed for tensor in run.series.fetches if tensor in each)
     return any(row[NONFINITE].any() for row in rows)
 
 
-def has_computed(run: Run) -> bool:
-    has_rows = any(table.rows.size or table.layout.fixed for table in run._tables)
-    return run.error is None and (has_rows or bool(run._variables_used()))
+def has_computed(run: StoredRun) -> bool:
+    has_rows = any(table.rows.size or table.layout.fixed for table in run.tables)
+    return run.error is None and (has_rows or bool(run.variables_used()))
 
 
 def is_failure(error: BaseException | None) -> bool:

@@ -10,25 +10,23 @@ from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
     from nbtfdbg.runs.archive import Archive
-    from nbtfdbg.runs.run import Run
-
-_MOST_SHOWN = 100
+    from nbtfdbg.runs.run import StoredRun
 
 
-class Runs(Sequence["Run"]):
+class Runs(Sequence["StoredRun"]):
     """Reads like a list. An archived run is made an object again when it is asked for."""
 
     def __init__(self) -> None:
-        self._parts: tuple[int, list[Run]] = 0, []  # how many are archived, and the others
+        self._parts: tuple[int, list[StoredRun]] = 0, []  # how many are archived, and the others
         self._chunks: list[tuple[int, int]] = []  # for each, our first position and its number
         self._archive: Archive
 
     @property
-    def recent(self) -> Sequence[Run]:
+    def recent(self) -> Sequence[StoredRun]:
         """Those that are not archived."""
         return self._parts[1]
 
-    def put(self, position: int, run: Run) -> None:
+    def put(self, position: int, run: StoredRun) -> None:
         """Appends the run, unless that is done."""
         archived, recent = self._parts
         if archived + len(recent) == position:
@@ -43,7 +41,7 @@ class Runs(Sequence["Run"]):
         count = bisect.bisect_left(recent, archive.end, key=operator.attrgetter("index"))
         self._parts = archived + count, recent[count:]
 
-    def overview(self, most_archived: int) -> list[Run]:
+    def overview(self, most_archived: int) -> list[StoredRun]:
         """The recent runs, after an even choice of about so many of the archived."""
         archived, recent = self._parts
         if archived <= most_archived:
@@ -57,14 +55,14 @@ class Runs(Sequence["Run"]):
         archived, recent = self._parts
         return archived + len(recent)
 
-    def __iter__(self) -> Iterator[Run]:
+    def __iter__(self) -> Iterator[StoredRun]:
         return self._from(0)
 
     @overload
-    def __getitem__(self, position: int) -> Run: ...
+    def __getitem__(self, position: int) -> StoredRun: ...
 
     @overload
-    def __getitem__(self, position: slice) -> list[Run]: ...
+    def __getitem__(self, position: slice) -> list[StoredRun]: ...
 
     def __getitem__(self, position: Any) -> Any:
         archived, recent = self._parts
@@ -80,7 +78,7 @@ class Runs(Sequence["Run"]):
             return list(itertools.islice(self._from(wanted.start), len(wanted)))
         return [self[each] for each in wanted]
 
-    def _from(self, position: int) -> Iterator[Run]:
+    def _from(self, position: int) -> Iterator[StoredRun]:
         """Goes on through runs that are added or archived meanwhile, as a list's iterator would."""
         while position < len(self):
             archived, recent = self._parts
@@ -93,13 +91,3 @@ class Runs(Sequence["Run"]):
             for run in self._archive.runs(number, self, skipped=position - first):
                 yield run
                 position += 1
-
-    def __eq__(self, other: object) -> bool:
-        is_list = isinstance(other, list | Runs) and len(other) == len(self)
-        return is_list and all(map(operator.is_, self, other))  # type: ignore[call-overload]
-
-    __hash__ = object.__hash__
-
-    def __repr__(self) -> str:
-        more = f" and {len(self) - _MOST_SHOWN:,} more" if len(self) > _MOST_SHOWN else ""
-        return f"{self[:_MOST_SHOWN]}{more}"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.replay.replayer import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import Memory
-from nbtfdbg.runs.run import Run, Series, Table
+from nbtfdbg.runs.run import Series, StoredRun, Table
 from nbtfdbg.runs.trace import Trace
+from nbtfdbg.runtime.observer import Request
 from nbtfdbg.runtime.profile import Profile
 
 # A span ends when replaying it would take this long, unless keyframes would then cost more than
@@ -25,68 +25,102 @@ def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> flo
     return max(_SPAN_SECONDS, keyframe_seconds / share)
 
 
-class ReplayedRun(Run):
+class StartingState(Protocol):
+    """A keyframe: the state that a span begins with."""
+
+    def holdings(self) -> Iterable[Any]:
+        """What takes up its memory."""
+
+
+class RecordedCall(Protocol):
+    """All that a run took from outside."""
+
+    request: Request
+
+    def arrays(self) -> Iterable[Any]:
+        """What takes up its memory."""
+
+
+State = TypeVar("State", bound=StartingState)
+Call = TypeVar("Call", bound=RecordedCall, contravariant=True)
+
+
+class Replayer(Protocol[State, Call]):
+    """One engine's way from a span to the values of its run `number`. Each method may raise
+    `NotKeptError`."""
+
+    def keyframe_before(self, keyframe: State, calls: Sequence[Call], number: int) -> State: ...
+
+    def trace(
+        self, keyframe: State, calls: Sequence[Call], number: int, recorded: Sequence[Table]
+    ) -> Trace:
+        """Its `doubt` says if it does not agree with the `recorded` statistics."""
+
+    def profile(self, keyframe: State, calls: Sequence[Call], number: int) -> Profile: ...
+
+    def forget(self, calls: Sequence[Call]) -> None:
+        """Frees what it holds for these calls."""
+
+
+class ReplayedRun(StoredRun):
     """Its values are recomputed when someone asks."""
 
-    __slots__ = ("_place",)
+    __slots__ = ("place",)
 
     def __init__(self, series: Series, tables: list[Table], error: BaseException | None) -> None:
         super().__init__(series, tables, error)
-        self._place: tuple[Span, int] | None = None
+        self.place: tuple[Span, int] | None = None
 
     @property
-    def _has_values(self) -> bool:
-        return self._place is not None
+    def has_values(self) -> bool:
+        return self.place is not None
 
-    def _feeds(self) -> Mapping[Tensor, Any]:
-        span, number = self._kept_place()
+    def fed_values(self) -> Mapping[Tensor, Any]:
+        span, number = self.kept_place()
         return span.calls[number].request.feeds
 
-    def _kept_place(self) -> tuple[Span, int]:
-        if self._place is None and self._was_interrupted:
+    def kept_place(self) -> tuple[Span, int]:
+        if self.place is None and self.was_interrupted:
             raise NotKeptError(
                 f"Run {self.index} (step {self.step}) was interrupted, and has only statistics."
             )
-        if self._place is None:
-            which = "fetches" if self._is_thinned else "tensors"
-            kept = (
-                f"its {which} still have statistics" if self._tables else "so were its statistics"
-            )
+        if self.place is None:
+            which = "fetches" if self.has_partial_statistics else "tensors"
+            kept = f"its {which} still have statistics" if self.tables else "so were its statistics"
             raise NotKeptError(
                 f"The values of run {self.index} (step {self.step}) were dropped to stay within "
                 f"the memory budget; {kept}. Record with a larger memory_budget to keep more."
             )
-        return self._place
+        return self.place
 
-    def _portable(self) -> tuple[Keyframe, Call]:
+    def portable(self) -> tuple[Any, Any]:
         """What our own kernels need to repeat this run alone, whichever engine made it."""
-        span, number = self._kept_place()
+        span, number = self.kept_place()
         return span.replayer.keyframe_before(span.keyframe, span.calls, number), span.calls[number]
 
-    def _profile(self) -> Profile:
-        span, number = self._kept_place()
+    def profile(self) -> Profile:
+        span, number = self.kept_place()
         if span.calls[number].request.refusal is not None:
             return Profile()
         return span.replayer.profile(span.keyframe, span.calls, number)
 
-    def _trace(self) -> Trace:
-        span, number = self._kept_place()
+    def trace(self) -> Trace:
+        span, number = self.kept_place()
         if span.calls[number].request.refusal is not None:
             return Trace()
-        trace = span.replayer.trace(span.keyframe, span.calls, number, self._tables)
-        self._series.trace_bytes = trace.spill.nbytes
+        trace = span.replayer.trace(span.keyframe, span.calls, number, self.tables)
+        self.series.trace_bytes = trace.spill.nbytes
         return trace
 
 
 class Span:
-    """Consecutive runs, with no change to the state between them.
+    """Consecutive runs of one engine, with no change to the state between them."""
 
-    The replayer, keyframe and calls are those of one engine: `replay.replayer` or `engines.tensorflow.replay`.
-    """
-
-    def __init__(self, replayer: Any, keyframe: Any, memory: Memory) -> None:
+    def __init__(
+        self, replayer: Replayer[Any, Any], keyframe: StartingState, memory: Memory
+    ) -> None:
         self.replayer = replayer
-        self.keyframe = keyframe
+        self.keyframe: Any = keyframe
         self.calls: list[Any] = []
         self.runs: list[ReplayedRun] = []
         self.seconds = 0.0
@@ -94,7 +128,7 @@ class Span:
         self.is_dropped = False
         self._memory = memory
 
-    def add(self, run: ReplayedRun, call: Any) -> None:
+    def add(self, run: ReplayedRun, call: RecordedCall) -> None:
         """Appends the run, or finishes doing so. The keyframe counts from the first on."""
         memory = self._memory
         if not self.calls:
@@ -103,19 +137,19 @@ class Span:
             self.calls.append(call)
         if len(self.runs) < len(self.calls):
             self.runs.append(run)
-        run._place = self, len(self.calls) - 1
+        run.place = self, len(self.calls) - 1
         self.call_bytes += memory.hold(call.arrays(), _CALL_BYTES)
 
     def is_over(self, longest: float) -> bool:
         is_full = self.call_bytes > BUDGET_SHARE * self._memory.budget
         return self.is_dropped or self.seconds > longest or is_full
 
-    def pinned(self, wanted: Container[Run]) -> Iterator[ReplayedRun]:
-        return (run for run in self.runs if run in wanted and run._place and run._place[0] is self)
+    def pinned(self, wanted: Container[StoredRun]) -> Iterator[ReplayedRun]:
+        return (run for run in self.runs if run in wanted and run.place and run.place[0] is self)
 
     def start_of(self, run: ReplayedRun) -> tuple[Span, Any]:
         """An empty span that begins where one of its runs did, and that run's call."""
-        number = run._kept_place()[1]
+        number = run.kept_place()[1]
         keyframe = self.replayer.keyframe_before(self.keyframe, self.calls, number)
         return Span(self.replayer, keyframe, self._memory), self.calls[number]
 
@@ -123,8 +157,8 @@ class Span:
         """Its runs lose their values, unless they have moved to another span."""
         self.is_dropped = True
         for run in self.runs:
-            if run._place and run._place[0] is self:
-                self._memory.dropped_runs, run._place = self._memory.dropped_runs + 1, None
+            if run.place and run.place[0] is self:
+                self._memory.dropped_runs, run.place = self._memory.dropped_runs + 1, None
         self._memory.release(self._arrays(), _CALL_BYTES * len(self.calls))
         self.replayer.forget(self.calls)
 

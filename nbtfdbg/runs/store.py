@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
 from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes
-from nbtfdbg.runs.run import Run, Series, without_traceback
+from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.spans import ReplayedRun, Span
@@ -37,7 +37,7 @@ class Journal(Protocol):
     def flush(self) -> None:
         """Adds the calls that have ended to the store."""
 
-    def settle(self) -> None:
+    def finalize(self) -> None:
         """Also gives them all their statistics."""
 
 
@@ -49,14 +49,14 @@ class Stop(NamedTuple):
     run: int | None = None
 
 
-def last_interrupt(runs: Sequence[Run]) -> Stop | None:
+def last_interrupt(runs: Sequence[StoredRun]) -> Stop | None:
     """An interrupt in the last run ended the program, even if the program caught it."""
     error = runs[-1].error if runs else None
     return Stop(error) if isinstance(error, KeyboardInterrupt) else None
 
 
 class RunStore:
-    """Hold `lock` around every change. `journals` are those that have something to settle."""
+    """Hold `lock` around every change. `journals` are those that have something to finalize."""
 
     def __init__(self, budget: int) -> None:
         self.lock = threading.RLock()
@@ -72,8 +72,8 @@ class RunStore:
         self._new_spans: dict[Span, None] = {}
         self._old_spans: list[tuple[int, int, Span]] = []  # a heap; the next to drop is first
         self._pinned_spans: dict[Span, None] = {}  # of one run each
-        self._spared: dict[Run, None] = {}  # archived, but with all their statistics
-        self._adding: tuple[Run, Span | None, Any] | None = None
+        self._spared: dict[StoredRun, None] = {}  # archived, but with all their statistics
+        self._adding: tuple[StoredRun, Span | None, Any] | None = None
         self._is_torn = False
 
     def admit(self, sentence: str) -> None:
@@ -93,13 +93,13 @@ class RunStore:
             self._graphs.add(series.graph)
         return self.series.setdefault(key, series)
 
-    def add(self, run: Run, span: Span | None = None, call: Any = None) -> None:
+    def add(self, run: StoredRun, span: Span | None = None, call: Any = None) -> None:
         """Numbers a run, unless that is done. With a span and its call, it can be replayed."""
         self._repair()
         if run.index < 0:
             self._is_torn, self._adding = True, (run, span, call)
             self._finish_adding(run, span, call)
-            if run._is_settled:
+            if run.is_final:
                 self.memory.statistics_bytes += run_bytes(run)
             self._is_torn, self._adding = False, None
 
@@ -110,20 +110,20 @@ class RunStore:
                 self._new_spans[span] = None
             span.add(run, call)
 
-    def number(self, run: Run) -> None:
+    def number(self, run: StoredRun) -> None:
         """All that a run from a file needs, since it takes no part of the budget."""
         if run.index < 0:
-            run.index, run.step = len(self.runs), len(run._series.runs)
-        run._series.runs.put(run.step, run)
+            run.index, run.step = len(self.runs), len(run.series.runs)
+        run.series.runs.put(run.step, run)
         self.runs.put(run.index, run)
 
-    def mark_settled(self, runs: list[Any]) -> None:
+    def mark_final(self, runs: list[Any]) -> None:
         """Some runs that were added without their statistics have them now."""
         self._repair()
         self._is_torn = True
         for run in runs:
-            if not run._is_settled:
-                run._is_settled = True
+            if not run.is_final:
+                run.is_final = True
                 self.memory.statistics_bytes += run_bytes(run)
         self._is_torn = False
 
@@ -134,20 +134,20 @@ class RunStore:
             for journal in list(self.journals):
                 journal.flush()
 
-    def settle(self) -> None:
+    def finalize(self) -> None:
         """Makes every call that has ended a whole run."""
         with self.lock:
             self._repair()
             for journal in list(self.journals):
-                journal.settle()
+                journal.finalize()
 
     def screened(self) -> Screen:
-        """What the statistics of the settled runs show. It does not change afterwards."""
+        """What the statistics of the final runs show. It does not change afterwards."""
         with self.lock:
             if self._screen.count < len(self.runs):
                 screen = self._screen.copy()
                 for run in self.runs[screen.count :]:
-                    if not run._is_settled:
+                    if not run.is_final:
                         break
                     with guard("Some runs were not checked", self.admit):
                         screen.look(run)
@@ -159,7 +159,7 @@ class RunStore:
         """Keeps to the budget, with `nbytes` to spare. Runs lose their values first."""
         memory = self.memory
         if self._has_too_many_values(nbytes) or memory.statistics_bytes > memory.statistics_budget:
-            self.settle()
+            self.finalize()
             screen = self.screened()
             self._is_torn = True
             self._drop_values(screen, nbytes)
@@ -239,7 +239,7 @@ class RunStore:
         for span in self._spans():
             span.count_again()
         self.archive.recount()
-        whole = (run for run in (*self._spared, *self.runs.recent) if run._is_settled)
+        whole = (run for run in (*self._spared, *self.runs.recent) if run.is_final)
         self.memory.statistics_bytes = self.archive.nbytes + sum(map(run_bytes, whole))
         self._is_torn, self._adding = False, None
 
@@ -267,7 +267,7 @@ class RunStore:
 
 
 def _rank(span: Span, screen: Screen) -> int:
-    if all(run._is_aftermath for run in span.runs):
+    if all(run.is_aftermath for run in span.runs):
         return _AFTERMATH
     has_fault = any(suspect.run in span.runs for suspect in screen.suspects[:1])
     return _WITH_FIRST_FAULT if has_fault else _ORDINARY

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.ops.control.containers import ContainerOp
-from nbtfdbg.runtime.execution import KERNEL_FAILURES, Execution, Step, as_list, kernel_error
+from nbtfdbg.runtime.execution import KERNEL_FAILURES, Execution, PlanStep, as_list, kernel_error
 from nbtfdbg.runtime.nodes import Node
 from nbtfdbg.runtime.observer import DEAD
 from nbtfdbg.runtime.steps import OpStep
@@ -149,7 +149,7 @@ def _moves_for(node: Node) -> type[_Moves] | None:
     return _MOVES_OF_TYPE.get(node.role or node.op.type)
 
 
-def _sorted_by_kind(steps: Sequence[OpStep]) -> list[Step]:
+def _sorted_by_kind(steps: Sequence[OpStep]) -> list[PlanStep]:
     """Nodes that are equally far down their chains do not depend on each other."""
     depths: dict[Node, int] = {}
     batches: dict[tuple[Any, ...], list[OpStep]] = defaultdict(list)
@@ -161,11 +161,11 @@ def _sorted_by_kind(steps: Sequence[OpStep]) -> list[Step]:
     return [key[1](batches[key]) for key in sorted(batches, key=lambda key: key[0])]
 
 
-def _as_calls(steps: Sequence[OpStep]) -> list[Step]:
+def _as_calls(steps: Sequence[OpStep]) -> list[PlanStep]:
     return [_ContainerCalls(steps)]
 
 
-def _joiner(step: Step) -> Callable[[Sequence[Any]], list[Step]]:
+def _joiner(step: PlanStep) -> Callable[[Sequence[Any]], list[PlanStep]]:
     if not isinstance(step, OpStep) or step.node.dereferenced:
         return list
     if isinstance(step.node.definition, ContainerOp):
@@ -173,6 +173,6 @@ def _joiner(step: Step) -> Callable[[Sequence[Any]], list[Step]]:
     return _sorted_by_kind if _moves_for(step.node) else list
 
 
-def shortened(steps: Sequence[Step]) -> list[Step]:
+def shortened(steps: Sequence[PlanStep]) -> list[PlanStep]:
     """Steps with the same effect inside a loop, if nobody looks at the values that it carries."""
     return [step for join, run in itertools.groupby(steps, _joiner) for step in join(list(run))]

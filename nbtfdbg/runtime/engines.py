@@ -1,4 +1,4 @@
-"""How the tools reach an engine other than ours, such as real TensorFlow, without importing it."""
+"""The table of engines: whatever can run the user's steps."""
 
 from __future__ import annotations
 
@@ -6,16 +6,45 @@ import contextlib
 import importlib
 import sys
 from collections.abc import Iterator
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from nbtfdbg.graph import slots
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.runtime.observer import watchers
 from nbtfdbg.runtime.options import Watcher
+
+if TYPE_CHECKING:
+    from nbtfdbg.runs.store import RunStore
+
+# By library, the module that is its `Engine`. They are named and not imported, since the hooks
+# need them, and they build on the hooks.
+ENGINES = {
+    "nbtfdbg": "nbtfdbg.engines.embedded.engine",
+    "tensorflow": "nbtfdbg.engines.tensorflow.engine",
+}
+
+
+class Watch(Protocol):
+    """Sees every run of one engine, on any thread, between `start` and `stop`."""
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None:
+        """Undoes as much of `start` as was done. It may be called again."""
 
 
 class Engine(Protocol):
-    """What a module in `slots.engines` has. `api` has the names of `nbtfdbg.tf`."""
+    """Nothing but `session_tools` may import the engine's library."""
+
+    def recording(self, store: RunStore) -> Watch:
+        """Adds the runs to the store."""
+
+    def observing(self, watcher: Watcher) -> Watch:
+        """Shows each run, op by op, to an observer that `watcher` gives."""
+
+    def session_tools(self) -> SessionTools | None: ...
+
+
+class SessionTools(Protocol):
+    """What wrappers, hooks and the tracer ask of another engine. `api` is like `nbtfdbg.tf`."""
 
     api: Any
 
@@ -35,36 +64,42 @@ class Engine(Protocol):
         """A copy of the graph as it is now, with the same names."""
 
 
-def engine_of(thing: Any) -> Engine | None:
-    """The other engine that a session, graph or tensor belongs to, if any."""
-    libraries = (base.__module__.partition(".")[0] for base in type(thing).__mro__)
-    return next((_engine(name) for name in libraries if name in slots.engines), None)
-
-
-def imported_engines() -> list[Engine]:
-    """A version that we cannot follow must not hinder a program that does not use it."""
-    engines = []
-    for library in filter(sys.modules.get, slots.engines):
-        with contextlib.suppress(ImportError):
-            engines.append(_engine(library))
-    return engines
+def engines() -> list[Engine]:
+    return list(map(_engine, ENGINES))
 
 
 def _engine(library: str) -> Engine:
-    return cast(Engine, importlib.import_module(slots.engines[library]))
+    return cast(Engine, importlib.import_module(ENGINES[library]))
+
+
+def tools_for(thing: Any) -> SessionTools | None:
+    """Those of the other engine that a session, graph or tensor belongs to, if any."""
+    libraries = (base.__module__.partition(".")[0] for base in type(thing).__mro__)
+    others = (name for name in libraries if name in ENGINES and name != "nbtfdbg")
+    return next((_engine(name).session_tools() for name in others), None)
+
+
+def imported_tools() -> list[SessionTools]:
+    """A version that we cannot follow must not hinder a program that does not use it."""
+    found = []
+    for library in ENGINES:
+        with contextlib.suppress(ImportError):
+            if library != "nbtfdbg" and sys.modules.get(library):
+                found.append(_engine(library).session_tools())
+    return [tools for tools in found if tools is not None]
 
 
 def let_watchers_in(owner: Any) -> None:
-    if engine := engine_of(owner):
-        engine.let_watchers_in(owner)
+    if tools := tools_for(owner):
+        tools.let_watchers_in(owner)
 
 
 @contextlib.contextmanager
 def watching_every_run(watcher: Watcher) -> Iterator[None]:
     """Asks `watcher` for an observer of each run in the block, on any engine."""
     with contextlib.ExitStack() as stack:
-        watchers.append(watcher)
-        stack.callback(watchers.remove, watcher)
-        for looking_on in slots.onlookers:
-            stack.enter_context(looking_on(watcher))
+        for engine in engines():
+            watch = engine.observing(watcher)
+            stack.callback(watch.stop)
+            watch.start()
         yield

@@ -55,7 +55,7 @@ class Execution:
             observer.statistics(layout, self.iteration, table)
 
 
-class Step(Protocol):
+class PlanStep(Protocol):
     """A part of a plan."""
 
     def run(self, execution: Execution) -> None: ...

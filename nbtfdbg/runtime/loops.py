@@ -8,7 +8,7 @@ from typing import Any
 
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.runtime.carrying import shortened
-from nbtfdbg.runtime.execution import Execution, Step
+from nbtfdbg.runtime.execution import Execution, PlanStep
 from nbtfdbg.runtime.nodes import Node
 from nbtfdbg.runtime.observer import DEAD
 from nbtfdbg.runtime.steps import OpStep
@@ -17,7 +17,7 @@ from nbtfdbg.runtime.steps import OpStep
 class Loop:
     """Runs its body, one pass after another, until no value goes round again."""
 
-    def __init__(self, enters: Sequence[OpStep], body: Sequence[Step]) -> None:
+    def __init__(self, enters: Sequence[OpStep], body: Sequence[PlanStep]) -> None:
         self._node_by_node = enters, body
         self._shortened = shortened(enters), shortened(body)
         self._first_pass_only = [step for step in enters if not step.node.op.attrs["is_constant"]]

@@ -173,13 +173,13 @@ class Subgraph:
         for slot in (*node.inputs, *node.controls):
             slot.consumers.append(node)
         _classify_inputs(node)
-        _settle_level(node)
-        _settle_guard(node)
+        _assign_level(node)
+        _assign_guard(node)
         _follow_variables(node)
-        self._settle_binding(node)
+        self._assign_binding(node)
         return node
 
-    def _settle_binding(self, node: Node) -> None:
+    def _assign_binding(self, node: Node) -> None:
         """An assignment that may be a variable's first has no memory yet to be bound to."""
         definition = node.definition
         if node.role not in ("Merge", "ControlTrigger"):  # whose inputs need not all have run
@@ -255,7 +255,7 @@ def _classify_inputs(node: Node) -> None:
     node.updated = tuple(i for i, arg in arguments if arg.name in definition.updates)
 
 
-def _settle_level(node: Node) -> None:
+def _assign_level(node: Node) -> None:
     definition = node.definition
     if node.role:
         passes_on = node.role == "Switch" or node.op.attrs.get("is_constant")
@@ -286,7 +286,7 @@ def _serves_as_shape(tensor: Tensor) -> bool:
     )
 
 
-def _settle_guard(node: Node) -> None:
+def _assign_guard(node: Node) -> None:
     """Ops with equal guards are all dead or all alive, so they can share a compiled program."""
     guards = [slot.guard for slot in (*node.inputs, *node.controls) if slot.guard]
     guard = guards[0].union(*guards[1:]) if guards else frozenset()

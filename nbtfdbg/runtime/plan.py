@@ -11,7 +11,7 @@ from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import VariableBuffer
-from nbtfdbg.runtime.execution import Execution, Step
+from nbtfdbg.runtime.execution import Execution, PlanStep
 from nbtfdbg.runtime.loops import Loop
 from nbtfdbg.runtime.nodes import KernelProvider, Node, Slot, Subgraph
 from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
@@ -61,8 +61,8 @@ def _changes_state(node: Node) -> bool:
     return bool(node.updated) or (definition.stateful and definition.overrides("execute"))
 
 
-def _steps(entries: list[Entry], stable: set[Slot]) -> list[Step]:
-    steps: list[Step] = []
+def _steps(entries: list[Entry], stable: set[Slot]) -> list[PlanStep]:
+    steps: list[PlanStep] = []
     for entry in entries:
         if isinstance(entry, Group):
             steps.append(Segment(entry, stable))
@@ -74,7 +74,7 @@ def _steps(entries: list[Entry], stable: set[Slot]) -> list[Step]:
     return steps
 
 
-def _free_spent_values(steps: list[Step]) -> None:
+def _free_spent_values(steps: list[PlanStep]) -> None:
     """Lets go of an op's result after its last use, so that a run does not hold them all."""
     single = [step for step in steps if isinstance(step, OpStep)]
     order = {step.node: position for position, step in enumerate(single)}

@@ -86,8 +86,8 @@ class Session:
             callers = callers.callers
             request.callers = frozenset(flatten(callers)) - {None}
         standing = (*watchers, *self.graph.get_collection(GRAPH_WATCHERS))
-        onlookers = (*(standing if is_watched.get() else ()), *watchers_of(options))
-        observers: list[Observer] = [*map(Guarded, onlookers)]
+        chosen = (*(standing if is_watched.get() else ()), *watchers_of(options))
+        observers: list[Observer] = [*map(Guarded, chosen)]
         if run_metadata is not None and options is not None and options.trace_level:
             observers.append(Profiler(run_metadata))
         results = executor.run(request, observers)

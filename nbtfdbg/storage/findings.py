@@ -9,7 +9,7 @@ from typing import Any
 from nbtfdbg.diagnosis.findings import ElementValue, Finding, Growth, Link
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.storage.values import decode_number, encode_number, ints, optional
 
 _TEXTS = ("kind", "op", "op_type", "message", "fix")
@@ -65,7 +65,7 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
 
 
 def decode_finding(
-    encoded: dict[str, Any], runs: Sequence[Run], line: Callable[[Any], SourceLine]
+    encoded: dict[str, Any], runs: Sequence[StoredRun], line: Callable[[Any], SourceLine]
 ) -> Finding:
     growth = encoded["growth"] or None
     plain: dict[str, Any] = {name: str(encoded[name]) for name in _TEXTS}

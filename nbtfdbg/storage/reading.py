@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.report import Effort, Report
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
@@ -31,7 +31,7 @@ from nbtfdbg.storage.values import counts, decode_error
 
 
 @keeping_settings
-def open_saved(path: Path) -> Recording | None:
+def open_saved(path: Path) -> Analysis | None:
     if not archive.is_recording(path):
         return None
     try:
@@ -44,30 +44,30 @@ def open_saved(path: Path) -> Recording | None:
 
 
 class SavedRun(ReplayedRun):
-    __slots__ = ("_doubts", "_is_recomputed", "_position")
+    __slots__ = ("_doubts", "is_recomputed", "position")
     _doubts: dict[int, str]  # by run, shared with the verdict
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
-        self._trace()
+        self.trace()
         if doubt := self._doubts.get(self.index):
             warnings.warn(_sentence(self.index, doubt), RuntimeWarning, stacklevel=2)
         return super().tensor(name, iteration)
 
-    def _trace(self) -> Trace:
-        trace = super()._trace()
+    def trace(self) -> Trace:
+        trace = super().trace()
         if trace.stopped_by is not None and self.error is None:
             trace.doubt = f"its replay stopped, since {trace.stopped_by.message.rstrip('.')}"
         if trace.doubt:
             self._doubts[self.index] = trace.doubt
         return trace
 
-    def _kept_place(self) -> tuple[Span, int]:
-        if self._place is None and self._is_recomputed:
+    def kept_place(self) -> tuple[Span, int]:
+        if self.place is None and self.is_recomputed:
             raise NotKeptError(
                 f"The file lacks the values of run {self.index} (step {self.step}). Of "
                 "TensorFlow's runs it has those with findings and a few more; see .caveats."
             )
-        return super()._kept_place()
+        return super().kept_place()
 
 
 def _sentence(index: int, doubt: str) -> str:
@@ -93,25 +93,28 @@ class _SavedVerdict:
         return dataclasses.replace(self._report, remarks=(sentence, *self._report.remarks))
 
 
-def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Recording:
+def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Analysis:
     sources = SourceReader(document["sources"])
     graphs = [decode_graph(each, arrays, sources) for each in document["graphs"]]
     store = RunStore(DEFAULT_BUDGET)
     store.series.update(decode_series(document, graphs).items())
     columns, runs = document["runs"], []
-    for tables, number, is_thinned, is_recomputed, position, error in zip(
+    for tables, number, has_partial_statistics, is_recomputed, position, error in zip(
         decode_statistics(document["statistics"], columns["tables"], graphs, arrays),
         *(columns[name] for name in ("series", "thinned", "recomputed", "position", "error")),
         strict=True,
     ):
         series = store.series[number]
         run = SavedRun(series, tables, error and decode_error(error, series.graph))
-        run._is_thinned, run._is_recomputed = bool(is_thinned), bool(is_recomputed)
-        run._position = None if position is None else counts(position)
+        run.has_partial_statistics, run.is_recomputed = (
+            bool(has_partial_statistics),
+            bool(is_recomputed),
+        )
+        run.position = None if position is None else counts(position)
         store.number(run)
         runs.append(run)
     SpanReader(document["replay"], graphs, arrays).place(runs, store.memory)
     verdict = _SavedVerdict(decode_report(document["verdict"], runs, sources))
     for run in runs:
         run._doubts = verdict.doubts
-    return Recording(store, verdict)
+    return Analysis(store, verdict)

@@ -8,7 +8,7 @@ from typing import Any
 
 from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.graph.disclosure import Disclosure
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import has_computed
 from nbtfdbg.runs.store import Stop, last_interrupt
 from nbtfdbg.storage.findings import decode_finding, disclosed, encode_finding, lines_in
@@ -44,7 +44,9 @@ def encode_report(report: Report, sources: SourceWriter, disclosure: Disclosure)
     }
 
 
-def decode_report(encoded: dict[str, Any], runs: Sequence[Run], sources: SourceReader) -> Report:
+def decode_report(
+    encoded: dict[str, Any], runs: Sequence[StoredRun], sources: SourceReader
+) -> Report:
     stop = last_interrupt(runs)
     if encoded["script_error"]:
         where = encoded.get("stopped") or {"program": "script", "run": None}

@@ -33,7 +33,7 @@ class SpanWriter:
         self._spans.append(
             {
                 "graph": self._number_of(calls[0][0].graph),
-                "recomputed": calls[0][0]._is_recomputed,
+                "recomputed": calls[0][0].is_recomputed,
                 "variables": {
                     op.name: add(x) for op, x in keyframe.variables.items() if is_storable(x)
                 },
@@ -68,7 +68,7 @@ class SpanWriter:
     def _call(self, run: ReplayedRun, call: Call) -> tuple[Any, ...]:
         asked, add = call.request, self._arrays.add
         how = asked.refusal is not None, bool(call.changed_state)
-        key = run._series.graph, asked.fetches, asked.targets, tuple(asked.feeds), *how
+        key = run.series.graph, asked.fetches, asked.targets, tuple(asked.feeds), *how
         stored = {tensor: x if is_storable(x) else None for tensor, x in asked.feeds.items()}
         for tensor, array in stored.items():
             _check_feed(tensor, array)
@@ -95,14 +95,14 @@ class SpanReader:
 
     def place(self, runs: Sequence[ReplayedRun], memory: Memory) -> None:
         """Gives the runs their means of replay."""
-        passes = max((len({table.iteration for table in run._tables}) for run in runs), default=0)
+        passes = max((len({table.iteration for table in run.tables}) for run in runs), default=0)
         replayers = [CheckedReplayer(graph, passes) for graph in self._graphs]
         for encoded in self._encoded["spans"]:
             graph = self._graphs[encoded["graph"]]
             span = Span(replayers[encoded["graph"]], self._keyframe(encoded, graph), memory)
             for number, (index, *call) in enumerate(encoded["calls"]):
                 span.calls.append(self._call(runs[index], graph, *call))
-                runs[index]._place = span, number
+                runs[index].place = span, number
             if encoded["recomputed"]:
                 span.replayer = Recomputer(graph, span.calls)
 

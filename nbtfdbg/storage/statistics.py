@@ -13,7 +13,7 @@ import numpy as np
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import FIELDS, MIN
-from nbtfdbg.runs.run import Run, Table
+from nbtfdbg.runs.run import StoredRun, Table
 from nbtfdbg.runtime.observer import TableLayout
 from nbtfdbg.storage.container import ArrayReader, ArrayWriter, check_limit
 from nbtfdbg.storage.values import ints
@@ -28,10 +28,10 @@ class StatisticsWriter:
         self._blocks: list[tuple[TableLayout, int, list[np.ndarray]]] = []
         self._lists: dict[tuple[Any, ...], int] = {}
 
-    def add(self, run: Run, graph: int) -> int:
+    def add(self, run: StoredRun, graph: int) -> int:
         """The number of the run's list of tables."""
         listed = []
-        for layout, iteration, rows in run._tables:
+        for layout, iteration, rows in run.tables:
             number = self._numbers.setdefault(layout, len(self._blocks))
             if number == len(self._blocks):
                 self._blocks.append((layout, graph, []))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.graph import Graph
@@ -18,6 +18,7 @@ from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.storage import container as archive
 from nbtfdbg.storage.container import ArrayWriter, UnreadableError, UnsavableError
+from nbtfdbg.storage.dumps.runs import DumpAnalysis
 from nbtfdbg.storage.graphs import SourceWriter, encode_graph
 from nbtfdbg.storage.reading import decode_recording
 from nbtfdbg.storage.reports import disclosed_report, encode_report
@@ -33,11 +34,16 @@ _MOST_RECOMPUTED_BYTES = 256 * 2**20
 
 
 @keeping_settings
-def save(recording: Recording, path: Path, whole_sources: bool) -> None:
+def save(recording: Analysis, path: Path, whole_sources: bool) -> None:
+    if isinstance(recording, DumpAnalysis):
+        raise ValueError(
+            "A recording that was opened from a dump cannot be saved: its values are the dump's "
+            "files. Share the dump's folder, or a page from `nbtfdbg report FOLDER`."
+        )
     if path.exists() and not path.is_file():
         raise ValueError(f"Cannot save to {path}: it is a folder or a device, not a file.")
     try:
-        with recording._store.lock:
+        with recording.store.lock:
             fill = _Writer(recording, whole_sources).document
             with pausing_collection():
                 archive.write(path.resolve(), fill, check=decode_recording)
@@ -50,12 +56,12 @@ def save(recording: Recording, path: Path, whole_sources: bool) -> None:
 
 
 class _Writer:
-    def __init__(self, recording: Recording, whole_sources: bool) -> None:
-        self._report = recording._report()
+    def __init__(self, recording: Analysis, whole_sources: bool) -> None:
+        self._report = recording.report()
         self._remarks: list[str] = []  # on what the file lacks
         self._runs: list[Any] = list(recording.runs)
-        used = {run._series for run in self._runs}
-        self._series = [each for each in recording._store.series.values() if each in used]
+        used = {run.series for run in self._runs}
+        self._series = [each for each in recording.store.series.values() if each in used]
         graphs = dict.fromkeys(run.graph for run in self._runs)
         self._graphs = {graph: number for number, graph in enumerate(graphs)}
         self._disclosure = Disclosure(whole_sources)
@@ -86,11 +92,11 @@ class _Writer:
         runs = self._runs
         numbers = {series: n for n, series in enumerate(self._series)}
         return {
-            "series": [numbers[run._series] for run in runs],
+            "series": [numbers[run.series] for run in runs],
             "tables": [statistics.add(run, self._number_of(run.graph)) for run in runs],
-            "thinned": [run._is_thinned for run in runs],
-            "recomputed": [run._is_recomputed for run in runs],
-            "position": [run._position for run in runs],
+            "thinned": [run.has_partial_statistics for run in runs],
+            "recomputed": [run.is_recomputed for run in runs],
+            "position": [run.position for run in runs],
             "error": [r.error and encode_error(r.error, self._disclosure, r.graph) for r in runs],
         }
 
@@ -98,8 +104,8 @@ class _Writer:
         spans = SpanWriter(arrays, self._number_of)
         members: dict[Span, dict[int, ReplayedRun]] = defaultdict(dict)
         for run in self._runs:
-            if run._place is not None:
-                members[run._place[0]][run._place[1]] = run
+            if run.place is not None:
+                members[run.place[0]][run.place[1]] = run
         foreign: list[ReplayedRun] = []
         for span, runs in members.items():
             if isinstance(span.keyframe, Keyframe):
@@ -127,7 +133,7 @@ class _Writer:
                 failure = f"The values of run {run.index} could not be saved"
                 with guard(failure, self._remarks.append):
                     try:
-                        keyframe, call = run._portable()
+                        keyframe, call = run.portable()
                     except NotKeptError as error:
                         self._remarks.append(f"{failure}. {error}")
                         continue

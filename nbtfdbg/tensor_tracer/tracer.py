@@ -15,7 +15,7 @@ from nbtfdbg import tf
 from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.runtime.engines import Engine, engine_of, let_watchers_in, watching_every_run
+from nbtfdbg.runtime.engines import SessionTools, let_watchers_in, tools_for, watching_every_run
 from nbtfdbg.runtime.observer import GRAPH_WATCHERS
 from nbtfdbg.tensor_tracer import op_kinds
 from nbtfdbg.tensor_tracer.collecting import Collector
@@ -147,7 +147,7 @@ class TensorTracer:
         return {tensor.op.name for tensor in self._probe.tensors} if self._probe else set()
 
     def _trace(self, graph: Graph, tensor_fetches: Any, op_fetches: Any, device: Device) -> Any:
-        engine = engine_of(graph)
+        engine = tools_for(graph)
         _check_graph(graph, engine)
         if graph.get_collection(_TRACED):
             warn("This graph is traced already, so the call changes nothing.")
@@ -218,7 +218,7 @@ def tensor_tracepoint(tensor: Tensor, checkpoint_name: str) -> Tensor:
     return trace_tensor(tensor, checkpoint_name)
 
 
-def _check_graph(graph: Any, engine: Engine | None) -> None:
+def _check_graph(graph: Any, engine: SessionTools | None) -> None:
     if engine and (hasattr(graph, "structured_outputs") or hasattr(graph, "python_function")):
         raise TypeError("Trace a tf.function by calling it inside `with tracer.collect()`.")
     if not isinstance(graph, engine.api.Graph if engine else Graph):
@@ -229,7 +229,7 @@ def _selection(
     graph: Graph, fetches: list[Tensor], targets: list[Operation], flags: Flags, device: Device
 ) -> Selection:
     """Of another engine's graph, it is made in our copy."""
-    if engine := engine_of(graph):
+    if engine := tools_for(graph):
         marks, graph = graph.get_collection(TRACEPOINTS), engine.translate(graph)
         for tensor, name in marks:
             trace_tensor(graph.get_tensor_by_name(tensor.name), name)
@@ -250,7 +250,7 @@ def _tensors(graph: Graph, fetches: Any) -> list[Tensor]:
             f"tensor_fetches must be a tensor, or a list or tuple of some, not {fetches!r:.80}. "
             "Give ops as op_fetches."
         )
-    api = engine.api if (engine := engine_of(graph)) else tf
+    api = engine.api if (engine := tools_for(graph)) else tf
     with graph.as_default():
         return [graph.as_graph_element(api.convert_to_tensor(item)) for item in items]
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Curve, Recording, loss_of
-from nbtfdbg.diagnosis.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link
+from nbtfdbg.diagnosis.analysis import Analysis, Curve, loss_of
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link, whereabouts
 from nbtfdbg.diagnosis.report import Report, Status
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 
 _MOST_FINDINGS = 5
 _MOST_SENTENCES = 12
@@ -86,9 +86,9 @@ class Card:
         return replace(self, accounts=accounts, loss=None)
 
 
-def card_of(recording: Recording, report: Report | None = None) -> Card:
+def card_of(recording: Analysis, report: Report | None = None) -> Card:
     """`report` stands in for the recording's own."""
-    report = report or recording._report()
+    report = report or recording.report()
     findings, notes = report.findings, report.notes
     return Card(
         status=report.status,
@@ -147,8 +147,8 @@ def _account(finding: Finding) -> Account:
     since = "at" if finding.kind in LOUD_KINDS else "from"
     return Account(
         kind="" if finding.kind in LOUD_KINDS else short_name(finding.kind),
-        when=f"{since} step {finding.step} of {len(finding.run._series.runs)}"
-        + printable(finding._whereabouts, _LONGEST_LINE),
+        when=f"{since} step {finding.step} of {len(finding.run.series.runs)}"
+        + printable(whereabouts(finding), _LONGEST_LINE),
         message=printable(finding.message),
         fix=printable(finding.fix),
         lines=[_line(source) for source in sources],
@@ -176,12 +176,12 @@ def _folded(links: Sequence[Link], head: int, tail: int) -> list[Link | int]:
     return [*links[:head], hidden, *links[-tail:]] if hidden > 1 else [*links]
 
 
-def loss_plot(recording: Recording, run: Run | None) -> Plot | None:
-    curve = recording._loss_curve(run)
+def loss_plot(recording: Analysis, run: StoredRun | None) -> Plot | None:
+    curve = recording.loss_curve(run)
     if curve is None or len(curve.steps) < 2 or not np.isfinite(curve.values).any():
         return None
     # The curve may be of other runs than the faulty one, and then counts other steps.
-    mark = run.step if run is not None and loss_of(run._series) is not None else None
+    mark = run.step if run is not None and loss_of(run.series) is not None else None
     return Plot(_course(curve), "step", curve.steps, curve.values, mark)
 
 

@@ -6,11 +6,11 @@ from html import escape
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Recording
-from nbtfdbg.diagnosis.wording import nonfinite_counts
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import MAX, MIN, stats_from_row
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted, short_name
 from nbtfdbg.views.graphs.causal import causal_image
@@ -24,7 +24,7 @@ _MOST_TENSORS = 8
 _MOST_ROWS = 16
 
 
-def evidence_html(recording: Recording) -> str:
+def evidence_html(recording: Analysis) -> str:
     """Its size depends on neither the graph nor the number of steps. Healthy, it is folded."""
     return (
         f'<details {"open" * bool(recording.findings)} class="nbtfdbg-evidence tex2jax_ignore '
@@ -35,7 +35,7 @@ def evidence_html(recording: Recording) -> str:
     )
 
 
-def evidence_parts(recording: Recording) -> str:
+def evidence_parts(recording: Analysis) -> str:
     run = first_place(recording).run
     return _worst_tensors(run) + _causal_subgraph(recording) + _heatmap(recording, run)
 
@@ -44,7 +44,7 @@ def section(title: str, content: str) -> str:
     return f'<div style="margin:10px 0 2px;font-weight:600">{escape(title)}</div>{content}'
 
 
-def _worst_tensors(run: Run) -> str:
+def _worst_tensors(run: StoredRun) -> str:
     def rank(each: Measured) -> float:
         size = np.nan_to_num(max(-each.row[MIN], each.row[MAX]))
         return -np.inf if bad_count(each.row) else -size
@@ -64,14 +64,14 @@ def _worst_tensors(run: Run) -> str:
     return section(title, html_table(rows)) if varied else ""
 
 
-def _causal_subgraph(recording: Recording) -> str:
+def _causal_subgraph(recording: Analysis) -> str:
     image = causal_image(recording.findings[0]) if recording.findings else ""
     return image and section("The graph around the cause", image)
 
 
-def _heatmap(recording: Recording, run: Run) -> str:
-    runs = run._series.runs[:]
-    grid = grid_of(runs, "max-abs", recording._marked_steps(run._series), may_replay=False)
+def _heatmap(recording: Analysis, run: StoredRun) -> str:
+    runs = run.series.runs[:]
+    grid = grid_of(runs, "max-abs", recording.marked_steps(run.series), may_replay=False)
     if not grid.names:
         return ""
     shown = grid.most_telling(_MOST_ROWS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nbtfdbg.experiments.summaries import Report
+from nbtfdbg.experiments.summaries import Summary
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import printable
@@ -11,29 +11,29 @@ _MOST_ROWS = 12
 _LONGEST_CELL = 70
 
 
-def as_text(report: Report) -> str:
-    table = _table(report)
+def as_text(summary: Summary) -> str:
+    table = _table(summary)
     widths = [max(map(len, column)) for column in zip(*table)]
     rows = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    return "\n".join([printable(report.summary), *rows, *_footnotes(report)])
+    return "\n".join([printable(summary.headline), *rows, *_footnotes(summary)])
 
 
-def as_html(report: Report) -> str:
-    summary = printable(report.summary)
-    return card_html.tabulated(summary, report.is_alarming, _table(report), _footnotes(report))
+def as_html(summary: Summary) -> str:
+    headline = printable(summary.headline)
+    return card_html.tabulated(headline, summary.is_alarming, _table(summary), _footnotes(summary))
 
 
-def _table(report: Report) -> list[list[str]]:
+def _table(summary: Summary) -> list[list[str]]:
     rows = [
         [
             printable(cell, _LONGEST_CELL) if isinstance(cell, str) else format_number(cell)
             for cell in row
         ]
-        for row in report.rows[:_MOST_ROWS]
+        for row in summary.rows[:_MOST_ROWS]
     ]
-    return [list(report.columns), *rows] if rows else []
+    return [list(summary.columns), *rows] if rows else []
 
 
-def _footnotes(report: Report) -> list[str]:
-    hidden = len(report.rows[_MOST_ROWS:])
-    return [f"And {hidden:,} more."] * bool(hidden) + [printable(each) for each in report.caveats]
+def _footnotes(summary: Summary) -> list[str]:
+    hidden = len(summary.rows[_MOST_ROWS:])
+    return [f"And {hidden:,} more."] * bool(hidden) + [printable(each) for each in summary.caveats]

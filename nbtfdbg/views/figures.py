@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.api.handles import Run
+from nbtfdbg.api.recording import Recording
 from nbtfdbg.graph.faults import format_number
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import loss_plot, short_name
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
@@ -83,7 +84,8 @@ def _index_label(indices: range, place: float, _: object) -> str:
 
 def loss(recording: Recording) -> Figure:
     """The loss by step, with the first finding marked."""
-    plot = loss_plot(recording, recording.findings[0].run if recording.findings else None)
+    findings = held(recording).findings
+    plot = loss_plot(held(recording), findings[0].run if findings else None)
     if plot is None:
         raise ValueError("No finite scalar was fetched on two steps or more, so there is no loss.")
     figure = Figure((_WIDTH, 2.4), layout="constrained")
@@ -93,8 +95,8 @@ def loss(recording: Recording) -> Figure:
 
 def heatmap(recording: Recording, metric: str = "max-abs", rows: int = 30) -> Figure:
     """The `rows` most telling ops by steps, of the series that the debugger opens on."""
-    series = first_place(recording).run._series
-    grid = grid_of(series.runs[:], metric, recording._marked_steps(series)).most_telling(rows)
+    series = first_place(held(recording)).run.series
+    grid = grid_of(series.runs[:], metric, held(recording).marked_steps(series)).most_telling(rows)
     if not grid.names:
         raise ValueError("The runs have no statistics to draw.")
     figure = Figure((_WIDTH, heatmap_height(grid.names) / 100))
@@ -104,7 +106,7 @@ def heatmap(recording: Recording, metric: str = "max-abs", rows: int = 30) -> Fi
 
 def op_timeline(run: Run, rows: int = 15) -> Figure:
     """When each of the `rows` slowest ops ran in a replay, with the pauses between ops left out."""
-    profile = run._profile()
+    profile = held(run).profile()
     costs = profile.by_op()
     slowest = set(sorted(costs, key=lambda op: -costs[op].seconds)[:rows])
     lanes: dict[str, list[tuple[float, float]]] = {}

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
@@ -41,7 +41,7 @@ def prepare() -> None:
         wake_browser()
 
 
-def show(recording: Recording) -> None:
+def show(recording: Analysis) -> None:
     """A terminal gets the card's text alone."""
     Output().show_whole(recording)
 
@@ -53,14 +53,14 @@ class Output:
         self._handle: Any = None
         self._is_done = False
 
-    def show_at_once(self, recording: Recording) -> None:
+    def show_at_once(self, recording: Analysis) -> None:
         """For when Ctrl-C has cut `show_whole` short: a card of what is known with no replay."""
         if not self._is_done:
-            card = recording._with_effort(Effort.STATISTICS, lambda: card_of(recording))
+            card = recording.with_effort(Effort.STATISTICS, lambda: card_of(recording))
             self._finish(card.without_plots())
 
     @keeping_settings
-    def show_whole(self, recording: Recording) -> None:
+    def show_whole(self, recording: Analysis) -> None:
         """The widget comes first. The check for silent faults and Matplotlib's plots follow."""
         if _kernel_shell() is None or not recording.runs:
             self._finish(card_of(recording))
@@ -75,17 +75,17 @@ class Output:
         def first_screen() -> tuple[Card, bool]:
             card = card_of(recording).without_plots()
             with viewing:
-                recording._widget = Debugger(recording)
-            return card, recording._report().is_preliminary
+                recording.widget = Debugger(recording)
+            return card, recording.report().is_preliminary
 
-        card, is_preliminary = recording._with_effort(Effort.LOUD, first_screen)
+        card, is_preliminary = recording.with_effort(Effort.LOUD, first_screen)
         # With no text yet, since text that was printed cannot be taken back.
         self._display({"text/html": _marked(card_html.render(card))}, may_change=True)
         if not failures:
             with viewing:
-                _show_widget(recording._widget)
+                _show_widget(recording.widget)
                 if is_preliminary:
-                    recording._widget._catch_up()
+                    recording.widget._catch_up()
 
         from nbtfdbg.views.evidence import evidence_html
 
@@ -155,9 +155,9 @@ def _show_widget(widget: PanelWidget) -> None:
     display(widget)
 
 
-def widget_of(recording: Recording) -> PanelWidget:
+def widget_of(recording: Analysis) -> PanelWidget:
     from nbtfdbg.views.widgets.debugger import Debugger
 
-    if recording._widget is None or recording._widget._subject is None:
-        recording._widget = Debugger(recording)
-    return recording._widget
+    if recording.widget is None or recording.widget._subject is None:
+        recording.widget = Debugger(recording)
+    return recording.widget

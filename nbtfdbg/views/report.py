@@ -6,7 +6,7 @@ import json
 from html import escape
 from typing import Any
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.graph.disclosure import Disclosure
@@ -36,16 +36,16 @@ ul { margin: 0 }
 """
 
 
-def _disclosed(recording: Recording, whole_sources: bool) -> Report:
+def _disclosed(recording: Analysis, whole_sources: bool) -> Report:
     """It is cut before a card is made of it, since a path that a card has shortened is hard to
     find."""
-    report, disclosure = recording._report(), Disclosure(whole_sources)
+    report, disclosure = recording.report(), Disclosure(whole_sources)
     for graph in dict.fromkeys(each.run.graph for each in report.findings + report.notes):
         disclosure.add_graph(graph)
     return disclosed_report(report, disclosure)
 
 
-def page(recording: Recording, title: str, whole_sources: bool = False) -> str:
+def page(recording: Analysis, title: str, whole_sources: bool = False) -> str:
     """It loads nothing and has no script."""
     # A replay for the evidence may add a caveat, so the card is made after it.
     evidence = evidence_parts(recording) if recording.runs else ""
@@ -53,7 +53,7 @@ def page(recording: Recording, title: str, whole_sources: bool = False) -> str:
     card, findings = card_of(recording, report), report.findings
     sources = [finding.source for finding in findings[: len(card.accounts)] if finding.source]
     further = [_text(str(finding)) for finding in findings[len(card.accounts) :]]
-    series = [each for each in recording._store.series.values() if each.runs]
+    series = [each for each in recording.store.series.values() if each.runs]
     fetched = [
         f"{counted(len(each.runs), 'step')} of <code>{_text(', '.join(each.names))}</code>"
         for each in sorted(series, key=lambda each: -len(each.runs))[:_MOST_SERIES]
@@ -94,9 +94,9 @@ def _text(text: str) -> str:
     return escape(printable(text))
 
 
-def as_json(recording: Recording, whole_sources: bool = False, **more: Any) -> str:
+def as_json(recording: Analysis, whole_sources: bool = False, **more: Any) -> str:
     report = _disclosed(recording, whole_sources)
-    card, curve = card_of(recording, report), recording._loss_curve()
+    card, curve = card_of(recording, report), recording.loss_curve()
     verdict = {
         "status": card.status.value,
         "summary": card.summary,

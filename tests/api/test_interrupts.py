@@ -8,6 +8,7 @@ from support.interrupts import sweep
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.observer import watchers
 
 # Python swallows an interrupt that comes in a finalizer.
@@ -100,7 +101,7 @@ def test_while_the_budget_drops_and_archives_runs(tmp_path, monkeypatch):
                 model.step(value)
         assert_whole(recording, [("logs", 2)], tmp_path / "run")
         assert recording.findings[0].run.tensor("x")[0] == 0
-        store = recording._store
+        store = held(recording).store
         assert store.archive.end and store.memory.dropped_runs
         counted, store._is_torn = store.memory.value_bytes, True
         store.catch_up()

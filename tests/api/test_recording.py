@@ -10,6 +10,7 @@ import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.kernels import threads
+from nbtfdbg.runs.handles import held
 
 
 def test_a_browsed_step_is_freed_without_waiting_for_the_cycle_collector():
@@ -18,7 +19,7 @@ def test_a_browsed_step_is_freed_without_waiting_for_the_cycle_collector():
         model.step(0), model.step(1)
     with pausing_collection():
         first, second = recording.runs
-        array = weakref.ref(first._trace().values[model.loss][()].array)
+        array = weakref.ref(held(first).trace().values[model.loss][()].array)
         assert array() is not None
         second.tensor(model.loss)
         assert array() is None
@@ -120,7 +121,7 @@ def test_plain_recorded_and_replayed_runs_give_the_same_bits_on_any_threads():
             outcomes.append(train_afresh())
         threads.set_thread_count(replay_count)
         outcomes.append([[run.tensor(t).tobytes() for t in fetches] for run in recording.runs[1:]])
-        assert all(run._trace().doubt is None for run in recording.runs)
+        assert all(held(run).trace().doubt is None for run in recording.runs)
     assert outcomes[0][0] != outcomes[0][1]
     assert all(outcome == outcomes[0] for outcome in outcomes)
 
@@ -151,7 +152,7 @@ def test_a_run_made_from_inside_another_is_replayed_too():
     session.run(count.initializer)
     with nbtfdbg.record() as recording:
         assert [session.run(fetch) for fetch in (outer, bump, outer)] == [10, 2, 30]
-    values = [run.tensor(run._series.fetches[0]) for run in recording.runs]
+    values = [run.tensor(held(run).series.fetches[0]) for run in recording.runs]
     assert values == [1, 10, 2, 3, 30]
 
 
@@ -195,7 +196,7 @@ def test_past_the_budget_old_runs_keep_statistics_and_the_first_fault_its_values
             feed = model.feed(step)
             feed[model.x][3, 5] = np.nan if step == 21 else 0
             losses.append(model.step(step, feed))
-    assert recording._store.memory.value_bytes < budget
+    assert held(recording).store.memory.value_bytes < budget
     with pytest.raises(LookupError, match="memory budget"):
         recording.runs[1].tensor("loss")
     assert recording.runs[1].stats("loss").mean == losses[1]

@@ -9,6 +9,7 @@ from support.silent_scripts import FAULTY, HEALTHY, SGD, STEPS, Script
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.diagnosis.training.registry import RULES
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import card_of
@@ -84,17 +85,17 @@ def test_only_the_steps_before_a_nan_are_judged(step, after):
 def test_a_single_step_is_not_judged():
     recording = faulty("softmax twice", steps=1).record()
     assert recording.findings == []
-    assert "not checked" in card_of(recording).summary
+    assert "not checked" in card_of(held(recording)).summary
 
 
 @pytest.mark.parametrize("name", ["eight sigmoids", "negative biases", "one class", "tiny rate"])
 def test_four_replays_and_the_statistics_of_fetches_are_enough(name, monkeypatch):
-    recording, replayed, trace = faulty(name).record(), [], ReplayedRun._trace
-    archive, runs = recording._store.archive, list(recording.runs)
+    recording, replayed, trace = faulty(name).record(), [], ReplayedRun.trace
+    archive, runs = held(recording).store.archive, list(held(recording).runs)
     archive.take(runs)
     for run in runs:
         archive.thin(run)
-    monkeypatch.setattr(ReplayedRun, "_trace", lambda run: replayed.append(run) or trace(run))
+    monkeypatch.setattr(ReplayedRun, "trace", lambda run: replayed.append(run) or trace(run))
     assert kinds(recording.findings) == kinds(recording.findings) == [FAULTY[name][0]]
     assert [run.step for run in replayed] == [0, STEPS // 2, STEPS - 2, STEPS - 1]
 
@@ -174,9 +175,9 @@ def test_a_user_adds_a_rule(own_rules, guarded):
 
 
 def test_the_card_tells_a_silent_fault_or_what_was_checked():
-    card = card_of(faulty("round").record())
+    card = card_of(held(faulty("round").record()))
     assert card_text.render(card).startswith("SILENT FAULT from step 0 of 24: No gradient")
     assert "--ignore no_gradient" in card_html.render(card)
     tf.reset_default_graph()
-    summary = card_of(Script().classify().record()).summary
+    summary = card_of(held(Script().classify().record())).summary
     assert f"{len(RULES)} rules" in summary and "24 steps" in summary

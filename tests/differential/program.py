@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import nbtfdbg
+from nbtfdbg.runs.handles import held
 
 PROGRAMS = {}
 
@@ -107,7 +108,7 @@ class Trial:
 
 def results(run):
     """The tensors that a run's call returned. No public member lists them."""
-    return run._series.fetches if run.error is None else ()
+    return held(run).series.fetches if run.error is None else ()
 
 
 def float_results(run):

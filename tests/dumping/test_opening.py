@@ -11,6 +11,7 @@ import nbtfdbg
 from nbtfdbg import DumpingDebugWrapperSession as Wrapper
 from nbtfdbg import WatchOptions, tf
 from nbtfdbg.formats import dump_files
+from nbtfdbg.runs.handles import held
 
 
 def dump_training(root, watch=None, use_resource=True):
@@ -172,7 +173,7 @@ def test_opening_reads_no_values_and_a_growing_dump_says_so(tmp_path, monkeypatc
     read, read_tensor = [], dump_files.read_tensor
     monkeypatch.setattr(dump_files, "read_tensor", lambda p: read.append(p) or read_tensor(p))
     recording = nbtfdbg.open(tmp_path)
-    assert len(read) <= len(recording._store.series)
+    assert len(read) <= len(held(recording).store.series)
     assert blamed(recording) == [("model/log", 2)] and "2 separate dumps" in recording.caveats[-1]
 
 

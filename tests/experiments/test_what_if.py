@@ -4,6 +4,7 @@ from support.experiments import BAD_X, X, log_steps, nonfinite_cases, one_run, s
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views import card_text
 from nbtfdbg.views.card import card_of
 
@@ -23,7 +24,7 @@ def test_every_kind_of_run(failing):
     assert "the fault is gone" in repr(changed)
     assert nbtfdbg.compare(run, changed).first.tensor == score
     assert run.tensor(score).min() == 0
-    assert finding.is_confirmed or run._trace().is_partial
+    assert finding.is_confirmed or held(run).trace().is_partial
 
 
 def test_live_state_is_untouched_and_the_world_is_not_called_again(capsys):
@@ -101,14 +102,14 @@ def test_bad_replacements(replacements, error, words):
 
 
 def test_the_card_says_that_a_cause_was_confirmed():
-    card = card_text.render(card_of(log_steps(tf, [BAD_X])))
+    card = card_text.render(card_of(held(log_steps(tf, [BAD_X]))))
     assert "Confirmed by a replay: with 0.5 for each 0 in score:0" in card
 
 
 def test_one_of_two_causes_is_not_confirmed():
     recording = one_run(lambda a, b: tf.log(a) + tf.sqrt(b), f32(-1), f32(-1))
     assert recording.findings[0].is_confirmed is False
-    assert "Not confirmed" in card_text.render(card_of(recording))
+    assert "Not confirmed" in card_text.render(card_of(held(recording)))
 
 
 def test_shared_causes_are_confirmed(shared):

@@ -20,6 +20,7 @@ from nbtfdbg.formats.events import EventFileWriter, frame_record, read_events
 from nbtfdbg.formats.tensors import encode_tensor
 from nbtfdbg.formats.tracer_report import TensorTracerReport
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.handles import held
 from nbtfdbg.tensor_tracer import flags
 from nbtfdbg.views import card_text
 from nbtfdbg.views.card import card_of
@@ -88,7 +89,7 @@ class Events(Files):
 
 def examine(recording, rng):
     """Does what a user does with a recording. One that lacks a tensor says so when asked."""
-    assert card_text.render(card_of(recording)) and repr(recording)
+    assert card_text.render(card_of(held(recording))) and repr(recording)
     if rng.random() < 0.05:  # drawing costs more than all the rest
         assert recording._repr_mimebundle_()
     for run in recording.runs:

@@ -8,6 +8,7 @@ from nbtfdbg import tf
 from nbtfdbg.graph.source import cell_labelers
 from nbtfdbg.kernels.compiler import compile_listeners
 from nbtfdbg.magics import progress
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.observer import watchers
 
 LOG_OF_ZERO = """\
@@ -129,7 +130,7 @@ def test_fresh_is_refused_inside_another_default_graph(shell):
 )
 def test_options(shell, options, budget):
     run(shell, f"%%tfrun {options}\npass")
-    assert shell.user_ns["rec"]._store.memory.budget == budget
+    assert held(shell.user_ns["rec"]).store.memory.budget == budget
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from support.models import regression
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.runs.handles import held
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_growth_before_a_fault_outlasts_a_long_tail(no_floor):
         for _ in range(1500):
             session.run(step.op)
     (finding,) = recording.findings
-    assert recording._store.archive.end > finding.step == 12
+    assert held(recording).store.archive.end > finding.step == 12
     assert finding.growth.positions[-1] == 12 and len(finding.growth.positions) > 10
 
 
@@ -74,7 +75,7 @@ def test_archived_runs_read_like_any_others(no_floor, monkeypatch, tmp_path):
             session.run(fetches[choice], {x: np.full(1 + index % 2, index)})
             first = recording.runs[0] if index == 0 else first  # noqa: F821
     recording.save(tmp_path / "run")
-    assert recording._store.archive.end > 16 and recording.runs[0] is first
+    assert held(recording).store.archive.end > 16 and recording.runs[0] is first
     for runs in recording.runs, nbtfdbg.open(tmp_path / "run").runs:
         assert [run.index for run in runs] == list(range(400))
         assert [run.step for run in runs] == [choices[:n].count(c) for n, c in enumerate(choices)]
@@ -83,7 +84,7 @@ def test_archived_runs_read_like_any_others(no_floor, monkeypatch, tmp_path):
         assert [(stats.size, stats.mean) for stats in measured] == expected
         for part in slice(3, 40), slice(None, None, -7), slice(-5, None), slice(9, 2):
             assert [run.index for run in runs[part]] == list(range(400))[part]
-        steps = runs[0]._series.runs
+        steps = held(runs[0]).series.runs
         assert [steps[step].step for step in range(len(steps))] == list(range(len(steps)))
 
 

@@ -10,6 +10,7 @@ import pytest
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.runs import memory
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries.places import first_place
 
 PASSES = 3000
@@ -46,7 +47,7 @@ def test_a_long_loop_keeps_its_first_and_last_passes(little_room, tmp_path):
     live.save(tmp_path / "saved.nbtfdbg")
     for recording in live, nbtfdbg.open(tmp_path / "saved.nbtfdbg"):
         before, long, after = recording.runs
-        assert sum(map(memory.table_bytes, long._tables)) < 10**5
+        assert sum(map(memory.table_bytes, held(long).tables)) < 10**5
         assert [long.stats("loop/total", at).max for at in (0, 5, -1)] == [1, 6, PASSES]
         assert long.stats(fetches[0]).max == PASSES
         with pytest.raises(KeyError, match="middle passes are not kept"):
@@ -75,7 +76,7 @@ def test_an_interrupt_leaves_the_session_and_the_recording_usable(interruptible)
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.1, _thread.interrupt_main).start()
             session.run(total, {limit: 10**7})
-        assert first_place(recording).run is recording.runs[0]
+        assert first_place(held(recording)).run is held(recording.runs[0])
         assert session.run(total, {limit: 3}) == 3
     assert recording.findings == []
     with pytest.raises(LookupError, match="was interrupted"):

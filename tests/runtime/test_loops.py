@@ -5,6 +5,7 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.runs.handles import held
 
 
 def weighted_sum():
@@ -25,9 +26,9 @@ def test_every_tensor_in_a_loop_has_statistics_though_few_are_stored():
         tf.Session().run(total, {rows: np.arange(40).reshape(20, 2)})
     run = recording.runs[0]
     carriers = ("Merge", "Switch", "NextIteration", "TensorArrayReadV3")
-    assert not [t for table in run._tables for t in table.layout.rows if t.op.type in carriers]
+    assert not [t for table in held(run).tables for t in table.layout.rows if t.op.type in carriers]
     checked = set()
-    for tensor, passes in run._trace().values.items():
+    for tensor, passes in held(run).trace().values.items():
         for iteration, value in list(passes.items())[-2:]:
             if isinstance(value.array, np.ndarray):
                 assert run.stats(tensor, iteration) == nbtfdbg.tensor_stats(value.array)

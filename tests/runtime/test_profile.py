@@ -8,6 +8,7 @@ import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.hooks import Timeline
 from nbtfdbg.kernels.compiler import compile_listeners
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime import profile
 from nbtfdbg.runtime.options import observed
 
@@ -72,7 +73,7 @@ def test_a_replay_is_profiled_with_its_loops_and_leaves_no_mark():
     with nbtfdbg.record() as recording, tf.Session() as session:
         session.run(w.initializer)
         values = [session.run(update) for _ in range(3)]
-        costs = {op.name: cost for op, cost in recording.runs[2]._profile().by_op().items()}
+        costs = {op.name: cost for op, cost in held(recording.runs[2]).profile().by_op().items()}
         assert (costs["while/exp"].calls, costs["while/exp"].nbytes) == (3, 20)
         assert np.array_equal(session.run(w), values[2])
     assert np.array_equal(recording.runs[3].tensor(w), values[1]) and not recording.caveats

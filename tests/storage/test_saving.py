@@ -16,6 +16,7 @@ from support.saved_example import record_example
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.handles import held
 from nbtfdbg.storage import container as archive
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of
@@ -58,12 +59,12 @@ def facts(finding):
 
 def test_an_opened_recording_is_the_saved_one_and_calls_nothing(path):
     recording, results, calls = record_example()
-    card = card_html.render(card_of(recording))
+    card = card_html.render(card_of(held(recording)))
     recording.save(path)
     del linecache.cache["example.py"]
     once = nbtfdbg.open(path)
     for opened in once, reopened(once, path):
-        assert card_html.render(card_of(opened)) == card
+        assert card_html.render(card_of(held(opened))) == card
         assert list(map(facts, opened.findings)) == list(map(facts, recording.findings))
         assert list(map(repr, opened.runs)) == list(map(repr, recording.runs))
         for step, (loss, noise) in enumerate(results):
@@ -71,8 +72,8 @@ def test_an_opened_recording_is_the_saved_one_and_calls_nothing(path):
             assert run.tensor("loss").tobytes() == loss.tobytes()
             assert run.tensor("noise") == noise
         for old, new in zip(recording.runs, opened.runs, strict=True):
-            assert [t.rows.tobytes() for t in old._tables] == [
-                t.rows.tobytes() for t in new._tables
+            assert [t.rows.tobytes() for t in held(old).tables] == [
+                t.rows.tobytes() for t in held(new).tables
             ]
             assert repr(old.feeds) == repr(new.feeds)
             assert str(old.error) == str(new.error)
@@ -201,7 +202,7 @@ def test_a_replay_repeats_no_checkpoint_or_printing(path, tmp_path, capsys):
     capsys.readouterr()
     opened = reopened(recording, path)
     for run in opened.runs:
-        run._trace()
+        held(run).trace()
     assert opened.runs[-1].tensor("printed") == [1.5] and not opened.caveats
     assert list(tmp_path.iterdir()) == [path] and capsys.readouterr() == ("", "")
 
@@ -251,7 +252,7 @@ def test_an_empty_recording_and_an_interrupt(path):
         assert not reopened(recording, path).runs
         with pytest.raises(KeyboardInterrupt):
             tf.Session().run(tf.py_func(interrupt, [], tf.float32))
-    assert card_of(reopened(recording, path)).status.value == "INTERRUPTED"
+    assert card_of(held(reopened(recording, path))).status.value == "INTERRUPTED"
 
 
 def test_a_loop_that_no_longer_ends_is_stopped(path):

@@ -10,9 +10,7 @@ from types import ModuleType
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.__main__ import _parser
-from nbtfdbg.experiments.comparing import Comparison
-from nbtfdbg.experiments.precision import PrecisionCheck
-from nbtfdbg.experiments.what_if import WhatIf
+from nbtfdbg.api.handles import Comparison, PrecisionCheck, WhatIf
 from nbtfdbg.magics.extension import DebuggerMagics
 from nbtfdbg.runtime.model import Signature
 

@@ -13,9 +13,11 @@ from matplotlib.image import imread
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.findings import ElementValue, Growth, Link
 from nbtfdbg.diagnosis.report import Status
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views import card_html, card_text, plots
 from nbtfdbg.views.card import Plot, card_of
 
@@ -59,14 +61,14 @@ def pretend(monkeypatch, caveats=(), **members):
     def report(recording):
         return dataclasses.replace(real(recording), remarks=caveats, **members)
 
-    real = nbtfdbg.Recording._report
-    monkeypatch.setattr(nbtfdbg.Recording, "_report", report)
+    real = Analysis.report
+    monkeypatch.setattr(Analysis, "report", report)
 
 
 def test_a_fault_shows_its_step_message_line_fix_and_evidence():
     recording = record_logs([3, 2, 0, 1])
     finding = recording.findings[0]
-    for text in both_texts(card_of(recording)):
+    for text in both_texts(card_of(held(recording))):
         assert "FAILED at step 2 of 4" in text
         assert finding.message in text and finding.fix in text
         assert f".py:{finding.source.lineno}" in text and 'logs = tf.log(x, name="logs")' in text
@@ -86,7 +88,7 @@ print(*sorted(recording._repr_mimebundle_()), "matplotlib" in sys.modules)
 
 
 def test_a_healthy_run_is_one_line_on_what_was_and_was_not_checked():
-    text = card_text.render(card_of(record_logs([3, 2, 1])))
+    text = card_text.render(card_of(held(record_logs([3, 2, 1]))))
     assert text.startswith("HEALTHY") and "\n" not in text
     assert "3 runs" in text and "not checked" in text
 
@@ -102,7 +104,7 @@ def test_a_healthy_run_is_one_line_on_what_was_and_was_not_checked():
     ],
 )
 def test_what_did_not_run_to_its_end_is_not_called_healthy(values, error, status, words):
-    card = card_of(record_logs(values, error=error))
+    card = card_of(held(record_logs(values, error=error)))
     assert card.status is status
     for text in both_texts(card):
         assert words in text and "healthy" not in text.lower()
@@ -110,13 +112,13 @@ def test_what_did_not_run_to_its_end_is_not_called_healthy(values, error, status
 
 def test_caveats_are_not_folded_away(monkeypatch):
     pretend(monkeypatch, caveats=["Run 3 could not be examined."])
-    card = card_of(record_logs([1, 2]))
+    card = card_of(held(record_logs([1, 2])))
     assert "Run 3 could not" in card_text.render(card)
     assert "Run 3 could not" in card_html.render(card).rpartition("</details>")[2]
 
 
 def test_a_long_chain_keeps_its_origin_and_its_end():
-    card = card_of(record_logs([0], carriers=20))
+    card = card_of(held(record_logs([0], carriers=20)))
     assert "[logs:0 (1 -Inf)] > Neg:0 (1 +Inf) > 19 more > loss:0" in card_text.render(card)
     assert "Neg_11:0" in Page(card_html.render(card)).text
 
@@ -127,8 +129,8 @@ def test_the_step_is_not_marked_on_the_loss_of_other_runs():
     with nbtfdbg.record() as recording, tf.Session() as session:
         for fetch in (loss, loss, logs):
             session.run(fetch, {x: [1, 0]})
-    assert card_of(recording).loss.mark is None
-    assert card_of(record_logs([1, 2, 0])).loss.mark == 2
+    assert card_of(held(recording)).loss.mark is None
+    assert card_of(held(record_logs([1, 2, 0]))).loss.mark == 2
 
 
 def filled_with(text, finding, path, repeats=1):
@@ -141,6 +143,7 @@ def filled_with(text, finding, path, repeats=1):
     ]
     return dataclasses.replace(
         finding,
+        run=held(finding.run),
         **dict.fromkeys(["op", "op_type", "message", "fix", "forward_op"], text),
         source=source,
         callers=(source,) * repeats,
@@ -156,7 +159,7 @@ def test_user_strings_stay_text(monkeypatch, tmp_path):
     recording = record_logs([1, 0])
     finding = filled_with(HOSTILE, recording.findings[0], tmp_path / "model.py")
     pretend(monkeypatch, findings=[finding] * 2, notes=[finding], caveats=[HOSTILE])
-    page = Page(card_html.render(card_of(recording)))
+    page = Page(card_html.render(card_of(held(recording))))
     assert page.tags == {"div", "span", "b", "img", "details", "summary"}
     assert {name for name, _ in page.attributes} == {"class", "style", "alt", "src", "width"}
     assert ("alt", f"Largest magnitude in {HOSTILE}") in page.attributes
@@ -165,7 +168,7 @@ def test_user_strings_stay_text(monkeypatch, tmp_path):
 
 def test_control_characters_do_not_reach_the_terminal(monkeypatch):
     pretend(monkeypatch, caveats=["\x1b[2J\r\udc80"])
-    assert card_text.render(card_of(record_logs([]))).endswith(r"\x1b[2J\r\udc80")
+    assert card_text.render(card_of(held(record_logs([])))).endswith(r"\x1b[2J\r\udc80")
 
 
 def test_the_card_is_small_after_many_steps_and_many_long_findings(monkeypatch, tmp_path):
@@ -174,7 +177,7 @@ def test_the_card_is_small_after_many_steps_and_many_long_findings(monkeypatch, 
     finding = filled_with("long words " * 10_000, recording.findings[0], tmp_path / "a.py", 500)
     many = [finding] * 500
     pretend(monkeypatch, findings=many, notes=many, caveats=[finding.message] * 500)
-    html = card_html.render(card_of(recording))
+    html = card_html.render(card_of(held(recording)))
     assert len(html.encode()) < 200_000
     assert "of 10000" in html and "495 more findings" in html
 
@@ -187,7 +190,7 @@ def marked_columns(png):
 
 @pytest.mark.parametrize(("values", "place"), [([2, 0, 2, 3, 4], 0.3), ([2, 2, 3, 0, 4], 0.7)])
 def test_the_plot_marks_the_step(values, place):
-    source = dict(Page(card_html.render(card_of(record_logs(values)))).attributes)["src"]
+    source = dict(Page(card_html.render(card_of(held(record_logs(values))))).attributes)["src"]
     assert marked_columns(base64.b64decode(source.partition(",")[2])).mean() == pytest.approx(
         place, abs=0.05
     )

@@ -46,7 +46,7 @@ class _Origin(NamedTuple):
 def excerpt_of(finding: Finding) -> Excerpt:
     if finding.kind not in LOUD_KINDS:
         raise ValueError(f"Only a NaN, Inf or error can be exported, and this is {finding.kind}.")
-    trace = finding.run._trace()
+    trace = finding.run.trace()
     origin = _origin(finding, trace)
     if origin is None:
         raise NotKeptError(f"The values with which {finding.op} went wrong are not to be had.")

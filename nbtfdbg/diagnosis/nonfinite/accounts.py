@@ -13,12 +13,13 @@ from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.diagnosis.nonfinite import circumstances
 from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing, forward_iteration
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Start
-from nbtfdbg.diagnosis.wording import element, finding_at, link, nonfinite_counts, place
+from nbtfdbg.diagnosis.wording import element, finding_at, link, place
 from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import tensor_stats
-from nbtfdbg.replay.causes import Spot, is_data, spot_at
-from nbtfdbg.runs.run import Run
+from nbtfdbg.replay.causes import TracedElement, element_at, is_data
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import Sink
 from nbtfdbg.runs.trace import Event, Trace, Value
 
@@ -30,11 +31,13 @@ _ACCOUNT_OF_A_GAP = Explanation(
 )
 
 
-def op_of(spot: Spot) -> Operation:
+def op_of(spot: TracedElement) -> Operation:
     return spot.value.tensor.op if spot.value.event is None else spot.value.event.op
 
 
-def culprit_of(start: Start, spots: Sequence[Spot], is_refused: bool = False) -> Spot | None:
+def culprit_of(
+    start: Start, spots: Sequence[TracedElement], is_refused: bool = False
+) -> TracedElement | None:
     """The element to blame, or None if an infinity written on purpose has only been passed on."""
     if start is not Start.ON_PURPOSE:
         return spots[0]
@@ -55,7 +58,7 @@ def _passes_on(event: Event | None) -> bool:
     return event.definition.is_elementwise or event.definition.moves_elements
 
 
-def describe(run: Run, trace: Trace, path: Path, is_refused: bool = False) -> Finding | None:
+def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False) -> Finding | None:
     """`is_refused` says that the path ends at an op which raised an error because of it."""
     spots = path.spots()
     culprit = culprit_of(path.start, spots, is_refused)
@@ -80,7 +83,7 @@ def describe(run: Run, trace: Trace, path: Path, is_refused: bool = False) -> Fi
     return dataclasses.replace(finding, chain=chain, rows=_rows(trace, spots[number:]))
 
 
-def _rows(trace: Trace, spots: Sequence[Spot]) -> tuple[int, ...]:
+def _rows(trace: Trace, spots: Sequence[TracedElement]) -> tuple[int, ...]:
     """The examples at fault, as long as the path keeps to tensors with one row for each."""
     sizes = {len(v.array) for v in trace.feeds.values() if np.ndim(v.array)}
     sizes |= {len(spots[0].value.array)} if is_data(spots[0].value) and spots[0].position else set()
@@ -97,22 +100,24 @@ def _bad_rows(array: np.ndarray) -> set[int]:
     return set(np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1)).tolist())
 
 
-def _first_of_each_op(spots: Sequence[Spot]) -> list[Spot]:
+def _first_of_each_op(spots: Sequence[TracedElement]) -> list[TracedElement]:
     """A path may go round a loop many times."""
-    firsts: dict[Operation, Spot] = {}
+    firsts: dict[Operation, TracedElement] = {}
     for spot in spots:
         firsts.setdefault(op_of(spot), spot)
     return list(firsts.values())
 
 
-def _counted(run: Run, spot: Spot, is_new: np.ndarray, kind: str = "nonfinite") -> Finding:
+def _counted(
+    run: StoredRun, spot: TracedElement, is_new: np.ndarray, kind: str = "nonfinite"
+) -> Finding:
     """A finding with its bad elements and no words. The one that was traced comes first."""
-    others = (spot_at(spot.value, flat) for flat in np.flatnonzero(is_new)[:_MOST_ELEMENTS])
+    others = (element_at(spot.value, flat) for flat in np.flatnonzero(is_new)[:_MOST_ELEMENTS])
     elements = tuple(map(element, dict.fromkeys([spot, *others])))[:_MOST_ELEMENTS]
     return finding_at(op_of(spot), kind, run, "", "", count=int(is_new.sum()), elements=elements)
 
 
-def _holding(spot: Spot) -> str:
+def _holding(spot: TracedElement) -> str:
     counts = nonfinite_counts(tensor_stats(spot.value.array))
     if not spot.position:
         return format_number(spot.number)
@@ -120,7 +125,7 @@ def _holding(spot: Spot) -> str:
     return f"{counts}, {'in' if is_one else 'such as the one in'} {place(spot.position)}"
 
 
-def _fed(run: Run, spot: Spot) -> Finding:
+def _fed(run: StoredRun, spot: TracedElement) -> Finding:
     value = spot.value
     fix = (
         "Clean the data before feeding it: drop or fill in the bad entries (np.isfinite finds "
@@ -139,7 +144,7 @@ def _fed(run: Run, spot: Spot) -> Finding:
     )
 
 
-def _constant(run: Run, spot: Spot) -> Finding:
+def _constant(run: StoredRun, spot: TracedElement) -> Finding:
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array)),
         message=f"The constant {op_of(spot).name} has {_holding(spot)}.",
@@ -147,7 +152,7 @@ def _constant(run: Run, spot: Spot) -> Finding:
     )
 
 
-def _assigned(run: Run, spot: Spot) -> Finding:
+def _assigned(run: StoredRun, spot: TracedElement) -> Finding:
     counts = nonfinite_counts(tensor_stats(spot.value.array))
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array)),
@@ -158,7 +163,7 @@ def _assigned(run: Run, spot: Spot) -> Finding:
     )
 
 
-def _at_start(run: Run, trace: Trace, spot: Spot) -> Finding:
+def _at_start(run: StoredRun, trace: Trace, spot: TracedElement) -> Finding:
     inputs = (source for event in trace.events for source in (*event.inputs, *event.outputs))
     spoiled = {v.variable for v in inputs if v.variable and v.event is None and v.has_nonfinite}
     others = len(spoiled) - 1
@@ -175,7 +180,9 @@ def _at_start(run: Run, trace: Trace, spot: Spot) -> Finding:
     )
 
 
-def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding:
+def _made(
+    run: StoredRun, trace: Trace, spot: TracedElement, before: Sequence[TracedElement]
+) -> Finding:
     """`before` is the path of an infinity that was written on purpose, if there is one."""
     event, result = spot.value.event, as_real(spot.value.array)
     assert event is not None
@@ -189,7 +196,7 @@ def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding
         explanation = _ACCOUNT_OF_A_GAP
     else:
         explanation = _own_account(fault) or _general_account(event, fault, before)
-    evidence = [Spot(inputs[index], position) for index, position in explanation.evidence]
+    evidence = [TracedElement(inputs[index], position) for index, position in explanation.evidence]
     is_new = _newly_bad(event, spot, bool(before))
     counts = nonfinite_counts(tensor_stats(result[is_new]))
     subject = f"The gradient of {op.original.name}" if op.forward else op.name
@@ -211,7 +218,7 @@ def _made(run: Run, trace: Trace, spot: Spot, before: Sequence[Spot]) -> Finding
     return circumstances.add_history(finding, trace, event, upstream, explanation.overflow)
 
 
-def _newly_bad(event: Event, spot: Spot, only_nan: bool) -> np.ndarray:
+def _newly_bad(event: Event, spot: TracedElement, only_nan: bool) -> np.ndarray:
     """The bad elements of a result, less those that plainly came in bad."""
     is_finite = (lambda x: ~np.isnan(x)) if only_nan and spot.badness == "NaN" else np.isfinite
     is_new = np.array(~is_finite(spot.value.array))
@@ -234,7 +241,7 @@ def _own_account(fault: Fault) -> Explanation | None:
         return None if definition is None else definition.explain(fault)
 
 
-def _general_account(event: Event, fault: Fault, before: Sequence[Spot]) -> Explanation:
+def _general_account(event: Event, fault: Fault, before: Sequence[TracedElement]) -> Explanation:
     """For an op that has no way to go wrong but overflow, or whose definition names none."""
     if before:
         return Explanation(
@@ -267,7 +274,7 @@ def _general_account(event: Event, fault: Fault, before: Sequence[Spot]) -> Expl
     return Explanation(reason, fix, evidence, overflow=True)
 
 
-def _on_purpose(before: Sequence[Spot]) -> tuple[str, ...]:
+def _on_purpose(before: Sequence[TracedElement]) -> tuple[str, ...]:
     if not before:
         return ()
     source = op_of(before[0])
@@ -278,7 +285,7 @@ def _on_purpose(before: Sequence[Spot]) -> tuple[str, ...]:
     return (told,)
 
 
-def _upstream(evidence: Sequence[Spot], event: Event) -> list[Value]:
+def _upstream(evidence: Sequence[TracedElement], event: Event) -> list[Value]:
     """The input most to blame, and the computed values just before it, nearest first."""
     computed = [spot.value for spot in evidence if op_of(spot).type != "Const"]
     zero = [spot.value for spot in evidence if spot.number == 0 and spot.value in computed]
@@ -292,14 +299,14 @@ def _upstream(evidence: Sequence[Spot], event: Event) -> list[Value]:
     return values
 
 
-def _input_link(value: Value, evidence: Sequence[Spot]) -> Link:
+def _input_link(value: Value, evidence: Sequence[TracedElement]) -> Link:
     if value.array.size > 1 and any(spot.value is value and spot.number == 0 for spot in evidence):
         zeros = tensor_stats(value.array).zeros
         return link(value, "input", f"{zeros:,} zero{'s' * (zeros != 1)}")
     return link(value, "input")
 
 
-def untraced(run: Run, trace: Trace, sink: Sink) -> Finding:
+def untraced(run: StoredRun, trace: Trace, sink: Sink) -> Finding:
     """For a bad fetch or variable whose run cannot be had again as it was."""
     op = sink.holder if isinstance(sink.holder, Operation) else sink.holder.op
     found = f"{sink.holder.name} has {'NaN' if sink.is_nan else 'Inf'}"

@@ -13,8 +13,8 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.causes import spot_at
-from nbtfdbg.runs.run import Run
+from nbtfdbg.replay.causes import element_at
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.nodes import only_carries
@@ -27,19 +27,19 @@ _UNUSUAL = 10  # times the largest value that a feed had on earlier steps
 _UNSCALED = 50  # data this large makes gradient descent unstable at everyday learning rates
 
 
-def _recent(run: Run) -> Sequence[Run]:
-    return run._series.runs[max(run.step - _STEPS_BACK, 0) : run.step + 1]
+def _recent(run: StoredRun) -> Sequence[StoredRun]:
+    return run.series.runs[max(run.step - _STEPS_BACK, 0) : run.step + 1]
 
 
 def _size(row: np.ndarray) -> float:
     return max(-row[MIN], row[MAX])
 
 
-def _by_step(run: Run, tensor: Tensor) -> dict[int, float]:
+def _by_step(run: StoredRun, tensor: Tensor) -> dict[int, float]:
     """The largest finite magnitude in a tensor, on each step up to `run`."""
     while role_of(tensor.op) == "Enter":  # which has no statistics of its own
         tensor = tensor.op.inputs[0]
-    sizes = ((each.step, _size(row)) for each in _recent(run) for _, row in each._rows_of(tensor))
+    sizes = ((each.step, _size(row)) for each in _recent(run) for _, row in each.rows_of(tensor))
     by_step: dict[int, float] = {}
     for step, size in sizes:
         if size > by_step.get(step, 0):
@@ -47,8 +47,10 @@ def _by_step(run: Run, tensor: Tensor) -> dict[int, float]:
     return by_step
 
 
-def _by_iteration(run: Run, trace: Trace, tensor: Tensor, now: tuple[int, ...]) -> dict[int, float]:
-    known = dict(run._rows_of(tensor)) or {
+def _by_iteration(
+    run: StoredRun, trace: Trace, tensor: Tensor, now: tuple[int, ...]
+) -> dict[int, float]:
+    known = dict(run.rows_of(tensor)) or {
         at: statistics_row(value.array)
         for at, value in trace.values.get(tensor, {}).items()
         if at and value.is_floating and only_carries(tensor.op)
@@ -88,7 +90,7 @@ def add_history(
     jumps = tuple(filter(None, (_jump(run, feed) for feed in feeds)))
     finding = dataclasses.replace(finding, details=(*finding.details, *jumps))
     # Real TensorFlow's earlier runs have statistics of their results only.
-    results = run._series.fetches if run._is_recomputed else ()
+    results = run.series.fetches if run.is_recomputed else ()
     for tensor in (
         *(value.tensor for value in upstream),
         *(t for t in results if t.dtype.is_floating),
@@ -142,12 +144,12 @@ def _feeds_behind(event: Event, trace: Trace) -> list[Value]:
     return [feed for feed in trace.feeds.values() if feed in seen and feed.is_floating]
 
 
-def _jump(run: Run, feed: Value) -> str | None:
+def _jump(run: StoredRun, feed: Value) -> str | None:
     sizes = _by_step(run, feed.tensor)
     now = sizes.pop(run.step, 0)
     if not sizes or not feed.array.ndim or now < _UNUSUAL * max(sizes.values()):
         return None
-    spot = spot_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
+    spot = element_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
     return (
         f"This batch is unusual: {feed.name} has {format_number(spot.number)} in "
         f"{place(spot.position)}, and on earlier steps never passed "
@@ -155,9 +157,9 @@ def _jump(run: Run, feed: Value) -> str | None:
     )
 
 
-def earlier_harmless(run: Run, value: Value) -> tuple[str, ...]:
+def earlier_harmless(run: StoredRun, value: Value) -> tuple[str, ...]:
     """Tells why an op is blamed only now, if it has been making such values all along."""
-    rows = (row for earlier in _recent(run)[:-1] for _, row in earlier._rows_of(value.tensor))
+    rows = (row for earlier in _recent(run)[:-1] for _, row in earlier.rows_of(value.tensor))
     if value.variable is None and any(row[NONFINITE].any() for row in rows):
         return (f"{value.name} had NaN or Inf on earlier steps too, but there they were masked.",)
     return ()

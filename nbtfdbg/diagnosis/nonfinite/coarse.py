@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from nbtfdbg.diagnosis.findings import Finding
-from nbtfdbg.diagnosis.wording import finding_at, nonfinite_counts
+from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import get_backward_walk_ops
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import NAN, stats_from_row
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE, Sink
 
 _READS = (*DECLARATION_TYPES, "ReadVariableOp")
@@ -17,14 +18,14 @@ FOR_FAILED_REPLAYS = "Remove what kept the run from being replayed, which the ca
 FOR_LONG_LOOPS = "Record with a larger memory_budget, or with fewer passes in one run,"
 
 
-def describe(run: Run, sink: Sink, remedy: str) -> Finding | None:
+def describe(run: StoredRun, sink: Sink, remedy: str) -> Finding | None:
     """Blames the first bad tensor behind `sink`. None if that is only an infinite constant."""
     holder = sink.holder
     # A variable goes bad in one of its users.
     ends = holder.outputs[0].consumers() if isinstance(holder, Operation) else [holder.op]
     behind = set(get_backward_walk_ops(ends))
     on_purpose: set[Operation] = set()
-    for layout, iteration, rows in run._tables:
+    for layout, iteration, rows in run.tables:
         for tensor, number in layout.rows.items():
             op, row = tensor.op, rows[number]
             if op not in behind or not row[NONFINITE].any():
@@ -33,7 +34,7 @@ def describe(run: Run, sink: Sink, remedy: str) -> Finding | None:
                 on_purpose.add(op)
                 continue
             counts = nonfinite_counts(stats_from_row(row))
-            if not run._counts_are_exact:
+            if not run.counts_are_exact:
                 counts = "NaN or Inf"
             message = f"{tensor.name} has {counts}, and no tensor before it has any."
             fix = f"{remedy} to see the elements and the cause."

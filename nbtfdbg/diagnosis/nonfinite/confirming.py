@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import ElementValue, Finding
-from nbtfdbg.diagnosis.wording import some_of
 from nbtfdbg.graph.errors import ResourceExhaustedError
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.wording import some_of
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.replay.rerun import Change, Outcome, Rerun
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -35,7 +35,7 @@ def confirmed(finding: Finding, trace: Trace) -> Finding:
 
     A dump is not tested, since that would compile the kernels of a step that never ran here.
     """
-    most = _MOST_RECOMPUTED_EVENTS if finding.run._is_recomputed else _MOST_EVENTS
+    most = _MOST_RECOMPUTED_EVENTS if finding.run.is_recomputed else _MOST_EVENTS
     if trace.is_partial or trace.doubt or not 0 < len(trace.events) <= most:
         return finding
     rerun = Rerun.of(finding.run, trace)

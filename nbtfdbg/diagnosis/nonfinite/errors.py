@@ -5,29 +5,31 @@ from __future__ import annotations
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.wording import element, finding_at, link, place
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.replay.causes import Spot, direct_sources, is_data
-from nbtfdbg.runs.run import Run
+from nbtfdbg.replay.causes import TracedElement, direct_sources, is_data
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import is_failure
 from nbtfdbg.runs.trace import Trace
 
 _GENERAL_FIX = "Check the shapes and values of this op's inputs, which the recording has."
 
 
-def _op_of(run: Run, trace: Trace) -> Operation | None:
+def _op_of(run: StoredRun, trace: Trace) -> Operation | None:
     """The op that raised, or else the first that the run was asked for."""
-    wanted = [*(tensor.op for tensor in run._series.fetches), *run._series.targets]
+    wanted = [*(tensor.op for tensor in run.series.fetches), *run.series.targets]
     op = getattr(trace.error or run.error, "op", None)
     return op if isinstance(op, Operation) else next(iter(wanted), None)
 
 
-def offending_spot(run: Run, trace: Trace) -> Spot | None:
+def offending_spot(run: StoredRun, trace: Trace) -> TracedElement | None:
     offender = getattr(trace.error or run.error, "element", None)
     if offender is None or not trace.events or trace.events[-1].op is not _op_of(run, trace):
         return None
-    return Spot(trace.events[-1].inputs[offender.input], offender.position)
+    return TracedElement(trace.events[-1].inputs[offender.input], offender.position)
 
 
-def describe(run: Run, trace: Trace, spot: Spot | None, cause: Finding | None) -> Finding:
+def describe(
+    run: StoredRun, trace: Trace, spot: TracedElement | None, cause: Finding | None
+) -> Finding:
     """`cause` is the account of `spot`, if that is NaN or Inf."""
     error, op = trace.error or run.error, _op_of(run, trace)
     said = getattr(error, "message", None) or str(error)
@@ -62,9 +64,9 @@ def describe(run: Run, trace: Trace, spot: Spot | None, cause: Finding | None) -
     )
 
 
-def _way_back(spot: Spot) -> list[Spot]:
+def _way_back(spot: TracedElement) -> list[TracedElement]:
     """The elements from a feed to `spot`, if ops only moved or changed them one by one."""
-    consumers: dict[Spot, Spot | None] = {spot: None}
+    consumers: dict[TracedElement, TracedElement | None] = {spot: None}
     pending = [spot]
     for current in pending:
         if is_data(current.value):

@@ -17,9 +17,9 @@ from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
-from nbtfdbg.replay.causes import Spot, spot_at
+from nbtfdbg.replay.causes import TracedElement, element_at
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import Screen, Sink, Suspect, is_failure
 from nbtfdbg.runs.trace import Trace, has_nonfinite
 from nbtfdbg.runtime.guard import guard
@@ -36,7 +36,7 @@ class LoudFaults:
     `runs` are the recording's. `unchecked` has sentences on those that could not be examined.
     """
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[StoredRun]) -> None:
         self.examined = 0
         self.findings: list[Finding] = []
         self.unchecked: list[str] = []
@@ -52,7 +52,7 @@ class LoudFaults:
         other.examined += 1
         return other
 
-    def with_failed_replay(self, run: Run, screen: Screen) -> LoudFaults:
+    def with_failed_replay(self, run: StoredRun, screen: Screen) -> LoudFaults:
         return self._with(Suspect(run, []), screen, may_replay=True)
 
     def _with(self, suspect: Suspect, screen: Screen, may_replay: bool) -> LoudFaults:
@@ -67,9 +67,9 @@ class LoudFaults:
         other.findings.sort(key=lambda finding: finding.run.index)
         return other
 
-    def _trace_of(self, run: Run) -> Trace:
+    def _trace_of(self, run: StoredRun) -> Trace:
         try:
-            trace = run._trace()
+            trace = run.trace()
         except NotKeptError as error:
             self.unchecked.append(f"Run {run.index} could not be examined. {error}")
             return Trace()
@@ -87,7 +87,7 @@ class LoudFaults:
             finding = errors.describe(run, trace, spot, cause)
             self._report((type(error), run.graph, finding.op), finding, trace)
             if path and cause and path.start is not Start.KNOWN_FAULT:
-                self._report(_kinship(cause), cause, trace)
+                self._report(_dedup_key(cause), cause, trace)
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
             if spot := _first_bad_spot(trace, sink):
@@ -96,9 +96,9 @@ class LoudFaults:
                 self._report_untraced(run, trace, sink)
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
                 spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
-        self._variables.update((run._identity(op), start) for op, start in spoiled.items())
+        self._variables.update((run.identity(op), start) for op, start in spoiled.items())
 
-    def _judge(self, run: Run, trace: Trace, path: Path) -> bool:
+    def _judge(self, run: StoredRun, trace: Trace, path: Path) -> bool:
         """Reports a path if it is news, and tells whether it is harmless."""
         if path.start is Start.KNOWN_FAULT:
             return False
@@ -113,7 +113,7 @@ class LoudFaults:
         if op not in self.blamed and (finding := nonfinite.describe(run, trace, path)):
             self.blamed.add(op)
             if not self._is_aftermath(finding):
-                self._report(_kinship(finding), finding, trace)
+                self._report(_dedup_key(finding), finding, trace)
         return False
 
     def _is_aftermath(self, finding: Finding) -> bool:
@@ -130,30 +130,30 @@ class LoudFaults:
                     finding = confirmed(finding, trace)
             self.findings.append(finding)
 
-    def _report_untraced(self, run: Run, trace: Trace, sink: Sink) -> None:
+    def _report_untraced(self, run: StoredRun, trace: Trace, sink: Sink) -> None:
         if trace.is_partial:
             if finding := coarse.describe(run, sink, coarse.FOR_DUMPS):
-                self._report(_kinship(finding), finding)
+                self._report(_dedup_key(finding), finding)
         elif not self.findings:
-            remedy = coarse.FOR_FAILED_REPLAYS if run._has_values else coarse.FOR_LONG_LOOPS
+            remedy = coarse.FOR_FAILED_REPLAYS if run.has_values else coarse.FOR_LONG_LOOPS
             finding = coarse.describe(run, sink, remedy)
             # Where only some tensors have statistics, only a feed is sure to be the first.
-            if finding is None or (run._is_thinned and finding.op_type != "Placeholder"):
+            if finding is None or (run.has_partial_statistics and finding.op_type != "Placeholder"):
                 finding = nonfinite.untraced(run, trace, sink)
             self._report(run, finding)
 
-    def _may_be_meant(self, run: Run, spot: Spot) -> bool:
+    def _may_be_meant(self, run: StoredRun, spot: TracedElement) -> bool:
         """A function's graph lacks the initialisers that would tell whether an Inf is meant."""
-        return run._series.function is not None and spot.badness == "Inf"
+        return run.series.function is not None and spot.badness == "Inf"
 
-    def _was_infinite_already(self, run: Run, trace: Trace, sink: Sink) -> bool:
+    def _was_infinite_already(self, run: StoredRun, trace: Trace, sink: Sink) -> bool:
         """For a variable that a replay, which stopped early, did not get to."""
         if sink.is_nan or not isinstance(sink.holder, Operation):
             return False
-        is_initial = run._series.function is not None or harmless.starts_infinite(sink.holder)
+        is_initial = run.series.function is not None or harmless.starts_infinite(sink.holder)
         return is_initial and has_nonfinite(trace.unreached.get(sink.holder))
 
-    def _start_of(self, run: Run, spot: Spot) -> Start:
+    def _start_of(self, run: StoredRun, spot: TracedElement) -> Start:
         value, is_infinite = spot.value, spot.badness == "Inf"
         if value.event is not None:
             is_written = is_infinite and value.event.op.type == "Const"
@@ -161,30 +161,30 @@ class LoudFaults:
         if value.variable is None:
             is_mask = is_infinite and harmless.was_harmlessly_fed(value.tensor, run, self._screen)
             return Start.ON_PURPOSE if is_mask else Start.FEED
-        identity = run._identity(value.variable)
+        identity = run.identity(value.variable)
         known = self._variables.get(identity)
         if known is Start.KNOWN_FAULT or (known and is_infinite):
             return known
-        if is_infinite and not run._series.function and harmless.starts_infinite(value.variable):
+        if is_infinite and not run.series.function and harmless.starts_infinite(value.variable):
             return Start.ON_PURPOSE
-        earlier = itertools.islice(self._runs, run.index if run._has_every_tensor else 0)
-        was_used = any(identity in each._variables_used() for each in earlier)
-        return Start.ASSIGNED if was_used or run._was_assigned(value.variable) else Start.VARIABLE
+        earlier = itertools.islice(self._runs, run.index if run.has_every_tensor else 0)
+        was_used = any(identity in each.variables_used() for each in earlier)
+        return Start.ASSIGNED if was_used or run.was_assigned(value.variable) else Start.VARIABLE
 
 
-def _kinship(finding: Finding) -> Any:
+def _dedup_key(finding: Finding) -> Any:
     """What is equal in findings that one change would cure. Only the first of them is reported."""
     run = finding.run
     if finding.kind == "nonfinite_at_start" or finding.op_type in DECLARATION_TYPES:
         return finding.kind
     if finding.growth and finding.growth.over == "step":
-        return run._series  # once training diverges, one op after another overflows
+        return run.series  # once training diverges, one op after another overflows
     op = run.graph.get_operation_by_name(finding.op).original
     is_data = finding.op_type == "Placeholder"
     return op if is_data else (run.graph, op.type, op.stack, finding.fix)
 
 
-def _first_bad_spot(trace: Trace, sink: Sink) -> Spot | None:
+def _first_bad_spot(trace: Trace, sink: Sink) -> TracedElement | None:
     if isinstance(sink.holder, Operation):
         value = trace.variables.get(sink.holder)
     else:
@@ -192,4 +192,4 @@ def _first_bad_spot(trace: Trace, sink: Sink) -> Spot | None:
     if value is None or not value.has_nonfinite:
         return None
     is_bad = np.isnan(value.array) if sink.is_nan else np.isinf(value.array)
-    return spot_at(value, is_bad.argmax()) if is_bad.any() else None
+    return element_at(value, is_bad.argmax()) if is_bad.any() else None

@@ -10,13 +10,14 @@ import numpy as np
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.nonfinite.accounts import culprit_of, op_of
 from nbtfdbg.diagnosis.nonfinite.origins import Start
-from nbtfdbg.diagnosis.wording import finding_at, nonfinite_counts
+from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import stats_from_row
-from nbtfdbg.replay.causes import Spot
-from nbtfdbg.runs.run import Run
+from nbtfdbg.replay.causes import TracedElement
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE, Screen
 from nbtfdbg.runtime.nodes import only_carries
 
@@ -24,7 +25,7 @@ KIND = "harmless_nonfinite"
 _ARITHMETIC = re.compile("Add|Sub|Mul|Div|Apply")
 
 
-def was_harmlessly_fed(tensor: Tensor, run: Run, screen: Screen) -> bool:
+def was_harmlessly_fed(tensor: Tensor, run: StoredRun, screen: Screen) -> bool:
     """Whether an earlier run was fed NaN or Inf here and stayed healthy, as with a mask."""
     return tensor in screen.oddities and screen.oddities[tensor].index < run.index
 
@@ -42,7 +43,7 @@ def starts_infinite(variable: Operation) -> bool:
     return False
 
 
-def is_only_kept(spots: Sequence[Spot]) -> bool:
+def is_only_kept(spots: Sequence[TracedElement]) -> bool:
     """Whether an Inf that a variable began with does no harm, and is not summed into a variable.
 
     A best loss so far and a mask are like that. A weight or a total that overflowed is not.
@@ -53,7 +54,7 @@ def is_only_kept(spots: Sequence[Spot]) -> bool:
     return spots[-1].value.variable is None or not any(map(_ARITHMETIC.search, types))
 
 
-def on_purpose_note(run: Run, spots: Sequence[Spot]) -> Finding:
+def on_purpose_note(run: StoredRun, spots: Sequence[TracedElement]) -> Finding:
     source, end = spots[0].value.tensor.op, spots[-1]
     origin = "it began with" if end.value is spots[0].value and end.value.variable else None
     origin = origin or f"{source.name} puts there"
@@ -74,7 +75,7 @@ def _carried_into(tensor: Tensor) -> set[Tensor]:
     return found
 
 
-def masked_notes(oddities: Mapping[Tensor, Run]) -> Iterator[tuple[Operation, Finding]]:
+def masked_notes(oddities: Mapping[Tensor, StoredRun]) -> Iterator[tuple[Operation, Finding]]:
     """One for each op that began a NaN or Inf which reached no fetch and no variable."""
 
     def is_carrier(tensor: Tensor) -> bool:
@@ -84,7 +85,7 @@ def masked_notes(oddities: Mapping[Tensor, Run]) -> Iterator[tuple[Operation, Fi
     noted: set[Operation] = set()
     for tensor, run in list(oddities.items()):
         op = tensor.op
-        rows = (row for _, row in run._rows_of(tensor) if row[NONFINITE].any())
+        rows = (row for _, row in run.rows_of(tensor) if row[NONFINITE].any())
         row = next(rows, None)
         if row is None or op.original in noted or any(map(is_carrier, op.inputs)):
             continue

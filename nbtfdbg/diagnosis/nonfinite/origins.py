@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from nbtfdbg.replay.causes import Spot, bad_causes
+from nbtfdbg.replay.causes import TracedElement, bad_causes
 from nbtfdbg.runs.trace import Trace, Value
 
 
@@ -26,12 +26,12 @@ class Start(enum.Enum):
 class Path:
     """A bad element, and the path that led to it. `rank` is lower for a likelier culprit."""
 
-    spot: Spot
+    spot: TracedElement
     before: Path | None
     start: Start
     rank: float
 
-    def spots(self) -> list[Spot]:
+    def spots(self) -> list[TracedElement]:
         """From the beginning on."""
         spots, path = [], self
         while path.before is not None:
@@ -42,8 +42,8 @@ class Path:
 
 @dataclass(eq=False, slots=True)
 class _Visit:
-    spot: Spot
-    causes: Iterator[Spot]
+    spot: TracedElement
+    causes: Iterator[TracedElement]
     best: Path | None = field(default=None)
 
 
@@ -53,7 +53,7 @@ class Search:
     Each value is examined once for its NaNs and once for its Infs, so the work is linear.
     """
 
-    def __init__(self, trace: Trace, start_of: Callable[[Spot], Start]) -> None:
+    def __init__(self, trace: Trace, start_of: Callable[[TracedElement], Start]) -> None:
         self._start_of = start_of
         self._spill = trace.spill
         self._paths: dict[tuple[Value, str], Path] = {}
@@ -67,7 +67,7 @@ class Search:
     def _bound(self, value: Value) -> float:
         return -1 if value.event is None else self._bounds[value.event.number]
 
-    def path_to(self, spot: Spot) -> Path:
+    def path_to(self, spot: TracedElement) -> Path:
         visits = [self._visit(spot)]
         while True:
             visit = visits[-1]
@@ -84,7 +84,7 @@ class Search:
             else:
                 visits.append(self._visit(cause))
 
-    def _visit(self, spot: Spot) -> _Visit:
+    def _visit(self, spot: TracedElement) -> _Visit:
         causes = [] if spot.value.event is None else bad_causes(spot)
         self._spill.unload()
         return _Visit(spot, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))

@@ -13,10 +13,11 @@ from nbtfdbg.diagnosis.training import rules  # noqa: F401 (registers them)
 from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
 from nbtfdbg.diagnosis.training.registry import RULES, Rank, Remark
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
-from nbtfdbg.diagnosis.wording import finding_at, some_of
+from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Run, Series
+from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runtime.guard import guard
 
 FEWEST_STEPS = 3
@@ -28,9 +29,9 @@ class SilentCheck:
     """The verdict on some runs, all of them finite. `scope` says what was looked at, and
     `unchecked` what could not be. `failed_replays` are runs whose engine let an error pass."""
 
-    def __init__(self, runs: Sequence[Run], is_ignored: Callable[[Finding], bool]) -> None:
+    def __init__(self, runs: Sequence[StoredRun], is_ignored: Callable[[Finding], bool]) -> None:
         self.unchecked: list[str] = []
-        self.failed_replays: list[Run] = []
+        self.failed_replays: list[StoredRun] = []
         self._steps = self._replays = 0
         self._found: list[tuple[Finding, bool]] = []
         loops = []
@@ -60,12 +61,12 @@ class SilentCheck:
             f"steps and the values, gradients and updates of {self._replays} of them."
         )
 
-    def _examine(self, structure: Structure, runs: Sequence[Run], has_rivals: bool) -> None:
+    def _examine(self, structure: Structure, runs: Sequence[StoredRun], has_rivals: bool) -> None:
         try:
             evidence = Evidence(structure, runs, has_rivals)
         except NotKeptError as error:
             self.failed_replays += [error.run] if isinstance(error, FailedReplayError) else []
-            loop = ", ".join(runs[0]._series.names)
+            loop = ", ".join(runs[0].series.names)
             self.unchecked.append(f"The loop of {loop} was not checked for silent faults: {error}.")
             return
         self._steps += evidence.step_count
@@ -85,12 +86,12 @@ class SilentCheck:
                 is_explained |= evidence.shows(kind)
 
 
-def _loops(runs: Sequence[Run]) -> list[tuple[Structure, Sequence[Run]]]:
+def _loops(runs: Sequence[StoredRun]) -> list[tuple[Structure, Sequence[StoredRun]]]:
     """The steps of each training loop, longest first."""
-    graphs: dict[Graph, dict[Series, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    graphs: dict[Graph, dict[Series, list[StoredRun]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         if run.error is None:
-            graphs[run.graph][run._series].append(run)
+            graphs[run.graph][run.series].append(run)
     loops = []
     for graph, series in graphs.items():
         repeated = [each for each in series if len(series[each]) >= FEWEST_STEPS]
@@ -106,7 +107,7 @@ def _loops(runs: Sequence[Run]) -> list[tuple[Structure, Sequence[Run]]]:
     return sorted(loops, key=lambda loop: -len(loop[1]))
 
 
-def _last_attempt(structure: Structure, runs: Sequence[Run]) -> Sequence[Run]:
+def _last_attempt(structure: Structure, runs: Sequence[StoredRun]) -> Sequence[StoredRun]:
     """The runs since the variables were last initialised, if there are enough of them."""
     repeated = (each for each in structure.series if len(each.runs) > 1 and not each.fetches)
     setters = (each for each in repeated if not needed_by(each).isdisjoint(structure.setters))
@@ -116,9 +117,9 @@ def _last_attempt(structure: Structure, runs: Sequence[Run]) -> Sequence[Run]:
     return attempt if len(attempt) >= FEWEST_STEPS else runs
 
 
-def _are_rivals(loops: Sequence[Sequence[Run]]) -> bool:
+def _are_rivals(loops: Sequence[Sequence[StoredRun]]) -> bool:
     """Loops that differ only in what else they fetch train the same objective."""
-    gradients = {frozenset(op for op in needed_by(runs[0]._series) if op.forward) for runs in loops}
+    gradients = {frozenset(op for op in needed_by(runs[0].series) if op.forward) for runs in loops}
     return len(gradients) > 1
 
 

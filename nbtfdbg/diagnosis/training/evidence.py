@@ -17,7 +17,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 
 STEPS_FOR_A_TREND = 10
 _LARGEST_STEP = 2**30  # bytes; the samples are all held at once
@@ -30,7 +30,7 @@ _MOVED = 0.01  # the change in some weight that shows that the optimizer has had
 class FailedReplayError(NotKeptError):
     """A step raised an error in its replay, which its engine let pass."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: StoredRun) -> None:
         super().__init__(f"step {run.step} has an error")
         self.run = run
 
@@ -38,10 +38,10 @@ class FailedReplayError(NotKeptError):
 class Evidence:
     """`graph`, `steps`, `values` and `losses` are what users' rules may rely on.
 
-    `is_contest` says that several objectives are trained, so that none need fall.
+    `is_adversarial` says that several objectives are trained, so that none need fall.
     """
 
-    def __init__(self, structure: Structure, runs: Sequence[Run], has_rivals: bool) -> None:
+    def __init__(self, structure: Structure, runs: Sequence[StoredRun], has_rivals: bool) -> None:
         self.graph = structure.graph
         self.structure = structure
         self.runs = runs  # of a very long loop, not all
@@ -49,13 +49,13 @@ class Evidence:
         self.samples = _replay_a_few(runs)
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
-        self.is_contest = has_rivals or len(self.last.objectives) > 1
+        self.is_adversarial = has_rivals or len(self.last.objectives) > 1
         self.is_long = len(runs) >= STEPS_FOR_A_TREND
         self._remarks: dict[str, list[Remark]] = {}
 
     def values(self, tensor: Any) -> list[np.ndarray]:
         """What a tensor held on each of `steps`. In a loop, its last value."""
-        found = self.last.run._resolve(tensor)
+        found = self.last.run.resolve(tensor)
         passes = (sample.trace.values.get(found) for sample in self.samples)
         return [np.array(next(reversed(each.values())).array) for each in passes if each]
 
@@ -67,7 +67,7 @@ class Evidence:
         values = [objective.unscaled(sample, sample.objectives[0]) for sample in self.samples]
         sampled = np.array([numbers(value).mean() for value in values])
         sampled_runs = [sample.run for sample in self.samples]
-        scalars = [t for t in self.last.run._series.fetches if t.dtype.is_floating]
+        scalars = [t for t in self.last.run.series.fetches if t.dtype.is_floating]
         same = [t for t in scalars if _agree(_means(sampled_runs, t), sampled)]
         curves = [_means(self.runs, tensor) for tensor in (values[-1].tensor, *same)]
         named = (_means(self.runs, t) for t in scalars if "loss" in t.name.lower())
@@ -92,7 +92,7 @@ class Evidence:
         return self._remarks[kind]
 
     def _op_named(self, given: Any) -> Operation:
-        return given if isinstance(given, Operation) else self.last.run._resolve(given).op
+        return given if isinstance(given, Operation) else self.last.run.resolve(given).op
 
     def shows(self, *kinds: str) -> bool:
         return any(remark.is_sure for kind in kinds for remark in self.remarks(kind))
@@ -123,14 +123,14 @@ class Evidence:
         if self.error is not None:
             return self.is_long and self.error >= _POOR
         has_loss = bool(self.losses.any())
-        return self.is_long and has_loss and not self.is_contest and not self.is_falling
+        return self.is_long and has_loss and not self.is_adversarial and not self.is_falling
 
     @functools.cached_property
     def is_stuck(self) -> bool:
         """At chance and staying there, though the optimizer moves the weights."""
         is_at_chance = self.is_long and self.error is not None and self.error >= _CHANCE
         is_flat = not _falls(self.losses[len(self.losses) // 4 :])
-        return is_at_chance and is_flat and self.has_moved and not self.is_contest
+        return is_at_chance and is_flat and self.has_moved and not self.is_adversarial
 
     @functools.cached_property
     def changes(self) -> dict[Operation, np.ndarray]:
@@ -150,10 +150,12 @@ class Evidence:
     def movement(self, variable: Operation) -> float:
         return rms(self.changes[variable]) if variable in self.changes else np.nan
 
-    def onset(self, tensor: Tensor, holds: Callable[[np.ndarray], Any], known: Run) -> Run:
+    def onset(
+        self, tensor: Tensor, holds: Callable[[np.ndarray], Any], known: StoredRun
+    ) -> StoredRun:
         """The run since which `holds` is true of a tensor's statistics, going back from `known`."""
         for run in reversed([run for run in self.runs if run.index < known.index]):
-            rows = [row for _, row in run._rows_of(tensor)]
+            rows = [row for _, row in run.rows_of(tensor)]
             if not rows or not all(map(holds, rows)):
                 break
             known = run
@@ -172,15 +174,15 @@ class Evidence:
         return f"{told} The model does {verdict} one that predicts a constant."
 
 
-def _replay_a_few(runs: Sequence[Run]) -> list[Sample]:
+def _replay_a_few(runs: Sequence[StoredRun]) -> list[Sample]:
     """The first, the middle and the last two of the runs whose values can be had."""
-    kept, samples = [run for run in runs if run._has_values], []
+    kept, samples = [run for run in runs if run.has_values], []
     middle, reason = len(kept) // 2, "too few of its steps can be replayed"
     for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1][: len(kept) - 3], *kept[-2:]]):
-        if run._series.trace_bytes > _LARGEST_STEP:
+        if run.series.trace_bytes > _LARGEST_STEP:
             raise NotKeptError("a step's tensors take over 1 GiB; try it with a smaller batch")
         try:
-            trace = run._trace()
+            trace = run.trace()
         except NotKeptError as error:
             reason = str(error).rstrip(".")
             continue
@@ -192,8 +194,8 @@ def _replay_a_few(runs: Sequence[Run]) -> list[Sample]:
     return samples
 
 
-def _means(runs: Sequence[Run], tensor: Tensor) -> np.ndarray:
-    return np.array([row[MEAN] for run in runs for _, row in run._rows_of(tensor)])
+def _means(runs: Sequence[StoredRun], tensor: Tensor) -> np.ndarray:
+    return np.array([row[MEAN] for run in runs for _, row in run.rows_of(tensor)])
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from nbtfdbg.diagnosis.findings import LOUD_KINDS
 
 if TYPE_CHECKING:
     from nbtfdbg.graph.operation import Operation
-    from nbtfdbg.runs.run import Run
+    from nbtfdbg.runs.run import StoredRun
 
 Check = TypeVar("Check", bound=Callable[[Any], Iterable[tuple[Any, ...]] | None])
 
@@ -31,7 +31,7 @@ class Remark(NamedTuple):
     message: str
     fix: str
     is_sure: bool = True
-    run: Run | None = None
+    run: StoredRun | None = None
 
 
 class Rule(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.observer import DEAD
 
@@ -101,7 +101,7 @@ def behind(
 class Sample:
     """`objectives` are the values that gradients were taken of, and `model` what led to them."""
 
-    def __init__(self, run: Run, trace: Trace) -> None:
+    def __init__(self, run: StoredRun, trace: Trace) -> None:
         self.run = run
         self.trace = trace
         self.events = [e for e in trace.events if not _is_dead(e)]

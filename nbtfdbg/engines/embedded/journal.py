@@ -88,7 +88,7 @@ class History:
         if entry.call.changed_state:
             entry.span.seconds += time.perf_counter() - entry.started
         self.flush()
-        if entry.run and entry.run._has_values and not (entry.ending.error or self._overlapped):
+        if entry.run and entry.run.has_values and not (entry.ending.error or self._overlapped):
             self._version = state.version
         self._store.make_room()
 
@@ -100,7 +100,7 @@ class History:
         if not self._entries:
             self._store.journals.pop(self, None)
 
-    settle = flush  # a run is measured as it goes
+    finalize = flush  # a run is measured as it goes
 
     def _publish(self, entry: Entry) -> None:
         call, tables = entry.call, entry.tables
@@ -108,12 +108,12 @@ class History:
             call.outcomes = tuple(entry.outcomes)
             series = self._series_for(call.request.fetches, call.request.targets, entry.callers)
             run = ReplayedRun(series, tables.in_order(), entry.ending.error)
-            if run._was_interrupted:
-                run._tables = [*run._tables, _variables_left(entry.state, call.request)]
+            if run.was_interrupted:
+                run.tables = [*run.tables, _variables_left(entry.state, call.request)]
             entry.run = run
             self._store.memory.cut_runs += tables.is_cut
         # A replay would go on past the interrupt, in a loop that may never end.
-        is_lost = tables.is_cut or (entry.run._was_interrupted and has_loops(self._graph))
+        is_lost = tables.is_cut or (entry.run.was_interrupted and has_loops(self._graph))
         self._store.add(entry.run, None if is_lost else entry.span, call)
 
     def _series_for(

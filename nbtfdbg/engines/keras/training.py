@@ -57,4 +57,4 @@ def _leave_batch(*_: Any, **__: Any) -> None:
 def _end_training(callbacks: Any, logs: Any = None) -> None:
     """Reads the variables before a callback restores others, or the model is discarded."""
     for watch in watches():
-        watch.store.settle()
+        watch.store.finalize()

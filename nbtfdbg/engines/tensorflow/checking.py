@@ -51,7 +51,7 @@ class Checker:
         was overwritten, or freed, before it could be read."""
         badness, is_news, is_whole = dict(before), False, not are_some_lost
         for each in runs:
-            each.run._tables, is_changed = self._tables(each, each.results, each.after, badness)
+            each.run.tables, is_changed = self._tables(each, each.results, each.after, badness)
             is_news |= is_changed
         if is_news or are_some_lost:
             with guard(_NOT_CHECKED, self._admit):
@@ -60,7 +60,7 @@ class Checker:
                 except NotKeptError as error:
                     self._admit(f"{_NOT_CHECKED}. {error}")
         for each in runs:
-            each.run._is_measured = is_whole
+            each.run.is_measured = is_whole
         return badness
 
     def _check_each(self, runs: Sequence[Unchecked], before: Badness) -> Badness:
@@ -70,13 +70,12 @@ class Checker:
             values: Values = {}
             results, call = each.results, each.call
             if not call.has_failed and any(k not in each.after for k in call.variables.values()):
-                span, number = each.run._kept_place()
-                values, replayed = span.replayer.after(span.keyframe, span.calls, number + 1)
+                values, replayed = each.run.taken_again()
                 results = replayed if results is None else results
             tables.append(self._tables(each, results, values | each.after, badness)[0])
         for each, own in zip(runs, tables):
-            each.run._tables = own
-            if place := each.run._place:
+            each.run.tables = own
+            if place := each.run.place:
                 place[0].replayer.forget(place[0].calls)
         return badness
 

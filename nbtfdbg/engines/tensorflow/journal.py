@@ -44,7 +44,7 @@ class _Entry:
     ending: Ending
     span: Span
     feeds: dict[Tensor, Any]
-    arrivals: Values
+    fresh_reads: Values
     position: Mapping[str, int] | None
     started: float
     runs: list[Unchecked] | None = None
@@ -56,7 +56,7 @@ class Journal:
     def __init__(self, store: RunStore, read: Reader, sees_writes: Callable[[], bool]) -> None:
         self.admit: Admit = store.admit
         self._store = store
-        self._settle_all = store.settle
+        self._finalize_all = store.finalize
         self._read = read
         self._sees_writes = sees_writes
         self._replayer = Replayer()
@@ -79,7 +79,7 @@ class Journal:
             self.flush()
             if variable in self._unread:
                 if checking.has_changed(self._badness, variable, self._value_of(variable)):
-                    self.settle()
+                    self.finalize()
                 self._unread.discard(variable)
             self.after_write(variable)
 
@@ -97,20 +97,20 @@ class Journal:
             # Until the entry is made, the call that follows may go unrecorded.
             span, self._span = self._span, None
             if span is None or self._entries or span.is_over(self._longest):
-                self.settle()
+                self.finalize()
                 span, self._implied = None, set(self._latest)
             latest, self._latest = self._latest, {}
             if span is None:
                 self._store.make_room(int(BUDGET_SHARE * self._store.memory.budget))
-            arrivals: Values = {}
+            fresh_reads: Values = {}
             if not self._implied.issuperset(plan.variables.values()):
                 wanted = [key for key in plan.variables.values() if key not in self._implied]
-                arrivals = dict.fromkeys(wanted) | self._read(wanted)
+                fresh_reads = dict.fromkeys(wanted) | self._read(wanted)
                 self._implied.update(wanted)
             if span is None:
-                span, arrivals = self._new_span(latest | arrivals), {}
+                span, fresh_reads = self._new_span(latest | fresh_reads), {}
             feeds, now = self._lasting(plan.feeds), time.perf_counter()
-            entry = _Entry(plan, ending, span, feeds, arrivals, this_thread.position, now)
+            entry = _Entry(plan, ending, span, feeds, fresh_reads, this_thread.position, now)
             self._store.journals[self] = None
             self._entries.append(entry)
             # What overlaps another call cannot be reached by rolling the span forward.
@@ -136,7 +136,7 @@ class Journal:
         with self._store.lock:
             self.flush()
             if self._span is None:  # now, before anything else can change the variables
-                self.settle()
+                self.finalize()
 
     def flush(self) -> None:
         for entry in [each for each in self._entries if each.ending.is_over]:
@@ -162,7 +162,7 @@ class Journal:
             feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds)
             request = Request(step.series.fetches, step.series.targets, feeds)
             calls.append(
-                Call(step, request, variables, {} if calls else entry.arrivals, each.tapped)
+                Call(step, request, variables, {} if calls else entry.fresh_reads, each.tapped)
             )
         error = entry.ending.error
         if isinstance(error, Exception) and taken and taken[0].feeds is not None:
@@ -175,7 +175,7 @@ class Journal:
             if number and position:
                 position = {**position, "batch": position["batch"] + number}
             run = TensorFlowRun(
-                call, error if call.has_failed else None, position, self._settle_all
+                call, error if call.has_failed else None, position, self._finalize_all
             )
             runs.append(Unchecked(run, call, each.results, {}))
         if runs and step.replaced:
@@ -196,15 +196,15 @@ class Journal:
         self._replayer.forget(calls)
         return None
 
-    def settle(self) -> None:
+    def finalize(self) -> None:
         """Ends the span, and gives its runs their statistics."""
         self.flush()
         if runs := list(self._unchecked.values()):
             self._span, badness = None, self._badness
-            if not runs[0].run._is_settled:
+            if not runs[0].run.is_final:
                 with guard("Some steps were not checked", self.admit):
                     badness = self._check(runs)
-            self._store.mark_settled([each.run for each in runs])
+            self._store.mark_final([each.run for each in runs])
             self._badness, self._unchecked = badness, {}
             self._unread, self._are_some_lost = set(), False
         if not self._entries:
@@ -221,14 +221,14 @@ class Journal:
         for key in self._implied.intersection(now):
             last_user[key].after.setdefault(key, now[key])
         are_some_lost = self._are_some_lost or not self._unread.issubset(now)
-        place = runs[-1].run._place
+        place = runs[-1].run.place
         before = place[0].keyframe.variables if place else {}
         if not self._entries:
             self._latest = {key: _shared(value, before.get(key)) for key, value in now.items()}
         self._reading_seconds = 2 * (time.perf_counter() - started)  # checking takes as long again
         are_some_lost |= bool(self._unread) and not self._sees_writes()
         badness = self._checker.check(runs, self._badness, are_some_lost)
-        if are_some_lost and not all(each.run._is_checked for each in runs):
+        if are_some_lost and not all(each.run.is_checked for each in runs):
             self.admit("Some variables were overwritten, or freed, before they could be read.")
         return badness
 

@@ -59,18 +59,18 @@ class Snapshot:
 
 @dataclass(eq=False, slots=True)
 class Call:
-    """One call of a step. `arrivals` are the variables whose values the span did not yet imply."""
+    """One call of a step. `fresh_reads` are the variables that the span did not yet imply."""
 
     step: Step
     request: Request
     variables: dict[Operation, Any]
-    arrivals: Values
+    fresh_reads: Values
     tapped: dict[Operation, list[Any]] = field(default_factory=dict)
     has_failed: bool = False
 
     def arrays(self) -> Iterator[Any]:
         yield from self.request.feeds.values()
-        yield from self.arrivals.values()
+        yield from self.fresh_reads.values()
         for outputs in self.tapped.values():
             yield from outputs
 
@@ -136,7 +136,7 @@ class Replayer:
         return self._values | {key: kernels.value_of(handle, key.dtype) for key, handle in copies}
 
     def _advance(self, call: Call) -> list[Any] | None:
-        for key, value in call.arrivals.items():
+        for key, value in call.fresh_reads.items():
             self._values[key] = value
             self._copies.pop(key, None)
         if not call.step.writes:
@@ -162,7 +162,7 @@ class Replayer:
         with self._lock:
             values = self.after(keyframe, calls, number)[0]
             self.forget(calls)
-            return Snapshot(values | calls[number].arrivals)
+            return Snapshot(values | calls[number].fresh_reads)
 
     def trace(
         self, keyframe: Snapshot, calls: Sequence[Call], number: int, recorded: Sequence[Table]

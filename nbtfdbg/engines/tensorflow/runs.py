@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow.kernels import UNDER_XLA, as_array
-from nbtfdbg.engines.tensorflow.replay import Call
+from nbtfdbg.engines.tensorflow.replay import Call, Replayer, Values
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -22,74 +22,78 @@ from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
 
 
 class TensorFlowRun(ReplayedRun):
-    """It has statistics of its inputs and outputs, once `settle` is called. All else is
+    """It has statistics of its inputs and outputs, once `finalize` is called. All else is
     recomputed."""
 
-    __slots__ = ("_is_measured", "_is_settled", "_position", "_settle", "_step", "_variables")
-    _is_recomputed = True
+    __slots__ = ("_finalize", "_step", "_variables", "is_final", "is_measured", "position")
+    is_recomputed = True
 
     def __init__(
         self,
         call: Call,
         error: BaseException | None,
         position: Mapping[str, int] | None,
-        settle: Callable[[], None],
+        finalize: Callable[[], None],
     ) -> None:
         super().__init__(call.step.series, [], error)
-        self._is_thinned, self._is_settled, self._is_measured = True, False, False
-        self._position = position
-        self._step, self._variables, self._settle = call.step, call.variables, settle
+        self.has_partial_statistics, self.is_final, self.is_measured = True, False, False
+        self.position = position
+        self._step, self._variables, self._finalize = call.step, call.variables, finalize
 
     @property
     def graph(self) -> Graph:
         return self._step.translation.annotated
 
     def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
-        if not self._is_settled:
-            self._settle()
-        if self._resolve(name) in self._series.fetches:
+        if not self.is_final:
+            self._finalize()
+        if self.resolve(name) in self.series.fetches:
             self._measure_results()
         return super().stats(name, iteration)
 
+    def taken_again(self) -> tuple[Values, list[Any] | None]:
+        """The variables after it, and its results if it writes any, from a replay."""
+        span, number = self.kept_place()
+        assert isinstance(span.replayer, Replayer)
+        return span.replayer.after(span.keyframe, span.calls, number + 1)
+
     def _measure_results(self) -> None:
         """A call that takes several steps returns the results of its last only."""
-        fetches = self._series.fetches
-        if self.error or not self._place or any(any(self._rows_of(each)) for each in fetches):
+        fetches = self.series.fetches
+        if self.error or not self.place or any(any(self.rows_of(each)) for each in fetches):
             return
-        span, number = self._place
-        results = span.replayer.after(span.keyframe, span.calls, number + 1)[1]
-        if results:
+        if results := self.taken_again()[1]:
             arrays = dict(zip(fetches, map(as_numbers, results)))
             rows = np.array(list(map(statistics_row, arrays.values())))
-            self._tables = [*self._tables, Table(layout_of(arrays), (), rows)]
+            self.tables = [*self.tables, Table(layout_of(arrays), (), rows)]
 
     @property
-    def _is_checked(self) -> bool:
-        return super()._is_checked and self._is_measured
+    def is_checked(self) -> bool:
+        return super().is_checked and self.is_measured
 
-    def _identity(self, variable: Operation) -> Any:
+    def identity(self, variable: Operation) -> Any:
         return self._variables.get(variable, variable)
 
-    def _variables_used(self) -> Collection[Any]:
+    def variables_used(self) -> Collection[Any]:
         return self._variables.values()
 
-    def _was_assigned(self, variable: Operation) -> bool:
-        return getattr(self._identity(variable), "first_assigned", np.inf) <= self.index
+    def was_assigned(self, variable: Operation) -> bool:
+        return getattr(self.identity(variable), "first_assigned", np.inf) <= self.index
 
-    def _portable(self) -> tuple[replay.Keyframe, replay.Call]:
+    def portable(self) -> tuple[replay.Keyframe, replay.Call]:
         """An op that we lack or cannot repeat has its results kept. Opaque ones become None."""
-        start: Any = super()._portable()[0]
+        start: Any = super().portable()[0]
         values = ((op, start.variables.get(key)) for op, key in self._variables.items())
         variables = {op: value for op, value in values if isinstance(value, np.ndarray)}
         outside = set(self._step.outside)
         outcomes = [
             (event.op, [x if isinstance(x, np.ndarray | Optional) else None for x in results])
-            for event in self._trace().events
+            for event in self.trace().events
             if event.op in outside or event.op.definition is None or _needs_tensorflow(event.op)
             for results in [[value.array for value in event.outputs]]
             if len(results) == len(event.op.outputs) and not any(x is DEAD for x in results)
         ]
-        request = Request(self._series.fetches, self._series.targets, self._feeds())
+        request = Request(self.series.fetches, self.series.targets, self.fed_values())
         return replay.Keyframe(variables, {}, {}, 0), replay.Call(request, outcomes)
 
 

@@ -73,7 +73,7 @@ def _patch(patches: Patches) -> None:
     patches.wrap(internals.BaseSession, "_do_run", _do_run)
     patches.wrap(internals.BaseSession, "_call_tf_sessionrun", _call_library)
     patches.observe(internals.BaseSession._Callable, "__call__", before=_note_callable)
-    patches.observe(internals.BaseSession, "close", before=sessions.settle, after=_let_go)
+    patches.observe(internals.BaseSession, "close", before=sessions.finalize, after=_let_go)
     patches.wrap(internals.HookedSession, "run", _run_hooks)
     patches.wrap(internals.HookedSession, "_merge_run_options", _merge_options)
     patches.wrap(internals.WrappedSession, "run", _pass_inwards)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nbtfdbg.engines.activation import Onlooker, Watch, admit_blind_spot, watches
+from nbtfdbg.engines.activation import MirrorWatch, Watch, admit_blind_spot, watches
 from nbtfdbg.engines.embedded.recorder import RunRecorder
 from nbtfdbg.engines.tensorflow import internals, taps
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Taken, listened_to
@@ -83,8 +83,8 @@ def follow(
         results = listened_to(run.listeners, functools.partial(execute, run.tapped))
     finally:
         _this_run.observers = outer
-    if onlooker := vars(session).get(_GUESTS, {}).get(Onlooker):
-        onlooker.warn_of_blind_spots()
+    if mirror := vars(session).get(_GUESTS, {}).get(MirrorWatch):
+        mirror.warn_of_blind_spots()
     return results[: run.count]
 
 
@@ -121,9 +121,9 @@ def _taken(step: Step, count: int, ending: Ending) -> list[Taken]:
     return [Taken(results, taps.by_op(step.taps, ending.results[count:]))]
 
 
-def settle(session: Any) -> None:
+def finalize(session: Any) -> None:
     for each in _parts_of(session):
-        each.store.settle()
+        each.store.finalize()
 
 
 def expect_unseen_writes(session: Any) -> None:
@@ -136,9 +136,9 @@ def _guest_for(session: Any, observer: Observer) -> Watch:
     guests = vars(session).setdefault(_GUESTS, {})
     if isinstance(observer, RunRecorder):
         return guests.setdefault(observer.store, Watch(observer.store))
-    if Onlooker not in guests:
-        guests[Onlooker] = Onlooker(lambda: list(_this_run.observers))
-    return guests[Onlooker]
+    if MirrorWatch not in guests:
+        guests[MirrorWatch] = MirrorWatch(lambda: list(_this_run.observers))
+    return guests[MirrorWatch]
 
 
 def _parts_of(session: Any) -> set[_Session]:
@@ -169,7 +169,7 @@ class _Session:
     def __init__(self, watch: Watch, session: Any) -> None:
         self.store = watch.store
         self.listener = listener_for(watch, self._read, lambda: True)
-        self._is_onlooker = isinstance(watch, Onlooker)
+        self._is_mirrored = isinstance(watch, MirrorWatch)
         self._session = weakref.proxy(session)
         self._graph: _Graph = watch.part(session.graph, _Graph)
         self._steps: dict[Asked, Step | None] = {}
@@ -212,7 +212,7 @@ class _Session:
         series = Series(graph, tensors, tuple(map(graph.get_operation_by_name, targets)), runs)
         step = Step(translation, series, [graph.get_tensor_by_name(name) for name in fed])
         step.callers = frozenset(map(graph.as_graph_element, callers))
-        if self._is_onlooker:
+        if self._is_mirrored:
             step.variables += [each.op for each in graph.get_collection(GraphKeys.GLOBAL_STEP)]
         step.taps = [
             op
@@ -228,7 +228,7 @@ class _Session:
         known = {op.name for op in latest.graph.get_operations()} if latest else ()
         if latest is None or not all(name.partition(":")[0] in known for name in names):
             latest = Translation(theirs, definition_of(theirs), {})
-            counters = theirs.get_collection(GraphKeys.GLOBAL_STEP) if self._is_onlooker else []
+            counters = theirs.get_collection(GraphKeys.GLOBAL_STEP) if self._is_mirrored else []
             for counter in counters[:1]:
                 op = latest.graph.get_operation_by_name(counter.op.name)
                 latest.graph.add_to_collection(GraphKeys.GLOBAL_STEP, _GlobalStep(op))

@@ -1,4 +1,4 @@
-"""TensorFlow as a `runtime.engines.Engine`: what wrappers, hooks and the tracer ask of it."""
+"""TensorFlow's `SessionTools`: what wrappers, hooks and the tracer ask of it."""
 
 from __future__ import annotations
 

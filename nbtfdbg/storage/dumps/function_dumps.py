@@ -17,7 +17,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.storage.dumps.entries import Entry, partial_row
 from nbtfdbg.storage.dumps.function_graphs import CallGraph, OpKey, Program, add_bare_op
-from nbtfdbg.storage.dumps.runs import DumpedRun, DumpRecording
+from nbtfdbg.storage.dumps.runs import DumpAnalysis, DumpedRun
 
 _DEFAULT_BUFFER = 1000  # events that TensorFlow keeps unless told otherwise
 
@@ -44,20 +44,20 @@ class _Traced(NamedTuple):
     bookmark: Bookmark
 
 
-class _EventsRecording(DumpRecording):
+class _EventsRecording(DumpAnalysis):
     def _is_consequence(self, finding: Finding) -> bool:
         """One call's result is the next one's argument, and any op may have read a variable."""
         return super()._is_consequence(finding) or finding.op_type == "Placeholder"
 
 
-def open_debug_events(path: Path) -> DumpRecording | None:
+def open_debug_events(path: Path) -> DumpAnalysis | None:
     sets = debug_events.file_sets(path)
     if not sets:
         return None
     recording = _EventsRecording()
     for episode, files in enumerate(sets):
         _Reader(recording, files, episode).read()
-        recording._problems += files.problems
+        recording.problems += files.problems
     if len(sets) > 1:
         recording._remarks.append(f"The folder holds {len(sets)} dumps, read one after another.")
     return recording
@@ -66,7 +66,7 @@ def open_debug_events(path: Path) -> DumpRecording | None:
 class _Reader:
     """Makes one pass over the files, and keeps only where each tensor is."""
 
-    def __init__(self, recording: DumpRecording, files: FileSet, episode: int) -> None:
+    def __init__(self, recording: DumpAnalysis, files: FileSet, episode: int) -> None:
         self._recording, self._files, self._episode = recording, files, episode
         self._program = Program(files)
         self._graphs: dict[Hashable, Any] = {}
@@ -144,7 +144,7 @@ class _Reader:
         self._take(run, name)
 
     def _take(self, run: _FunctionRun, series_key: Hashable) -> None:
-        run._episode = self._episode
+        run.episode = self._episode
         self._recording._take(run, series_key)
 
 
@@ -162,7 +162,7 @@ def _dtype(mode: int, proto: Any) -> dtypes.DType:
 
 
 class _FunctionRun(DumpedRun):
-    _has_attributes = False
+    has_attributes = False
 
     def __init__(
         self,
@@ -206,7 +206,7 @@ class _FunctionRun(DumpedRun):
         if not names or value.shape != (len(names),) or value.dtype.kind not in "fi":
             return None
         if mode == debug_events.CURT_HEALTH:
-            self._counts_are_exact = False
+            self.counts_are_exact = False
             self._note("says only whether each tensor has NaN or Inf, which shows as one NaN")
         return Entry(tensor, at, None, partial_row(**dict(zip(names, value.tolist()))))
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.report import Report
@@ -22,7 +21,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
-from nbtfdbg.runs.run import IterationChoice, Run, Series, Table
+from nbtfdbg.runs.run import IterationChoice, Series, StoredRun, Table
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import Trace
@@ -44,25 +43,25 @@ _LACKS_RESULTS = (
 )
 
 
-class DumpedRun(Run):
+class DumpedRun(StoredRun):
     """A format's subclass supplies `graph`, `_entries` and the names of the fetches.
 
     TensorFlow optimises each run's graph anew, so runs of one series may have different ones.
-    Each of `_problems` completes a sentence about the run.
+    Each of `problems` completes a sentence about the run.
     """
 
-    _has_every_tensor = False
-    _has_attributes = True  # whether the graph's ops can be run again
+    has_every_tensor = False
+    has_attributes = True  # whether the graph's ops can be run again
 
     def __init__(
         self, fetch_names: Sequence[str], target_names: Sequence[str], problems: list[str]
     ) -> None:
         self.index = self.step = -1
-        self._is_thinned = self._is_aftermath = False
-        self._fetch_names, self._target_names = fetch_names, target_names
-        self._problems = problems
-        self._episode = 0  # which of the programs that wrote to one folder made it
-        self._recording: DumpRecording
+        self.has_partial_statistics = self.is_aftermath = False
+        self.fetch_names, self.target_names = fetch_names, target_names
+        self.problems = problems
+        self.episode = 0  # which of the programs that wrote to one folder made it
+        self._recording: DumpAnalysis
 
     def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
         """Reads what the dump has, in the order in which it was computed."""
@@ -72,13 +71,13 @@ class DumpedRun(Run):
         return None
 
     @property
-    def _is_checked(self) -> bool:
+    def is_checked(self) -> bool:
         """Reading it is what shows its problems."""
-        is_empty = not self._tables and bool(self._outcomes())
-        return super()._is_checked and not is_empty
+        is_empty = not self.tables and bool(self.outcomes())
+        return super().is_checked and not is_empty
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
-        tensor = self._resolve(name)
+        tensor = self.resolve(name)
         found = {entry.iteration: entry for entry in self._entries(self._first_read(tensor))}
         if not found:
             raise KeyError(f"The dump of run {self.index} does not have {tensor.name}.")
@@ -87,16 +86,16 @@ class DumpedRun(Run):
             raise NotKeptError(f"The dump has the statistics of {tensor.name}, but not its value.")
         return array.copy()
 
-    def _trace(self) -> Trace:
+    def trace(self) -> Trace:
         traced = self._recording._traced
         if self not in traced:
             traced.clear()
-            traced[self] = build_trace(self._entries(), self._has_attributes)
+            traced[self] = build_trace(self._entries(), self.has_attributes)
             traced[self].doubt = self._doubt()
         return traced[self]
 
     @functools.cached_property
-    def _tables(self) -> list[Table]:  # type: ignore[override]
+    def tables(self) -> list[Table]:  # type: ignore[override]
         tables = []
         written = {variable_behind(t) for op in self._writers() for t in op.inputs}
         read: set[Operation] = set()
@@ -122,33 +121,33 @@ class DumpedRun(Run):
                 rows.append(row)
             shared = self._recording._shared(layout)
             tables.append(Table(shared, iteration, np.array(rows).reshape(-1, len(FIELDS))))
-        if not tables and self._fetch_names:
+        if not tables and self.fetch_names:
             self._note("has no values or statistics of tensors, so nothing in it was checked")
         return tables
 
-    def _outcomes(self) -> list[Tensor]:
+    def outcomes(self) -> list[Tensor]:
         """tfdbg does not have a resource variable after its update, so its inputs stand for it."""
-        known = {tensor for table in self._tables for tensor in table.layout.rows}
+        known = {tensor for table in self.tables for tensor in table.layout.rows}
         wanted, missing = self._fetches(), False
         for op in self._writers():
             if not any(tensor in known for tensor in op.outputs):
                 wanted += [tensor for tensor in op.inputs if variable_behind(tensor) is None]
                 missing |= bool(op.outputs)
         missing |= any(t not in known and t.dtype.is_floating for t in wanted)
-        if not self._fetch_names and not self._target_names:
+        if not self.fetch_names and not self.target_names:
             return [tensor for tensor in known if known.isdisjoint(_made_from(tensor))]
         if missing and known and self.error is None:
             self._note(_LACKS_RESULTS)
         return nearest_known(wanted, known.__contains__)
 
     def _fetches(self) -> list[Tensor]:
-        return [t for t in map(self._find, self._fetch_names) if isinstance(t, Tensor)]
+        return [t for t in map(self._find, self.fetch_names) if isinstance(t, Tensor)]
 
     def _targets(self) -> list[Operation]:
-        return [op for op in map(self._find, self._target_names) if isinstance(op, Operation)]
+        return [op for op in map(self._find, self.target_names) if isinstance(op, Operation)]
 
     def _writers(self) -> list[Operation]:
-        return self._recording._writers_in(self.graph, (*self._fetch_names, *self._target_names))
+        return self._recording._writers_in(self.graph, (*self.fetch_names, *self.target_names))
 
     def _find(self, name: str) -> Any:
         try:
@@ -159,35 +158,35 @@ class DumpedRun(Run):
     def _first_read(self, tensor: Tensor) -> Tensor:
         """A handle stands for the value that was read through it."""
         reads = [op.outputs[0] for op in tensor.consumers() if op.type == "ReadVariableOp"]
-        dumped = (t for table in self._tables for t in table.layout.rows if t in reads)
+        dumped = (t for table in self.tables for t in table.layout.rows if t in reads)
         return next(dumped, tensor) if reads else tensor
 
     def _note(self, problem: str) -> None:
-        if problem not in self._problems:
-            self._problems.append(problem)
+        if problem not in self.problems:
+            self.problems.append(problem)
 
 
 def _made_from(tensor: Tensor) -> Iterator[Tensor]:
     return (output for op in tensor.consumers() for output in op.outputs)
 
 
-class DumpRecording(Recording):
+class DumpAnalysis(Analysis):
     """Keeps statistics once they are read, and the values of one run at a time."""
 
     def __init__(self) -> None:
         store = RunStore(DEFAULT_BUDGET)
         super().__init__(store, Verdict(store, Ignored()))
-        self._problems: list[str] = []  # sentences on what is missing
+        self.problems: list[str] = []  # sentences on what is missing
         self._remarks: list[str] = []
-        self._traced: dict[Run, Trace] = {}
+        self._traced: dict[StoredRun, Trace] = {}
         self._layouts: dict[Hashable, TableLayout] = {}
         self._writers: dict[Hashable, list[Operation]] = {}
 
-    def _report(self) -> Report:
-        report = super()._report()
-        unchecked = [*self._problems, *self._problems_of_runs(), *report.unchecked]
+    def report(self) -> Report:
+        report = super().report()
+        unchecked = [*self.problems, *self._problems_of_runs(), *report.unchecked]
         scope = "A dump is not checked for faults that stay finite."
-        if any(self._trains(series) for series in self._store.series.values()):
+        if any(self._trains(series) for series in self.store.series.values()):
             unchecked.append(_NO_SILENT_FAULTS)
         findings = self._distinct(report.findings)
         return dataclasses.replace(
@@ -201,7 +200,7 @@ class DumpRecording(Recording):
     def _trains(self, series: Series) -> bool:
         """A TensorFlow 2 dump leaves out the updates, so any function's repeated calls may."""
         run: Any = series.runs[0]
-        return len(series.runs) >= FEWEST_STEPS and (not run._has_attributes or run._writers())
+        return len(series.runs) >= FEWEST_STEPS and (not run.has_attributes or run._writers())
 
     def _distinct(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
         """Runs have graphs of their own, so the verdict may meet one fault in several."""
@@ -209,39 +208,33 @@ class DumpRecording(Recording):
         faulty: set[int] = set()
         for finding in findings:
             run: Any = finding.run
-            if run._episode in faulty and self._is_consequence(finding):
+            if run.episode in faulty and self._is_consequence(finding):
                 continue
             if finding.kind == "nonfinite_at_start":
                 finding = self._spoiled_between_runs(finding) or finding
-            kept.setdefault((run._episode, finding.kind, finding.op, finding.source), finding)
+            kept.setdefault((run.episode, finding.kind, finding.op, finding.source), finding)
             if finding.kind != "error":
-                faulty.add(run._episode)
+                faulty.add(run.episode)
         return tuple(kept.values())
 
     def _problems_of_runs(self) -> Iterator[str]:
         runs_with: dict[str, list[int]] = {}
         for run in self.runs:
-            for problem in run._problems if isinstance(run, DumpedRun) else ():
+            for problem in run.problems if isinstance(run, DumpedRun) else ():
                 runs_with.setdefault(problem, []).append(run.index)
         for problem, (first, *others) in runs_with.items():
             also = f" So it is with {len(others):,} more." if others else ""
             yield f"The dump of run {first} {problem}.{also}"
-
-    def save(self, path: str | os.PathLike[str], *, whole_sources: bool = False) -> None:
-        raise ValueError(
-            "A recording that was opened from a dump cannot be saved: its values are the dump's "
-            "files. Share the dump's folder, or a page from `nbtfdbg report FOLDER`."
-        )
 
     def _is_consequence(self, finding: Finding) -> bool:
         return finding.kind == "nonfinite_at_start"
 
     def _spoiled_between_runs(self, finding: Finding) -> Finding | None:
         run: Any = finding.run
-        variable = run._resolve(finding.op)
+        variable = run.resolve(finding.op)
         for earlier in reversed(self.runs[: run.index]):
-            rows = [row for _, row in earlier._rows_of(variable)]
-            if rows and getattr(earlier, "_episode", 0) == run._episode:
+            rows = [row for _, row in earlier.rows_of(variable)]
+            if rows and getattr(earlier, "episode", 0) == run.episode:
                 if rows[0][NONFINITE].any():
                     return None
                 message = (
@@ -255,12 +248,12 @@ class DumpRecording(Recording):
     def _take(self, run: DumpedRun, series_key: Hashable) -> None:
         """Adds a run. Only the first of a series has its graph read now."""
         run._recording = self
-        key = run._episode, series_key
-        series = self._store.series
+        key = run.episode, series_key
+        series = self.store.series
         if key not in series:
             series[key] = Series(run.graph, tuple(run._fetches()), tuple(run._targets()))
-        run._series = series[key]
-        self._store.number(run)
+        run.series = series[key]
+        self.store.number(run)
 
     def _shared(self, layout: TableLayout) -> TableLayout:
         key = tuple(tuple(part.items()) for part in (layout.rows, layout.shapes, layout.variables))

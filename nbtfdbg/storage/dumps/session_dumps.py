@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.dumping.watches import IDENTITY, NAN_COUNT, SUMMARY
 from nbtfdbg.formats import dump_files, dump_graphs
+from nbtfdbg.formats.dump_files import IDENTITY, NAN_COUNT, SUMMARY
 from nbtfdbg.graph import errors
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.storage.dumps.entries import Entry, partial_row
 from nbtfdbg.storage.dumps.folder import DebugTensorDatum, RunFolder
-from nbtfdbg.storage.dumps.runs import DumpedRun, DumpRecording
+from nbtfdbg.storage.dumps.runs import DumpAnalysis, DumpedRun
 
 _MOST_TELLING_FIRST = (IDENTITY, SUMMARY, NAN_COUNT)
 _SUMMARY_LENGTH = 14
@@ -33,7 +33,7 @@ class _RunGraph(NamedTuple):
     problem: str | None
 
 
-def open_session_dump(path: Path) -> DumpRecording | None:
+def open_session_dump(path: Path) -> DumpAnalysis | None:
     names = os.listdir(path) if path.is_dir() else []
     matches = filter(None, map(dump_files.RUN_FOLDER.fullmatch, names))
     found = sorted((int(m[1]), int(m[2]), path / m[0]) for m in matches if (path / m[0]).is_dir())
@@ -41,7 +41,7 @@ def open_session_dump(path: Path) -> DumpRecording | None:
         found = [(0, 0, path)]
     if not found:
         return None
-    recording = DumpRecording()
+    recording = DumpAnalysis()
     graphs: dict[Any, _RunGraph] = {}
     keys: dict[str, frozenset[str]] = {}
     numbers: set[int] = set()
@@ -52,7 +52,7 @@ def open_session_dump(path: Path) -> DumpRecording | None:
             first = len(recording.runs)
         numbers.add(number)
         run = _SessionRun(RunFolder(folder), graphs, episode)
-        key = frozenset((*run._fetch_names, *run._target_names))
+        key = frozenset((*run.fetch_names, *run.target_names))
         # The info file has what the program asked for, without what hooks added to this step.
         asked = "".join(run._folder.messages(dump_files.FETCHES_FILE))
         recording._take(
@@ -73,7 +73,7 @@ class _SessionRun(DumpedRun):
         self._fed = tuple(core.input_names) if core else ()
         fetches, targets = (core.output_names, core.target_nodes) if core else ((), ())
         super().__init__(fetches, targets, folder.problems)
-        self._episode = episode
+        self.episode = episode
         self._counts_passes = False  # for want of iterations in the files
         if core is None:
             folder.note("does not say what it fetched: it was refused, or is cut short")
@@ -95,7 +95,7 @@ class _SessionRun(DumpedRun):
         # Steps that took other branches, or were cut short, still share their graph.
         extra = sorted((name, slot) for name, slot in dumped if slot or name not in named)
         content = b"".join(graph.SerializeToString(deterministic=True) for graph in plain)
-        key = self._episode, hashlib.sha256(content).digest(), self._fed
+        key = self.episode, hashlib.sha256(content).digest(), self._fed
         known = self._graphs.get(key)
         if known is None or not all(_has_tensor(known, *endpoint) for endpoint in extra):
             known = self._graphs[key] = _import(plain, self._fed, sorted(dumped))
@@ -111,7 +111,7 @@ class _SessionRun(DumpedRun):
             for node in graph.node
             if node.op == IDENTITY
         }
-        if watched.intersection(self._fetch_names) - {f"{name}:{slot}" for name, slot in dumped}:
+        if watched.intersection(self.fetch_names) - {f"{name}:{slot}" for name, slot in dumped}:
             self._note("ends before its fetches: the run failed, or the dump is cut short")
 
     def _stated_error(self) -> BaseException | None:

@@ -10,8 +10,6 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from nbtfdbg.graph import slots
-
 _ROOT = "nbtfdbg.tf"
 
 # What the embedded runtime leaves to TensorFlow on purpose.
@@ -28,14 +26,16 @@ _OUT_OF_SCOPE = re.compile(
     )""",
     re.VERBOSE,
 )
+# Named and not imported, since the hooks build on `tf`.
+_EXTENSIONS = {"nbtfdbg.tf.train": "nbtfdbg.hooks.tensorflow_names"}
 
 
-def _borrowed(module_name: str) -> dict[str, Any]:
+def _extension_names(module_name: str) -> dict[str, Any]:
     """What a higher layer adds to a namespace, such as the hooks of `tf.train`."""
-    if module_name not in slots.lenders:
+    if module_name not in _EXTENSIONS:
         return {}
-    lender = importlib.import_module(slots.lenders[module_name])
-    return {name: getattr(lender, name) for name in lender.__all__}
+    extension = importlib.import_module(_EXTENSIONS[module_name])
+    return {name: getattr(extension, name) for name in extension.__all__}
 
 
 def _own_names(module: ModuleType) -> list[str]:
@@ -48,7 +48,7 @@ def _public_names() -> dict[str, str]:
     return {
         f"{space.replace(_ROOT, 'tf')}.{name}": name
         for space in sorted(spaces)
-        for name in (*_own_names(sys.modules[space]), *_borrowed(space))
+        for name in (*_own_names(sys.modules[space]), *_extension_names(space))
     }
 
 
@@ -63,7 +63,7 @@ def namespace(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list
     def handler(name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in (borrowed := _borrowed(module_name)):
+        if name in (borrowed := _extension_names(module_name)):
             vars(sys.modules[module_name]).update(borrowed)
             return borrowed[name]
         if _OUT_OF_SCOPE.fullmatch(f"{prefix}.{name}"):
@@ -85,4 +85,4 @@ def namespace(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list
         # Naming the attribute ourselves would make Python append a second suggestion.
         raise AttributeError(f"nbtfdbg's runtime has no {prefix}.{name}.{hint}", name="")
 
-    return handler, lambda: [*_own_names(sys.modules[module_name]), *_borrowed(module_name)]
+    return handler, lambda: [*_own_names(sys.modules[module_name]), *_extension_names(module_name)]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
-from nbtfdbg.diagnosis.wording import nonfinite_counts
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import Shape
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import stats_from_row
 from nbtfdbg.runtime.profile import Profile
 from nbtfdbg.views.graphs.scene import MARK_COLUMNS, Box

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, NAN, NEG_INF, POS_INF, statistics_row
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Trace, Value
 from nbtfdbg.runtime.observer import Iteration
 
@@ -29,14 +29,14 @@ def bad_count(rows: np.ndarray) -> np.ndarray:
     return rows[..., NAN] + rows[..., POS_INF] + rows[..., NEG_INF]
 
 
-def needs_trace(run: Run) -> bool:
+def needs_trace(run: StoredRun) -> bool:
     """Whether only a costly `_trace` can tell of more than the run's fetches and feeds."""
-    fetched = {tensor.name for tensor in run._series.fetches}
-    measured = (tensor for table in run._tables for tensor in table.layout.rows)
-    return run._has_values and all(t.name in fetched or not t.op.inputs for t in measured)
+    fetched = {tensor.name for tensor in run.series.fetches}
+    measured = (tensor for table in run.tables for tensor in table.layout.rows)
+    return run.has_values and all(t.name in fetched or not t.op.inputs for t in measured)
 
 
-def measure(run: Run, may_trace: bool = True) -> dict[str, Measured]:
+def measure(run: StoredRun, may_trace: bool = True) -> dict[str, Measured]:
     """By name, in the order of execution, with constants last."""
     found: dict[str, Measured] = {}
     for each in _from_trace(run) if may_trace and needs_trace(run) else _from_tables(run):
@@ -50,8 +50,8 @@ def rows_of(measured: dict[str, Measured]) -> np.ndarray:
     return np.array([each.row for each in measured.values()]).reshape(-1, len(FIELDS))
 
 
-def _from_tables(run: Run) -> Iterator[Measured]:
-    for layout, iteration, rows in run._tables:
+def _from_tables(run: StoredRun) -> Iterator[Measured]:
+    for layout, iteration, rows in run.tables:
         for tensor, number in layout.rows.items():
             shape = layout.shapes.get(tensor, ())
             yield Measured(tensor, iteration, shape, rows[number], tensor.op.type == "Const")
@@ -59,9 +59,9 @@ def _from_tables(run: Run) -> Iterator[Measured]:
             yield Measured(tensor, iteration, layout.shapes.get(tensor, ()), row, True)
 
 
-def _from_trace(run: Run) -> Iterator[Measured]:
+def _from_trace(run: StoredRun) -> Iterator[Measured]:
     yield from _from_tables(run)
-    for tensor, passes in run._trace().values.items():
+    for tensor, passes in run.trace().values.items():
         for iteration, value in passes.items():
             if isinstance(value.array, np.ndarray):
                 row, is_constant = statistics_row(value.array), tensor.op.type == "Const"
@@ -75,15 +75,15 @@ class Found(NamedTuple):
     trace: Trace  # which owns the events behind the value
 
 
-def find_value(run: Run, name: str, iteration: Iteration | None = None) -> Found:
+def find_value(run: StoredRun, name: str, iteration: Iteration | None = None) -> Found:
     """The name of an op without outputs gives a variable as that op left it.
 
     If `iteration` is not one of the tensor's, the first with NaN or Inf is, or else the last.
     Raises a `LookupError` in which the run's engine says why there is no value.
     """
-    trace = run._trace()
+    trace = run.trace()
     if ":" in name:
-        tensor = run._resolve(name)
+        tensor = run.resolve(name)
         passes = trace.values.get(tensor) or {(): Value(tensor, run.tensor(name))}
     else:
         passes = {

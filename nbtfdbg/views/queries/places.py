@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from nbtfdbg.diagnosis.analysis import Recording, loss_of
+from nbtfdbg.diagnosis.analysis import Analysis, loss_of
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import SIZE
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runtime.observer import Iteration
 from nbtfdbg.views.queries.listing import measure, selectable
 
 
 class Place(NamedTuple):
-    run: Run
+    run: StoredRun
     tensor: str | None
     position: tuple[int, ...] | None = None
     iteration: Iteration | None = None
@@ -39,20 +39,20 @@ def place_of(finding: Finding) -> Place:
     return Place(run, name_in(run.graph, finding.op, tensor), position, iteration)
 
 
-def first_place(recording: Recording) -> Place:
+def first_place(recording: Analysis) -> Place:
     """The first finding's, or else the longest series' last step that has values."""
     if not recording.runs:
         raise ValueError("The recording has no runs to show.")
     if recording.findings:
         return place_of(recording.findings[0])
-    series = max(reversed(recording._store.series.values()), key=lambda each: len(each.runs))
-    run = next((run for run in reversed(series.runs) if run._has_values), series.runs[-1])
+    series = max(reversed(recording.store.series.values()), key=lambda each: len(each.runs))
+    run = next((run for run in reversed(series.runs) if run.has_values), series.runs[-1])
     return Place(run, telling_tensor(run))
 
 
-def telling_tensor(run: Run) -> str | None:
+def telling_tensor(run: StoredRun) -> str | None:
     """The nearest matrix behind the loss or the first fetch, such as the logits, or else that."""
-    fetch = next((t for t in (loss_of(run._series), *run._series.fetches) if t is not None), None)
+    fetch = next((t for t in (loss_of(run.series), *run.series.fetches) if t is not None), None)
     measured = measure(run, may_trace=False)
     if fetch is None:
         return next(iter(measured), None)
@@ -68,22 +68,22 @@ def telling_tensor(run: Run) -> str | None:
     return fetch.name
 
 
-def place_of_tensor(recording: Recording, tensor: Any, step: int | None) -> Place:
+def place_of_tensor(recording: Analysis, tensor: Any, step: int | None) -> Place:
     """In the series that the debugger opens on if that computes it, or else the longest that does.
 
     Without a `step`, it is that of the first finding, or else the last.
     """
     first = first_place(recording).run
-    longest_first = sorted(recording._store.series.values(), key=lambda series: -len(series.runs))
+    longest_first = sorted(recording.store.series.values(), key=lambda series: -len(series.runs))
     for run in [first, *(series.runs[-1] for series in longest_first)]:
         try:
-            name = run._resolve(tensor).name
-            is_computed = getattr(tensor, "graph", run.graph) is run.graph or run._is_recomputed
+            name = run.resolve(tensor).name
+            is_computed = getattr(tensor, "graph", run.graph) is run.graph or run.is_recomputed
             if not is_computed or name not in measure(run):
                 continue
         except LookupError:
             continue
-        runs = run._series.runs
+        runs = run.series.runs
         if step is not None and not -len(runs) <= step < len(runs):
             raise LookupError(f"There is no step {step}: they are 0 to {len(runs) - 1}.")
         return Place(run if step is None else runs[step], name)

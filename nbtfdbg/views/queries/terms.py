@@ -11,7 +11,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.math.reductions import distinct_axes
 from nbtfdbg.ops.nn.bias import channel_axis
 from nbtfdbg.ops.nn.sliding import Sliding
-from nbtfdbg.replay.causes import Spot, bad_causes, direct_sources
+from nbtfdbg.replay.causes import TracedElement, bad_causes, direct_sources
 from nbtfdbg.runs.trace import Event, Position, Value
 
 MOST_TERMS = 4
@@ -27,12 +27,12 @@ class Making(NamedTuple):
     """
 
     kind: str
-    terms: Sequence[Sequence[Spot]] = ()
+    terms: Sequence[Sequence[TracedElement]] = ()
     total: int = 0
     regions: Sequence[tuple[Value, str]] = ()
 
 
-def making_of(spot: Spot) -> Making:
+def making_of(spot: TracedElement) -> Making:
     event = spot.value.event
     if event is None or not event.inputs:
         return Making("given")
@@ -64,7 +64,9 @@ def _largest(event: Event, indices: Indices) -> Making:
     order = np.arange(ranks.size) if best is None else np.sort(best)
     terms = [
         [
-            Spot(source, tuple(int(np.broadcast_to(axis, shape).flat[term]) for axis in index))
+            TracedElement(
+                source, tuple(int(np.broadcast_to(axis, shape).flat[term]) for axis in index)
+            )
             for source, index in zip(sources, indices)
         ]
         for term in order[np.argsort(ranks[order], kind="stable")]

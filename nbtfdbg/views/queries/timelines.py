@@ -10,7 +10,7 @@ import numpy as np
 from nbtfdbg.kernels.signatures import SignatureTable, sparsity
 from nbtfdbg.kernels.statistics import MAX, MIN, SIZE, ZEROS
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.views.queries.listing import bad_count, measure, needs_trace, rows_of, selectable
 
 SIGNATURES = ("max-abs", "norm", "mean", "var", "max", "min", "nan-inf", "size")
@@ -29,12 +29,12 @@ class Extent(NamedTuple):
     is_bad: np.ndarray
 
 
-def extent_of(runs: Sequence[Run], name: str) -> Extent:
+def extent_of(runs: Sequence[StoredRun], name: str) -> Extent:
     """From the statistics that the runs have. Nothing is replayed."""
     unknown = np.full(len(runs), np.nan)
     extent = Extent(unknown, unknown.copy(), np.zeros(len(runs), bool))
-    tensor = runs[0]._resolve(name)
-    found = [(step, row) for step, run in enumerate(runs) for _, row in run._rows_of(tensor)]
+    tensor = runs[0].resolve(name)
+    found = [(step, row) for step, run in enumerate(runs) for _, row in run.rows_of(tensor)]
     if found:
         steps, rows = map(np.array, zip(*found))
         np.fmin.at(extent.low, steps, rows[:, MIN])
@@ -74,7 +74,7 @@ def most_telling(sizes: np.ndarray, is_bad: np.ndarray, count: int) -> list[int]
 
 
 def grid_of(
-    runs: Sequence[Run],
+    runs: Sequence[StoredRun],
     metric: str,
     marked: Iterable[int] = (),
     around: int | None = None,
@@ -89,9 +89,9 @@ def grid_of(
     probes = runs[0], runs[len(runs) // 2], runs[-1]
     replays = metric in _REPLAYED or (may_replay and any(map(needs_trace, probes)))
     if replays:
-        most, usable = _MOST_REPLAYS, [run.step for run in runs if run._has_values] or [0]
+        most, usable = _MOST_REPLAYS, [run.step for run in runs if run.has_values] or [0]
     else:
-        size = max(sum(len(table.rows) for table in run._tables) for run in probes)
+        size = max(sum(len(table.rows) for table in run.tables) for run in probes)
         most = int(np.clip(_MOST_CELLS // max(size, 1), _MOST_REPLAYS, _MOST_STEPS))
         usable = list(range(len(runs)))
     steps = _chosen(usable, most, marked, around)
@@ -124,12 +124,12 @@ def _chosen(usable: list[int], most: int, marked: Iterable[int], around: int | N
     return sorted({*wanted, *(usable[i] for i in spread)})
 
 
-def _column(run: Run, metric: str, may_trace: bool) -> dict[str, tuple[float, bool]]:
+def _column(run: StoredRun, metric: str, may_trace: bool) -> dict[str, tuple[float, bool]]:
     """For each name, the metric and whether the tensor had NaN or Inf."""
     if metric in ("time", "bytes"):
         return {
             selectable(op): (cost.seconds if metric == "time" else cost.nbytes, False)
-            for op, cost in run._profile().by_op().items()
+            for op, cost in run.profile().by_op().items()
             if op.type != "Const"
         }
     measured = {
@@ -144,7 +144,7 @@ def _column(run: Run, metric: str, may_trace: bool) -> dict[str, tuple[float, bo
         table.arrange(np.arange(len(rows)), len(rows))
         numbers = table.compute([rows])[:, 0]
     elif metric == "sparsity":
-        values = run._trace().values
+        values = run.trace().values
         kept = (values.get(each.tensor, {}).get(each.iteration) for each in measured.values())
         arrays = (getattr(value, "array", None) for value in kept)
         numbers = np.array([sparsity(x) if isinstance(x, np.ndarray) else np.nan for x in arrays])

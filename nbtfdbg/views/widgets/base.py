@@ -9,7 +9,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from nbtfdbg.runs.run import Run
+from nbtfdbg.api.handles import Run, handle_of
 from nbtfdbg.views.widgets import assets
 from nbtfdbg.views.widgets.protocol import Panel, answer, methods_of
 from nbtfdbg.views.widgets.subject import Selection, Subject
@@ -66,7 +66,7 @@ class PanelWidget(anywidget.AnyWidget):
     @property
     def run(self) -> Run:
         """The selected run."""
-        return self._open_subject().run_of(self.selection)
+        return handle_of(self._open_subject().run_of(self.selection))
 
     def select(self, run: Run | None = None, **changes: Any) -> None:
         """Changes some fields of `selection`. A `run` sets both its step and its series."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.api.recording import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.views.queries.places import first_place
 from nbtfdbg.views.widgets.explorer import WithGraph
 from nbtfdbg.views.widgets.panels import card, compare, graph, source, steps, tensors, trace, value
@@ -22,7 +23,7 @@ class Debugger(WithGraph):
     It opens on the first finding, or at `place`, which takes the arguments of `select`.
     """
 
-    def __init__(self, recording: Recording, **place: Any) -> None:
+    def __init__(self, recording: Recording | Analysis, **place: Any) -> None:
         super().__init__(*opened(recording, place), [*_AROUND, *TABS], [*_AROUND, TABS[0]])
 
     def _catch_up(self) -> None:

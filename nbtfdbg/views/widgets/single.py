@@ -6,8 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from nbtfdbg.diagnosis.analysis import Recording
-from nbtfdbg.experiments import comparing
+from nbtfdbg.api import handles
+from nbtfdbg.api.recording import Recording
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries.planes import viewable
 from nbtfdbg.views.widgets.base import PanelWidget
 from nbtfdbg.views.widgets.panels import card, compare, source, steps, tensors, trace, value
@@ -57,10 +58,10 @@ class CompareView(PanelWidget):
 
     def __init__(self, recording: Recording, other: Recording | None = None, **place: Any) -> None:
         if other is not None and not place:
-            found = comparing.compare(recording, other)
+            found = handles.compare(recording, other)
             place = {"run": found.a, "tensor": (found.first or found.tensors[0]).tensor}
         subject, selection = opened(recording, place)
-        subject.other = other
+        subject.other = None if other is None else held(other)
         super().__init__(subject, selection, [compare.PANEL])
 
 

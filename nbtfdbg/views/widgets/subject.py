@@ -9,10 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.api.handles import Run
+from nbtfdbg.api.recording import Recording
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.runs.run import Run, Series
+from nbtfdbg.runs.handles import held
+from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runtime.profile import Profile
 from nbtfdbg.views.queries.listing import Measured, measure, selectable
 from nbtfdbg.views.queries.places import Place, first_place
@@ -43,16 +46,16 @@ class Selection(NamedTuple):
 class Subject:
     """A recording, or else a graph that never ran, or else one array."""
 
-    recording: Recording | None = None
+    recording: Analysis | None = None
     graph: Graph | None = None
     array: np.ndarray | None = None
-    other: Recording | None = None  # to compare with
+    other: Analysis | None = None  # to compare with
     _memos: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
 
     @property
     def all_series(self) -> list[Series]:
         """The traces of one `tf.function` share their runs, and count once."""
-        found = self.recording._store.series.values() if self.recording else ()
+        found = self.recording.store.series.values() if self.recording else ()
         return list({id(series.runs): series for series in found}.values())
 
     def series_of(self, selection: Selection) -> Series:
@@ -61,7 +64,7 @@ class Subject:
             raise LookupError(f"There is no series {selection.series}: {len(found)} were recorded.")
         return found[selection.series]
 
-    def run_of(self, selection: Selection) -> Run:
+    def run_of(self, selection: Selection) -> StoredRun:
         runs = self.series_of(selection).runs
         if not 0 <= selection.step < len(runs):
             raise LookupError(f"There is no step {selection.step}: they are 0 to {len(runs) - 1}.")
@@ -81,8 +84,8 @@ class Subject:
         name = selection.tensor or ""
         return op.graph.get_tensor_by_name(name) if ":" in name else None
 
-    def at(self, run: Run, **more: Any) -> Selection:
-        numbers = [n for n, series in enumerate(self.all_series) if series.runs is run._series.runs]
+    def at(self, run: StoredRun, **more: Any) -> Selection:
+        numbers = [n for n, series in enumerate(self.all_series) if series.runs is run.series.runs]
         if not numbers:
             raise ValueError(f"{run!r} is not of this widget's recording.")
         return Selection(run.step, series=numbers[0], **more)
@@ -99,11 +102,13 @@ class Subject:
     def profile(self, selection: Selection) -> Profile:
         """The selected run's times, kept so that all panels give the same."""
         run = self.run_of(selection)
-        return self.memo("profile", run, run._profile)
+        return self.memo("profile", run, run.profile)
 
-    def changed(self, selection: Selection, run: Run | None = None, **changes: Any) -> Selection:
+    def changed(
+        self, selection: Selection, run: Run | StoredRun | None = None, **changes: Any
+    ) -> Selection:
         if run is not None:
-            changes = {"step": run.step, "series": self.at(run).series, **changes}
+            changes = {"step": run.step, "series": self.at(held(run)).series, **changes}
         if "tensor" in changes:
             changes = {"index": None, "iteration": None, **changes}
         return selection._replace(**changes)
@@ -131,9 +136,9 @@ class Subject:
         return kept[1]
 
 
-def opened(recording: Recording, place: dict[str, Any]) -> tuple[Subject, Selection]:
+def opened(given: Recording | Analysis, place: dict[str, Any]) -> tuple[Subject, Selection]:
     """Where a widget begins: at the first finding, but for what `place` changes."""
-    if not isinstance(recording, Recording):
+    if not isinstance(recording := held(given), Analysis):
         raise TypeError(f"Expected a Recording, but got {recording!r:.80}.")
     subject = Subject(recording)
     return subject, subject.changed(subject.selecting(first_place(recording)), **place)

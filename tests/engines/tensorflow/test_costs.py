@@ -7,6 +7,7 @@ import numpy as np
 
 import nbtfdbg
 from nbtfdbg.runs import spill
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.widgets.panels.steps import course
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -34,7 +35,7 @@ def test_large_feeds_are_kept_across_blocks_and_a_repeated_one_once(tf):
         for batch in batches:
             total(tf.constant(batch), tf.ones(10_001))
     np.testing.assert_array_equal([run.feeds["x:0"] for run in recording.runs], batches)
-    assert recording._store.memory.value_bytes < 10 * batches[0].nbytes
+    assert held(recording).store.memory.value_bytes < 10 * batches[0].nbytes
 
 
 def test_a_large_model_is_replayed_through_the_file_from_the_start(tf, monkeypatch):
@@ -47,7 +48,7 @@ def test_a_large_model_is_replayed_through_the_file_from_the_start(tf, monkeypat
     (finding,) = recording.findings
     assert (finding.op_type, finding.step, finding.count) == ("Sqrt", 2, 10_000)
     assert [run.tensor("weights")[-1] for run in recording.runs] == [2.5, 1.5, 0.5, -0.5, -1.5]
-    (start,) = finding.run._trace().values[finding.run._resolve("weights")].values()
+    (start,) = held(finding.run).trace().values[held(finding.run).resolve("weights")].values()
     assert not start.array.flags.writeable  # as a mapping of the file is not
 
 
@@ -56,6 +57,8 @@ def test_the_timeline_says_why_an_inner_tensor_has_no_range(tf):
     with nbtfdbg.record() as recording:
         for number in (1.0, 2.0):
             total(tf.constant([number]))
-    inner, fed = (course(Subject(recording), Selection(0, n))["tensor"] for n in ("Exp:0", "x:0"))
+    inner, fed = (
+        course(Subject(held(recording)), Selection(0, n))["tensor"] for n in ("Exp:0", "x:0")
+    )
     assert "only a step's inputs and results are measured" in inner["note"]
     assert (fed["note"], list(fed["high"])) == (None, [1, 2])

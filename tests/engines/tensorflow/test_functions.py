@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import nbtfdbg
+from nbtfdbg.runs.handles import held
 
 
 def line_of(function, offset):
@@ -168,4 +169,4 @@ def test_a_monitored_session_with_an_iterator_and_dropout(real_tf, use_resource)
                 seen.append(session.run([hidden, train])[0])
     (finding,) = recording.findings
     assert (finding.op_type, finding.step, finding.source.filename) == ("Sqrt", 4, __file__)
-    np.testing.assert_allclose(finding.run._series.runs[2].tensor("hidden"), seen[2], 1e-6)
+    np.testing.assert_allclose(held(finding.run).series.runs[2].tensor("hidden"), seen[2], 1e-6)

@@ -10,6 +10,7 @@ from support.saved_traces import record_traces
 
 import nbtfdbg
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.handles import held
 
 pytestmark = pytest.mark.filterwarnings("error:The values of run")
 
@@ -63,7 +64,7 @@ def test_results_that_we_cannot_compute_are_in_the_file(tf, tmp_path):
 def test_each_trace_keeps_its_graph_and_its_place_among_the_steps(tf, tmp_path):
     def facts(run):
         shapes = {t.name: t.dims for op in run.graph.get_operations() for t in op.outputs}
-        return run.step, len(run._series.runs), shapes
+        return run.step, len(held(run).series.runs), shapes
 
     recording = record_traces()
     recording.save(path := tmp_path / "traces.nbtfdbg")

@@ -11,6 +11,7 @@ import pytest
 import nbtfdbg
 from nbtfdbg import hooks, op_selector
 from nbtfdbg.magics.dumps import dumping_to
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.observer import unwatched
 
 BATCHES = np.random.default_rng(0).uniform(1, 2, (6, 4, 3)).astype(np.float32)
@@ -93,7 +94,9 @@ def test_dumps_in_any_nesting(real_tf, tmp_path, capsys, nesting, is_recorded):
         assert (finding.op, finding.step) == ("root", 4)
         assert finding.source.filename.endswith("test_tools.py") and "root" in finding.source.text
     if is_recorded:
-        assert recording.runs[-6:] == finding.run._series.runs  # no read of the step among them
+        assert (
+            held(recording).runs[-6:] == held(finding.run).series.runs[:]
+        )  # no read of the step among them
 
 
 def test_patches_go_when_the_wrapped_session_closes(real_tf, tmp_path):

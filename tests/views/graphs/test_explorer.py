@@ -8,6 +8,7 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg import op_selector, tf, widgets
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.evidence import evidence_html
 from nbtfdbg.views.graphs.folding import MOST_BOXES
 from nbtfdbg.views.widgets.panels import graph
@@ -176,7 +177,7 @@ def test_search_matches_names_and_types():
 def test_a_hostile_name_is_text_in_the_export_and_the_static_output(tmp_path):
     recording = faulty(f"{MARKUP}\x00\uffff")
     shown = f"{MARKUP}\\x00\\uffff"
-    html = evidence_html(recording)
+    html = evidence_html(held(recording))
     (image,) = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', html)
     widgets.GraphExplorer(recording).svg(tmp_path / "graph.svg")
     for svg in base64.b64decode(image).decode(), (tmp_path / "graph.svg").read_text("utf-8"):

@@ -38,9 +38,9 @@ def test_from_the_verdict_through_the_graph_to_the_source_and_to_python(lab):
     assert MARKUP in debugger.locator(".nb-graph text").all_text_contents()
 
     click(part(debugger, "select", "block/n15:0"))
-    assert tab.python("print(rec._widget.selection.tensor)") == "block/n15:0"
+    assert tab.python("print(rec.widget.selection.tensor)") == "block/n15:0"
     click(part(debugger, "grow_up", "block/n15"))
-    assert names("rec._widget")[:3] == ["block/n14", "block/n15", MARKUP]
+    assert names("rec.widget")[:3] == ["block/n14", "block/n15", MARKUP]
     click(origin)
     click(debugger.get_by_role("button", name="Previous step"))
     assert "Inf" not in origin.text_content()

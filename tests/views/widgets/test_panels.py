@@ -10,6 +10,7 @@ import pytest
 import nbtfdbg
 from nbtfdbg import figures, tf, widgets
 from nbtfdbg.diagnosis.report import Effort
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of
 from nbtfdbg.views.evidence import evidence_html
@@ -81,7 +82,7 @@ def test_a_preliminary_verdict_is_never_healthy_and_gives_way_to_the_full_one():
     def shipped():
         return next(r["result"] for r in widget._first["replies"] if r["id"] == "card.verdict")
 
-    widget = recording._with_effort(Effort.LOUD, lambda: widgets.Debugger(recording))
+    widget = held(recording).with_effort(Effort.LOUD, lambda: widgets.Debugger(recording))
     assert shipped()["status"] == "PARTLY CHECKED" and "not checked yet" in shipped()["summary"]
     widget._catch_up()
     assert shipped()["status"] == "SILENT FAULT"
@@ -182,7 +183,7 @@ def test_a_dump_says_which_values_it_lacks(tmp_path):
     debugger = widgets.Debugger(recording, tensor="Log:0", index=(1, 2))
     assert ask(debugger, "value.cell")["text"] == "-Inf"
     assert "Log:0" in ask(debugger, "trace.heatmap")["names"] and "Log:0" in evidence_html(
-        recording
+        held(recording)
     )
     debugger.select(tensor="scaled:0")
     assert "does not have scaled:0" in ask(debugger, "value.view")
@@ -206,7 +207,7 @@ def test_a_run_of_tensorflow_is_browsed_through_its_recomputed_values(real_tf):
 
 def test_closing_a_widget_frees_its_recording():
     recording = train()
-    debugger, watched = recording.widget, weakref.ref(recording)
+    debugger, watched = recording.widget, weakref.ref(held(recording))
     del recording
     gc.collect()
     assert watched() is not None
@@ -218,7 +219,7 @@ def test_closing_a_widget_frees_its_recording():
 def test_the_static_output_is_small_after_many_steps_and_keeps_names_as_text():
     recording = train(10_000)
     recording.runs[0].graph.get_tensor_by_name("loss:0").name = f"{MARKUP}:0"
-    html = card_html.render(card_of(recording)) + evidence_html(recording)
+    html = card_html.render(card_of(held(recording))) + evidence_html(held(recording))
     assert len(html.encode()) < 200_000 and "step 9999" in html
     assert "&lt;script&gt;" in html and "<script>" not in html and "</svg>" not in html
 

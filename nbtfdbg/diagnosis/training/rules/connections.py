@@ -21,10 +21,10 @@ from nbtfdbg.diagnosis.training.sample import (
     sources,
 )
 from nbtfdbg.diagnosis.training.structure import ASSIGNMENTS, has_gradients, needed_by
-from nbtfdbg.diagnosis.wording import some_of
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
+from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.trace import Event, Value
 
 _BUILT_AGAIN = 3
@@ -218,7 +218,7 @@ def training_never_runs(evidence: Evidence) -> Iterator[Remark]:
 
 
 def _fetched(sample: Sample) -> Iterator[Value]:
-    for tensor in sample.run._series.fetches:
+    for tensor in sample.run.series.fetches:
         yield from sample.trace.values.get(tensor, {}).values()
 
 

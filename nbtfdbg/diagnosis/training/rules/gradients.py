@@ -20,9 +20,9 @@ from nbtfdbg.diagnosis.training.sample import (
     size_of,
     source_of,
 )
-from nbtfdbg.diagnosis.wording import some_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.trace import Event, Value
 
 _VANISHED, _VANISHED_IN_TIME, _EXPLODED = 1e-3, 1e-4, 1e3
@@ -39,15 +39,15 @@ def _incoming(event: Event) -> Iterator[Value]:
 
 def _backflow(sample: Sample) -> list[tuple[Operation, float]]:
     """The norm of the gradient that reaches each layer, from the loss backwards."""
-    arrivals = {
+    fresh_reads = {
         value: event.op.forward
         for event in sample.events
         if event.op.forward and event.op.forward.type in PRODUCTS
         if event.op.type in PRODUCTS or "Backprop" in event.op.type
         for value in _incoming(event)
     }
-    ordered = sorted(arrivals, key=lambda value: value.event.number if value.event else 0)
-    return [(arrivals[v], rms(numbers(v)) * size_of(v) ** 0.5) for v in ordered]
+    ordered = sorted(fresh_reads, key=lambda value: value.event.number if value.event else 0)
+    return [(fresh_reads[v], rms(numbers(v)) * size_of(v) ** 0.5) for v in ordered]
 
 
 def _gain(sample: Sample) -> float:

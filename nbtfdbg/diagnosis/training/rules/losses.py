@@ -207,7 +207,7 @@ def _impossible_labels(sample: Sample, comparison: Comparison) -> Remark | None:
 @rule("constant_labels", Rank.MISTAKE)
 def constant_labels(evidence: Evidence) -> Iterator[Remark]:
     comparisons = _comparisons(evidence, *_FROM_LOGITS)
-    if evidence.is_contest or len(evidence.comparisons[evidence.last]) != 1 or not comparisons:
+    if evidence.is_adversarial or len(evidence.comparisons[evidence.last]) != 1 or not comparisons:
         return
     labels = source_of(comparisons[0].labels, (*RESHAPES, "StopGradient", "OneHot"))
     if labels not in evidence.last.data or not evidence.is_long:
@@ -216,7 +216,7 @@ def constant_labels(evidence: Evidence) -> Iterator[Remark]:
     if seen.size < _FEWEST_LABELS or np.ptp(seen.astype(float)):
         return
     # A rare class may have missed the samples, but not the statistics, and it makes the loss jump.
-    rows = (row for run in evidence.runs for _, row in run._rows_of(labels.tensor))
+    rows = (row for run in evidence.runs for _, row in run.rows_of(labels.tensor))
     jumps = evidence.losses[1:] > _JUMP * np.maximum(evidence.losses[:-1], _SMALL_LOSS)
     if all(row[MIN] == row[MAX] == seen[0] for row in rows) and not jumps.any():
         yield Remark(
@@ -250,7 +250,7 @@ def loss_maximised(evidence: Evidence) -> Iterator[Remark]:
     sample, losses = evidence.last, evidence.losses
     weights = (v for v in sample.model_values if v.variable and v.is_floating and v.array.ndim > 1)
     # An adversary, or an attack on a fixed model, raises an error on purpose.
-    if evidence.is_contest or any(v.variable not in sample.updates for v in weights):
+    if evidence.is_adversarial or any(v.variable not in sample.updates for v in weights):
         return
     signs = {each.sign for each in evidence.comparisons[sample]}
     if len(losses) < 3 or not sample.from_data or abs(losses[-1]) < _WORSE * abs(losses[0]):
@@ -286,7 +286,7 @@ def _climbs(update: Update) -> bool:
 @rule("unbounded_loss", Rank.LAST_RESORT)
 def unbounded_loss(evidence: Evidence) -> Iterator[Remark]:
     losses = evidence.losses
-    if not evidence.is_long or evidence.is_contest or len(losses) < 4:
+    if not evidence.is_long or evidence.is_adversarial or len(losses) < 4:
         return
     start, middle, end = losses[[0, (len(losses) - 1) // 2, -1]]
     if end < -_RUNAWAY * max(abs(start), 1) and middle - end > 2 * (start - middle) > 0:

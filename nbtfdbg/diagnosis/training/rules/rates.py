@@ -51,7 +51,7 @@ def _has_risen(evidence: Evidence) -> bool:
 @rule("learning_rate_too_high", Rank.SETTING)
 def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
     losses = evidence.losses
-    if not evidence.is_poor or evidence.is_contest or len(losses) < 3 or losses[0] <= 0:
+    if not evidence.is_poor or evidence.is_adversarial or len(losses) < 3 or losses[0] <= 0:
         return
     steps = [
         (_step_size(update), variable, update)

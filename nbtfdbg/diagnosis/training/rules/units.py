@@ -113,7 +113,7 @@ def saturated_units(evidence: Evidence) -> Iterator[Remark]:
             is_sure = evidence.is_stuck
         else:
             is_born_so = min(shares.values()) >= _SATURATED_THROUGHOUT and _follows_a_layer(event)
-            is_sure = evidence.is_poor or (is_born_so and not evidence.is_contest)
+            is_sure = evidence.is_poor or (is_born_so and not evidence.is_adversarial)
         yield Remark(
             op,
             f"{op.name} is saturated: {share:.0%} of its outputs are at their limits, where "

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.experiments.comparing import Comparison, compare, counterpart, label
+from nbtfdbg.experiments.comparing import Comparison, counterpart, label
 from nbtfdbg.experiments.measures import Key, signed_differences
-from nbtfdbg.runs.run import Run
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.views.queries.planes import choose_axes, plane_of, pooled
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
@@ -22,16 +22,16 @@ def overview(subject: Subject, selection: Selection, step: int | None = None) ->
     """`step` is the other one's. Without it, that is the step before, or the other recording's."""
     comparison = _comparison(subject, selection, step)
     differing = [each for each in comparison.tensors if each.differs]
-    report = comparison._report()
+    report = comparison.summary()
     rows = [
         {"label": label(each), **each._asdict()}
         for each in (differing or comparison.tensors)[:_MOST_ROWS]
     ]
     return {
         "step": comparison.b.step,
-        "steps": len(comparison.b._series.runs),
+        "steps": len(comparison.b.series.runs),
         "isOther": subject.other is not None,
-        "summary": report.summary,
+        "summary": report.headline,
         "caveats": [
             *report.caveats,
             *[f"The first {_MOST_ROWS:,} are listed."] * (len(rows) == _MOST_ROWS),
@@ -80,13 +80,17 @@ def _shown(element: Any) -> str:
 def _comparison(subject: Subject, selection: Selection, step: int | None) -> Comparison:
     run = subject.run_of(selection)
     other = _other(subject, run, step)
-    return subject.memo("comparison", (run, other), lambda: compare(run, other))
+    return subject.memo("comparison", (run, other), lambda: Comparison(run, other, None))
 
 
-def _other(subject: Subject, run: Run, step: int | None) -> Run:
+def _other(subject: Subject, run: StoredRun, step: int | None) -> StoredRun:
     assert subject.recording is not None
-    partner = run if subject.other is None else counterpart(subject.recording, subject.other, run)
-    runs = partner._series.runs
+    partner = (
+        run
+        if subject.other is None
+        else counterpart(subject.recording.store, subject.other.store, run)
+    )
+    runs = partner.series.runs
     if step is None and subject.other is None:
         if len(runs) < 2:
             raise LookupError("There is nothing to compare with: these fetches ran only once.")

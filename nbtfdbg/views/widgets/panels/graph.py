@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from typing import Any
 
-from nbtfdbg.diagnosis.analysis import Recording
+from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.graph.operation import Operation

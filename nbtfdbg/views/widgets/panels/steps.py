@@ -30,7 +30,7 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
         extent = extent_of(runs, name)
         parts = (reduced(f, part, stride) for f, part in zip(functions, extent))
         is_empty = np.isnan(extent.low).all() and not extent.is_bad.any()
-        note = _NOT_MEASURED if is_empty and runs[0]._is_recomputed else None
+        note = _NOT_MEASURED if is_empty and runs[0].is_recomputed else None
         return {"name": name, "note": note, **Extent(*parts)._asdict()}
 
     tensor = selection.tensor or ""
@@ -39,8 +39,8 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
         "stride": stride,
         "loss": None if loss is None else lane(loss.name),
         "tensor": lane(tensor) if ":" in tensor and (loss is None or tensor != loss.name) else None,
-        "kept": reduced(np.logical_or, np.array([run._has_values for run in runs]), stride),
-        "marks": subject.recording._marked_steps(series),
+        "kept": reduced(np.logical_or, np.array([run.has_values for run in runs]), stride),
+        "marks": subject.recording.marked_steps(series),
         "series": [
             {"number": number, "label": ", ".join(each.names)[:80], "count": len(each.runs)}
             for number, each in enumerate(subject.all_series)

@@ -40,7 +40,7 @@ def spreads(
         at = names.index(selection.tensor) if selection.tensor in measured else 0
         names = names[max(at - _SCREENFUL, 0) : at + _SCREENFUL]
     found = []
-    for name in names if run._has_values else ():
+    for name in names if run.has_values else ():
         try:
             array, row = (
                 find_value(run, name, measured[name].iteration).value.array,

@@ -18,7 +18,7 @@ def heatmap(
     """`near` asks for consecutive steps around the selected one, rather than a spread of all."""
     assert subject.recording is not None
     series = subject.series_of(selection)
-    marked = subject.recording._marked_steps(series)
+    marked = subject.recording.marked_steps(series)
     grid = grid_of(series.runs[:], metric, marked, selection.step if near else None)
     return {**grid._asdict(), "count": len(series.runs), "metrics": METRICS}
 

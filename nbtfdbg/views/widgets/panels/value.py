@@ -10,7 +10,7 @@ import numpy as np
 
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
-from nbtfdbg.replay.causes import Spot
+from nbtfdbg.replay.causes import TracedElement
 from nbtfdbg.runs.trace import Value
 from nbtfdbg.views.queries import planes
 from nbtfdbg.views.queries.listing import Found, find_value, name_of, selectable
@@ -100,7 +100,7 @@ def about(subject: Subject, selection: Selection) -> dict[str, Any] | None:
     return {
         "type": op.type,
         "run": run.index,
-        "isRecomputed": run._is_recomputed,
+        "isRecomputed": run.is_recomputed,
         "inputs": _some([each.name for each in op.inputs]),
         "users": _some(users),
     }
@@ -119,7 +119,7 @@ def cell(subject: Subject, selection: Selection) -> dict[str, Any] | None:
     if value.event is None or (value.event.op.outputs and value.name != selection.tensor):
         # An op that passes a variable on has that variable's own value.
         return {**result, "kind": "given", "from": _given_by(value, subject, selection)}
-    making = making_of(Spot(value, index))
+    making = making_of(TracedElement(value, index))
     return {
         **result,
         "kind": making.kind,
@@ -218,11 +218,11 @@ def _given_by(value: Value, subject: Subject, selection: Selection) -> str:
     if value.variable is not None:
         when = f"{value.event.op.name} left it" if value.event else "the step began"
         return f"the variable {value.variable.name}, as {when}"
-    is_fed = value.tensor in subject.run_of(selection)._trace().feeds
+    is_fed = value.tensor in subject.run_of(selection).trace().feeds
     return "the feed" if is_fed else "an op whose inputs were not recorded"
 
 
-def _spot(spot: Spot) -> dict[str, Any]:
+def _spot(spot: TracedElement) -> dict[str, Any]:
     text, to = _text(spot.number, _LONGEST_CELL), {**_to(spot.value), "index": spot.position}
     return {"name": spot.value.name, "text": text, "isBad": bool(spot.badness), "to": to}
 

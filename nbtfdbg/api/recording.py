@@ -1,0 +1,176 @@
+"""`record()`, and the `Recording` that it gives."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import operator
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+from nbtfdbg.api.display import mimebundle, views
+from nbtfdbg.api.handles import Finding, Run, handle_of, with_handle
+from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.diagnosis.ignoring import Ignored
+from nbtfdbg.diagnosis.verdict import Verdict
+from nbtfdbg.graph.interrupts import despite_interrupts
+from nbtfdbg.runs.handles import Handle
+from nbtfdbg.runs.memory import DEFAULT_BUDGET
+from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runtime.engines import Watch, engines
+from nbtfdbg.runtime.guard import guard
+
+_MOST_SHOWN = 100
+
+
+class _Runs(Sequence[Run]):
+    """Reads like a list, which grows with the recording."""
+
+    def __init__(self, runs: Sequence[StoredRun]) -> None:
+        self._runs = runs
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __iter__(self) -> Iterator[Run]:
+        return map(handle_of, self._runs)
+
+    @overload
+    def __getitem__(self, position: int) -> Run: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> list[Run]: ...
+
+    def __getitem__(self, position: Any) -> Any:
+        found = self._runs[position]
+        return list(map(handle_of, found)) if isinstance(found, list) else handle_of(found)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, list | _Runs):
+            return NotImplemented
+        return len(self) == len(other) and all(map(operator.is_, self, other))
+
+    def __repr__(self) -> str:
+        more = f" and {len(self) - _MOST_SHOWN:,} more" if len(self) > _MOST_SHOWN else ""
+        return f"{self[:_MOST_SHOWN]}{more}"
+
+
+class Recording(Handle[Analysis]):
+    """What `record()` gives. It can be used while it grows, and after its sessions are closed."""
+
+    @property
+    def runs(self) -> Sequence[Run]:
+        """One for each call, in order."""
+        return _Runs(self._held.runs)
+
+    @property
+    def status(self) -> str:
+        """The card's badge, such as "HEALTHY" or "FAILED"."""
+        return self._held.report().status.value
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What to act on, most important first. Empty for a healthy program."""
+        return list(map(with_handle, self._held.findings))
+
+    @property
+    def notes(self) -> list[Finding]:
+        """Harmless oddities, such as a -Inf mask, and suspicions that the run does not bear out."""
+        return list(map(with_handle, self._held.report().notes))
+
+    @property
+    def caveats(self) -> list[str]:
+        """What could not be checked or kept, in sentences."""
+        return self._held.report().caveats
+
+    @property
+    def widget(self) -> Any:
+        """The `widgets.Debugger` that was last displayed for this recording, or else a new one."""
+        return views().widget_of(self._held)
+
+    def save(self, path: str | os.PathLike[str], *, whole_sources: bool = False) -> None:
+        """Writes one file for `nbtfdbg.open`. An earlier file stays until the new one is whole.
+
+        Of the program it holds only the statements that made ops, unless `whole_sources` is set.
+        """
+        from nbtfdbg.storage.writing import save  # which is slow to import
+
+        save(self._held, Path(path).expanduser(), whole_sources)
+
+    def assert_healthy(self) -> None:
+        """Raises `AssertionError` with the verdict if there is a finding, or nothing was checked.
+
+        What went unchecked is told in a warning.
+        """
+        __tracebackhide__ = True  # pytest then points at the caller
+        report = self._held.report()
+        if report.findings or (report.stop and report.stop.program == "script"):
+            raise AssertionError(str(self))
+        if not report.has_checked_values:
+            reason = "Nothing was checked: no recorded run computed a tensor."
+            raise AssertionError(" ".join([reason, *report.caveats]))
+        for sentence in report.unchecked:
+            warnings.warn(sentence, RuntimeWarning, stacklevel=2)
+
+    def __str__(self) -> str:
+        return views().as_text(self._held)
+
+    def __repr__(self) -> str:
+        count = len(self._held.findings)
+        noun = "finding" if count == 1 else "findings"
+        return f"<Recording of {len(self.runs)} runs, with {count} {noun}>"
+
+    def _ipython_display_(self) -> None:
+        views().show(self._held)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return mimebundle(self._held)
+
+
+def new_store(memory_budget: int) -> RunStore:
+    if not isinstance(memory_budget, numbers.Real) or not 0 <= memory_budget < 2**63:
+        raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
+    return RunStore(int(memory_budget))
+
+
+@contextlib.contextmanager
+def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator[Recording]:
+    """Gives a `Recording` of every run made inside the block, on any session and thread.
+
+    Past `memory_budget` bytes, old runs lose their values and keep their statistics.
+    The first faulty run is never dropped. `ignore` lists kinds of finding, ops and name scopes
+    that the verdict should leave out.
+    """
+    store = new_store(memory_budget)
+    recording = Recording(Analysis(store, Verdict(store, Ignored(ignore))))
+    watches = [engine.recording(store) for engine in engines()]
+    try:
+        for watch in watches:
+            with guard("Some runs could not be watched", store.admit):
+                watch.start()
+        yield recording
+    except (Exception, KeyboardInterrupt) as error:
+        with guard("The error that ended the program was not kept", store.admit):
+            store.note_stop(error)
+        raise
+    finally:
+        try:
+            # While the engines are still watched, so that the variables are as runs left them.
+            with guard("The last runs were not checked", store.admit), store.lock:
+                store.finalize()
+                store.make_room()
+        finally:
+            try:
+                _stop(watches, store)
+            finally:
+                despite_interrupts(lambda: _stop(watches, store))
+
+
+def _stop(watches: Sequence[Watch], store: RunStore) -> None:
+    for watch in watches:
+        with guard("An engine was not put back as it was", store.admit):
+            watch.stop()

@@ -1,0 +1,23 @@
+"""The `Views` through which the handles in `api` display themselves."""
+
+from __future__ import annotations
+
+from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.experiments.summaries import Summary
+from nbtfdbg.views import card_html, card_text, experiments
+from nbtfdbg.views.card import card_of
+from nbtfdbg.views.notebook import show, widget_of
+
+__all__ = ["as_html", "as_text", "show", "widget_of"]
+
+
+def as_text(subject: Analysis | Summary) -> str:
+    if isinstance(subject, Summary):
+        return experiments.as_text(subject)
+    return card_text.render(card_of(subject))
+
+
+def as_html(subject: Analysis | Summary) -> str:
+    if isinstance(subject, Summary):
+        return experiments.as_html(subject)
+    return card_html.render(card_of(subject))
