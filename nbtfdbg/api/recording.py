@@ -154,8 +154,7 @@ def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator
                 watch.start()
         yield recording
     except (Exception, KeyboardInterrupt) as error:
-        with guard("The error that ended the program was not kept", store.admit):
-            store.note_stop(error)
+        store.note_stop(error)
         raise
     finally:
         try:

@@ -21,6 +21,7 @@ from nbtfdbg.runs.store import RunStore, Stop, last_interrupt
 from nbtfdbg.runtime.guard import guard
 
 _MOST_ARCHIVED_STEPS = 20_000  # of each series, for the course of its loss
+_INDICES_UNCHECKED = "Indices may not have been checked against their range"
 
 
 class Verdict:
@@ -61,13 +62,14 @@ class Verdict:
         notes = []
         with guard("Harmless NaN and Inf could not be listed", unchecked.append):
             notes = self._harmless(loud, screen)
+        unchecked += [*loud.unchecked, *self._gaps(screen), *silent.unchecked]
         return Report(
             runs=len(store.runs),
             checked_runs=screen.checked,
             has_checked_values=screen.has_checked_values,
             findings=(*self._heeded(loud.findings), *_not_yet_told(silent.findings, loud)),
             notes=(*silent.notes, *notes),
-            unchecked=(*unchecked, *loud.unchecked, *self._gaps(screen), *silent.unchecked),
+            unchecked=tuple(dict.fromkeys(unchecked)),
             remarks=(*self._on_ignored(loud, silent), *store.remarks()),
             scope="Silent faults are not checked yet." if is_preliminary else silent.scope,
             stop=self._stop(),
@@ -84,13 +86,21 @@ class Verdict:
 
     def _probe_indices(self, screen: Screen) -> None:
         """Replays the runs with the furthest indices, and if one fails, finds the first to."""
-        for extreme in screen.extremes.values():
-            if (last := extreme.runs[-1]) not in self._probed:
-                with guard("Indices were not checked against their range", self._store.admit):
-                    if _fails_in_replay(last):
-                        first = bisect.bisect_left(extreme.runs[:-1], True, key=_fails_in_replay)
-                        self._loud = self._loud.with_failed_replay(extreme.runs[first], screen)
+        for *earlier, last in screen.extremes.records():
+            if last not in self._probed:
+                with guard(_INDICES_UNCHECKED, self._store.admit):
+                    if self._fails_in_replay(last):
+                        first = bisect.bisect_left(earlier, True, key=self._fails_in_replay)
+                        self._loud = self._loud.with_failed_replay([*earlier, last][first], screen)
                 self._probed |= {last}
+
+    def _fails_in_replay(self, run: StoredRun) -> bool:
+        if not run.has_values:
+            return False
+        trace = run.trace()
+        if trace.doubt:
+            self._store.admit(f"{_INDICES_UNCHECKED} in run {run.index}: {trace.doubt}.")
+        return trace.error is not None
 
     def _check_silent(self, screen: Screen) -> SilentCheck:
         """Judges each graph by its runs before any NaN or Inf."""
@@ -135,10 +145,6 @@ class Verdict:
 
     def _stop(self) -> Stop | None:
         return self._store.stop or last_interrupt(self._store.runs)
-
-
-def _fails_in_replay(run: StoredRun) -> bool:
-    return run.has_values and run.trace().error is not None
 
 
 def _not_yet_told(silent: Sequence[Finding], loud: LoudFaults) -> Iterator[Finding]:

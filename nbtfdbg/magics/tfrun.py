@@ -30,7 +30,8 @@ def run_recorded(
 ) -> None:
     body = Body(shell, text)
     is_notebook = hasattr(shell, "kernel")
-    prepare()
+    with guard("The widget could not be prepared", warn):
+        prepare()
     # Progress outlasts the recording, since diagnosis may compile.
     with contextlib.ExitStack() as progress, contextlib.ExitStack() as options:
         if trace_mode is not None:
@@ -52,7 +53,8 @@ def run_recorded(
             try:
                 with record(memory_budget=budget, ignore=ignore) as recording:
                     reporter = NotebookProgress if is_notebook else Progress
-                    progress.enter_context(reporter(recording.runs).watching())
+                    with guard("Progress cannot be shown", warn):
+                        progress.enter_context(reporter(recording.runs).watching())
                     if (error := body.run()) is not None:
                         held(recording).store.note_stop(error)
             finally:

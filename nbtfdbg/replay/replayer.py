@@ -157,7 +157,6 @@ class Replayer:
         self._lock = threading.RLock()
         self._calls: Sequence[Call] | None = None
         self._done = 0
-        self._traced: tuple[Call, Trace] | None = None
 
     def forget(self, calls: Sequence[Call]) -> None:
         """These will not be replayed again."""
@@ -176,20 +175,17 @@ class Replayer:
     ) -> Trace:
         call = calls[number]
         with self._lock:
-            if self._traced is None or self._traced[0] is not call:
-                self._traced = None  # frees it before the next is made
-                self._roll_forward(keyframe, calls, number)
-                tracer, checker = Tracer(), _Checker(recorded)
-                self._calls = None
-                try:
-                    self._replay(call, [tracer, checker], tracer)
-                    self._calls, self._done = calls, number + 1
-                except OpError as error:  # the trace of a failed run ends where it did
-                    tracer.trace.stopped_by = error.with_traceback(None)
-                if checker.differing:
-                    tracer.trace.doubt = f"its replay gave another value for {checker.differing}"
-                self._traced = call, tracer.trace
-            return self._traced[1]
+            self._roll_forward(keyframe, calls, number)
+            tracer, checker = Tracer(), _Checker(recorded)
+            self._calls = None
+            try:
+                self._replay(call, [tracer, checker], tracer)
+                self._calls, self._done = calls, number + 1
+            except OpError as error:  # the trace of a failed run ends where it did
+                tracer.trace.stopped_by = error.with_traceback(None)
+            if checker.differing:
+                tracer.trace.doubt = f"its replay gave another value for {checker.differing}"
+            return tracer.trace
 
     def profile(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Profile:
         """Times a replay. The user's functions are not called, so their ops take no time."""

@@ -43,7 +43,11 @@ class _Block(NamedTuple):
 
 class ArchivedRun(ReplayedRun):
     __slots__ = ("_graph", "is_recomputed", "position")
-    _graph: Graph
+
+    def __init__(self, kind: _Kind, tables: list[Table], position: dict[str, int] | None) -> None:
+        super().__init__(kind.series, tables, kind.error)
+        self._graph, self.is_recomputed, self.position = kind.graph, kind.is_recomputed, position
+        self.has_partial_statistics = True
 
     @property
     def graph(self) -> Graph:
@@ -183,9 +187,7 @@ class Archive:
 
 
 def _revived(chunk: Chunk, offset: int, kind: int, step: int, *position: int) -> StoredRun:
-    series, graph, is_recomputed, error = chunk.kinds[kind]
-    run = ArchivedRun(series, chunk.tables_at(offset), error)
+    known = {name: at for name, at in zip(_POSITION, position) if at != _UNKNOWN}
+    run = ArchivedRun(chunk.kinds[kind], chunk.tables_at(offset), known or None)
     run.index, run.step = chunk.first + offset, step
-    run._graph, run.is_recomputed, run.has_partial_statistics = graph, is_recomputed, True
-    run.position = {n: at for n, at in zip(_POSITION, position) if at != _UNKNOWN} or None
     return run

@@ -10,6 +10,7 @@ import numpy as np
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.state import LookupTable
 from nbtfdbg.runs.run import StoredRun, Table
+from nbtfdbg.runs.trace import Trace
 
 DEFAULT_BUDGET = 2**30
 # Statistics may fill half of the budget, or this much if that is more.
@@ -71,6 +72,7 @@ class Memory:
         self.dropped_runs = self.cut_runs = 0
         self.statistics_budget = max(budget // 2, _LEAST_FOR_STATISTICS)
         self.room_for_loops = int(self.statistics_budget * _ONE_RUNS_SHARE)
+        self.traced: tuple[Any, Trace] | None = None  # with its call; outside the budget
         self._holders: dict[int, int] = {}
 
     @property

@@ -41,8 +41,9 @@ class Series:
     targets: tuple[Operation, ...]
     runs: Runs = field(default_factory=Runs)
     function: str | None = None  # on real TensorFlow, what was called
-    # The feeds that become indices which the engine does not check, as XLA does not.
-    index_feeds: tuple[Tensor, ...] = ()
+    # The feeds that become indices which the engine does not check, as XLA does not. With
+    # each, whether its columns go to different places.
+    index_feeds: Mapping[Tensor, bool] = field(default_factory=dict)
     trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
 
     @property
@@ -157,6 +158,10 @@ class StoredRun:
     def variables_used(self) -> Collection[Any]:
         """The identity of each."""
         return [variable for table in self.tables for variable in table.layout.variables]
+
+    def variables_reset(self) -> Collection[Any]:
+        """The identities of those that were bad, and were set to finite values before it."""
+        return ()
 
     def was_assigned(self, variable: Operation) -> bool:
         """Whether the program is known to have set a variable, outside any run, before this one."""

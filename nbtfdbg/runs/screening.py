@@ -10,13 +10,13 @@ import numpy as np
 
 from nbtfdbg.graph.errors import OutOfRangeError
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.kernels.statistics import MAX, MIN, NAN, NEG_INF, POS_INF
-from nbtfdbg.runs.run import Series, StoredRun, Table
+from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF
+from nbtfdbg.runs.extremes import Extremes
+from nbtfdbg.runs.run import StoredRun, Table
 from nbtfdbg.runtime.observer import TableLayout
 
 NONFINITE = slice(NAN, NEG_INF + 1)
 _MOST_REPEATS = 4  # runs examined for a fault that went away and came back
-_MOST_RECORDS = 64  # runs remembered for each extreme of a feed
 _MOST_LAYOUTS = 4096
 
 
@@ -32,18 +32,10 @@ class Suspect(NamedTuple):
     sinks: list[Sink]
 
 
-class Extreme(NamedTuple):
-    """The runs in which a feed reached further than before, and how far the last one did."""
-
-    reach: float
-    runs: tuple[StoredRun, ...]
-
-
 class Screen:
     """Looks at each run once, in order. `count` runs were looked at, and `checked` of them whole.
 
-    `oddities` has the first run in which each tensor was not finite and yet did no harm. If any
-    run has an index out of range that its engine let pass, one of the `extremes` does.
+    `oddities` has the first run in which each tensor was not finite and yet did no harm.
     """
 
     def __init__(self) -> None:
@@ -52,7 +44,7 @@ class Screen:
         self.first_interrupted: int | None = None
         self.suspects: list[Suspect] = []
         self.oddities: dict[Tensor, StoredRun] = {}
-        self.extremes: dict[tuple[Series, Tensor, int], Extreme] = {}
+        self.extremes = Extremes()
         self._repeats = 0
         self._ever: frozenset[Any] = frozenset()
         self._bad: dict[Any, set[bool]] = {}
@@ -61,16 +53,17 @@ class Screen:
     def copy(self) -> Screen:
         """One to go on with. The two share `oddities`, which looking twice does not change."""
         other = copy.copy(self)
-        other.suspects, other.extremes = list(self.suspects), dict(self.extremes)
-        other._bad = dict(self._bad)
+        copies = {name: vars(self)[name].copy() for name in ("suspects", "extremes", "_bad")}
+        vars(other).update(copies)
         return other
 
     def wanted(self) -> set[StoredRun]:
         """The runs that the verdict will replay, whose values must outlast the memory budget."""
-        extremes = (extreme.runs[-1] for extreme in self.extremes.values())
-        return {*(suspect.run for suspect in self.suspects), *extremes}
+        return {*(each.run for each in self.suspects), *(r[-1] for r in self.extremes.records())}
 
     def look(self, run: StoredRun) -> None:
+        for identity in run.variables_reset():
+            self._bad.pop(identity, None)
         has_nonfinite = any(np.count_nonzero(table.rows[:, NONFINITE]) for table in run.tables)
         is_odd = has_nonfinite or self._bad or _fetches_bad_constant(run)
         appeared = self._newly_bad(run) if is_odd else []
@@ -83,7 +76,7 @@ class Screen:
             run.is_aftermath = True in badness
         elif run.error is None:
             self._note_oddities(run, has_nonfinite)
-            self._note_extremes(run)
+            self.extremes.note(run)
         if run.is_checked:
             self.checked += 1
             self.has_checked_values = self.has_checked_values or has_computed(run)
@@ -98,16 +91,6 @@ class Screen:
                 return
         self._ever = self._ever.union(signs)
         self.suspects.append(Suspect(run, sinks))
-
-    def _note_extremes(self, run: StoredRun) -> None:
-        for tensor in run.series.index_feeds:
-            for _, row in run.rows_of(tensor):
-                for side, reach in (MIN, -row[MIN]), (MAX, row[MAX]):
-                    key = run.series, tensor, side
-                    before = self.extremes.get(key, Extreme(-np.inf, ()))
-                    if reach > before.reach:
-                        runs = (*before.runs[: _MOST_RECORDS - 1], run)
-                        self.extremes[key] = Extreme(reach, runs)
 
     def _holders(self, run: StoredRun) -> Iterator[tuple[Any, Tensor | Operation, np.ndarray]]:
         """A fetch is followed within its series, and a variable through all runs."""

@@ -108,7 +108,7 @@ class ReplayedRun(StoredRun):
         span, number = self.kept_place()
         if span.calls[number].request.refusal is not None:
             return Trace()
-        trace = span.replayer.trace(span.keyframe, span.calls, number, self.tables)
+        trace = span.trace(number, self.tables)
         self.series.trace_bytes = trace.spill.nbytes
         return trace
 
@@ -139,6 +139,16 @@ class Span:
             self.runs.append(run)
         run.place = self, len(self.calls) - 1
         self.call_bytes += memory.hold(call.arrays(), _CALL_BYTES)
+
+    def trace(self, number: int, recorded: Sequence[Table]) -> Trace:
+        """A store keeps the latest trace, and no other."""
+        memory, call = self._memory, self.calls[number]
+        if memory.traced is not None and memory.traced[0] is call:
+            return memory.traced[1]
+        memory.traced = None  # frees it before the next is made
+        trace = self.replayer.trace(self.keyframe, self.calls, number, recorded)
+        memory.traced = call, trace
+        return trace
 
     def is_over(self, longest: float) -> bool:
         is_full = self.call_bytes > BUDGET_SHARE * self._memory.budget

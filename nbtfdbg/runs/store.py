@@ -22,6 +22,7 @@ from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.guard import guard
 
 _MOST_BLIND_SPOTS = 100
+_MANY_GRAPH_BYTES = 2**25
 # Shares of the budget for statistics.
 _ARCHIVE_SHARE = 0.25
 _LEAD_UP_SHARE = 0.125
@@ -81,11 +82,12 @@ class RunStore:
             self.blind_spots[sentence] = None
 
     def note_stop(self, error: BaseException, program: str = "cell") -> None:
-        self.stop = Stop(without_traceback(error), program)
-        self.catch_up()
-        recent = reversed(self.runs.recent[-2:])
-        raiser = next((run.index for run in recent if run.error is error), None)
-        self.stop = self.stop._replace(run=raiser)
+        with guard("The error that ended the program was not kept", self.admit):
+            self.stop = Stop(without_traceback(error), program)
+            self.catch_up()
+            recent = reversed(self.runs.recent[-2:])
+            raiser = next((run.index for run in recent if run.error is error), None)
+            self.stop = self.stop._replace(run=raiser)
 
     def add_series(self, key: Hashable, series: Series) -> Series:
         if series.graph not in self._graphs:
@@ -259,6 +261,12 @@ class RunStore:
             yield f"The first {archive.end:,} runs keep statistics of their fetches only."
         if archive.outlined_runs:
             yield f"Of the first {archive.outlined_runs:,} runs, only a few keep any statistics."
+        if memory.graph_bytes > max(memory.budget // 2, _MANY_GRAPH_BYTES):
+            yield (
+                f"The {len(self._graphs):,} graphs that ran take about "
+                f"{memory.graph_bytes // 2**20:,} MiB, and are kept whatever the budget. A loop "
+                "that adds ops, or traces a function again, makes a new one each time."
+            )
         if memory.cut_runs:
             yield (
                 f"Loops ran too long for the memory budget in {memory.cut_runs:,} of the runs. "

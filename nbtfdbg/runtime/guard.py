@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import warnings
 from collections.abc import Callable
 
@@ -42,4 +43,7 @@ class guard:
 
 def warn(sentence: str) -> None:
     """Admits a failure where there is no recording to hold the caveat."""
-    warnings.warn(sentence, RuntimeWarning, stacklevel=2)
+    try:
+        warnings.warn(sentence, RuntimeWarning, stacklevel=2)
+    except RuntimeWarning:  # the program turns warnings into errors, and must go on all the same
+        print(sentence, file=sys.stderr)

@@ -15,7 +15,7 @@ from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
-from nbtfdbg.runtime.guard import guard
+from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import Card, card_of
 
@@ -56,8 +56,9 @@ class Output:
     def show_at_once(self, recording: Analysis) -> None:
         """For when Ctrl-C has cut `show_whole` short: a card of what is known with no replay."""
         if not self._is_done:
-            card = recording.with_effort(Effort.STATISTICS, lambda: card_of(recording))
-            self._finish(card.without_plots())
+            with guard("The verdict could not be shown", warn):
+                card = recording.with_effort(Effort.STATISTICS, lambda: card_of(recording))
+                self._finish(card.without_plots())
 
     @keeping_settings
     def show_whole(self, recording: Analysis) -> None:

@@ -50,6 +50,13 @@ def test_a_diagnosis_that_fails_falls_back_on_the_statistics(victim, guarded, mo
     assert "planted" in recording.caveats[0]
 
 
+def test_a_fault_that_cannot_be_put_into_words_is_a_caveat(guarded, monkeypatch):
+    with nbtfdbg.record() as recording, pytest.raises(tf.errors.InvalidArgumentError):
+        tf.Session().run(tf.gather([1.0], tf.placeholder_with_default(3, [])))
+    monkeypatch.setattr("nbtfdbg.diagnosis.nonfinite.errors.describe", fail)
+    assert recording.status == "PARTLY CHECKED" and "planted" in recording.caveats[0]
+
+
 def test_a_tracer_that_fails_warns_and_the_run_goes_on(guarded, monkeypatch):
     monkeypatch.setattr("nbtfdbg.tensor_tracer.measuring.RunTracer.statistics", fail)
     x = tf.placeholder(tf.float32, [2])

@@ -103,3 +103,12 @@ def test_an_error_does_not_keep_the_programs_frames():
     gc.collect()
     assert model() is None and isinstance(recording.runs[0].error, ValueError)
     assert recording.findings[0].kind == "error"
+
+
+def test_only_the_run_that_was_opened_last_keeps_its_tensors():
+    x = tf.placeholder(tf.float32, [])
+    with nbtfdbg.record() as recording:
+        for session in tf.Session(), tf.Session():
+            session.run(x * 2, {x: 1})
+    first, second = (weakref.ref(held(run).trace()) for run in recording.runs)
+    assert first() is None and second() is not None

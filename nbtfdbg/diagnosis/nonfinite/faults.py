@@ -48,24 +48,27 @@ class LoudFaults:
         self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
 
     def with_next(self, screen: Screen, may_replay: bool = True) -> LoudFaults:
-        other = self._with(screen.suspects[self.examined], screen, may_replay)
-        other.examined += 1
-        return other
+        suspect = screen.suspects[self.examined]
+        return self._copy(self.examined + 1).examine(suspect, screen, may_replay)
 
     def with_failed_replay(self, run: StoredRun, screen: Screen) -> LoudFaults:
-        return self._with(Suspect(run, []), screen, may_replay=True)
+        return self._copy(self.examined).examine(Suspect(run, []), screen, may_replay=True)
 
-    def _with(self, suspect: Suspect, screen: Screen, may_replay: bool) -> LoudFaults:
-        other, run = copy.copy(self), suspect.run
-        for name in ("findings", "unchecked", "blamed", "on_purpose", "_reported", "_variables"):
-            setattr(other, name, getattr(self, name).copy())
-        other._screen = screen
-        with guard(f"Run {run.index} could not be examined", other.unchecked.append) as attempt:
-            other._examine(suspect, other._trace_of(run) if may_replay else Trace())
-        if attempt.has_failed:
-            other._examine(suspect, Trace())
-        other.findings.sort(key=lambda finding: finding.run.index)
+    def _copy(self, examined: int) -> LoudFaults:
+        other = copy.copy(self)
+        names = ("findings", "unchecked", "blamed", "on_purpose", "_reported", "_variables")
+        vars(other).update({name: vars(self)[name].copy() for name in names}, examined=examined)
         return other
+
+    def examine(self, suspect: Suspect, screen: Screen, may_replay: bool) -> LoudFaults:
+        """Changes this object, so it is for a new copy. If a replay fails, statistics must do."""
+        run, self._screen = suspect.run, screen
+        for replays in dict.fromkeys([may_replay, False]):
+            with guard(f"Run {run.index} could not be examined", self.unchecked.append):
+                self._examine(suspect, self._trace_of(run) if replays else Trace())
+                break
+        self.findings.sort(key=lambda finding: finding.run.index)
+        return self
 
     def _trace_of(self, run: StoredRun) -> Trace:
         try:

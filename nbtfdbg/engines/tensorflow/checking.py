@@ -20,6 +20,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Table
+from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import TableLayout
 
@@ -31,12 +32,14 @@ _NOT_CHECKED = "The variables were not checked after each step"
 
 @dataclass(eq=False, slots=True)
 class Unchecked:
-    """`after` has those variables that were read as this run left them."""
+    """`after` has those variables that were read as this run left them. The last run of a
+    span gets the `badness` after it, once all are checked."""
 
     run: TensorFlowRun
     call: Call
     results: Sequence[Any] | None
     after: Values
+    badness: Badness | None = None
 
 
 class Checker:
@@ -85,6 +88,7 @@ class Checker:
         """Those of a run's inputs and results, and of the variables that it left bad, or good
         again. Also tells whether it changed `badness`."""
         request = each.call.request
+        each.run.reset = _take_resets(each.call, badness) if each.call.fresh_reads else ()
         fetched = dict(zip(request.fetches, map(as_numbers, results or ())))
         arrays = {t: x for t, x in {**request.feeds, **fetched}.items() if _is_array(x)}
         rows = {tensor: statistics_row(array) for tensor, array in arrays.items()}
@@ -104,6 +108,16 @@ class Checker:
         if layout is None:
             layout = self._layouts[shapes] = layout_of(arrays)
         return layout
+
+
+def _take_resets(call: Call, badness: Badness) -> Sequence[Any]:
+    """The bad variables that were set to finite values, so that the call begins with none. While
+    others stay bad, as weights do when Keras resets its metrics, nothing new can be learnt."""
+    bad = [key for key in call.variables.values() if badness.get(key, _FINITE) != _FINITE]
+    if not all(_is_array(x := call.fresh_reads.get(key)) and not has_nonfinite(x) for key in bad):
+        return ()
+    badness.update(dict.fromkeys(bad, _FINITE))
+    return bad or ()
 
 
 def has_changed(badness: Badness, key: Any, value: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import sys
+import inspect
 from collections.abc import Sequence
 from types import FrameType
 from typing import Any
@@ -51,6 +51,8 @@ def install(patches: Patches) -> None:
     patches.observe(internals.variable_ops, "assign_variable_op", _before_write, _after_write)
     for name in ("assign_add_variable_op", "assign_sub_variable_op"):
         patches.observe(internals.variable_ops, name, _before_write, _after_update)
+    for change in ("insert", "import", "remove"):
+        patches.observe(internals.lookup_ops, f"lookup_table_{change}_v2", after=_after_table_write)
 
 
 def _before_write(resource: Any, *_: Any, **__: Any) -> None:
@@ -61,6 +63,10 @@ def _before_write(resource: Any, *_: Any, **__: Any) -> None:
 def _after_write(resource: Any, *_: Any, **__: Any) -> None:
     for watch in watches() if tf.executing_eagerly() else ():
         functions_of(watch).after_writes([resource])
+
+
+def _after_table_write(table_handle: Any, *_: Any, **__: Any) -> None:
+    _after_write(table_handle)
 
 
 def _after_update(resource: Any, value: Any, *_: Any, **__: Any) -> None:
@@ -111,7 +117,8 @@ def _any_floating(values: Sequence[Any]) -> bool:
 
 def _user_called() -> bool:
     """Whether the first frame outside TensorFlow is the user's."""
-    frame: FrameType | None = sys._getframe(3)
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("tensorflow."):
+    frame: FrameType | None = inspect.currentframe()
+    passed = ("tensorflow.", __name__)
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(passed):
         frame = frame.f_back
     return frame is not None and is_users(frame.f_code.co_filename)

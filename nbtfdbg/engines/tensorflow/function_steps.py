@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
 import re
 import weakref
 from collections.abc import Mapping, Sequence
@@ -18,10 +19,13 @@ from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.containers import ContainerOp
+from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.sequence import Runs
 
 _INDEX_ARGUMENTS = ("indices", "labels", "segment_ids")
+_SLICES = ("StridedSlice", "Slice", "Split", "SplitV", "Unpack", "GatherV2")
+_MOST_ELEMENTS_READ = 2**18
 
 
 class FunctionStep(Step):
@@ -32,7 +36,7 @@ class FunctionStep(Step):
     fed_inputs: dict[int, Tensor]
     table_inputs: dict[int, tuple[int, int]]
     result_numbers: list[int]
-    returns_containers: bool  # whose contents are not checked
+    may_change_tables: bool
     tapped_copy: Any  # the `AtomicFunction` that also returns the taps, if there are any
     _function: internals.RuntimeFunction
     _can_advance: bool
@@ -54,11 +58,8 @@ class FunctionStep(Step):
     ) -> FunctionStep:
         """All that recordings share."""
         translation, names = _translate(atomic.graph, variables)
-        theirs, graph, signature = (
-            atomic.graph,
-            translation.graph,
-            atomic.cached_definition.signature,
-        )
+        theirs, graph = atomic.graph, translation.graph
+        signature = atomic.cached_definition.signature
 
         def ours(op: Any) -> Operation:
             return graph.get_operation_by_name(names.get(op.name, op.name))
@@ -80,6 +81,12 @@ class FunctionStep(Step):
         returned = (source_of(ours(t.op).outputs[0]) for t in outputs if t.dtype == tf.variant)
         step.returns_containers = any(isinstance(t.op.definition, ContainerOp) for t in returned)
         step._take_tables(inputs)
+        step.may_change_tables = any(op.type not in TABLE_READS for op in step.outside)
+        step.replaced += [
+            op
+            for number, op in step.variable_inputs.items()
+            if op in step.partly_replaced and _is_small(inputs[number])
+        ]
         handles = {number for number, tensor in fed.items() if tensor.dtype is dtypes.resource}
         is_closed = not step.outside and handles.issubset(step.table_inputs)
         step._can_advance = is_closed and step.has_one_device
@@ -115,6 +122,8 @@ class FunctionStep(Step):
         return self._can_advance
 
     def advance(self, feeds: Mapping[Tensor, Any], handles: Mapping[Operation, Any]) -> list[Any]:
+        if any(feeds[self.fed_inputs[number]] is None for number in self.table_inputs):
+            raise NotKeptError("A step cannot be taken again, since its table was not copied.")
         inputs = {number: as_tensor(feeds[tensor]) for number, tensor in self.fed_inputs.items()}
         inputs |= {number: handles[op] for number, op in self.variable_inputs.items()}
         outputs = self._function(*(inputs[number] for number in sorted(inputs)))
@@ -125,26 +134,35 @@ class FunctionStep(Step):
 _patterns: weakref.WeakKeyDictionary[Any, tuple[Any, FunctionStep]] = weakref.WeakKeyDictionary()
 
 
+def _is_small(variable: Any) -> bool:
+    """A step that sets a few rows of a large one must not pay for reading all of it."""
+    _, shape = internals.variable_type(variable) or (None, None)
+    return shape is not None and None not in shape and math.prod(shape) <= _MOST_ELEMENTS_READ
+
+
 def _is_compiled(atomic: Any) -> bool:
     return internals.is_compiled(atomic.cached_definition)
 
 
-def _index_feeds(step: FunctionStep) -> tuple[Tensor, ...]:
-    """The feeds whose elements become indices, one by one."""
+def _index_feeds(step: FunctionStep) -> dict[Tensor, bool]:
+    """The feeds whose elements become indices, one by one. For each, whether it is cut up on the
+    way, so that its columns may have different ranges."""
     pending = [
-        tensor
+        (tensor, False)
         for op in step.ops
         if op.definition is not None
         for tensor, argument in zip(op.inputs, op.input_arguments())
         if argument.name in _INDEX_ARGUMENTS and tensor.dtype.is_integer
     ]
     found = set(pending)
-    for tensor in pending:
-        definition = tensor.op.definition
-        if definition and (definition.is_elementwise or definition.moves_elements):
-            pending += [source for source in tensor.op.inputs if source not in found]
-            found.update(tensor.op.inputs)
-    return tuple(feed for feed in step.fed if feed in found and feed.dtype.is_numeric)
+    for tensor, is_cut in pending:
+        op = tensor.op
+        if op.definition and (op.definition.is_elementwise or op.definition.moves_elements):
+            sources = {(source, is_cut or op.type in _SLICES) for source in op.inputs} - found
+            pending += sources
+            found |= sources
+    feeds = (feed for feed in step.fed if feed.dtype.is_floating or feed.dtype.is_integer)
+    return {feed: (feed, True) in found for feed in feeds if {(feed, True), (feed, False)} & found}
 
 
 def _translate(

@@ -20,7 +20,7 @@ from nbtfdbg.engines.tensorflow.kernels import as_array, value_of
 from nbtfdbg.engines.tensorflow.mirror import listener_for
 from nbtfdbg.engines.tensorflow.relay import Relay, relay_for
 from nbtfdbg.engines.tensorflow.replay import Values
-from nbtfdbg.engines.tensorflow.steps import admit_inexact
+from nbtfdbg.engines.tensorflow.steps import admit_gaps
 from nbtfdbg.engines.tensorflow.tables import TableCopy
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -30,6 +30,9 @@ from nbtfdbg.runtime.observer import Ending
 
 # With `steps_per_execution`, Keras calls the first of these, which calls the second in a loop.
 _KERAS_LOOP, _KERAS_STEP = "multi_step_on_iterator", "one_step_on_data"
+_NOT_RECORDED = "A call of a function was not recorded"
+# A table that is larger than this is copied only so many times, since it may change on every step.
+_SMALL_TABLE, _MOST_COPIES = 2**20, 4
 
 
 class _Calling(threading.local):
@@ -66,9 +69,12 @@ def _call_function(
     original: Callable[..., Any], context: Any, name: bytes, tensor_inputs: Any, num_outputs: int
 ) -> Any:
     call = None
-    with guard("A call of a function was not recorded", admit_blind_spot):
+    with guard(_NOT_RECORDED, admit_blind_spot):
         call = _Call(name, tensor_inputs, num_outputs) if watches() else None
     if call is None:
+        with guard(_NOT_RECORDED, admit_blind_spot):
+            for watch in watches():
+                functions_of(watch).after_writes(tensor_inputs)
         return original(context, name, tensor_inputs, num_outputs)
 
     def execute() -> Sequence[Any]:
@@ -126,10 +132,7 @@ class _Call:
         step = functions.step_for(self._atomic, self._owner, self._values, not self._relay)
         if step is None:
             return None
-        try:
-            feeds = functions.feeds_of(step, self._values)
-        except tf.errors.OpError:  # an input that an earlier async error left without a value
-            return None
+        feeds = functions.feeds_of(step, self._values)
         variables = functions.variables_of(step, self._values)
         if self._relay is not None:
             return Plan(step, {}, variables, functools.partial(self._steps_of_loop, step, feeds))
@@ -189,6 +192,7 @@ class Resource:
         self.is_variable = False
         self.first_assigned = math.inf
         self.table: TableCopy | None = None
+        self.large_copies = 0
 
 
 def functions_of(watch: Watch) -> Functions:
@@ -202,7 +206,7 @@ class Functions:
         self.listener = listener_for(watch, _read, lambda: watch.is_active)
         self._store = watch.store
         # By the graph of a trace. A function's traces share their runs, and so their step numbers.
-        self._steps = weakref.WeakKeyDictionary[Any, FunctionStep | None]()
+        self._steps = weakref.WeakKeyDictionary[Any, dict[bool, FunctionStep | None]]()
         self._runs = weakref.WeakKeyDictionary[Any, Runs]()
         self._bindings = weakref.WeakKeyDictionary[FunctionStep, dict[Operation, Resource]]()
         self._resources: dict[int, Resource] = {}  # by the identity of their handles
@@ -211,20 +215,18 @@ class Functions:
         self, atomic: Any, owner: Any, inputs: Sequence[Any], may_tap: bool
     ) -> FunctionStep | None:
         graph, step = atomic.graph, None
-        if graph not in self._steps:
+        steps = self._steps.get(graph) or self._steps.setdefault(graph, {})
+        if may_tap not in steps:
             with guard(f"The function {graph.name} could not be followed", self._store.admit):
                 made = FunctionStep.of(atomic, inputs, self._runs.setdefault(owner, Runs()))
-                made.taps = made.taps if may_tap else []
-                admit_inexact(self._store, made, graph.name)
-                if made.returns_containers:
-                    self._store.admit(
-                        f"The list or optional that {graph.name} returns was not read."
-                    )
+                if not may_tap:
+                    made.taps, made.tapped_copy = [], None
+                admit_gaps(self._store, made, graph.name)
                 with self._store.lock:
                     self._store.add_series(made, made.series)
                 step = made
-            self._steps[graph] = step
-        return self._steps[graph]
+            steps[may_tap] = step
+        return steps[may_tap]
 
     def variables_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Operation, Resource]:
         """Runs share the result for as long as they have the same variables."""
@@ -241,16 +243,28 @@ class Functions:
             if (value := inputs[number]) is None:
                 feeds[tensor] = None
             elif number in step.table_inputs:
-                table = self._resource(value)
-                table.table = table.table or TableCopy(value, *step.table_inputs[number])
-                feeds[tensor] = table.table
+                feeds[tensor] = self._copy_of_table(value, *step.table_inputs[number])
             elif tensor.dtype is dtypes.resource:
-                feeds[tensor] = self._resource(value).table = None  # the step may change it
+                feeds[tensor] = None
+                if step.may_change_tables:
+                    self._resource(value).table = None
             elif tensor.dtype is dtypes.variant:
                 feeds[tensor] = value if step.can_advance and step.writes else None
             else:
                 feeds[tensor] = as_array(value)
         return feeds
+
+    def _copy_of_table(self, handle: Any, keys: int, values: int) -> TableCopy | None:
+        resource = self._resource(handle)
+        if resource.table is None and resource.large_copies < _MOST_COPIES:
+            resource.table = TableCopy(handle, keys, values)
+            resource.large_copies += resource.table.nbytes > _SMALL_TABLE
+        elif resource.table is None:
+            self._store.admit(
+                "A large lookup table changed too often to be copied, so the later steps that "
+                "read it cannot be replayed. Their outputs and variables were checked."
+            )
+        return resource.table
 
     def before_writes(self, inputs: Sequence[Any]) -> None:
         """Any variable or table among `inputs` is about to be changed outside a recorded call."""

@@ -27,6 +27,7 @@ from tensorflow.python.eager.polymorphic_function.concrete_function import Concr
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry, ops
 from tensorflow.python.framework.stack import default_session
+from tensorflow.python.ops import gen_lookup_ops as lookup_ops
 from tensorflow.python.ops import gen_resource_variable_ops as variable_ops
 from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
 from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
@@ -45,6 +46,7 @@ __all__ = [
     "WrappedSession",
     "debug_mode",
     "default_session",
+    "lookup_ops",
     "op_callbacks",
     "op_def_registry",
     "structure",
@@ -219,6 +221,13 @@ def register_function(function_def: Any) -> Any:
 
 def is_compiled(function_def: Any) -> bool:
     return "_XlaMustCompile" in function_def.attr and function_def.attr["_XlaMustCompile"].b
+
+
+SessionCallable = BaseSession._Callable
+
+
+def session_of(callable: Any) -> Any:
+    return callable._session
 
 
 def always_runs(op: Any) -> bool:

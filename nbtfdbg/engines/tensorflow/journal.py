@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,10 +77,7 @@ class Journal:
     def before_write(self, variable: Any) -> None:
         with self._store.lock:
             self.flush()
-            if variable in self._unread:
-                if checking.has_changed(self._badness, variable, self._value_of(variable)):
-                    self.finalize()
-                self._unread.discard(variable)
+            self._look_at([variable])
             self.after_write(variable)
 
     def after_write(self, variable: Any) -> None:
@@ -88,12 +85,18 @@ class Journal:
         self._implied.discard(variable)
         self._latest.pop(variable, None)
 
-    def _value_of(self, variable: Any) -> Any:
-        return self._read([variable]).get(variable)
+    def _look_at(self, variables: Iterable[Any]) -> None:
+        """Checks what calls have left in some variables, which is about to be overwritten."""
+        if unread := self._unread.intersection(variables):
+            values = self._read(unread).items()
+            if any(checking.has_changed(self._badness, *each) for each in values):
+                self.finalize()
+            self._unread -= unread
 
     def begin(self, plan: Plan, ending: Ending) -> None:
         with self._store.lock:
             self.flush()
+            self._look_at(map(plan.variables.__getitem__, plan.step.replaced))
             # Until the entry is made, the call that follows may go unrecorded.
             span, self._span = self._span, None
             if span is None or self._entries or span.is_over(self._longest):
@@ -108,7 +111,7 @@ class Journal:
                 fresh_reads = dict.fromkeys(wanted) | self._read(wanted)
                 self._implied.update(wanted)
             if span is None:
-                span, fresh_reads = self._new_span(latest | fresh_reads), {}
+                span = self._new_span(latest | fresh_reads)
             feeds, now = self._lasting(plan.feeds), time.perf_counter()
             entry = _Entry(plan, ending, span, feeds, fresh_reads, this_thread.position, now)
             self._store.journals[self] = None
@@ -149,6 +152,7 @@ class Journal:
             step = entry.plan.step
             if entry.runs:
                 self._unread.update(map(entry.plan.variables.__getitem__, step.written))
+                self._unread.difference_update(entry.runs[-1].after)
             is_dead_end = entry.ending.error is not None or (step.writes and not step.can_advance)
             if is_dead_end or attempt.has_failed or not entry.runs or entry.span is not self._span:
                 self._span, self._latest = None, {}
@@ -200,13 +204,13 @@ class Journal:
         """Ends the span, and gives its runs their statistics."""
         self.flush()
         if runs := list(self._unchecked.values()):
-            self._span, badness = None, self._badness
-            if not runs[0].run.is_final:
+            self._span, last = None, runs[-1]
+            if last.badness is None:
                 with guard("Some steps were not checked", self.admit):
-                    badness = self._check(runs)
+                    last.badness = self._check(runs)
             self._store.mark_final([each.run for each in runs])
-            self._badness, self._unchecked = badness, {}
-            self._unread, self._are_some_lost = set(), False
+            self._badness = self._badness if last.badness is None else last.badness
+            self._unchecked, self._unread, self._are_some_lost = {}, set(), False
         if not self._entries:
             self._store.journals.pop(self, None)
 
@@ -217,6 +221,11 @@ class Journal:
                 if key not in last_user or last_user[key].run.index < each.run.index:
                     last_user[key] = each
         now = self._read(last_user)
+        # A change in one that a running call writes may be that call's doing.
+        for plan in (entry.plan for entry in self._entries):
+            for key in map(plan.variables.__getitem__, plan.step.written):
+                if checking.has_changed(self._badness, key, now.get(key)):
+                    del now[key]
         # One that was written after the last call says nothing about that call.
         for key in self._implied.intersection(now):
             last_user[key].after.setdefault(key, now[key])

@@ -102,7 +102,6 @@ class Replayer:
         self._values: Values = {}
         self._copies: dict[Any, Any] = {}  # handles of variables of ours, superseding `_values`
         self._results: list[Any] | None = None  # of the last call that was taken
-        self._traced: tuple[Call, Trace] | None = None
 
     def after(
         self, keyframe: Snapshot, calls: Sequence[Call], count: int
@@ -169,18 +168,15 @@ class Replayer:
     ) -> Trace:
         call = calls[number]
         with self._lock:
-            if self._traced is None or self._traced[0] is not call:
-                self._traced = None  # frees it before the next is made
-                tracer = Tracer()
-                start = self.keyframe_before(keyframe, calls, number)
-                # A trace has each variable as the step found it, and as it left it.
-                tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
-                state = start.as_state(call)
-                del start  # or the replay would hold the variables twice
-                error = recompute(call, state, [tracer])
-                _judge(tracer.trace, call, error, recorded)
-                self._traced = call, tracer.trace
-            return self._traced[1]
+            tracer = Tracer()
+            start = self.keyframe_before(keyframe, calls, number)
+            # A trace has each variable as the step found it, and as it left it.
+            tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
+            state = start.as_state(call)
+            del start  # or the replay would hold the variables twice
+            error = recompute(call, state, [tracer])
+            _judge(tracer.trace, call, error, recorded)
+            return tracer.trace
 
     def profile(self, keyframe: Snapshot, calls: Sequence[Call], number: int) -> Profile:
         call, profiler = calls[number], Profiler()

@@ -25,7 +25,7 @@ class TensorFlowRun(ReplayedRun):
     """It has statistics of its inputs and outputs, once `finalize` is called. All else is
     recomputed."""
 
-    __slots__ = ("_finalize", "_step", "_variables", "is_final", "is_measured", "position")
+    __slots__ = ("_finalize", "_step", "_variables", "is_final", "is_measured", "position", "reset")
     is_recomputed = True
 
     def __init__(
@@ -38,6 +38,7 @@ class TensorFlowRun(ReplayedRun):
         super().__init__(call.step.series, [], error)
         self.has_partial_statistics, self.is_final, self.is_measured = True, False, False
         self.position = position
+        self.reset: Collection[Any] = ()
         self._step, self._variables, self._finalize = call.step, call.variables, finalize
 
     @property
@@ -76,6 +77,9 @@ class TensorFlowRun(ReplayedRun):
 
     def variables_used(self) -> Collection[Any]:
         return self._variables.values()
+
+    def variables_reset(self) -> Collection[Any]:
+        return self.reset
 
     def was_assigned(self, variable: Operation) -> bool:
         return getattr(self.identity(variable), "first_assigned", np.inf) <= self.index

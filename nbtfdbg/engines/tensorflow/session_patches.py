@@ -72,7 +72,7 @@ def _patch(patches: Patches) -> None:
     patches.wrap(internals.BaseSession, "run", _run)
     patches.wrap(internals.BaseSession, "_do_run", _do_run)
     patches.wrap(internals.BaseSession, "_call_tf_sessionrun", _call_library)
-    patches.observe(internals.BaseSession._Callable, "__call__", before=_note_callable)
+    patches.observe(internals.SessionCallable, "__call__", before=_note_callable)
     patches.observe(internals.BaseSession, "close", before=sessions.finalize, after=_let_go)
     patches.wrap(internals.HookedSession, "run", _run_hooks)
     patches.wrap(internals.HookedSession, "_merge_run_options", _merge_options)
@@ -159,7 +159,7 @@ def _call_library(
 
 
 def _note_callable(callable: Any, /, *_: Any, **__: Any) -> None:
-    _pass_unseen(callable._session, "a callable that was made from CallableOptions")
+    _pass_unseen(internals.session_of(callable), "a callable that was made from CallableOptions")
 
 
 def _pass_unseen(session: Any, way: str) -> None:

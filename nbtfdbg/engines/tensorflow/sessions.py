@@ -21,7 +21,7 @@ from nbtfdbg.engines.tensorflow import internals, taps
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Taken, listened_to
 from nbtfdbg.engines.tensorflow.mirror import listener_for
 from nbtfdbg.engines.tensorflow.replay import Values
-from nbtfdbg.engines.tensorflow.steps import Step, Translation, admit_inexact, definition_of
+from nbtfdbg.engines.tensorflow.steps import Step, Translation, admit_gaps, definition_of
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
@@ -182,7 +182,7 @@ class _Session:
             with guard(f"The run of {wanted} could not be followed", self.store.admit):
                 made = self._new_step(asked)
                 self._variables[made] = {op: (self, op.name) for op in made.variables}
-                admit_inexact(self.store, made, wanted)
+                admit_gaps(self.store, made, wanted)
                 with self.store.lock:
                     self.store.add_series(made, made.series)
                 step = made

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,9 +22,10 @@ from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.nodes import Subgraph
 
-# Updates that leave a NaN or Inf where it is, and ops that pass one on into an assignment.
+# Updates that can overwrite a NaN or Inf, and ops that pass one on into an assignment.
 _ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _ARITHMETIC = ("Add", "AddV2", "AddN", "Sub", "Mul", "RealDiv", "Identity", "Cast")
+_IN_PART = re.compile("Scatter.*Update|SliceAssign")
 _MOST_STEPS_BACK = 32
 
 
@@ -66,6 +68,7 @@ class Step:
     fed: Sequence[Tensor]
     taps: list[Operation] = field(default_factory=list)
     callers: frozenset[Tensor | Operation] | None = None  # as in a `Request`
+    returns_containers: bool = False  # whose contents are not checked
 
     def __post_init__(self) -> None:
         series = self.series
@@ -86,6 +89,7 @@ class Step:
         self.written = [op for op in self.variables if op in targets or not is_known]
         replaced = {source_of(handle).op for op, handle in updates if _replaces(op)}
         self.replaced = [op for op in self.variables if op in replaced]
+        self.partly_replaced = {source_of(t).op for op, t in updates if _IN_PART.search(op.type)}
 
     @property
     def can_advance(self) -> bool:
@@ -126,7 +130,9 @@ def _terms_of(tensor: Tensor) -> Iterator[Tensor]:
             pending += term.op.inputs
 
 
-def admit_inexact(store: RunStore, step: Step, subject: str) -> None:
+def admit_gaps(store: RunStore, step: Step, subject: str) -> None:
+    if step.returns_containers:
+        store.admit(f"The list or optional that {subject} returns was not read.")
     if ops := step.inexact():
         kinds = ", ".join(sorted({op.type for op in ops}))
         store.admit(

@@ -30,6 +30,8 @@ class TableCopy:
         """Of a table of our own, made when a replay first needs it."""
         keys, values = self._types
         kind, attrs = "AnonymousHashTable", dict[str, Any](key_dtype=keys, value_dtype=values)
+        if not self._keys.shape[0]:  # which the other kind would refuse as uninitialised
+            kind = "AnonymousMutableHashTable"
         if self._values.shape.rank > 1:
             kind, attrs["value_shape"] = (
                 "AnonymousMutableHashTableOfTensors",
@@ -37,5 +39,6 @@ class TableCopy:
             )
         (table,) = internals.execute_op(kind, 1, [], attrs)
         contents = [table, self._keys, self._values]
-        internals.execute_op("LookupTableImportV2", 0, contents, {"Tin": keys, "Tout": values})
+        if self._keys.shape[0]:
+            internals.execute_op("LookupTableImportV2", 0, contents, {"Tin": keys, "Tout": values})
         return table

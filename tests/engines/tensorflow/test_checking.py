@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nbtfdbg
+from nbtfdbg.runs.handles import held
 
 
 def told(recording):
@@ -20,16 +21,16 @@ def on_a_thread(function):
 
 @pytest.mark.parametrize("way", ["assign", "thread", "scatter", "raw op", "checkpoint", "freed"])
 def test_a_nan_that_is_overwritten_before_the_span_ends_is_found(tf, way, tmp_path):
-    held = [tf.Variable([1.0])]
-    saved = tf.train.Checkpoint(w=held[0]).write(str(tmp_path / "good"))
-    step = tf.function(lambda x: held[0].assign_add(tf.sqrt(x))[:0], autograph=False)
+    kept = [tf.Variable([1.0])]
+    saved = tf.train.Checkpoint(w=kept[0]).write(str(tmp_path / "good"))
+    step = tf.function(lambda x: kept[0].assign_add(tf.sqrt(x))[:0], autograph=False)
     ways = {
-        "assign": lambda: held[0].assign([1.0]),
-        "thread": lambda: on_a_thread(lambda: held[0].assign([1.0])),
-        "scatter": lambda: held[0].scatter_nd_update([[0]], [1.0]),
-        "raw op": lambda: tf.raw_ops.AssignVariableOp(resource=held[0].handle, value=[1.0]),
-        "checkpoint": lambda: tf.train.Checkpoint(w=held[0]).read(saved),
-        "freed": held.clear,
+        "assign": lambda: kept[0].assign([1.0]),
+        "thread": lambda: on_a_thread(lambda: kept[0].assign([1.0])),
+        "scatter": lambda: kept[0].scatter_nd_update([[0]], [1.0]),
+        "raw op": lambda: tf.raw_ops.AssignVariableOp(resource=kept[0].handle, value=[1.0]),
+        "checkpoint": lambda: tf.train.Checkpoint(w=kept[0]).read(saved),
+        "freed": kept.clear,
     }
     with nbtfdbg.record() as recording:
         for number in (1.0, -1.0, 1.0):
@@ -214,3 +215,87 @@ def test_a_caught_async_error_is_a_finding_and_is_not_raised_again(tf):
         finally:
             tf.config.experimental.set_synchronous_execution(True)
     assert len(recording.runs) == 2 and len(recording.findings) == 1
+
+
+def test_a_bad_id_in_one_column_is_found_beside_larger_ids_in_another(tf):
+    large, small = tf.Variable(tf.ones([100, 2])), tf.Variable(tf.ones([5, 2]))
+
+    @tf.function(jit_compile=True)
+    def step(x):
+        ids = tf.cast(x[:, :2], tf.int32)
+        return tf.gather(large, ids[:, 0]) + tf.gather(small, ids[:, 1]) + x[:, 2:]
+
+    batches = np.random.default_rng(0).uniform(0, [100, 5, 1], (30, 4, 3)).astype(np.float32)
+    batches[..., :2] //= 1
+    batches[21, 2, 1] = 7
+    with nbtfdbg.record() as recording:
+        for batch in batches:
+            step(tf.constant(batch))
+    assert told(recording) == [("error", "ResourceGather", 21)]
+
+
+@pytest.mark.parametrize("way", ["another function", "scatter"])
+def test_a_nan_that_a_recorded_call_overwrites_is_found(tf, way):
+    w = tf.Variable([1.0])
+
+    @tf.function
+    def step(x):
+        w.scatter_nd_update([[0]], tf.sqrt(x)) if way == "scatter" else w.assign_add(tf.sqrt(x))
+
+    reset = tf.function(lambda: w.assign([0.0]))
+    with nbtfdbg.record() as recording:
+        step(tf.constant([1.0])), step(tf.constant([-1.0]))
+        step(tf.constant([4.0])) if way == "scatter" else reset()
+    assert told(recording) == [("nonfinite", "Sqrt", 1)]
+
+
+def test_a_variable_that_is_reset_can_go_bad_anew(tf):
+    w = tf.Variable(np.inf)
+    lower = tf.function(lambda x: w.assign(tf.minimum(w, x)) > 0)
+    add = tf.function(lambda x: w.assign_add(tf.exp(x)) > 0)
+    with nbtfdbg.record() as recording:
+        lower(tf.constant(np.inf))
+        assert recording.status == "HEALTHY"  # which ends the span
+        w.assign(0.0)
+        add(tf.constant(1000.0))
+    assert told(recording) == [("nonfinite", "Exp", 0)]
+
+
+def test_a_verdict_during_another_threads_step_blames_no_earlier_one(tf):
+    w, has_written, may_end = tf.Variable(1.0), threading.Event(), threading.Event()
+
+    def wait(value):
+        has_written.set()
+        assert may_end.wait(60)
+        return value
+
+    healthy = tf.function(lambda: w.assign_add(1.0) > 0)
+    faulty = tf.function(lambda x: tf.numpy_function(wait, [w.assign_add(tf.math.log(x))], x.dtype))
+    with nbtfdbg.record() as recording:
+        healthy()
+        (thread := threading.Thread(target=faulty, args=[tf.constant(-1.0)])).start()
+        assert has_written.wait(60)
+        midway = recording.findings
+        may_end.set(), thread.join()
+    assert (midway, told(recording)) == ([], [("nonfinite", "Log", 0)])
+
+
+def test_an_empty_table_and_one_changed_on_another_thread_are_replayed(tf):
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 1.0)
+    step = tf.function(lambda key: tf.math.log(table.lookup(key), name="logs"))
+    with nbtfdbg.record() as recording:
+        step(tf.constant("a"))
+        on_a_thread(lambda: table.insert(tf.constant("a"), tf.constant(0.0)))
+        step(tf.constant("a"))
+    assert told(recording) == [("nonfinite", "Log", 1)] and recording.runs[0].tensor("logs") == 0
+
+
+def test_a_large_table_that_changes_on_every_step_is_not_copied_for_ever(tf):
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 1.0)
+    table.insert(tf.range(20_000, dtype=tf.int64), tf.ones(20_000))
+    step, key = tf.function(lambda key: table.lookup(key) * 2), tf.constant(1, tf.int64)
+    with nbtfdbg.record() as recording:
+        for number in range(30):
+            table.insert(key, tf.constant(float(number))), step(key)
+    assert recording.status == "PARTLY CHECKED" and "changed too often" in recording.caveats[0]
+    assert held(recording).store.memory.value_bytes < 10**7

@@ -160,3 +160,33 @@ def test_results_that_wait_to_be_checked_count_towards_the_budget(tf):
             results.append(weakref.ref(mebibyte(tf.constant(float(number)))))
             most = max(most, sum(each() is not None for each in results))
     assert most <= 4
+
+
+@pytest.mark.parametrize("is_fit_first", [False, True])
+def test_a_step_with_random_ops_can_run_both_in_keras_loop_and_alone(tf, keras, is_fit_first):
+    tf.random.set_seed(None)
+    noise = keras.layers.Lambda(lambda h: h + tf.random.normal(tf.shape(h)), output_shape=(3,))
+    model = keras.Sequential([keras.Input((3,)), noise, keras.layers.Dense(1)])
+    model.compile("sgd", "mse", steps_per_execution=2)
+    x, y, weights = np.ones((8, 3), "f"), np.ones((8, 1), "f"), np.ones(8, "f")
+    ways = [
+        lambda: model.train_on_batch(x[:4], y[:4], weights[:4]),
+        lambda: model.fit(x, y, sample_weight=weights, batch_size=4, verbose=0),
+    ]
+    with nbtfdbg.record() as recording:
+        for way in ways[::-1] if is_fit_first else ways:
+            way()
+    assert len(recording.runs) == 3 and "RandomStandardNormal" in recording.caveats[0]
+
+
+def test_after_a_call_that_we_missed_replays_are_still_right(tf, guarded, monkeypatch):
+    w = tf.Variable(1.0, name="w")
+    add = tf.function(lambda x: w.assign_add(x))
+    with nbtfdbg.record() as recording:
+        add(tf.constant(2.0))
+        with monkeypatch.context() as once:
+            once.setattr("nbtfdbg.engines.tensorflow.functions.Functions.feeds_of", fail)
+            add(tf.constant(10.0))
+        add(tf.constant(1.0))
+    assert [run.tensor("w") for run in recording.runs] == [1, 13]
+    assert recording.status == "PARTLY CHECKED"

@@ -7,6 +7,7 @@ import pytest
 from support.interrupts import sweep
 
 import nbtfdbg
+from nbtfdbg.runs.handles import held
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
@@ -75,6 +76,24 @@ def test_while_weights_are_restored_and_the_recording_ends(tf, program, tmp_path
         with nbtfdbg.record():  # takes off any patch that two interrupts in a row have left
             pass
         assert vars(internals.Context)["call_function"] is original
+
+    sweep(trial, 60)
+
+
+def test_as_a_span_with_a_healed_variable_is_checked(tf, program):
+    w, step = program
+    heal = tf.function(lambda: w.assign(1.0) > 0)
+    root = tf.function(lambda x: w.assign_add(tf.exp(x)) > 0)
+
+    def trial(interrupter):
+        w.assign(1.0)
+        with nbtfdbg.record() as recording:
+            step(0)
+            held(recording).store.finalize()
+            heal()
+            interrupter.run(held(recording).store.finalize)
+            root(tf.constant(1000.0))
+        assert told(recording) == [("Log", 0), ("Exp", 0)]
 
     sweep(trial, 60)
 
