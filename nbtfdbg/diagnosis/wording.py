@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from nbtfdbg.advice.dialects import dialect_of
+from nbtfdbg.advice.wordings import worded
 from nbtfdbg.diagnosis.findings import ElementValue, Finding, Link
 from nbtfdbg.graph.faults import as_real, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
@@ -14,25 +17,33 @@ from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Position, Value
 
 
+def advice_for(run: StoredRun, fix: Fix | str) -> str:
+    """A fix in the dialect of the program that made `run`."""
+    return worded(fix, dialect_of(run))
+
+
 def finding_at(
-    op: Operation, kind: str, run: StoredRun, message: str, fix: str, **more: Any
+    op: Operation, kind: str, run: StoredRun, message: str, fix: Fix | str, **more: Any
 ) -> Finding:
     """A finding that blames `op`. `more` may give another `op_type`."""
     fields: dict[str, Any] = {
+        "fix": advice_for(run, fix),
         "op_type": op.type,
         "forward_op": op.original.name if op.forward else None,
         "callers": op.original.stack[1:],
         "layer": op.original.layer,
         "replica": op.replica,
     }
-    return Finding(kind, run, op.name, source=op.source, message=message, fix=fix, **fields | more)
+    return Finding(kind, run, op.name, source=op.source, message=message, **fields | more)
 
 
 def place(position: Position) -> str:
     """A position in data, as people look for it."""
     if len(position) == 2:
         return f"row {position[0]}, column {position[1]}"
-    return f"row {position[0]}" + (f", at {format_position(position)}" * (len(position) > 2))
+    if len(position) > 2:
+        return f"row {position[0]}, at {format_position(position)}"
+    return f"row {position[0]}"
 
 
 def element(spot: TracedElement) -> ElementValue:
