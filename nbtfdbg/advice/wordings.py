@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nbtfdbg.advice import training
+from nbtfdbg.advice import data, domains, errors, masks, optimizers, overflow, training
 from nbtfdbg.advice.dialects import Dialect, Wording, template_in
 from nbtfdbg.graph.fixes import Fix
 
-SUBJECTS = (training,)
+SUBJECTS = (data, domains, errors, masks, optimizers, overflow, training)
 WORDINGS: dict[str, Wording] = {
     "both": "{first} {second}",
     **{code: wording for subject in SUBJECTS for code, wording in subject.WORDINGS.items()},

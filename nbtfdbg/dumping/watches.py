@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.formats.dump_files import IDENTITY, NAN_COUNT, SUMMARY
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import FailedPreconditionError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.statistics import tensor_stats
 
 _FILTERS = ("node_name", "op_type", "tensor_dtype")
@@ -80,7 +81,7 @@ class Watch(NamedTuple):
                 debug_ops.append(debug_op)
             except ValueError as error:
                 if not self.is_tolerant:
-                    fix = "Narrow the watch, or set tolerate_debug_op_creation_failures."
+                    fix = Fix("narrow_watch")
                     message = f"{text} cannot watch {node}: {error}."
                     raise FailedPreconditionError(None, None, message, fix=fix) from None
         return debug_ops

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
+from nbtfdbg.advice.dialects import Dialect
+from nbtfdbg.advice.wordings import worded
 from nbtfdbg.diagnosis.nonfinite.harmless import starts_infinite
 from nbtfdbg.dumping.disk import Disk, SessionRoot, write_whole
 from nbtfdbg.dumping.watches import IDENTITY, DebugOp, Watch, WatchOptions
@@ -210,7 +212,8 @@ class _RunWriter(Observer):
             message = error.message if isinstance(error, OpError) else str(error)
             status.update(error=type(error).__name__, message=disclosed(message))
         if isinstance(error, OpError):
-            status.update(op=error.op and error.op.name, fix=error.fix and disclosed(error.fix))
+            fix = error.fix and disclosed(worded(error.fix, Dialect.TF1))
+            status.update(op=error.op and error.op.name, fix=fix)
         with contextlib.suppress(OSError):  # the status that is there says "unfinished"
             if status:
                 write_whole(f"{self._status}~", json.dumps(status).encode())

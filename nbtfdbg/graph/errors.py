@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from nbtfdbg.graph.fixes import Fix
     from nbtfdbg.graph.operation import Operation
 
 
@@ -19,7 +20,8 @@ class OpError(Exception):
     """An op could not run.
 
     An op that can point at the offending `element`, or suggest a `fix`, lets the debugger
-    trace that value to its feed and pass the advice on.
+    trace that value to its feed and pass the advice on. The fix of an error that was read from a
+    dump is already text.
     """
 
     error_code = 2
@@ -31,7 +33,7 @@ class OpError(Exception):
         message: str,
         *,
         element: Element | None = None,
-        fix: str | None = None,
+        fix: Fix | str | None = None,
     ) -> None:
         super().__init__(node_def, op, message)
         self.node_def = node_def

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbtfdbg.graph.errors import Element
+from nbtfdbg.graph.fixes import Fix
 
 if TYPE_CHECKING:
     from nbtfdbg.graph.operation import Operation
@@ -58,13 +59,13 @@ class Fault:
 class Explanation:
     """Why an op made NaN or Inf, and what to change.
 
-    `reason` completes the sentence "Log made 3 -Inf, because ...". `fix` is whole sentences.
+    `reason` completes the sentence "Log made 3 -Inf, because ...".
     `overflow` says that nothing is wrong with the op except the size of its inputs, so that the
     debugger should look for what made them large.
     """
 
     reason: str
-    fix: str
+    fix: Fix
     evidence: Sequence[Element] = ()
     overflow: bool = False
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbtfdbg.graph.errors import FailedPreconditionError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.program import aligned_empty
 
 if TYPE_CHECKING:
@@ -33,8 +34,7 @@ class VariableBuffer:
                 None,
                 self.op,
                 f"Variable {self.op.name} is uninitialized: it was used before it had a value.",
-                fix="Run tf.global_variables_initializer() in this session first, and create it "
-                "after the optimizer, whose own variables need initialising too.",
+                fix=Fix("initialize_variables"),
             )
         return self.array
 

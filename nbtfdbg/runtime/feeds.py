@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph import dtypes, shapes
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operand, Tensor
 from nbtfdbg.graph.values import as_strings
@@ -17,7 +18,7 @@ from nbtfdbg.ops.builder.sparse_tensors import SparseTensor
 class FeedError(ValueError):
     """A fed value does not fit its tensor."""
 
-    def __init__(self, tensor: Tensor, problem: str, fix: str) -> None:
+    def __init__(self, tensor: Tensor, problem: str, fix: Fix) -> None:
         super().__init__(f"Cannot feed {tensor.name}: {problem}.")
         self.op = tensor.op
         self.fix = fix
@@ -59,7 +60,7 @@ def _as_fed(tensor: Tensor, value: Any) -> np.ndarray:
         array = _converted(tensor, value)
     if array.shape != tensor.dims and not shapes.are_compatible(array.shape, tensor.dims):
         given, wanted = shapes.describe(array.shape), shapes.describe(tensor.dims)
-        fix = f"Reshape the data to {wanted}, or put None where {tensor.op.name}'s size varies."
+        fix = Fix("reshape_feed", shape=wanted, name=tensor.op.name)
         raise FeedError(tensor, f"the value has shape {given}, where {wanted} is needed", fix)
     return array
 
@@ -73,6 +74,6 @@ def _converted(tensor: Tensor, value: Any) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.asarray(value, None if dtype is dtypes.unknown else dtype.numpy, order="C")
     except (OverflowError, TypeError, ValueError) as error:
-        fix = f"Make the data one rectangular array of {dtype.name}; pad rows of unequal length."
+        fix = Fix("rectangular_feed", dtype=dtype.name)
         problem = f"the value does not convert to {dtype.name} ({str(error).rstrip('.')})"
         raise FeedError(tensor, problem, fix) from None

@@ -10,6 +10,7 @@ from typing import Any
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import InvalidArgumentError, NotFoundError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import variable_name
@@ -115,7 +116,7 @@ class Subgraph:
         for op in (*wanted, *targets):
             if op in self.nodes and self.nodes[op].output_frame is not self.root:
                 message = f"{op.name} is inside a loop, so it cannot be fetched."
-                fix = "Return it from the loop, or read it with Run.tensor(name, iteration=)."
+                fix = Fix("fetch_inside_loop")
                 raise InvalidArgumentError(None, op, message, fix=fix)
 
     def _must_run(self, op: Operation) -> bool:
@@ -201,7 +202,7 @@ class Subgraph:
         frames.update(self.root for tensor in op.inputs if tensor in self.feeds)
         if len(frames) > 1:
             message = f"{op.name} mixes values from inside and outside a loop."
-            raise InvalidArgumentError(None, op, message, fix="Feed no tensor inside a loop.")
+            raise InvalidArgumentError(None, op, message, fix=Fix("feed_inside_loop"))
         frame = frames.pop() if frames else self.root
         if role_of(op) == "Enter":
             name = op.attrs["frame_name"]
@@ -240,7 +241,7 @@ def _refuse_unsupported(ops: list[Operation]) -> None:
         f"{kind} ({first[kind].name}{f' and {count - 1} more' if count > 1 else ''})"
         for kind, count in counts
     )
-    fix = "Feed their outputs, fetch something that does not need them, or register them."
+    fix = Fix("unknown_ops")
     message = f"This run needs op types that nbtfdbg cannot run: {listed}."
     raise NotFoundError(None, ops[0], message, fix=fix)
 

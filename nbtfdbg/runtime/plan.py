@@ -9,6 +9,7 @@ import numpy as np
 
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.errors import InvalidArgumentError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import VariableBuffer
 from nbtfdbg.runtime.execution import Execution, PlanStep
@@ -94,7 +95,7 @@ def _op_step(node: Node, stable: set[Slot]) -> OpStep:
 def _result(tensor: Tensor, value: Any) -> Any:
     if value is DEAD:
         message = f"{tensor.name} has no value, since its branch of a cond was not taken."
-        raise InvalidArgumentError(None, tensor.op, message, fix="Fetch the cond's result instead.")
+        raise InvalidArgumentError(None, tensor.op, message, fix=Fix("fetch_inside_cond"))
     if isinstance(value, VariableBuffer):
         value = value.read()
     if isinstance(value, np.ndarray):

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import InvalidArgumentError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runtime.execution import Execution, array_outputs, dereference, evaluate, picker
 from nbtfdbg.runtime.nodes import Node, only_carries
 from nbtfdbg.runtime.observer import DEAD, TableLayout
@@ -107,7 +108,7 @@ class _Switch(OpStep):
         value, predicate = inputs
         if predicate.size != 1:
             message = f"A condition must be one bool, but this has shape {list(predicate.shape)}."
-            raise InvalidArgumentError(None, self.node.op, message, fix="Use tf.where instead.")
+            raise InvalidArgumentError(None, self.node.op, message, fix=Fix("use_where"))
         return (DEAD, value) if predicate else (value, DEAD)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.advice import advice_of
 from support.op_cases import arrays, indexing
 from support.oracle import build_trial
 
@@ -52,7 +53,7 @@ def test_a_bad_index_is_named(session, build, ids, element, quoted, advice):
         session.run(result, {fed: ids})
     assert raised.value.element == Element(*element)
     assert f"ids:0{quoted}" in raised.value.message
-    assert advice in raised.value.fix
+    assert advice in advice_of(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.advice import advice_of
 
 from nbtfdbg import tf
 from nbtfdbg.graph import registry
@@ -116,7 +117,7 @@ BACKWARD = [
 def test_reason_and_fix(in_gradient, build, values, reason, fix):
     fault, explanation = first_fault(build, values, in_gradient)
     assert reason in explanation.reason
-    assert fix in explanation.fix
+    assert fix in advice_of(explanation)
     for element in explanation.evidence:
         assert fault.quote(element) in explanation.reason
 
@@ -127,7 +128,7 @@ def test_the_euclidean_norms_gradient_of_older_tensorflow(monkeypatch):
 
     monkeypatch.setitem(vars(registry.lookup("EuclideanNorm")), "gradient", gradient)
     _, explanation = first_fault(tf.math.reduce_euclidean_norm, [0, 0], in_gradient=True)
-    assert "x / norm" in explanation.reason and "zero vector" in explanation.fix
+    assert "x / norm" in explanation.reason and "zero vector" in advice_of(explanation)
 
 
 @pytest.mark.parametrize(
@@ -144,4 +145,4 @@ def test_integer_errors_point_at_the_element(build):
     with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError) as caught:
         session.run(build(y), {y: [3, 2, 0]})
     assert caught.value.element == (1, (2,))
-    assert "float" in caught.value.fix
+    assert "float" in advice_of(caught.value)

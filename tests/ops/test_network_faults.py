@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.advice import advice_of
 
 from nbtfdbg import tf
 from nbtfdbg.graph.errors import Element
@@ -46,7 +47,7 @@ ON_LOGITS = [tf.nn.softmax, tf.nn.log_softmax, dense_loss, sparse_loss]
 def test_a_row_that_is_wholly_masked(function):
     explanation = explained(function(logits([1, 2], [-INF, -INF])))
     assert "all 2 logits of the row logits:0[1,:] are -Inf" in explanation.reason
-    assert "unmasked" in explanation.fix and not explanation.overflow
+    assert "unmasked" in advice_of(explanation) and not explanation.overflow
 
 
 @pytest.mark.parametrize("function", ON_LOGITS)
@@ -57,7 +58,7 @@ def test_a_logit_of_plus_infinity(function):
 
 
 def test_the_suggested_mask_fits_the_dtype():
-    assert "-1e4" in explained(tf.nn.softmax(logits([-INF, -INF], dtype=tf.float16))).fix
+    assert "-1e4" in advice_of(explained(tf.nn.softmax(logits([-INF, -INF], dtype=tf.float16))))
 
 
 def test_the_log_probability_of_a_masked_class():
@@ -68,7 +69,7 @@ def test_the_log_probability_of_a_masked_class():
 
 def test_a_zero_label_times_a_masked_logit():
     explanation = explained(dense_loss(logits([1, 2], [0, -INF])))
-    assert "0 * -Inf" in explanation.reason and "sparse_softmax" in explanation.fix
+    assert "0 * -Inf" in explanation.reason and "sparse_softmax" in advice_of(explanation)
     assert list(explanation.evidence) == [Element(0, (1, 1)), Element(1, (1, 1))]
 
 
@@ -88,7 +89,7 @@ def test_logits_too_far_apart(function):
 @pytest.mark.parametrize("label, advice", [(2, "subtract 1"), (-1, "Negative"), (7, "8 classes")])
 def test_a_label_out_of_range(label, advice):
     error = raised(sparse_loss(logits([1, 2], [3, 4]), [0, label]))
-    assert error.element == Element(1, (1,)) and advice in error.fix
+    assert error.element == Element(1, (1,)) and advice in advice_of(error)
     assert f"= {label} is not in [0, 2)" in error.message
 
 
@@ -136,7 +137,7 @@ def test_batch_norm_of_an_empty_batch():
 
 
 def test_local_response_without_a_bias():
-    assert "bias above 0" in explained(tf.nn.lrn(tf.zeros([1, 1, 1, 3]), bias=0)).fix
+    assert "bias above 0" in advice_of(explained(tf.nn.lrn(tf.zeros([1, 1, 1, 3]), bias=0)))
 
 
 def test_l2_loss_that_overflows():
@@ -148,12 +149,12 @@ def test_cholesky_of_a_matrix_that_is_not_positive_definite():
     matrices = tf.constant([[[1.0, 0], [0, 1]], [[1, 2], [2, 1]]], name="covariance")
     explanation = explained(tf.cholesky(matrices))
     assert "covariance:0[1] is not positive definite" in explanation.reason
-    assert "smallest eigenvalue is -1" in explanation.reason and "tf.eye" in explanation.fix
+    assert "smallest eigenvalue is -1" in explanation.reason and "tf.eye" in advice_of(explanation)
 
 
 def test_the_inverse_of_a_singular_matrix():
     error = raised(tf.matrix_inverse([[1.0, 2], [2, 4]]))
-    assert "not invertible" in error.message and "tf.eye" in error.fix
+    assert "not invertible" in error.message and "tf.eye" in advice_of(error)
 
 
 @pytest.mark.parametrize("function", [tf.matrix_inverse, tf.self_adjoint_eig])

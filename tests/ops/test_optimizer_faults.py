@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.advice import advice_of
 
 from nbtfdbg import tf
 from nbtfdbg.graph.faults import Fault
@@ -44,7 +45,7 @@ def test_dense_updates(optimizer, grad, reason, fix, overflow):
     update = optimizer.apply_gradients([(np.array([1, grad], grad.dtype), variable)])
     explanation = _explain(variable, update, "Apply")
     assert reason in explanation.reason
-    assert fix in explanation.fix
+    assert fix in advice_of(explanation)
     assert explanation.overflow == overflow
     assert explanation.evidence
 

@@ -13,8 +13,9 @@ from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.diagnosis.nonfinite import circumstances
 from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing, forward_iteration
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Start
-from nbtfdbg.diagnosis.wording import element, finding_at, link, place
+from nbtfdbg.diagnosis.wording import advice_for, element, finding_at, link, place
 from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import tensor_stats
@@ -27,7 +28,7 @@ _MOST_ELEMENTS = 8
 _INPUT_LINKS = 2
 _ACCOUNT_OF_A_GAP = Explanation(
     "of its own arithmetic or of inputs that the dump lacks; it is the first such op in the dump",
-    "Check what this op is given. Dump more tensors, or run the program under %%tfrun, to see why.",
+    Fix("dump_more_tensors"),
 )
 
 
@@ -127,10 +128,6 @@ def _holding(spot: TracedElement) -> str:
 
 def _fed(run: StoredRun, spot: TracedElement) -> Finding:
     value = spot.value
-    fix = (
-        "Clean the data before feeding it: drop or fill in the bad entries (np.isfinite finds "
-        "them), or replace them in the graph with tf.where before any arithmetic."
-    )
     details = circumstances.earlier_harmless(run, value)
     if spot.badness == "Inf" and value.array.itemsize <= 4:
         largest = format_number(ml_dtypes.finfo(value.array.dtype).max)
@@ -139,7 +136,7 @@ def _fed(run: StoredRun, spot: TracedElement) -> Finding:
         _counted(run, spot, ~np.isfinite(value.array)),
         op_type="Placeholder",
         message=f"The data fed for {value.name} has {_holding(spot)}.",
-        fix=fix,
+        fix=advice_for(run, Fix("clean_data")),
         details=details,
     )
 
@@ -148,7 +145,7 @@ def _constant(run: StoredRun, spot: TracedElement) -> Finding:
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array)),
         message=f"The constant {op_of(spot).name} has {_holding(spot)}.",
-        fix="It was so when the graph was built: check the array that it was made from.",
+        fix=advice_for(run, Fix("check_constant")),
     )
 
 
@@ -158,8 +155,7 @@ def _assigned(run: StoredRun, spot: TracedElement) -> Finding:
         _counted(run, spot, ~np.isfinite(spot.value.array)),
         message=f"Variable {op_of(spot).name} had {counts} when this step began. It was set while "
         "recording, but outside the steps that were seen.",
-        fix="Check what sets it there: its initial value, set_weights, a checkpoint, eager code or "
-        "another process.",
+        fix=advice_for(run, Fix("check_assignment")),
     )
 
 
@@ -168,15 +164,13 @@ def _at_start(run: StoredRun, trace: Trace, spot: TracedElement) -> Finding:
     spoiled = {v.variable for v in inputs if v.variable and v.event is None and v.has_nonfinite}
     others = len(spoiled) - 1
     counts = nonfinite_counts(tensor_stats(spot.value.array))
-    also = f", and {others} more variable{'s were' if others > 1 else ' was'} bad too" * (
-        others > 0
-    )
+    also = ""
+    if others > 0:
+        also = f", and {others} more variable{'s were' if others > 1 else ' was'} bad too"
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array), "nonfinite_at_start"),
         message=f"Variable {op_of(spot).name} already had {counts} when the recording began{also}.",
-        fix="The fault happened earlier. Initialise the variables again (run "
-        "tf.global_variables_initializer(), or restore a good checkpoint) and rerun while "
-        "recording, so that the step which causes it is seen.",
+        fix=advice_for(run, Fix("start_again")),
     )
 
 
@@ -202,14 +196,15 @@ def _made(
     subject = f"The gradient of {op.original.name}" if op.forward else op.name
     target = f" in {spot.value.variable.name}" if spot.value.variable else ""
     passes = forward_iteration(trace, event)
-    when = f" in iteration {', '.join(map(str, passes))}" * bool(passes)
-    is_complex = any(tensor.dtype.is_complex for tensor in op.inputs)
-    reason = explanation.reason + " (complex values are given as magnitudes)" * is_complex
+    when = f" in iteration {', '.join(map(str, passes))}" if passes else ""
+    reason = explanation.reason
+    if any(tensor.dtype.is_complex for tensor in op.inputs):
+        reason += " (complex values are given as magnitudes)"
     upstream = _upstream(before[-1:] or evidence, event)
     finding = dataclasses.replace(
         _counted(run, spot, is_new),
         message=f"{subject} made {counts}{target}{when}, because {reason}.",
-        fix=explanation.fix,
+        fix=advice_for(run, explanation.fix),
         iteration=event.iteration,
         inputs=tuple(map(element, evidence or before[-1:])),
         chain=tuple(_input_link(value, evidence) for value in reversed(upstream)),
@@ -246,12 +241,11 @@ def _general_account(event: Event, fault: Fault, before: Sequence[TracedElement]
     if before:
         return Explanation(
             f"it computes with {element(before[-1])}",
-            "Use a large finite number such as 1e9 (1e4 in float16) instead of Inf, or keep "
-            "the masked entries out of this op with tf.where.",
+            Fix("finite_operand"),
         )
     numbers = [i for i, x in enumerate(event.inputs) if x.is_floating and x.array.size]
     if not numbers:
-        return Explanation("that is what it gave", "Check what this op is given and returns.")
+        return Explanation("that is what it gave", Fix("check_op"))
     is_elementwise = event.definition is not None and event.definition.is_elementwise
     evidence = [fault.element_of(i) if is_elementwise else fault.largest_of(i) for i in numbers]
     evidence = sorted(evidence, key=lambda each: -abs(fault.at(each)))[:2]
@@ -260,13 +254,9 @@ def _general_account(event: Event, fault: Fault, before: Sequence[TracedElement]
     largest = float(ml_dtypes.finfo(dtype).max)
     terms = max(fault.inputs[index].size for index in numbers)
     if abs(fault.at(evidence[0])) * terms < largest**0.5:
-        fix = "Check this op's inputs against the range in which it is defined."
+        fix = Fix("check_domain")
         return Explanation(f"it has no finite result for inputs such as {quoted}", fix, evidence)
-    fix = (
-        "Do this step in float32 with tf.cast, or scale its inputs down."
-        if dtype == np.float16
-        else ("Scale its inputs down, or bound them with tf.clip_by_value.")
-    )
+    fix = Fix("widen_or_scale_inputs") if dtype == np.float16 else Fix("scale_or_bound_inputs")
     reason = (
         f"the result is beyond {largest:.5g}, the largest {dtype}, "
         f"with inputs {'' if is_elementwise else 'as large as '}{quoted}"
@@ -302,7 +292,7 @@ def _upstream(evidence: Sequence[TracedElement], event: Event) -> list[Value]:
 def _input_link(value: Value, evidence: Sequence[TracedElement]) -> Link:
     if value.array.size > 1 and any(spot.value is value and spot.number == 0 for spot in evidence):
         zeros = tensor_stats(value.array).zeros
-        return link(value, "input", f"{zeros:,} zero{'s' * (zeros != 1)}")
+        return link(value, "input", "1 zero" if zeros == 1 else f"{zeros:,} zeros")
     return link(value, "input")
 
 
@@ -314,4 +304,4 @@ def untraced(run: StoredRun, trace: Trace, sink: Sink) -> Finding:
         op, account = trace.gap
         return finding_at(op, "nonfinite", run, f"{found}; {account.reason}.", account.fix)
     message = f"{found}, and the run could not be replayed to find out why."
-    return finding_at(op, "nonfinite", run, message, "See what could not be checked, and rerun.")
+    return finding_at(op, "nonfinite", run, message, Fix("see_caveats"))

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding, Growth
-from nbtfdbg.diagnosis.wording import place
+from nbtfdbg.diagnosis.wording import advice_for, place
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
@@ -97,10 +98,7 @@ def add_history(
     ):
         by_iteration = _by_iteration(run, trace, tensor, event.iteration)
         if growth := _growth(tensor, "iteration", by_iteration):
-            cure = (
-                "Stop the loop's state from growing: bound it with tanh or normalisation, or scale "
-                "the recurrent weights down until their spectral radius is at most 1."
-            )
+            cure = Fix("bound_loop_state")
         elif growth := _growth(tensor, "step", _by_step(run, tensor)):
             cure = _cure_for_divergence(trace, feeds)
         else:
@@ -108,12 +106,13 @@ def add_history(
         story = _growth_in_words(growth)
         if is_overflow:
             message = f"{finding.message} That is only the last straw: {story}"
-            return dataclasses.replace(finding, message=message, fix=cure, growth=growth)
+            fix = advice_for(run, cure)
+            return dataclasses.replace(finding, message=message, fix=fix, growth=growth)
         return dataclasses.replace(finding, details=(*finding.details, story), growth=growth)
     return finding
 
 
-def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> str:
+def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> Fix:
     rates = (
         source.array
         for event in trace.events
@@ -123,13 +122,12 @@ def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> str:
     )
     rate = next(rates, None)
     if rate is None and not any(event.written for event in trace.events):
-        return "Find what feeds this value back from step to step, and keep it bounded."
-    now = "" if rate is None else f" from {format_number(rate)}"
-    cure = f"Training diverges. Lower the learning rate{now}, or clip the gradients."
+        return Fix("bound_feedback")
+    cure = Fix("diverges", from_rate="" if rate is None else f" from {format_number(rate)}")
     for feed in feeds:
         largest = np.abs(feed.array[np.isfinite(feed.array)]).max(initial=0)
         if largest > _UNSCALED:
-            return f"{cure} Standardise {feed.name} too, which reaches {format_number(largest)}."
+            return cure.then(Fix("standardise_too", feed=feed.name, largest=format_number(largest)))
     return cure
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.wording import finding_at
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.graph.wording import nonfinite_counts
@@ -13,12 +14,12 @@ from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE, Sink
 
 _READS = (*DECLARATION_TYPES, "ReadVariableOp")
-FOR_DUMPS = "Dump whole tensors, or run the program under %%tfrun,"
-FOR_FAILED_REPLAYS = "Remove what kept the run from being replayed, which the caveats name,"
-FOR_LONG_LOOPS = "Record with a larger memory_budget, or with fewer passes in one run,"
+FOR_DUMPS = Fix("dump_whole_tensors")
+FOR_FAILED_REPLAYS = Fix("allow_replay")
+FOR_LONG_LOOPS = Fix("larger_budget")
 
 
-def describe(run: StoredRun, sink: Sink, remedy: str) -> Finding | None:
+def describe(run: StoredRun, sink: Sink, fix: Fix) -> Finding | None:
     """Blames the first bad tensor behind `sink`. None if that is only an infinite constant."""
     holder = sink.holder
     # A variable goes bad in one of its users.
@@ -37,7 +38,6 @@ def describe(run: StoredRun, sink: Sink, remedy: str) -> Finding | None:
             if not run.counts_are_exact:
                 counts = "NaN or Inf"
             message = f"{tensor.name} has {counts}, and no tensor before it has any."
-            fix = f"{remedy} to see the elements and the cause."
             kind = "nonfinite_at_start" if op.type in _READS else "nonfinite"
             return finding_at(op, kind, run, message, fix, iteration=iteration)
     return None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from nbtfdbg.diagnosis.findings import Finding
-from nbtfdbg.diagnosis.wording import element, finding_at, link, place
+from nbtfdbg.diagnosis.wording import advice_for, element, finding_at, link, place
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.replay.causes import TracedElement, direct_sources, is_data
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import is_failure
 from nbtfdbg.runs.trace import Trace
-
-_GENERAL_FIX = "Check the shapes and values of this op's inputs, which the recording has."
 
 
 def _op_of(run: StoredRun, trace: Trace) -> Operation | None:
@@ -39,9 +38,9 @@ def describe(
             f"{op.name} got a value that it should refuse: {said} XLA and GPUs do not check this, "
             "so the step went on with a wrong result."
         )
-    fix = getattr(error, "fix", None) or _GENERAL_FIX
+    fix = getattr(error, "fix", None) or Fix("check_inputs")
     if op is None:
-        return Finding("error", run, "", "", None, message, fix)
+        return Finding("error", run, "", "", None, message, advice_for(run, fix))
     if cause is not None:
         told = {"chain": cause.chain, "inputs": cause.inputs, "details": (cause.message,)}
         return finding_at(op, "error", run, message, cause.fix, **told)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import InvalidArgumentError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, TensorShape
@@ -44,7 +45,7 @@ class Placeholder(OpDef):
             op,
             f"This run needs a value for placeholder {op.name!r} "
             f"({tensor.dtype.name} {shapes.describe(tensor.dims)}), and none was fed.",
-            fix=f"Add {op.name} to feed_dict.",
+            fix=Fix("feed_placeholder", name=op.name),
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -256,5 +257,5 @@ class EditDistance(ShapeRule):
     def explain(self, fault: Fault) -> Explanation:
         return Explanation(
             f"it divides by the length of the truth at {list(fault.position)}, which is empty",
-            "Leave out examples with no truth, or pass normalize=False.",
+            Fix("empty_truth"),
         )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 
 
 def explain_combination(fault: Fault, combine: str, terms: Sequence[Element]) -> Explanation | None:
@@ -21,15 +22,15 @@ def explain_combination(fault: Fault, combine: str, terms: Sequence[Element]) ->
     smallest, largest = by_size[0], by_size[-1]
     infinite = [term for term in terms if math.isinf(fault.at(term))]
     if not infinite:
-        fix = "Scale the values down first, or combine them in a wider type with tf.cast."
+        fix = Fix("scale_or_widen_terms")
         if combine == "mul":
-            fix = "Add up the logarithms of the values instead of multiplying them."
+            fix = Fix("add_logarithms")
         reason = (
             f"the {'product' if combine == 'mul' else 'sum'} of {len(terms)} values, the largest "
             f"of them {quoted(largest)}, does not fit {fault.result.dtype.name}"
         )
         return Explanation(reason, fix, [largest], overflow=True)
-    fix = "Use a large finite number, such as 1e9, in place of the infinity, or leave its row out."
+    fix = Fix("finite_term")
     if not math.isnan(fault.value):
         return Explanation(f"it took in {quoted(largest)}", fix, [largest])
     if combine == "mul":

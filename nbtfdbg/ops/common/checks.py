@@ -6,6 +6,7 @@ import numpy as np
 
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.checks import require_in_range
 from nbtfdbg.kernels.program import Program
@@ -32,14 +33,11 @@ def index_error(
     # With one limit for each last index, only the indices that share this one's limit matter.
     largest = int(np.max(indices[..., position[-1]] if np.ndim(limit) == 1 else indices))
     if value < 0:
-        fix = "Negative indices do not count from the end here. Mask them, or map them to 0 first."
+        fix = Fix("negative_index")
     elif largest == count:
-        fix = (
-            "Indices count from 0. If yours count from 1, subtract 1; "
-            f"else allow {count + 1} {counted}."
-        )
+        fix = Fix("index_from_one", needed=count + 1, counted=counted)
     else:
-        fix = f"Allow at least {largest + 1} {counted}, or map unknown values into range."
+        fix = Fix("index_too_large", needed=largest + 1, counted=counted)
     where = op.inputs[input].name + format_position(position)
     message = f"{where} = {value} is not in [0, {count}): there are only {count} {counted}."
     return InvalidArgumentError(None, op, message, element=Element(input, position), fix=fix)

@@ -5,7 +5,7 @@ A whole op, with its kernel, gradient and diagnosis, is one definition:
     define(
         "Log1p", UNARY, functions.log1p,
         derivative=lambda grad, x, y: grad / (1 + x),
-        hazards=[Hazard(lambda x: x <= -1, "{0} is not above -1", "Clip it first.")],
+        hazards=[Hazard(lambda x: x <= -1, "{0} is not above -1", Fix("check_domain"))],
     )
 """
 
@@ -21,6 +21,7 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.errors import OpError, UnimplementedError
 from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -66,7 +67,7 @@ class Elementwise(OpDef):
     derivative: Callable[..., Any] | None = None
     hazards: Sequence[Hazard] = ()
     gradient_hazards: Sequence[Hazard] = ()
-    guarded: str | None = None
+    guarded: Fix | None = None
     allowed_types: Sequence[DType] = FLOATS
     defaults: Mapping[str, Any] = field(default_factory=dict)
 

@@ -6,13 +6,12 @@ import math
 import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import ml_dtypes
 
 from nbtfdbg.graph import dtypes
-from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.common.idioms import masking_select
 
@@ -22,14 +21,14 @@ class Hazard:
     """One way to make NaN or Inf.
 
     `when` takes the faulting op's input elements as floats. `reason` and `fix` are as in
-    `Explanation`, and are templates: `{0}` quotes the first input's element with its value, and
-    `Scene.fill` lists the other fields. `fix` may instead be a function of the `Scene`.
+    `Explanation`. `reason` is a template: `{0}` quotes the first input's element with its value,
+    and `Scene.fill` lists the other fields. `fix` may be a function of the `Scene`.
     A hazard of a gradient names the op types `within` that gradient to which it applies.
     """
 
     when: Callable[..., bool]
     reason: str
-    fix: str | Callable[[Scene], str]
+    fix: Fix | Callable[[Scene], Fix]
     overflow: bool = False
     within: Sequence[str] = ()
 
@@ -41,11 +40,6 @@ def finite(*values: float) -> bool:
 
 def always(*values: float) -> bool:
     return True
-
-
-def epsilon_for(dtype: DType) -> str:
-    """A small number to suggest, whose reciprocal also fits `dtype`."""
-    return "1e-4" if dtype.base_dtype is dtypes.float16 else "1e-7"
 
 
 # A step away from 1 that is not lost to rounding.
@@ -62,6 +56,19 @@ class Scene:
         indices = range(len(fault.inputs))
         self.elements = [fault.element_of(index) for index in indices]
         self.values = [0.0 if self._is_flushed(i) else self._stored(i) for i in indices]
+
+    @property
+    def epsilon(self) -> str:
+        """A small number to suggest, whose reciprocal also fits the dtype."""
+        return "1e-4" if self.dtype is dtypes.float16 else "1e-7"
+
+    @property
+    def margin(self) -> str:
+        return _MARGINS.get(self.dtype.name, "1e-6")
+
+    @property
+    def safe_exponent(self) -> int:
+        return math.floor(0.9 * math.log(float(self.dtype.max)))
 
     def _stored(self, index: int) -> float:
         return self.fault.at(self.elements[index])
@@ -81,24 +88,20 @@ class Scene:
         text = f"{value:.9g}" if 0 < abs(abs(value) - 1) < 1e-3 else format_number(value)
         return f"{name} = {text}{note}"
 
-    def fill(self, template: str, **fields: Any) -> str:
+    def fill(self, template: str) -> str:
         largest = float(self.dtype.max)
         return template.format(
             *map(self.quote, range(len(self.elements))),
             dtype=self.dtype.name,
             largest=f"{largest:.5g}",
             exp_limit=format_number(math.log(largest)),
-            safe_exponent=math.floor(0.9 * math.log(largest)),
             square_limit=format_number(math.sqrt(largest)),
-            epsilon=epsilon_for(self.dtype),
-            margin=_MARGINS.get(self.dtype.name, "1e-6"),
             result=format_number(self.fault.value),
-            **fields,
         )
 
 
 def first_explanation(
-    hazards: Sequence[Hazard], op: Operation, fault: Fault, guarded: str | None
+    hazards: Sequence[Hazard], op: Operation, fault: Fault, guarded: Fix | None
 ) -> Explanation | None:
     """The explanation by the first of `hazards` that applies to a fault in `op` or its gradient."""
     relevant = [hazard for hazard in hazards if not hazard.within or fault.op.type in hazard.within]
@@ -108,16 +111,12 @@ def first_explanation(
     hazard = next((hazard for hazard in relevant if hazard.when(*scene.values)), None)
     if hazard is None:
         return None
-    fix = hazard.fix(scene) if callable(hazard.fix) else scene.fill(hazard.fix)
+    fix = hazard.fix(scene) if callable(hazard.fix) else hazard.fix
     if guarded and (select := masking_select(op)):
-        trap = "the gradient, where 0 times Inf is NaN. Make the input safe before the op"
         if fault.op is op:
-            fix += f" Masking it with tf.where ({select.name}) would not protect {trap}: {guarded}."
+            fix = fix.then(Fix("where_would_not_protect", where=select.name, guarded=guarded))
         else:  # the forward values were fine, so the mask most likely did its job
-            fix = (
-                f"The tf.where after it ({select.name}) hides bad values from the result but not "
-                f"from {trap}: {guarded}. If this element is not masked: {fix}"
-            )
+            fix = Fix("where_hides_from_result", where=select.name, guarded=guarded, otherwise=fix)
     fields = (field for _, field, _, _ in string.Formatter().parse(hazard.reason))
     quoted = dict.fromkeys(int(field) for field in fields if field and field.isdecimal())
     evidence = [scene.elements[index] for index in quoted]

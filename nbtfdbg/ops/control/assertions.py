@@ -10,6 +10,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import format_number, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.kernels.checks import require_all
@@ -52,7 +53,7 @@ def _assertion_error(op: Operation, inputs: Sequence[np.ndarray]) -> InvalidArgu
         where = op.inputs[element.input].name + format_position(element.position)
         message += f". It fails first for {where} = "
         message += format_number(inputs[element.input][element.position]) + "."
-    fix = "Correct the values that reach this assertion, or relax it if they are legitimate."
+    fix = Fix("failed_assertion")
     return InvalidArgumentError(None, op, message, element=element, fix=fix)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes, errors
 from nbtfdbg.graph.faults import Explanation, Fault, format_number, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
@@ -66,8 +67,7 @@ class PyFunc(OpDef):
         return Explanation(
             f"{label} returned {format_number(fault.value)}"
             + (f" at {format_position(fault.position)}" if fault.position else ""),
-            "The cause is inside that function. Call it on this step's inputs within "
-            "np.errstate(all='raise') to find the line.",
+            Fix("inside_python_function"),
         )
 
 
@@ -80,7 +80,7 @@ def _call(op: Operation, arguments: Sequence[Any]) -> list[np.ndarray]:
     callback = _callbacks.get(op.attrs["token"])
     if callback is None:
         message = f"{op.name} calls a Python function, which a saved graph does not contain."
-        fix = "Feed the op's outputs, or build the graph in this process."
+        fix = Fix("missing_python_function")
         raise errors.UnknownError(None, op, message, fix=fix)
     try:
         returned = callback.function(*arguments)
@@ -93,7 +93,7 @@ def _call(op: Operation, arguments: Sequence[Any]) -> list[np.ndarray]:
         message = (
             f"Tout lists {len(op.outputs)} results, but {callback.label} gave {len(returned)}."
         )
-        fix = "Return one array for each type in Tout. A list counts as several results."
+        fix = Fix("python_result_count")
         raise errors.InvalidArgumentError(None, op, message, fix=fix)
     return [_as_output(op, index, value, callback) for index, value in enumerate(returned)]
 
@@ -117,4 +117,6 @@ def _as_output(op: Operation, index: int, value: Any, callback: _Callback) -> np
         found = f"{value!r:.60}"
     message = f"Result {index} of {callback.label} is {found}, but Tout says {dtype.name}."
     convert = "strings" if dtype is dtypes.string else f"np.asarray(result, np.{dtype.name})"
-    raise errors.InvalidArgumentError(None, op, message, fix=f"Return {convert}, or change Tout.")
+    raise errors.InvalidArgumentError(
+        None, op, message, fix=Fix("python_result_type", wanted=convert)
+    )

@@ -31,7 +31,12 @@ class TensorList:
     shape, ndim, size, dtype = (), 0, 1, np.dtype(object)
 
     def __init__(
-        self, element_dtype: DType, element_shape: Shape, length: int = 0, capacity: int = -1
+        self,
+        element_dtype: DType,
+        element_shape: Shape,
+        length: int = 0,
+        capacity: int = -1,
+        tree: _Tree | None = None,
     ) -> None:
         if length < 0:
             raise ValueError(f"a list cannot have {length} elements")
@@ -39,13 +44,10 @@ class TensorList:
         self.element_shape = element_shape
         self.length = length
         self.capacity = capacity  # negative for no limit
-        self._tree: _Tree = {}
+        self._tree: _Tree = {} if tree is None else tree
 
     def _changed(self, tree: _Tree, length: int) -> TensorList:
-        other = TensorList.__new__(TensorList)
-        other.element_dtype, other.element_shape = self.element_dtype, self.element_shape
-        other.length, other.capacity, other._tree = length, self.capacity, tree
-        return other
+        return TensorList(self.element_dtype, self.element_shape, length, self.capacity, tree)
 
     def get(self, index: int) -> Entry | None:
         node: Any = self._tree

@@ -15,6 +15,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.dtypes import DType, as_dtype
 from nbtfdbg.graph.errors import Element, InvalidArgumentError, UnimplementedError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, TensorShape, describe
@@ -73,7 +74,7 @@ class TensorArray:
             elif index in self.entries or index in self.was_read:
                 done = "written" if index in self.entries else "read"
                 message = f"Element {index} of the TensorArray was already {done}."
-                fix = "Write each index once, before it is read."
+                fix = Fix("write_once")
                 raise InvalidArgumentError(None, op, message, fix=fix)
             self.entries[index] = entry
             if index >= self.size:
@@ -82,7 +83,7 @@ class TensorArray:
     def read(self, op: Operation, index: int) -> Entry:
         if self.clears and index in self.was_read:
             message = f"Element {index} of the TensorArray was cleared when it was first read."
-            fix = "Create the TensorArray with clear_after_read=False."
+            fix = Fix("keep_after_read")
             raise InvalidArgumentError(None, op, message, fix=fix)
         entry = self.entries.get(index) or self._zeros_at(op, index)
         self.was_read.add(index)
@@ -94,7 +95,7 @@ class TensorArray:
         shape: Any = self.shape_at(index)
         if not is_known(shape):
             message = f"Element {index} of the TensorArray is read, but was never written."
-            fix = "Use the array that write() returns, or give an element_shape to read zeros."
+            fix = Fix("never_written")
             raise InvalidArgumentError(None, op, message, fix=fix)
         return Entry(shape)
 
@@ -119,7 +120,7 @@ def _check_writes(op: Operation, array: TensorArray, indices: np.ndarray) -> Non
     for position, index in enumerate(indices.ravel().tolist()):
         if index < 0 or (index >= array.length and not array.grows):
             message = f"Index {index} cannot be written in a TensorArray of size {array.length}."
-            fix = "Count from 0, and give the TensorArray a larger size or dynamic_size=True."
+            fix = Fix("write_out_of_range")
             element = Element(_INDEX, (position,) * indices.ndim)
             raise InvalidArgumentError(None, op, message, element=element, fix=fix)
 
@@ -127,7 +128,7 @@ def _check_writes(op: Operation, array: TensorArray, indices: np.ndarray) -> Non
 def _shape_without_elements(op: Operation, shape: Shape) -> Any:
     if not is_known(shape):
         message = f"No elements are taken, and their shape {describe(shape)} is not fully known."
-        raise UnimplementedError(None, op, message, fix="Give the TensorArray an element_shape.")
+        raise UnimplementedError(None, op, message, fix=Fix("give_element_shape"))
     return shape
 
 

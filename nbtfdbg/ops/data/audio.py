@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -153,6 +154,6 @@ class Mfcc(ShapeRule):
         return Explanation(
             f"it takes the square root of {fault.quote(element)} = "
             f"{format_number(fault.at(element))}, which is negative",
-            "Give it squared magnitudes, before any log or normalisation.",
+            Fix("squared_magnitudes"),
             [element],
         )

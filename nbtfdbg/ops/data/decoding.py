@@ -11,6 +11,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import UnimplementedError
 from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -39,7 +40,7 @@ class DecodeRaw(ShapeRule):
     def explain(self, fault: Fault) -> Explanation:
         return Explanation(
             f"the bytes in {fault.op.inputs[0].name} spell that value as {fault.result.dtype}",
-            "Check that out_type and little_endian are those with which the data was written.",
+            Fix("check_byte_layout"),
         )
 
 
@@ -50,7 +51,7 @@ def _from_base64(op: Operation, text: bytes) -> bytes:
             return base64.b64decode(text + b"=" * (-len(text) % 4), b"-_", validate=True)
     except ValueError:
         pass
-    raise Unfit("is not URL-safe base 64", "Encode it with base64.urlsafe_b64encode.")
+    raise Unfit("is not URL-safe base 64", Fix("url_safe_base64"))
 
 
 define_for_each("DecodeBase64", "input: string -> output: string", _from_base64)

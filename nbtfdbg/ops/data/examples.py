@@ -13,6 +13,7 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, describe
@@ -31,9 +32,9 @@ class _Batch:
             try:
                 self._examples.append(read_features(text))
             except ValueError as error:
-                raise self._error(row, str(error), "Feed example.SerializeToString().") from None
+                raise self._error(row, str(error), Fix("serialize_example")) from None
 
-    def _error(self, row: int, problem: str, fix: str) -> InvalidArgumentError:
+    def _error(self, row: int, problem: str, fix: Fix) -> InvalidArgumentError:
         element = Element(0, (row,) if self._shape else ())
         message = f"{self._op.inputs[0].name}{format_position(element.position)} {problem}."
         return InvalidArgumentError(None, self._op, message, element=element, fix=fix)
@@ -47,7 +48,7 @@ class _Batch:
             kind = features[name].WhichOneof("kind") if name in features else None
             if kind not in (None, field):
                 problem = f"has {kind} for the feature {name!r}, which is parsed as {dtype.name}"
-                raise self._error(row, problem, f"Store it as {field}.")
+                raise self._error(row, problem, Fix("feature_kind", field=field))
             rows.append(kind and list(getattr(features[name], field).value))
         return rows
 
@@ -76,11 +77,11 @@ class _Batch:
         for index, row in enumerate(rows):
             if row is None and not default.size:
                 problem = f"lacks the feature {key.decode()!r}, which has no default"
-                raise self._error(index, problem, "Add it, or give the feature a default_value.")
+                raise self._error(index, problem, Fix("missing_feature"))
             if row is not None:
                 if len(row) % max(step, 1) if is_padded else len(row) != step:
                     problem = f"has {len(row)} values for {key.decode()!r}, of {describe(shape)}"
-                    raise self._error(index, problem, "Store as many values as the shape holds.")
+                    raise self._error(index, problem, Fix("feature_length"))
                 output[index, : len(row)] = row
         shape = (width // max(step, 1), *shape[1:]) if is_padded else shape
         return output.reshape(self._shape + shape)
@@ -129,8 +130,7 @@ class _Parser(OpDef):
     def explain(self, fault: Fault) -> Explanation:
         return Explanation(
             f"that value is stored in one of the examples in {fault.op.inputs[0].name}",
-            "Remove or replace such values where the examples are written, or leave the feature "
-            "out of those examples and give it a default_value.",
+            Fix("clean_examples"),
         )
 
 

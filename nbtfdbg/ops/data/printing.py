@@ -11,6 +11,7 @@ import numpy as np
 
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import UnimplementedError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -38,7 +39,7 @@ def first_elements(array: np.ndarray, count: int) -> str:
     """The first `count` elements in row order, or all of them if `count` is negative."""
     shown = array.ravel() if count < 0 else array.ravel()[:count]
     text = " ".join(_format_element(value, quoted=False) for value in shown)
-    return text + "..." * (shown.size < array.size)
+    return f"{text}..." if shown.size < array.size else text
 
 
 def _nested(array: Any, edge: int, depth: int = 1) -> str:
@@ -94,7 +95,7 @@ class PrintV2(OpDef):
         stream = op.attrs["output_stream"]
         if stream not in STREAMS:
             message = f"{op.name} prints to {stream!r}, but a graph may not write files here."
-            raise UnimplementedError(None, op, message, fix="Print to sys.stdout or sys.stderr.")
+            raise UnimplementedError(None, op, message, fix=Fix("print_to_stream"))
         text = _format_element(value.item(), quoted=False) + op.attrs["end"]
         context.call_outside(op, lambda: _write(stream, text))
         return ()

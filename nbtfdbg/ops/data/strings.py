@@ -13,6 +13,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape, normalize_axis
@@ -85,7 +86,7 @@ def _units(op: Operation, text: bytes) -> Sequence[Any]:
 def _substring(op: Operation, text: bytes, start: Any, length: Any) -> bytes:
     units = _units(op, text)
     if abs(int(start)) > len(units):
-        raise Unfit(f"has no position {start}", "Limit the position with tf.strings.length.")
+        raise Unfit(f"has no position {start}", Fix("limit_position"))
     part = units[start:][:length] if length >= 0 else units[start:]
     return part if isinstance(part, bytes) else b"".join(part)
 
@@ -109,7 +110,7 @@ def _as_string(op: Operation, value: Any) -> bytes:
         return b"true" if value else b"false"
     if attrs["fill"] not in ("", " ", "0", "+", "-", "#"):
         raise ValueError(f"fill must be one of ' 0+-#', not {attrs['fill']!r}")
-    styles = "e" * attrs["scientific"] + "g" * attrs["shortest"]
+    styles = ("e" if attrs["scientific"] else "") + ("g" if attrs["shortest"] else "")
     if len(styles) > 1 or (dtype.is_integer and (styles or attrs["precision"] >= 0)):
         raise ValueError("precision, and one of scientific and shortest, apply to floats only")
     width = str(attrs["width"]) if attrs["width"] > 0 else ""
@@ -169,9 +170,7 @@ class StringToNumber(EachString):
 
     def function(self, op: Operation, text: bytes) -> int | float:
         dtype = op.outputs[0].dtype
-        unfit = Unfit(
-            f"is no {dtype.name}", "Remove or replace such entries, for example with tf.where."
-        )
+        unfit = Unfit(f"is no {dtype.name}", Fix("not_a_number"))
         if dtype.is_integer:
             if _INTEGER.fullmatch(text.strip()) and dtype.min <= int(text) <= dtype.max:
                 return int(text)
@@ -185,7 +184,7 @@ class StringToNumber(EachString):
         element = Element(0, fault.position)
         return Explanation(
             f"it read the text {fault.quote(element)} = {fault.inputs[0][fault.position]!r:.80}",
-            "Remove or replace such entries in the data.",
+            Fix("clean_text"),
             [element],
         )
 

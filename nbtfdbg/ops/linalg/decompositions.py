@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault, format_number, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -82,7 +83,7 @@ class SelfAdjointEigV2(_Decomposition):
                 f"{op.inputs[0].name}{format_position(position)} is "
                 f"{format_number(lower[position])}, so the matrix has no eigenvalues.",
                 element=Element(0, position),
-                fix="Find where that value comes from.",
+                fix=Fix("find_source"),
             )
         return super().compute(op, lower)
 
@@ -173,5 +174,5 @@ class Qr(_Decomposition):
         return Explanation(
             f"the columns of {forward.inputs[0].name} are not independent, so R has a diagonal "
             "entry at or near 0, by which the gradient of a QR factorisation divides",
-            "Remove the columns that are zero or repeat others, or add a little noise to them.",
+            Fix("dependent_columns"),
         )

@@ -39,7 +39,9 @@ class _Band(NamedTuple):
             if any(k and not -rows < k < columns for k in self):
                 raise ValueError(f"a {rows} by {columns} matrix lacks diagonals {list(self)}")
             length = min(rows + min(self.high, 0), columns - max(self.low, 0))
-        return (*batch, *[self.high - self.low + 1] * (self.low != self.high), length)
+        if self.low == self.high:
+            return (*batch, length)
+        return (*batch, self.high - self.low + 1, length)
 
     def pairs(self, op: Operation, matrices: np.ndarray, packed: np.ndarray) -> Iterator[Any]:
         """Views of each diagonal in the contiguous `matrices`, and of its place in `packed`."""

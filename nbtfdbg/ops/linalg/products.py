@@ -10,6 +10,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Dims, Shape
@@ -114,8 +115,7 @@ def explain_infinite_term(
     return Explanation(
         f"one of its terms multiplies {left} by {right}, and an infinity spoils every sum "
         "that it enters, even with a weight of 0",
-        "Keep the infinite mask out of the product: apply it afterwards, or replace the "
-        "masked entries with 0 by tf.where first.",
+        Fix("mask_out_of", source="the product"),
         pair,
     )
 

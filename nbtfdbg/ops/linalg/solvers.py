@@ -13,6 +13,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault, format_number, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -20,7 +21,7 @@ from nbtfdbg.ops.builder import build
 from nbtfdbg.ops.builder.build import apply
 from nbtfdbg.ops.common.checks import first_position
 
-RIDGE = "Add a small multiple of the identity first, as in a + 1e-5 * tf.eye(n), or use float64."
+RIDGE = Fix("add_ridge")
 
 
 def square_shape(shape: Shape) -> Shape:
@@ -97,7 +98,7 @@ def _require_invertible(op: Operation, matrices: np.ndarray, pivots: np.ndarray)
         op,
         f"The matrix {op.inputs[0].name}{format_position(batch)} is not invertible: {cause}.",
         element=Element(0, (*batch, *position)),
-        fix=RIDGE if is_finite.all() else "Find where that value comes from.",
+        fix=RIDGE if is_finite.all() else Fix("find_source"),
     )
 
 
@@ -243,7 +244,7 @@ class MatrixDeterminant(_OnMatrices):
             return None
         return Explanation(
             f"the determinant of {name} is about 1e{digits:.0f}, which {matrix.dtype} cannot hold",
-            "Work with its logarithm, from tf.linalg.slogdet or tf.linalg.logdet.",
+            Fix("log_determinant"),
         )
 
 
@@ -308,6 +309,6 @@ class Cholesky(_OnMatrices):
         return Explanation(
             f"the matrix {name} is not positive definite in {matrix.dtype}: factorising fails at "
             f"row {k}, and its smallest eigenvalue is {format_number(smallest)}",
-            f"{RIDGE} If the matrix is learned, learn a triangular L and use L @ L^T.",
+            RIDGE.then(Fix("learn_triangular")),
             [Element(0, (*batch, k, k))],
         )

@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -27,10 +28,7 @@ from nbtfdbg.ops.common.idioms import maker
 from nbtfdbg.ops.control.containers import as_container
 from nbtfdbg.ops.control.list_values import TensorList
 
-FINITE_MASK = (
-    "Mask with a large finite number such as -1e9 (-1e4 in float16) instead of Inf, "
-    "or drop the masked entries with tf.where before this op."
-)
+FINITE_MASK = Fix("finite_mask")
 
 
 def both_infinite(x: float, y: float) -> bool:
@@ -41,22 +39,16 @@ def _zero_times_infinity(x: float, y: float) -> bool:
     return 0 in (x, y) and not finite(x, y)
 
 
-def _for_zero_times_infinity(scene: Scene) -> str:
+def _for_zero_times_infinity(scene: Scene) -> Fix:
     infinite = maker(scene.fault.op.inputs[0 if math.isinf(scene.values[0]) else 1])
     if infinite.type in ("Log", "LogSoftmax"):
-        return (
-            "For p * log(p), replace the log where p is 0 before multiplying: "
-            "p * tf.where(p > 0, log_p, tf.zeros_like(log_p)). " + FINITE_MASK
-        )
-    return (
-        "Multiplying by 0 does not remove an infinity. Select with tf.where(mask, a, b) instead "
-        "of multiplying, or use a large finite number such as 1e9 (1e4 in float16) for Inf."
-    )
+        return Fix("guard_entropy").then(FINITE_MASK)
+    return Fix("select_instead_of_multiplying")
 
 
-def _for_infinite_difference(scene: Scene) -> str:
+def _for_infinite_difference(scene: Scene) -> Fix:
     if maker(scene.op.inputs[1]).type == "Max":
-        return "A whole row is infinite, so its maximum is too. Keep one entry open. " + FINITE_MASK
+        return Fix("infinite_row").then(FINITE_MASK)
     return FINITE_MASK
 
 
@@ -72,7 +64,7 @@ _INFINITE_PRODUCT = Hazard(
 _INFINITE_FACTOR = Hazard(
     lambda x, y: not finite(x, y),
     "the gradient for one factor is multiplied by the other, which is infinite: {0} times {1}",
-    "Apply the infinite mask after the multiplication. " + FINITE_MASK,
+    Fix("mask_after_multiplying").then(FINITE_MASK),
     within=["Mul", "MulNoNan"],
 )
 
@@ -127,7 +119,7 @@ define(
         Hazard(
             _zero_times_infinity,
             "it multiplies {0} by {1}, and only a zero in the second argument cancels an infinity",
-            "Swap the arguments: tf.math.multiply_no_nan(may_be_infinite, mask).",
+            Fix("swap_multiply_no_nan"),
         )
     ],
     gradient_hazards=[_INFINITE_FACTOR],

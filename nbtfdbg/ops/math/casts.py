@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph.errors import UnimplementedError
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.kernels.copying import conversion_to
@@ -45,13 +46,10 @@ def _gradient(grad: Tensor | None, x: Tensor, y: Tensor) -> Tensor | None:
     return cast(grad, x.dtype) if grad is not None and x.dtype.is_inexact else None
 
 
-def _for_narrowing(scene: Scene) -> str:
+def _for_narrowing(scene: Scene) -> Fix:
     if scalar_constant(scene.op.inputs[0]) is not None:
-        return scene.fill("Use a constant that {dtype} can hold; for a mask, tf.{dtype}.min.")
-    return scene.fill(
-        "Scale or normalise the values before the cast, keep this part in the wider type, "
-        "or clamp them with tf.saturate_cast(x, tf.{dtype})."
-    )
+        return Fix("narrow_constant", dtype=scene.dtype.name)
+    return Fix("narrowing_cast", dtype=scene.dtype.name)
 
 
 register(
@@ -75,8 +73,7 @@ register(
             Hazard(
                 finite,
                 "the gradient {0} is cast back to {dtype}, which ends at {largest}",
-                "Lower the loss scale if there is one, average the loss instead of summing it, "
-                "or keep this layer in float32.",
+                Fix("narrow_gradient"),
                 overflow=True,
                 within=["Cast"],
             )

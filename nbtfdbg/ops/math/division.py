@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.kernels import functions
@@ -23,7 +24,7 @@ from nbtfdbg.ops.builder.build import apply
 from nbtfdbg.ops.common import advice
 from nbtfdbg.ops.common.checks import first_position
 from nbtfdbg.ops.common.elementwise import BINARY, FROM_OUTPUT, NUMBERS, UNARY, Elementwise, define
-from nbtfdbg.ops.common.hazards import Hazard, finite
+from nbtfdbg.ops.common.hazards import Hazard, Scene, finite
 from nbtfdbg.ops.math.arithmetic import FINITE_MASK, both_infinite
 
 
@@ -31,7 +32,7 @@ class Restricted(Elementwise):
     """An op that has no result for some integers as its second input. By default that is 0."""
 
     complaint = "and an integer cannot be divided by zero"
-    remedy = "Divide by tf.maximum(y, 1), or cast to float and use tf.div_no_nan."
+    remedy = Fix("integer_divisor")
 
     @staticmethod
     def accepts(y: Any) -> Any:
@@ -62,8 +63,12 @@ class Restricted(Elementwise):
         )
 
 
-_GUARDED = "x / tf.where(keep, y, tf.ones_like(y))"
-_TINY_DIVISOR = "Keep the divisor away from 0, as in tf.maximum(y, {epsilon}), or scale x down."
+_GUARDED = Fix("guarded_division")
+
+
+def _for_tiny_divisor(scene: Scene) -> Fix:
+    return Fix("tiny_divisor", epsilon=scene.epsilon)
+
 
 QUOTIENT_HAZARDS = [
     Hazard(
@@ -76,7 +81,7 @@ QUOTIENT_HAZARDS = [
     Hazard(
         finite,
         "{0} divided by {1} is beyond {largest}, the largest {dtype}",
-        _TINY_DIVISOR,
+        _for_tiny_divisor,
         overflow=True,
     ),
 ]
@@ -92,13 +97,13 @@ QUOTIENT_GRADIENT_HAZARDS = [
     Hazard(
         lambda x, y: math.isinf(x),
         "the gradient for the divisor is proportional to the dividend, which is infinite: {0}",
-        "Apply the infinite mask after the division. " + FINITE_MASK,
+        Fix("mask_after_dividing").then(FINITE_MASK),
         within=_DIVISIONS,
     ),
     Hazard(
         lambda x, y: abs(y) < 1,
         "the slope of x/y grows as 1/y^2, and dividing {0} by {1} does not fit {dtype}",
-        _TINY_DIVISOR,
+        _for_tiny_divisor,
         within=_DIVISIONS,
     ),
 ]
@@ -107,13 +112,13 @@ _REMAINDER_HAZARDS = [
     Hazard(
         lambda x, y: y == 0,
         "it takes {0} modulo {1}, and dividing by zero leaves no remainder",
-        "Replace the zeros first: tf.where(tf.equal(y, 0), tf.ones_like(y), y).",
+        Fix("zero_modulus"),
     ),
     Hazard(lambda x, y: math.isinf(x), "{0}, and an infinity has no remainder", FINITE_MASK),
     Hazard(
         lambda x, y: math.isinf(y),
         "{0} and {1} differ in sign, so the remainder is moved by a whole infinite period",
-        "Use a finite modulus.",
+        Fix("finite_modulus"),
     ),
 ]
 
@@ -198,7 +203,9 @@ _reciprocal = define(
     derivative=lambda grad, x, y: apply("ReciprocalGrad", y, grad),
     hazards=[
         Hazard(lambda x: x == 0, "it divides 1 by {0}", advice.for_zero_divisor),
-        Hazard(finite, "1 divided by {0} is beyond {largest}, the largest {dtype}", _TINY_DIVISOR),
+        Hazard(
+            finite, "1 divided by {0} is beyond {largest}, the largest {dtype}", _for_tiny_divisor
+        ),
     ],
 )
 register(_reciprocal.variant("Inv"))
@@ -212,7 +219,7 @@ _reciprocal_grad = define(
         Hazard(
             lambda y, dy: abs(y) > 1,
             "the slope of 1/x is -1/x^2, which does not fit {dtype} where the reciprocal is {0}",
-            "Keep x away from 0, as in 1 / tf.maximum(x, {epsilon}), or use a wider type.",
+            lambda scene: Fix("tiny_reciprocal", epsilon=scene.epsilon),
         )
     ],
 )

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels import functions
 from nbtfdbg.kernels.functions import where
 from nbtfdbg.ops.builder.build import apply, cast
 from nbtfdbg.ops.common import advice
 from nbtfdbg.ops.common.elementwise import BINARY, UNARY, define
-from nbtfdbg.ops.common.hazards import Hazard
+from nbtfdbg.ops.common.hazards import Hazard, Scene
 from nbtfdbg.ops.math.division import QUOTIENT_GRADIENT_HAZARDS, QUOTIENT_HAZARDS
 
-_ABOVE_MINUS_ONE = (
-    "Keep the input above -1: tf.maximum(x, -1 + {margin}). For log(1 - sigmoid(z)), use "
-    "tf.log_sigmoid(-z). If -1 or less marks missing data, replace it before this op."
-)
+
+def _for_log1p(scene: Scene) -> Fix:
+    return Fix("floor_log1p", margin=scene.margin)
+
 
 define(
     "Log",
@@ -50,7 +51,7 @@ define(
             within=["Mul"],
         ),
     ],
-    guarded="tf.log(tf.where(keep, x, tf.ones_like(x)))",
+    guarded=Fix("guarded_log"),
 )
 
 define(
@@ -60,18 +61,18 @@ define(
     on_complex=np.log1p,
     derivative=lambda grad, x, y: grad * apply("Reciprocal", 1 + x),
     hazards=[
-        Hazard(lambda x: x == -1, "{0}, so it takes the log of 0", _ABOVE_MINUS_ONE),
-        Hazard(lambda x: x < -1, "{0}, so 1 + x is negative and has no log", _ABOVE_MINUS_ONE),
+        Hazard(lambda x: x == -1, "{0}, so it takes the log of 0", _for_log1p),
+        Hazard(lambda x: x < -1, "{0}, so 1 + x is negative and has no log", _for_log1p),
     ],
     gradient_hazards=[
         Hazard(
             lambda x: abs(x) < 1,
             "the slope of log1p(x) is 1 / (1 + x), and 1 + x is {0}",
-            _ABOVE_MINUS_ONE,
+            _for_log1p,
             within=["Reciprocal"],
         )
     ],
-    guarded="tf.log1p(tf.where(keep, x, tf.zeros_like(x)))",
+    guarded=Fix("guarded_log1p"),
 )
 
 
@@ -79,10 +80,9 @@ def _is_nonzero(x: Tensor) -> Tensor:
     return cast(apply("NotEqual", x, 0), x.dtype)
 
 
-_KEEP_Y_POSITIVE = (
-    "Only x = 0 makes this op safe. Keep y above 0 with tf.maximum(y, {epsilon}), or, if y is a "
-    "probability, work from its logits with tf.nn.log_softmax or tf.log_sigmoid."
-)
+def _for_xlogy(scene: Scene) -> Fix:
+    return Fix("floor_xlogy", epsilon=scene.epsilon)
+
 
 define(
     "Xlogy",
@@ -92,20 +92,18 @@ define(
         apply("Log", y) * grad,
         apply("Xdivy", x, y) * grad,
     ),
-    hazards=[
-        Hazard(lambda x, y: y <= 0, "it takes the log of {1} where {0} is not 0", _KEEP_Y_POSITIVE)
-    ],
+    hazards=[Hazard(lambda x, y: y <= 0, "it takes the log of {1} where {0} is not 0", _for_xlogy)],
     gradient_hazards=[
         Hazard(
             lambda x, y: abs(y) < 1,
             "the slope of x log(y) is x/y, and it divides {0} by {1}",
-            _KEEP_Y_POSITIVE,
+            _for_xlogy,
             within=["Xdivy"],
         ),
         Hazard(
             lambda y: y <= 0,
             "the slope of x log(y) with respect to x is log(y) even where x is 0, and y is {0}",
-            "Keep y above 0 as well: tf.math.xlogy(x, tf.maximum(y, {epsilon})).",
+            lambda scene: Fix("floor_xlogy_for_gradient", epsilon=scene.epsilon),
             within=["Log"],
         ),
     ],
@@ -123,7 +121,7 @@ define(
         Hazard(
             lambda x, y: y <= -1,
             "{1} is not above -1, so 1 + y has no finite log, and {0} is not 0",
-            "Only x = 0 makes this op safe. Keep y above -1: tf.maximum(y, -1 + {margin}).",
+            lambda scene: Fix("floor_xlog1py", margin=scene.margin),
         )
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.kernels import functions
@@ -100,7 +101,7 @@ define(
             lambda y, grad: y > 1 and finite(grad),
             "the slope of rsqrt grows as the cube of its result, which is {0}, "
             "and the gradient does not fit {dtype}",
-            "Use a larger epsilon, as in tf.rsqrt(x + {margin}), or do this step in a wider type.",
+            lambda scene: Fix("larger_rsqrt_epsilon", margin=scene.margin),
             within=["RsqrtGrad"],
         )
     ],
@@ -119,7 +120,7 @@ _EXP_OVERFLOW = Hazard(
     advice.for_exp_overflow,
     overflow=True,
 )
-_GUARDED_EXP = "tf.exp(tf.where(keep, x, tf.zeros_like(x)))"
+
 
 define(
     "Exp",
@@ -128,7 +129,7 @@ define(
     on_complex=np.exp,
     derivative=lambda grad, x, y: grad * y,
     hazards=[_EXP_OVERFLOW],
-    guarded=_GUARDED_EXP,
+    guarded=Fix("guarded_exp"),
 )
 
 define(
@@ -138,13 +139,13 @@ define(
     on_complex=np.expm1,
     derivative=lambda grad, x, y: grad * apply("Exp", x),
     hazards=[_EXP_OVERFLOW],
-    guarded=_GUARDED_EXP.replace("exp", "expm1"),
+    guarded=Fix("guarded_expm1"),
 )
 
 
 class Pow(Restricted):
     complaint = "and an integer cannot be raised to a negative power"
-    remedy = "Cast the base and the exponent to a float type first."
+    remedy = Fix("integer_power")
 
     @staticmethod
     def accepts(y: Any) -> Any:
@@ -162,18 +163,16 @@ def _pow_gradient(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> list[Tensor 
     return [for_base, grad * z * logarithm]
 
 
-def _for_negative_base(scene: Scene) -> str:
-    return advice.for_cancellation(scene, scene.op.inputs[0]) or scene.fill(
-        "Clamp the base first: tf.pow(tf.maximum(x, {epsilon}), y). A floor of 0 is not enough, "
-        "because for a power below 1 the slope at 0 is infinite. To keep the sign, use "
-        "tf.sign(x) * tf.pow(tf.abs(x) + {epsilon}, y)."
-    )
+def _for_negative_base(scene: Scene) -> Fix:
+    if fix := advice.for_cancellation(scene, scene.op.inputs[0]):
+        return fix
+    return Fix("negative_base", epsilon=scene.epsilon)
 
 
-def _for_zero_base(scene: Scene) -> str:
-    return advice.for_lost_epsilon(scene, scene.op.inputs[0]) or scene.fill(
-        "Keep the base above 0: tf.pow(tf.maximum(x, {epsilon}), y)."
-    )
+def _for_zero_base(scene: Scene) -> Fix:
+    if fix := advice.for_lost_epsilon(scene, scene.op.inputs[0]):
+        return fix
+    return Fix("zero_base", epsilon=scene.epsilon)
 
 
 _NEGATIVE_BASE = Hazard(
@@ -225,6 +224,6 @@ register(
                 within=["Pow"],
             ),
         ],
-        guarded="tf.pow(tf.where(keep, x, tf.ones_like(x)), y)",
+        guarded=Fix("guarded_pow"),
     )
 )

@@ -9,9 +9,10 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.common.checks import first_position
-from nbtfdbg.ops.common.hazards import Scene, epsilon_for
+from nbtfdbg.ops.common.hazards import Scene
 from nbtfdbg.ops.common.idioms import maker
 from nbtfdbg.ops.math.arithmetic import FINITE_MASK
 
@@ -58,9 +59,9 @@ def of_sum(terms: Terms) -> Explanation | None:
     )
     if terms.fault.op.type == "Mean":
         reason = f"a mean adds before it divides, and {reason}"
-    fix = "Scale the terms down. If they grew during training, lower the learning rate."
+    fix = Fix("scale_terms")
     if terms.dtype is dtypes.float16:
-        fix = "Add up in float32: pass tf.cast(x, tf.float32), and keep the result in float32."
+        fix = Fix("sum_in_float32")
     return Explanation(reason, fix, [largest], overflow=True)
 
 
@@ -80,8 +81,7 @@ def of_product(terms: Terms) -> Explanation | None:
     )
     if np.isnan(terms.fault.value):
         reason += ", and that infinity then meets a 0"
-    adder = "tf.cumsum" if terms.fault.op.type == "Cumprod" else "tf.reduce_sum"
-    fix = f"Work with logarithms, as in {adder}(tf.log(x)), and do not take exp of the result."
+    fix = Fix("cumsum_of_logs") if terms.fault.op.type == "Cumprod" else Fix("sum_of_logs")
     return Explanation(reason, fix, [largest], overflow=True)
 
 
@@ -90,7 +90,7 @@ def of_norm(terms: Terms) -> Explanation | None:
         return None
     largest = terms.largest()
     reason = f"the squares, led by that of {terms.quote(largest)}, add up beyond {terms.limit}"
-    fix = "Divide by the largest magnitude before taking the norm, and multiply by it afterwards."
+    fix = Fix("rescale_norm")
     return Explanation(reason, fix, [largest], overflow=True)
 
 
@@ -100,8 +100,7 @@ def of_norm_gradient(forward: Operation, fault: Fault) -> Explanation | None:
         return None
     return Explanation(
         scene.fill("the slope of a norm is x / norm, and the norm is {1}"),
-        f"Use tf.sqrt(tf.reduce_sum(tf.square(x), axis) + {epsilon_for(scene.dtype)}), "
-        "which has a slope at the zero vector too.",
+        Fix("smooth_norm", epsilon=scene.epsilon),
         scene.elements[1:],
     )
 
@@ -124,9 +123,7 @@ def of_empty_mean(terms: Terms) -> Explanation | None:
         return None
     return Explanation(
         f"{_emptiness(terms)}, and the mean of no values is 0/0",
-        "Divide the sum by a count that may be 0: "
-        "tf.div_no_nan(tf.reduce_sum(x), tf.cast(tf.size(x), x.dtype)). "
-        "If there should always be values, check the mask, or the slicing of the last batch.",
+        Fix("empty_mean"),
     )
 
 
@@ -134,8 +131,7 @@ def of_empty_extreme(terms: Terms, kind: str) -> Explanation | None:
     if terms.values.size:
         return None
     result = format_number(terms.fault.value)
-    bound = "tf.maximum(result, lowest)" if kind == "max" else "tf.minimum(result, highest)"
     return Explanation(
         f"{_emptiness(terms)}, and the {kind}imum of no values is {result}",
-        f"Give the empty case a finite value with {bound}, or skip batches that select nothing.",
+        Fix("empty_maximum") if kind == "max" else Fix("empty_minimum"),
     )

@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -118,7 +119,7 @@ def _require_sorted(op: Operation, input: int, ids: np.ndarray) -> None:
             f"{op.inputs[input].name}[{position[0]}] = {ids[position]} is out of order: "
             "segment ids must start at 0 or more and never fall.",
             element=Element(input, position),
-            fix="Sort the rows by id, or use tf.unsorted_segment_sum and its relatives.",
+            fix=Fix("sort_segments"),
         )
 
 

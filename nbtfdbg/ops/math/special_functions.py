@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels import functions
 from nbtfdbg.kernels.functions import where
 from nbtfdbg.ops.builder.build import apply, cast
 from nbtfdbg.ops.common import advice
 from nbtfdbg.ops.common.elementwise import UNARY, define
-from nbtfdbg.ops.common.hazards import Hazard, finite
+from nbtfdbg.ops.common.hazards import Hazard, Scene, finite
 
 
 def _erf_gradient(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -62,19 +63,19 @@ def _is_pole(x: float) -> bool:
     return x <= 0 and x.is_integer()
 
 
-_KEEP_POSITIVE = (
-    "Keep the input above 0. For a count k use k + 1, and for a concentration or shape parameter "
-    "tf.nn.softplus(x) + {epsilon}, since softplus and exp alone can round to 0."
-)
+def _for_gamma_pole(scene: Scene) -> Fix:
+    return Fix("gamma_pole", epsilon=scene.epsilon)
+
+
 _POLE = Hazard(
     _is_pole,
     "{0}, and the gamma function has a pole at 0 and each negative integer",
-    _KEEP_POSITIVE,
+    _for_gamma_pole,
 )
 _NEAR_POLE = Hazard(
     lambda x: x < 1,
     "{0} is so near a pole of gamma that the result does not fit {dtype}",
-    _KEEP_POSITIVE,
+    _for_gamma_pole,
 )
 
 define(
@@ -91,7 +92,7 @@ define(
             overflow=True,
         ),
     ],
-    guarded="tf.lgamma(tf.where(keep, x, tf.ones_like(x)))",
+    guarded=Fix("guarded_lgamma"),
 )
 
 define(
@@ -104,9 +105,9 @@ define(
         Hazard(
             finite,
             "the slope of digamma(x) grows as 1/x^2 near a pole, and {0} does not fit {dtype}",
-            _KEEP_POSITIVE,
+            _for_gamma_pole,
             within=["Cast"],
         )
     ],
-    guarded="tf.digamma(tf.where(keep, x, tf.ones_like(x)))",
+    guarded=Fix("guarded_digamma"),
 )

@@ -6,18 +6,18 @@ import math
 
 import numpy as np
 
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels import functions
 from nbtfdbg.ops.builder.build import apply
-from nbtfdbg.ops.common import advice
-from nbtfdbg.ops.common import idioms as surroundings
+from nbtfdbg.ops.common import advice, idioms
 from nbtfdbg.ops.common.elementwise import UNARY, define, flushed
 from nbtfdbg.ops.common.hazards import Hazard, Scene, always, finite
 
 _INFINITE_ANGLE = Hazard(
     math.isinf,
     "{0}, and an infinite angle points nowhere",
-    "Replace the infinite entries before this op: tf.where(tf.is_finite(x), x, tf.zeros_like(x)).",
+    Fix("infinite_angle"),
 )
 
 define(
@@ -37,7 +37,7 @@ define(
     hazards=[_INFINITE_ANGLE],
 )
 
-_AWAY_FROM_POLE = "Keep the angle away from odd multiples of pi/2, or use its sine and cosine."
+_AWAY_FROM_POLE = Fix("tangent_pole")
 
 define(
     "Tan",
@@ -62,22 +62,23 @@ define(
 )
 
 
-def _for_unit_interval(scene: Scene) -> str:
+def _for_unit_interval(scene: Scene) -> Fix:
     """For functions that end at -1 and 1, where they or their slopes are infinite."""
-    source = surroundings.maker(scene.op.inputs[0])
+    source = idioms.maker(scene.op.inputs[0])
     if source.type == "Tanh" and scene.op.type == "Atanh":
-        return f"{source.name} rounds to exactly 1 or -1 for large inputs. Use its input directly."
-    lead = ""
-    if source.type in surroundings.CLIPS:
-        lead = "Clipping to exactly -1 and 1 is not enough, because the slope there is infinite. "
-    elif source.type in ("Sum", "RealDiv") or "MatMul" in source.type:
-        lead = "The cosine of parallel vectors rounds to 1, or just past it. "
-    return lead + scene.fill(
-        "Keep the input strictly inside: tf.clip_by_value(x, -1 + {margin}, 1 - {margin})."
-    )
+        return Fix("undo_tanh", source=source.name)
+    fix = Fix("clip_inside_unit", margin=scene.margin)
+    if source.type in idioms.CLIPS:
+        return Fix("clipped_to_one").then(fix)
+    if source.type in ("Sum", "RealDiv") or "MatMul" in source.type:
+        return Fix("parallel_vectors").then(fix)
+    return fix
 
 
-for _type, _formula, _sign in [("Asin", functions.asin, 1), ("Acos", functions.acos, -1)]:
+for _type, _formula, _sign, _guarded in [
+    ("Asin", functions.asin, 1, Fix("guarded_asin")),
+    ("Acos", functions.acos, -1, Fix("guarded_acos")),
+]:
     _name = _type.lower()
     define(
         _type,
@@ -107,7 +108,7 @@ for _type, _formula, _sign in [("Asin", functions.asin, 1), ("Acos", functions.a
                 within=["Sqrt"],
             ),
         ],
-        guarded=f"tf.{_name}(tf.where(keep, x, tf.zeros_like(x)))",
+        guarded=_guarded,
     )
 
 define(
@@ -132,20 +133,19 @@ define(
         Hazard(
             lambda grad, squares: squares < 1,
             "the slope of atan2 divides by x^2 + y^2, which is {1}: the origin has no angle",
-            "Move points off the origin first: "
-            "tf.atan2(y, tf.where(x * x + y * y < {epsilon}, tf.ones_like(x), x)).",
+            lambda scene: Fix("move_off_origin", epsilon=scene.epsilon),
             within=["RealDiv"],
         )
     ],
-    guarded="tf.atan2(y, tf.where(keep, x, tf.ones_like(x)))",
+    guarded=Fix("guarded_atan2"),
 )
 
 
-def _for_hyperbolic_overflow(scene: Scene) -> str:
+def _for_hyperbolic_overflow(scene: Scene) -> Fix:
     users = {op.type for op in scene.op.outputs[0].consumers()}
     if scene.op.type == "Cosh" and "Log" in users:
-        return "Write log(cosh(x)) as x + tf.nn.softplus(-2 * x) - log(2), which cannot overflow."
-    return scene.fill("Bound the input: tf.clip_by_value(x, -{safe_exponent}, {safe_exponent}).")
+        return Fix("stable_log_cosh")
+    return Fix("bound_hyperbolic", safe_exponent=scene.safe_exponent)
 
 
 _HYPERBOLIC_OVERFLOW = Hazard(
@@ -174,10 +174,10 @@ define(
 define("Asinh", UNARY, functions.asinh, derivative=lambda grad, x, y: grad / apply("Cosh", y))
 
 
-def _for_acosh(scene: Scene) -> str:
-    return advice.for_lost_epsilon(scene, scene.op.inputs[0]) or scene.fill(
-        "Keep the input strictly above 1: tf.acosh(tf.maximum(x, 1 + {margin}))."
-    )
+def _for_acosh(scene: Scene) -> Fix:
+    if fix := advice.for_lost_epsilon(scene, scene.op.inputs[0]):
+        return fix
+    return Fix("floor_acosh", margin=scene.margin)
 
 
 define(
@@ -194,7 +194,7 @@ define(
             within=["RealDiv"],
         )
     ],
-    guarded="tf.acosh(tf.where(keep, x, 2 * tf.ones_like(x)))",
+    guarded=Fix("guarded_acosh"),
 )
 
 define(
@@ -218,5 +218,5 @@ define(
             within=["Reciprocal"],
         )
     ],
-    guarded="tf.atanh(tf.where(keep, x, tf.zeros_like(x)))",
+    guarded=Fix("guarded_atanh"),
 )

@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -98,8 +99,7 @@ def _explain_variance(fault: Fault, channel: int) -> Explanation | None:
     return Explanation(
         f"it divides by the root of {fault.quote(variance)} = {format_number(fault.at(variance))} "
         f"plus an epsilon of {format_number(epsilon)}, which is not above 0",
-        "A moving variance should start at 1 and be neither trained nor swapped with the mean. "
-        "Check how it is made, and keep epsilon above 0.",
+        Fix("moving_variance"),
         [variance],
     )
 
@@ -160,13 +160,13 @@ class FusedBatchNorm(_Normalizing):
         if not samples.size:
             return Explanation(
                 f"{name} is empty, so the mean of each channel is 0 / 0",
-                "Skip empty batches: they also spoil the moving averages.",
+                Fix("skip_empty_batches"),
             )
         if op.attrs["epsilon"] <= 0 and samples.min() == samples.max():
             return Explanation(
                 f"channel {channel} of {name} is {format_number(samples.min())} throughout and "
                 "epsilon is not above 0, so it divides 0 by 0",
-                "Use an epsilon such as 1e-3.",
+                Fix("batch_norm_epsilon"),
                 [Element(0, tuple(channel * (i == axis) for i in range(x.ndim)))],
             )
         return None

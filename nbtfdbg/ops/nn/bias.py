@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -81,7 +82,7 @@ class BiasAddV1(ShapeRule):
         value, bias = (f"{fault.quote(term)} = {format_number(fault.at(term))}" for term in terms)
         return Explanation(
             f"it adds {value} to {bias}, and infinities of opposite signs have no sum",
-            "Mask with a large finite number such as -1e9, or with tf.where after the sum.",
+            Fix("mask_after_bias"),
             terms,
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -49,7 +50,7 @@ class L2Loss(ShapeRule):
             f"it adds up {np.size(fault.inputs[0])} squares of values as large as "
             f"{fault.quote(largest)} = {format_number(fault.at(largest))}, which "
             f"{fault.result.dtype} cannot hold",
-            "Keep the values smaller, or cast them to a wider type before tf.nn.l2_loss.",
+            Fix("large_l2_loss"),
             [largest],
             overflow=True,
         )
@@ -134,8 +135,7 @@ class LRN(_LocalResponse):
         return Explanation(
             f"it divides by a power of bias + alpha * (the squares around {fault.quote(centre)}), "
             f"which is {format_number(norm)}",
-            f"Use a bias above 0, such as 1, in place of {format_number(attrs['bias'])}, "
-            "and an alpha that is not negative.",
+            Fix("positive_lrn_bias", bias=format_number(attrs["bias"])),
             [centre],
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -85,7 +86,7 @@ class _FakeQuant(_Ranged):
         low, high = (f"{fault.quote(end)} = {format_number(fault.at(end))}" for end in ends)
         return Explanation(
             f"the range from {low} to {high} leaves no finite step between its levels",
-            "Keep max above min, for example with tf.maximum(max, min + 1e-6).",
+            Fix("empty_quantization_range"),
             ends,
         )
 

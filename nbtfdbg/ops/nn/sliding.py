@@ -10,6 +10,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.shapes import Dims, Shape
 from nbtfdbg.kernels.windows import Window
@@ -132,7 +133,6 @@ def explain_infinite_term(fault: Fault, input: int, weights: np.ndarray) -> Expl
     return Explanation(
         f"its window takes in {fault.quote(element)} = {format_number(fault.at(element))}, and "
         "an infinity spoils every weighted sum that it enters",
-        f"Keep the infinite mask out of {fault.op.type}: apply it afterwards, or replace the "
-        "masked entries with 0 by tf.where first.",
+        Fix("mask_out_of", source=fault.op.type),
         [element],
     )

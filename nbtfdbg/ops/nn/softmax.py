@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import register
 from nbtfdbg.graph.shapes import Shape
@@ -48,8 +49,7 @@ def _explain_logits(fault: Fault, row: tuple[int, ...]) -> Explanation | None:
         return Explanation(
             f"{_quoted(fault, peak)}, and subtracting a row's largest logit from itself gives "
             "Inf - Inf",
-            "A mask must add -Inf to the entries to leave out, not +Inf to those to keep: check "
-            "its sign. To force one class, use a large finite logit.",
+            Fix("mask_sign"),
             [peak],
         )
     if logits.max() == -np.inf:
@@ -57,9 +57,7 @@ def _explain_logits(fault: Fault, row: tuple[int, ...]) -> Explanation | None:
         return Explanation(
             f"all {logits.size} logits of the row {name} are -Inf: everything in it is masked, "
             "so each probability is 0 / 0",
-            "Leave at least one entry of each row unmasked, or drop such rows (an empty or fully "
-            "padded example makes one). Or mask with a large finite number such as "
-            f"{_finite_mask(fault.inputs[0].dtype)} in place of -Inf.",
+            Fix("row_masked_whole", mask=_finite_mask(fault.inputs[0].dtype)),
             [peak],
         )
     return None
@@ -74,8 +72,7 @@ def _explain_gap(fault: Fault, logit: Element) -> Explanation | None:
     return Explanation(
         f"{_quoted(fault, logit)} lies further below {_quoted(fault, peak)} than "
         f"{fault.result.dtype} can hold",
-        "Keep the logits smaller, or cast them to a wider type. If the low one is a mask, use "
-        f"{_finite_mask(fault.result.dtype)} rather than the lowest number of the type.",
+        Fix("logits_far_apart", mask=_finite_mask(fault.result.dtype)),
         [logit, peak],
         overflow=True,
     )
@@ -140,8 +137,7 @@ class LogSoftmax(Softmax):
             return _explain_gap(fault, logit)
         return Explanation(
             f"{_quoted(fault, logit)} is masked, so its probability is 0 and has no logarithm",
-            f"Mask with a large finite number such as {_finite_mask(fault.result.dtype)}, or "
-            "replace the masked log-probabilities with 0 by tf.where before using them.",
+            Fix("masked_log_probability", mask=_finite_mask(fault.result.dtype)),
             [logit],
         )
 
@@ -161,8 +157,7 @@ class _CrossEntropy(ShapeRule):
         return Explanation(
             f"{_quoted(fault, label)} asks for a class that is masked out: "
             f"{_quoted(fault, logit)} gives it probability 0, and -log(0) is +Inf",
-            "The labels and the mask disagree. Correct the one that is wrong, or leave such "
-            "examples out before the loss.",
+            Fix("masked_label"),
             [logit, label],
         )
 
@@ -212,9 +207,7 @@ class SoftmaxCrossEntropyWithLogits(_CrossEntropy):
         return Explanation(
             f"it multiplies the label {_quoted(fault, label)} by the log-probability of "
             f"{_quoted(fault, logit)}, and 0 * -Inf is NaN",
-            f"Mask with a large finite number such as {_finite_mask(fault.result.dtype)} in place "
-            "of -Inf, or give class numbers to tf.nn.sparse_softmax_cross_entropy_with_logits, "
-            "which reads only the labelled class.",
+            Fix("masked_dense_labels", mask=_finite_mask(fault.result.dtype)),
             [logit, label],
         )
 

@@ -20,6 +20,7 @@ from nbtfdbg.formats.checkpoint_writer import (
 )
 from nbtfdbg.graph import dtypes, errors
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -118,7 +119,7 @@ class RestoreV2(OpDef):
     def explain(self, fault: Fault) -> Explanation:
         return Explanation(
             f"the checkpoint already holds {format_number(fault.value)}",
-            "Restore an earlier checkpoint, and record the training that led to this one.",
+            Fix("earlier_checkpoint"),
         )
 
 

@@ -13,6 +13,7 @@ from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.errors import FailedPreconditionError, NotFoundError, UnimplementedError
 from nbtfdbg.graph.faults import Explanation, Fault
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, TensorShape, describe
@@ -44,7 +45,7 @@ class TableHandle:
         if self.is_mutable:
             return {}
         message = f"Table {self.op.name} is not initialized: it was used before it was filled."
-        fix = "Run tf.tables_initializer() in this session first."
+        fix = Fix("initialize_tables")
         raise FailedPreconditionError(None, op, message, fix=fix)
 
     def pairs(self, keys: np.ndarray, values: np.ndarray) -> Iterator[tuple[Any, Any]]:
@@ -61,12 +62,12 @@ class TableHandle:
             for key, value in self.pairs(keys, values) if len(entries) < keys.size else ():
                 if entries[key] != value:
                     message = f"The key {key!r:.80} has two values: {value!r} and {entries[key]!r}."
-                    raise FailedPreconditionError(None, op, message, fix="Remove one of them.")
+                    raise FailedPreconditionError(None, op, message, fix=Fix("duplicate_key"))
             if table := context.state.tables.get(self.name):
                 if table.entries.keys() == entries.keys():
                     return
                 message = f"Table {self.op.name} is already initialized, with other keys."
-                raise FailedPreconditionError(None, op, message, fix="Use a mutable table.")
+                raise FailedPreconditionError(None, op, message, fix=Fix("mutable_table"))
         context.state.tables[self.name] = LookupTable(entries)
 
 
@@ -143,7 +144,7 @@ class LookupTableFind(ContainerOp):
         key = np.asarray(keys[fault.position[: np.ndim(keys)]], object).item()
         return Explanation(
             f"that is the table's value for the key {key!r:.80}",
-            "Check the values with which the table was filled.",
+            Fix("check_table"),
         )
 
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from nbtfdbg.graph.errors import Element
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 
 GRADIENT_NAMES = ("grad", "delta")
 
-_CLIP = "clip the gradients (tf.clip_by_global_norm)"
-_WIDEN = "Keep the variables and the optimizer in float32, and cast to float16 only for the model."
+_SLOW_DOWN = Fix("lower_rate_or_clip")
+_WIDEN = Fix("keep_variables_wide")
 
 
 class _Terms:
@@ -49,7 +50,7 @@ class _Terms:
     def quote(self, name: str) -> str:
         return f"{self.fault.quote(self.elements[name])} = {format_number(self[name])}"
 
-    def because(self, reason: str, fix: str, *names: str, overflow: bool = False) -> Explanation:
+    def because(self, reason: str, fix: Fix, *names: str, overflow: bool = False) -> Explanation:
         return Explanation(reason, fix, [self.elements[name] for name in names], overflow)
 
     def squares_name(self) -> str | None:
@@ -78,19 +79,19 @@ def _bad_setting(terms: _Terms) -> Explanation | None:
     if "beta1_power" in terms and terms["beta1_power"] == 1:
         return terms.because(
             f"Adam divides by 1 - beta1^t, and {terms.quote('beta1_power')} in {terms.dtype}",
-            "Use a beta1 further below 1, such as 0.9.",
+            Fix("lower_beta1"),
             "beta1_power",
         )
     if "beta2_power" in terms and terms["beta2_power"] > 1:
         return terms.because(
             f"Adam takes the root of 1 - beta2^t, and {terms.quote('beta2_power')}",
-            "Use a beta2 below 1, such as 0.999.",
+            Fix("lower_beta2"),
             "beta2_power",
         )
     if "lr_power" in terms and terms["lr"] == 0:
         return terms.because(
             f"FTRL divides by the learning rate, and {terms.quote('lr')}",
-            "Keep the learning rate above 0, also at the ends of its schedule.",
+            Fix("positive_rate"),
             "lr",
         )
     return None
@@ -107,7 +108,7 @@ def _bad_squares(terms: _Terms) -> Explanation | None:
         return terms.because(
             f"it squares the gradient {terms.quote('grad')}, which takes {terms.quote(name)} "
             f"past the largest {terms.dtype}, {limit}",
-            _WIDEN if terms.is_narrow else f"Lower the learning rate, or {_CLIP}.",
+            _WIDEN if terms.is_narrow else _SLOW_DOWN,
             "grad",
             name,
             overflow=True,
@@ -115,8 +116,7 @@ def _bad_squares(terms: _Terms) -> Explanation | None:
     if terms[name] < 0:
         return terms.because(
             f"it takes the root of its sum of squared gradients, and {terms.quote(name)}",
-            "That variable must never be negative. Check its initial value, what else assigns to "
-            "it, and that the decay rate is between 0 and 1.",
+            Fix("negative_accumulator"),
             name,
         )
     if "mg" in terms:
@@ -126,8 +126,7 @@ def _bad_squares(terms: _Terms) -> Explanation | None:
             return terms.because(
                 f"it takes the root of the gradient's variance, {terms.quote('ms')} less the "
                 f"square of {terms.quote('mg')}, which came to {format_number(squares)}",
-                "A steady gradient lets rounding make this variance negative. "
-                "Raise epsilon, or use centered=False.",
+                Fix("negative_centered_variance"),
                 "ms",
                 "mg",
             )
@@ -144,7 +143,7 @@ def _zero_denominator(terms: _Terms, name: str) -> Explanation | None:
     if "epsilon" not in terms:
         return terms.because(
             f"{state}, starting from {terms.quote(name)}",
-            "Give the optimizer a positive initial_accumulator_value, such as 0.1.",
+            Fix("positive_accumulator"),
             "grad",
             name,
         )
@@ -152,10 +151,10 @@ def _zero_denominator(terms: _Terms, name: str) -> Explanation | None:
         return None
     if terms.is_narrow:
         reason = f"{state}, plus epsilon, which is 0 too: float16 rounds anything under 3e-08 to 0"
-        fix = f"Raise the optimizer's epsilon to 1e-4 or more. Or better: {_WIDEN.lower()}"
+        fix = Fix("float16_epsilon")
     else:
         reason = f"{state}, plus epsilon, which is 0 too"
-        fix = "Give the optimizer a positive epsilon, such as 1e-8."
+        fix = Fix("positive_epsilon")
     return terms.because(reason, fix, "epsilon", "grad", name)
 
 
@@ -163,7 +162,7 @@ def _large_step(terms: _Terms) -> Explanation:
     return terms.because(
         f"the step from {terms.quote('var')}, with gradient {terms.quote('grad')} and learning "
         f"rate {format_number(terms['lr'])}, is too large for {terms.dtype}",
-        f"Lower the learning rate, or {_CLIP}." + (f" {_WIDEN}" if terms.is_narrow else ""),
+        _SLOW_DOWN.then(_WIDEN) if terms.is_narrow else _SLOW_DOWN,
         "grad",
         "var",
         overflow=True,

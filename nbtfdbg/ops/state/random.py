@@ -13,6 +13,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.faults import Explanation, Fault, format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape
@@ -291,7 +292,7 @@ class RandomGamma(_FamilySampler):
         return Explanation(
             f"a gamma distribution needs a positive alpha, and {fault.quote(alpha)} = "
             f"{format_number(fault.at(alpha))}",
-            "Keep alpha above 0, for example as tf.nn.softplus(x) + 1e-6.",
+            Fix("positive_alpha"),
             [alpha],
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbtfdbg.graph import shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
 from nbtfdbg.graph.faults import Explanation, Fault, format_number, format_position
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, describe
@@ -30,7 +31,7 @@ from nbtfdbg.ops.common.accumulation import explain_combination
 from nbtfdbg.ops.common.checks import check_indices, first_position, index_error
 from nbtfdbg.ops.state.variables import Update, read_as, register_update, variable_shape
 
-_DIVISOR_FIX = "Keep the divisors away from zero, for example with tf.maximum(updates, 1e-8)."
+_DIVISOR_FIX = Fix("floor_scatter_divisors")
 
 
 @register

@@ -1,0 +1,56 @@
+"""Advice for a NaN or Inf that came from outside the step, or whose cause was not seen."""
+
+from __future__ import annotations
+
+from nbtfdbg.advice.dialects import ByDialect, Wording
+
+WORDINGS: dict[str, Wording] = {
+    "skip_empty_batches": "Skip empty batches: they also spoil the moving averages.",
+    "find_source": "Find where that value comes from.",
+    "empty_truth": "Leave out examples with no truth, or pass normalize=False.",
+    "inside_python_function": "The cause is inside that function. Call it on this step's inputs "
+    "within np.errstate(all='raise') to find the line.",
+    "squared_magnitudes": "Give it squared magnitudes, before any log or normalisation.",
+    "check_byte_layout": "Check that out_type and little_endian are those with which the data was "
+    "written.",
+    "clean_examples": "Remove or replace such values where the examples are written, or leave the "
+    "feature out of those examples and give it a default_value.",
+    "clean_text": "Remove or replace such entries in the data.",
+    "check_table": "Check the values with which the table was filled.",
+    "earlier_checkpoint": "Restore an earlier checkpoint, and record the training that led to this "
+    "one.",
+    "dump_more_tensors": "Check what this op is given. Dump more tensors, or run the program under "
+    "%%tfrun, to see why.",
+    "clean_data": ByDialect(
+        "Clean the data before feeding it: drop or fill in the bad entries (np.isfinite finds "
+        "them), or replace them in the graph with tf.where before any arithmetic.",
+        tf2="Clean the data before passing it in: drop or fill in the bad entries (np.isfinite "
+        "finds them), or replace them with tf.where before any arithmetic.",
+        keras="Clean the data before it goes to the model: drop or fill in the bad entries "
+        "(np.isfinite finds them).",
+    ),
+    "see_caveats": "See what could not be checked, and rerun.",
+    "check_constant": ByDialect(
+        "It was so when the graph was built: check the array that it was made from.",
+        tf2="It was so when the function was traced: check the array that it was made from.",
+    ),
+    "check_assignment": "Check what sets it there: its initial value, set_weights, a checkpoint, "
+    "eager code or another process.",
+    "start_again": ByDialect(
+        "The fault happened earlier. Initialise the variables again (run "
+        "tf.global_variables_initializer(), or restore a good checkpoint) and rerun while "
+        "recording, so that the step which causes it is seen.",
+        tf2="The fault happened earlier. Create the variables and the optimizer again, or restore "
+        "a good checkpoint, and rerun while recording, so that the step which causes it is seen.",
+        keras="The fault happened earlier, and fit goes on from the weights that it left. Build "
+        "the model again, or load good weights, compile it with a new optimizer, and rerun while "
+        "recording, so that the step which causes it is seen.",
+    ),
+    "check_op": "Check what this op is given and returns.",
+    "dump_whole_tensors": "Dump whole tensors, or run the program under %%tfrun, to see the "
+    "elements and the cause.",
+    "allow_replay": "Remove what kept the run from being replayed, which the caveats name, to see "
+    "the elements and the cause.",
+    "larger_budget": "Record with a larger memory_budget, or with fewer passes in one run, to see "
+    "the elements and the cause.",
+}
