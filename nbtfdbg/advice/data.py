@@ -53,4 +53,9 @@ WORDINGS: dict[str, Wording] = {
     "the elements and the cause.",
     "larger_budget": "Record with a larger memory_budget, or with fewer passes in one run, to see "
     "the elements and the cause.",
+    "record_updates": "Run the program under %%tfrun, which also looks at each update's result.",
+    "see_other_workers": "Read the verdict on the other workers: the one where it began names the "
+    "cause.",
+    "make_repeatable": "Make the step repeatable: pass its data as arguments, and draw random "
+    "numbers with tf.random.Generator or Keras layers.",
 }

@@ -69,4 +69,5 @@ WORDINGS: dict[str, Wording] = {
     "use_where": "Use tf.where instead.",
     "narrow_watch": "Narrow the watch, or set tolerate_debug_op_creation_failures.",
     "check_inputs": "Check the shapes and values of this op's inputs, which the recording has.",
+    "compare_checkpoint": "Compare the graph's variables with tf.train.list_variables(checkpoint).",
 }

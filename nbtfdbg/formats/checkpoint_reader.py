@@ -25,6 +25,7 @@ from nbtfdbg.formats.tensors import listed_values
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.errors import DataLossError, InvalidArgumentError, NotFoundError
+from nbtfdbg.graph.fixes import Fix
 
 
 def table_files(prefix: Path) -> list[Path]:
@@ -102,7 +103,7 @@ class CheckpointReader:
         """A tensor, or the `part` of it that a text such as "10 4 0,5:-" names. Do not write it."""
         if name not in self._entries:
             message = f"The checkpoint {self._prefix} has no tensor named {name}."
-            fix = "Compare the graph's variables with tf.train.list_variables(checkpoint)."
+            fix = Fix("compare_checkpoint")
             raise NotFoundError(None, None, message, fix=fix)
         entry = self._entries[name]
         shape, held = _shape(entry), dtypes.from_wire(entry.dtype)

@@ -30,7 +30,7 @@ _MONO = "font-family:Menlo,Consolas,'DejaVu Sans Mono',monospace;font-size:12px"
 _MUTED = "opacity:0.72"
 _RULE = "1px solid rgba(128,128,128,0.3)"
 _SHADE = "background-color:rgba(128,128,128,0.12)"
-_CALL = r"\b(?:tf|np)(?:\.\w+)+(?:\((?:[^()]|\([^()]*\))*\))?"
+_CALL = r"\b(?:tf|keras|np)(?:\.\w+)+(?:\((?:[^()]|\([^()]*\))*\))?"
 _TENSOR = r"\b[A-Za-z][\w./-]*:\d+(?:\[[\d,]*\])?"
 CODE = re.compile(f"({_CALL}|{_TENSOR})")
 

@@ -19,6 +19,7 @@ from nbtfdbg.engines.tensorflow.kernels import Reach, reach_of
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.graph.errors import AbortedError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.faults import Explanation
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import State
 from nbtfdbg.replay.replayer import TracingContext, first_difference
@@ -234,10 +235,9 @@ def _account_of_gap(op: Operation) -> Explanation:
     if reach_of(op.type) is Reach.OTHER_WORKERS:
         return Explanation(
             f"this worker's own share is finite, so it came from another, through {op.name}",
-            "Read the verdict on the other workers: the one where it began names the cause.",
+            Fix("see_other_workers"),
         )
     return Explanation(
         f"it did not come again in a replay, which lacks what {op.name} ({op.type}) gave",
-        "Make the step repeatable: pass its data as arguments, and draw random numbers with "
-        "tf.random.Generator or Keras layers.",
+        Fix("make_repeatable"),
     )

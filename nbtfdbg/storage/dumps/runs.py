@@ -16,6 +16,8 @@ from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.diagnosis.training.check import FEWEST_STEPS
 from nbtfdbg.diagnosis.verdict import Verdict
+from nbtfdbg.diagnosis.wording import advice_for
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
@@ -241,7 +243,7 @@ class DumpAnalysis(Analysis):
                     f"Variable {finding.op} was finite when run {earlier.index} began, and is not "
                     f"in run {run.index}. The dump does not have the update that spoiled it."
                 )
-                fix = "Run the program under %%tfrun, which also looks at each update's result."
+                fix = advice_for(run, Fix("record_updates"))
                 return dataclasses.replace(finding, kind="nonfinite", message=message, fix=fix)
         return None
 
