@@ -15,13 +15,15 @@ from nbtfdbg.graph.source import SourceLine, label_of
 from nbtfdbg.graph.source_files import SourceFile, file_named
 from nbtfdbg.graph.statements import excerpt
 
-# A path has a folder and no colon, unlike "/gpu:0". Only within quotes can it have spaces.
+# A path has a folder and no colon, unlike "/gpu:0". Outside quotes, only a folder can have
+# spaces, and only a few, and not after a word that has a dot, which is more likely the file.
 _ROOT = r"(?:(?:file://)?/|[A-Za-z]:(?!\\n\W)[\\/]+|\\{2,}(?=\w\w))"
 _QUOTED, _BARE = r"""[^\\/:"'\n]""", r"""[^\\/:"'`\s,;()<>\[\]{}|]"""
+_FOLDER = rf"(?:(?:(?!\.){_BARE})+(?: {_BARE}+){{1,3}}|{_BARE}+)"
 _SEPARATOR = r"(?:/+|\\+(?!n\s))"
 _PATH = re.compile(
     rf"""(?<=["']){_ROOT}(?:{_QUOTED}+{_SEPARATOR})+{_QUOTED}*(?=\\?["'])"""
-    rf"|(?:(?<=\\n)|(?<![\w/\\.…~*)\]}}])){_ROOT}(?:{_BARE}+{_SEPARATOR})+{_BARE}*"
+    rf"|(?:(?<=\\n)|(?<![\w/\\.…~*)\]}}])){_ROOT}(?:{_FOLDER}{_SEPARATOR})+{_BARE}*"
 )
 # A traceback's frame, then the lines that are indented further. In a repr, a break is "\n".
 _BREAK, _REST = r"(?:\n|\\n)", r"(?:(?!\\n).)*"

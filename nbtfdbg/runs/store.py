@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
-from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes
+from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes, size_of
 from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
@@ -22,6 +22,7 @@ from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.guard import guard
 
 _MOST_BLIND_SPOTS = 100
+_PINNED_WHATEVER_THE_BUDGET = 3
 _MANY_GRAPH_BYTES = 2**25
 # Shares of the budget for statistics.
 _ARCHIVE_SHARE = 0.25
@@ -187,9 +188,16 @@ class RunStore:
             span = self._old_spans[0][-1]
             for run in span.pinned(wanted):
                 with guard(f"The values of run {run.index} could not be kept", self.admit):
-                    self._pin(run, *span.start_of(run))
+                    if self._can_pin_more():
+                        self._pin(run, *span.start_of(run))
             span.drop()
             heapq.heappop(self._old_spans)
+
+    def _can_pin_more(self) -> bool:
+        """A sweep may have a fault in each of its models, and a keyframe for each fault."""
+        held = {id(x): x for span in self._pinned_spans for x in span.keyframe.holdings()}
+        has_room = sum(map(size_of, held.values())) <= self.memory.budget
+        return has_room or len(self._pinned_spans) < _PINNED_WHATEVER_THE_BUDGET
 
     def _pin(self, run: ReplayedRun, span: Span, call: Any) -> None:
         self._pinned_spans[span] = None

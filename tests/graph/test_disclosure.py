@@ -68,6 +68,9 @@ def test_namesakes_stay_apart_and_a_cell_goes_by_its_label():
         ("Cannot use /home/me/a.ckpt: gone.", "Cannot use …/a.ckpt: gone."),
         ("No such file: '/home/my name/a b.csv'", "No such file: '…/a b.csv'"),
         (r"in C:\Users\me\new\a.py and 'C:\\Users\\me\\b.py'", "in …/a.py and '…/b.py'"),
+        ("filepath=/home/Jane Q Doe/clients/m.keras. Try", "filepath=…/m.keras. Try"),
+        ("Cannot read /data/a.csv for dense/kernel", "Cannot read …/a.csv for dense/kernel"),
+        ("Copy /data/a to /data/b", "Copy …/a to …/b"),
         ("at file:///home/me/run", "at …/run"),
         (
             'Trace:\n  File "/a/b.py", line 3, in f\n    key()\n    ^^^^^\n'

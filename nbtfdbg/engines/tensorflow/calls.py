@@ -18,12 +18,14 @@ Reader = Callable[[Collection[Any]], Values]
 class Taken(NamedTuple):
     """One step that a call took. Most calls take one, and are given its feeds beforehand.
 
-    `results` has a value for each fetch, or is None if they were not seen.
+    `results` has a value for each fetch, or is None if they were not seen. Unless `is_kept`, there
+    was no room for the feeds.
     """
 
     results: Sequence[Any] | None
     tapped: dict[Operation, list[Any]] = {}
     feeds: Mapping[Tensor, Any] | None = None
+    is_kept: bool = True
 
 
 class Plan(NamedTuple):

@@ -52,35 +52,39 @@ class Checker:
     def check(self, runs: Sequence[Unchecked], before: Badness, are_some_lost: bool) -> Badness:
         """Gives the badness after the runs. `are_some_lost` says that a variable which they wrote
         was overwritten, or freed, before it could be read."""
-        badness, is_news, is_whole = dict(before), False, not are_some_lost
+        badness, is_news = dict(before), False
         for each in runs:
             each.run.tables, is_changed = self._tables(each, each.results, each.after, badness)
-            is_news |= is_changed
+            is_news |= is_changed or _may_hide_a_fault(each)
+        measured = len(runs)
         if is_news or are_some_lost:
+            measured = 0
             with guard(_NOT_CHECKED, self._admit):
-                try:
-                    badness, is_whole = self._check_each(runs, before), True
-                except NotKeptError as error:
-                    self._admit(f"{_NOT_CHECKED}. {error}")
-        for each in runs:
-            each.run.is_measured = is_whole
+                badness, measured = self._check_each(runs, before)
+        for number, each in enumerate(runs):
+            each.run.is_measured = number < measured
         return badness
 
-    def _check_each(self, runs: Sequence[Unchecked], before: Badness) -> Badness:
-        """Takes the steps again, to see the variables after each."""
-        badness, tables = dict(before), []
-        for each in runs:
+    def _check_each(self, runs: Sequence[Unchecked], before: Badness) -> tuple[Badness, int]:
+        """Takes the steps again, to see the variables after each. Also tells how far it came."""
+        badness, tables, measured = dict(before), [], len(runs)
+        for number, each in enumerate(runs):
             values: Values = {}
             results, call = each.results, each.call
-            if not call.has_failed and any(k not in each.after for k in call.variables.values()):
-                values, replayed = each.run.taken_again()
-                results = replayed if results is None else results
+            is_whole = results is not None and all(k in each.after for k in call.variables.values())
+            if not (is_whole or call.has_failed) and number < measured:
+                try:
+                    values, replayed = each.run.taken_again()
+                    results = replayed if results is None else results
+                except NotKeptError as error:
+                    measured = number
+                    self._admit(f"{_NOT_CHECKED}. {error}")
             tables.append(self._tables(each, results, values | each.after, badness)[0])
         for each, own in zip(runs, tables):
             each.run.tables = own
             if place := each.run.place:
                 place[0].replayer.forget(place[0].calls)
-        return badness
+        return badness, measured
 
     def _tables(
         self, each: Unchecked, results: Sequence[Any] | None, values: Values, badness: Badness
@@ -110,6 +114,13 @@ class Checker:
         return layout
 
 
+def _may_hide_a_fault(each: Unchecked) -> bool:
+    """Of the steps that one call takes, only the last shows its results and what it replaces."""
+    step = each.call.step
+    is_unseen = each.results is None and not each.call.has_failed
+    return is_unseen and not step.leaves_faults_in_variables and not step.inexact()
+
+
 def _take_resets(call: Call, badness: Badness) -> Sequence[Any]:
     """The bad variables that were set to finite values, so that the call begins with none. While
     others stay bad, as weights do when Keras resets its metrics, nothing new can be learnt."""
@@ -122,6 +133,11 @@ def _take_resets(call: Call, badness: Badness) -> Sequence[Any]:
 
 def has_changed(badness: Badness, key: Any, value: Any) -> bool:
     return _is_array(value) and _badness_of(statistics_row(value)) != badness.get(key, _FINITE)
+
+
+def has_new_nan(badness: Badness, key: Any, value: Any) -> bool:
+    had_nan = badness.get(key, _FINITE)[0]
+    return not had_nan and _is_array(value) and bool(statistics_row(value)[NAN])
 
 
 def _update(badness: Badness, key: Any, row: np.ndarray) -> bool:

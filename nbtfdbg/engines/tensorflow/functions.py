@@ -33,6 +33,8 @@ _KERAS_LOOP, _KERAS_STEP = "multi_step_on_iterator", "one_step_on_data"
 _NOT_RECORDED = "A call of a function was not recorded"
 # A table that is larger than this is copied only so many times, since it may change on every step.
 _SMALL_TABLE, _MOST_COPIES = 2**20, 4
+# Of the budget, for the batches of one call of Keras's loop, which are held twice for a moment.
+_BATCHES_SHARE, _LEAST_FOR_BATCHES = 0.25, 2**24
 
 
 class _Calling(threading.local):
@@ -95,6 +97,7 @@ class _Call:
         self.listeners: list[tuple[Listener, Plan]] = []
         self._output_count = output_count
         self._relay: Relay | None = None
+        self._batches: list[list[Any] | None] | None = None
         concrete, (owner, arguments) = _calling.concrete[0], _calling.function
         # In async mode, a call after an error that the program has yet to get does nothing.
         is_step = concrete is not None and concrete.graph.name != internals.INITIALIZER_NAME
@@ -122,7 +125,9 @@ class _Call:
         arguments = graph.inputs[: len(graph.inputs) - len(graph.external_captures)]
         specs = tf.nest.flatten(iterator.element_spec, expand_composites=True)
         fits = [each.dtype for each in arguments] == [s.dtype for s in specs if s is not None]
-        if fits and (relay := relay_for(iterator, self.inputs[number])):
+        budget = min(watch.store.memory.budget for watch in watches())
+        room = max(int(budget * _BATCHES_SHARE), _LEAST_FOR_BATCHES)
+        if fits and (relay := relay_for(iterator, self.inputs[number], room)):
             relay.clear()
             self._values = [*[None] * len(arguments), *graph.external_captures]
             self._atomic, self._relay = inner, relay
@@ -155,9 +160,12 @@ class _Call:
     ) -> list[Taken]:
         """The loop returns the results of its last step only."""
         assert self._relay is not None
+        if self._batches is None:
+            self._batches = self._relay.batches()
+            self._relay.clear()
         steps = [
-            Taken(None, feeds=captures | dict(zip(step.fed, map(as_array, batch))))
-            for batch in self._relay.batches()
+            Taken(None, {}, captures | dict(zip(step.fed, map(as_array, batch or ()))), bool(batch))
+            for batch in self._batches
         ]
         if steps and ending.results and ending.error is None:
             types = [each.type for each in self._atomic.cached_definition.signature.output_arg]

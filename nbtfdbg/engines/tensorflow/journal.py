@@ -73,6 +73,8 @@ class Journal:
         self._latest: Values = {}  # those read at the last span's end, if unchanged since
         self._unread: set[Any] = set()  # those that calls have written since they were read
         self._are_some_lost = False  # one of those was overwritten
+        self._names: dict[Any, str] = {}  # of the variables that checked calls have used
+        self._assigned: set[Any] = set()  # those set from outside, and not used since
 
     def before_write(self, variable: Any) -> None:
         with self._store.lock:
@@ -84,6 +86,8 @@ class Journal:
         self._are_some_lost |= variable in self._unread
         self._implied.discard(variable)
         self._latest.pop(variable, None)
+        self._assigned.add(variable)
+        self._store.journals[self] = None
 
     def _look_at(self, variables: Iterable[Any]) -> None:
         """Checks what calls have left in some variables, which is about to be overwritten."""
@@ -96,6 +100,8 @@ class Journal:
     def begin(self, plan: Plan, ending: Ending) -> None:
         with self._store.lock:
             self.flush()
+            if self._assigned:
+                self._assigned.difference_update(plan.variables.values())
             self._look_at(map(plan.variables.__getitem__, plan.step.replaced))
             # Until the entry is made, the call that follows may go unrecorded.
             span, self._span = self._span, None
@@ -148,13 +154,14 @@ class Journal:
                     entry.runs = self._runs_of(entry)
                 for each in entry.runs:
                     self._unchecked[each.run] = each
-                    self._store.add(each.run, entry.span, each.call)
+                    self._store.add(each.run, entry.span if each.call.is_kept else None, each.call)
             step = entry.plan.step
             if entry.runs:
                 self._unread.update(map(entry.plan.variables.__getitem__, step.written))
                 self._unread.difference_update(entry.runs[-1].after)
             is_dead_end = entry.ending.error is not None or (step.writes and not step.can_advance)
-            if is_dead_end or attempt.has_failed or not entry.runs or entry.span is not self._span:
+            is_dead_end |= not entry.runs or not entry.runs[-1].call.is_kept
+            if is_dead_end or attempt.has_failed or entry.span is not self._span:
                 self._span, self._latest = None, {}
             self._entries.remove(entry)
 
@@ -165,9 +172,8 @@ class Journal:
         for each in taken:
             feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds)
             request = Request(step.series.fetches, step.series.targets, feeds)
-            calls.append(
-                Call(step, request, variables, {} if calls else entry.fresh_reads, each.tapped)
-            )
+            reads = {} if calls else entry.fresh_reads
+            calls.append(Call(step, request, variables, reads, each.tapped, is_kept=each.is_kept))
         error = entry.ending.error
         if isinstance(error, Exception) and taken and taken[0].feeds is not None:
             failing = self._first_to_fail(span, calls)
@@ -184,6 +190,7 @@ class Journal:
             runs.append(Unchecked(run, call, each.results, {}))
         if runs and step.replaced:
             runs[-1].after = self._read([variables[op] for op in step.replaced])
+        self._store.memory.dropped_runs += sum(not call.is_kept for call in calls)
         for last in runs[-1:]:
             # They are let go when the span ends, so they bring that nearer.
             span.call_bytes += sum(map(_size_of, (*(last.results or ()), *last.after.values())))
@@ -192,9 +199,11 @@ class Journal:
     def _first_to_fail(self, span: Span, more: Sequence[Call]) -> int | None:
         """Of the steps whose batches one call drew. None if it was the drawing that failed."""
         calls = [*span.calls, *more]
-        for number in range(len(more)):
+        for number, call in enumerate(more):
+            if not call.is_kept:
+                return len(more) - 1  # whose batch, or the one after it, was drawn last
             try:
-                self._replayer.after(span.keyframe, calls, len(span.calls) + number + 1)
+                self._replayer.after(span.keyframe, calls, len(span.calls) + number + 1, True)
             except NotKeptError:
                 return number
         self._replayer.forget(calls)
@@ -211,13 +220,27 @@ class Journal:
             self._store.mark_final([each.run for each in runs])
             self._badness = self._badness if last.badness is None else last.badness
             self._unchecked, self._unread, self._are_some_lost = {}, set(), False
+        with guard("Some variables that were set between steps were not checked", self.admit):
+            self._check_assigned()
         if not self._entries:
             self._store.journals.pop(self, None)
+
+    def _check_assigned(self) -> None:
+        """There is no run to blame for these. Inf is passed over: it is how a minimum starts."""
+        assigned = set(self._assigned)
+        for key, value in self._read(assigned.intersection(self._names)).items():
+            if checking.has_new_nan(self._badness, key, value):
+                self.admit(
+                    f"The variable {self._names[key]} was set to NaN outside any step, after the "
+                    "last one that used it. What set it was not recorded."
+                )
+        self._assigned -= assigned
 
     def _check(self, runs: Sequence[Unchecked]) -> Badness:
         started, last_user = time.perf_counter(), dict[Any, Unchecked]()
         for each in {id(each.call.variables): each for each in runs}.values():
-            for key in each.call.variables.values():
+            for op, key in each.call.variables.items():
+                self._names[key] = op.name
                 if key not in last_user or last_user[key].run.index < each.run.index:
                     last_user[key] = each
         now = self._read(last_user)

@@ -54,6 +54,9 @@ class Mirror:
         step, state, error = plan.step, None, None
         failure = _as_our_error(ending.error) if ending.error else None
         for taken in plan.taken(ending):
+            if not taken.is_kept:
+                self.admit("Some steps were left out, since their batches did not fit in memory.")
+                return None
             feeds = plan.feeds if taken.feeds is None else taken.feeds
             request = Request(step.series.fetches, step.series.targets, feeds, callers=step.callers)
             call = Call(step, request, plan.variables, {}, taken.tapped)

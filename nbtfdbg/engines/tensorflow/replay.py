@@ -68,6 +68,7 @@ class Call:
     fresh_reads: Values
     tapped: dict[Operation, list[Any]] = field(default_factory=dict)
     has_failed: bool = False
+    is_kept: bool = True
 
     def arrays(self) -> Iterator[Any]:
         yield from self.request.feeds.values()
@@ -102,20 +103,20 @@ class Replayer:
         self._done = 0
         self._values: Values = {}
         self._copies: dict[Any, Any] = {}  # handles of variables of ours, superseding `_values`
-        self._results: list[Any] | None = None  # of the last call that was taken
 
     def after(
-        self, keyframe: Snapshot, calls: Sequence[Call], count: int
+        self, keyframe: Snapshot, calls: Sequence[Call], count: int, with_results: bool = False
     ) -> tuple[Values, list[Any] | None]:
-        """The variables after the first `count` calls, and the last one's results if it wrote."""
+        """The variables after the first `count` calls, and the last one's results if asked."""
         with self._lock:
-            start = self._done if self._calls is calls and self._done <= count else None
+            can_go_on = self._calls is calls and self._done + with_results <= count
+            start, results = self._done if can_go_on else None, None
             self._calls = None  # in case of an interrupt
             try:
                 if start is None:
                     self._values, self._copies = dict(keyframe.variables), {}
                 for call in calls[start:count]:
-                    self._results = self._advance(call)
+                    results = self._advance(call, with_results and call is calls[count - 1])
                 values = self._present_values()
             except (OpError, tf.errors.OpError) as error:
                 self._values, self._copies = {}, {}
@@ -123,23 +124,23 @@ class Replayer:
                     f"A step cannot be taken again, since {_reason(error)}."
                 ) from None
             self._calls, self._done = calls, count
-            return values, self._results
+            return values, results
 
     def forget(self, calls: Sequence[Call]) -> None:
         """Frees the copies of the variables, if they are of these calls."""
         with self._lock:
             if self._calls is calls:
-                self._calls, self._values, self._copies, self._results = None, {}, {}, None
+                self._calls, self._values, self._copies = None, {}, {}
 
     def _present_values(self) -> Values:
         copies = self._copies.items()
         return self._values | {key: kernels.value_of(handle, key.dtype) for key, handle in copies}
 
-    def _advance(self, call: Call) -> list[Any] | None:
+    def _advance(self, call: Call, with_results: bool) -> list[Any] | None:
         for key, value in call.fresh_reads.items():
             self._values[key] = value
             self._copies.pop(key, None)
-        if not call.step.writes:
+        if not (call.step.writes or with_results):
             return None
         if not call.step.can_advance:
             return self._advance_op_by_op(call)

@@ -53,10 +53,10 @@ class TensorFlowRun(ReplayedRun):
         return super().stats(name, iteration)
 
     def taken_again(self) -> tuple[Values, list[Any] | None]:
-        """The variables after it, and its results if it writes any, from a replay."""
+        """The variables after it, and its results, from a replay."""
         span, number = self.kept_place()
         assert isinstance(span.replayer, Replayer)
-        return span.replayer.after(span.keyframe, span.calls, number + 1)
+        return span.replayer.after(span.keyframe, span.calls, number + 1, with_results=True)
 
     def _measure_results(self) -> None:
         """A call that takes several steps returns the results of its last only."""

@@ -25,6 +25,7 @@ from nbtfdbg.runtime.nodes import Subgraph
 # Updates that can overwrite a NaN or Inf, and ops that pass one on into an assignment.
 _ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _ARITHMETIC = ("Add", "AddV2", "AddN", "Sub", "Mul", "RealDiv", "Identity", "Cast")
+_READINGS = ("Identity", "Cast", "DivNoNan", "Const", "ReadVariableOp")  # as in a mean of Keras's
 _IN_PART = re.compile("Scatter.*Update|SliceAssign")
 _MOST_STEPS_BACK = 32
 
@@ -90,6 +91,16 @@ class Step:
         replaced = {source_of(handle).op for op, handle in updates if _replaces(op)}
         self.replaced = [op for op in self.variables if op in replaced]
         self.partly_replaced = {source_of(t).op for op, t in updates if _IN_PART.search(op.type)}
+
+    @functools.cached_property
+    def leaves_faults_in_variables(self) -> bool:
+        """Whether a NaN or Inf in a result or a variable is still to be seen after later calls."""
+        pending = [each.op for each in self.series.fetches if each.dtype.is_floating]
+        for op in pending:
+            if op.type not in _READINGS:
+                return False
+            pending += (each.op for each in op.inputs if each.dtype.is_floating)
+        return not self.replaced
 
     @property
     def can_advance(self) -> bool:

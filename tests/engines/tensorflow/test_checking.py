@@ -201,6 +201,67 @@ def test_each_of_several_steps_in_an_execution_has_its_own_loss(keras):
     np.testing.assert_allclose(fitted(3), fitted(1), 1e-6)
 
 
+@pytest.mark.parametrize("phase", ["train", "test"])
+def test_a_result_of_a_step_inside_an_execution_is_checked(tf, keras, phase):
+    def own_step(self, batch):
+        kept = keras.Sequential.train_step(self, batch) if phase == "train" else {}
+        return {**kept, "least": tf.math.log(tf.reduce_min(batch[0]))}
+
+    Model = type("Model", (keras.Sequential,), {f"{phase}_step": own_step})
+    model, x = Model([keras.Input((2,)), keras.layers.Dense(1)]), np.ones((16, 2))
+    model.compile("sgd", "mse", steps_per_execution=4)
+    x[3, 0] = -1
+    data = tf.data.Dataset.from_tensor_slices((x, np.ones(16))).batch(2)
+    with nbtfdbg.record() as recording:
+        model.fit(data, shuffle=False, verbose=0) if phase == "train" else model.evaluate(data)
+    assert told(recording) == [("nonfinite", "Log", 1)]
+
+
+def test_a_variable_that_a_step_inside_an_execution_replaces_is_checked(tf, keras):
+    class Remembering(keras.layers.Layer):
+        def build(self, _):
+            self.last = self.add_weight((), "zeros", trainable=False)
+
+        def call(self, x):
+            self.last.assign(tf.math.log(tf.reduce_min(x)))
+            return x
+
+    model = keras.Sequential([keras.Input((2,)), Remembering(), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", steps_per_execution=4)
+    x = np.ones((16, 2))
+    x[3, 0] = -1
+    with nbtfdbg.record() as recording:
+        model.fit(x, np.ones(16), 2, shuffle=False, verbose=0)
+    assert told(recording) == [("nonfinite", "Log", 1)]
+
+
+@pytest.mark.parametrize(
+    ("bad_step", "status", "steps"),
+    [(None, "HEALTHY", []), (3, "FAILED", [3]), (50, "FAILED", [59])],
+)
+def test_the_batches_of_one_execution_keep_to_the_budget(tf, keras, bad_step, status, steps):
+    def batch(step):
+        x = tf.random.stateless_normal([64, 4096], [step, 1])  # 1 MiB
+        return x if bad_step is None else tf.where(step == bad_step, np.nan, x), tf.ones(64)
+
+    model = keras.Sequential([keras.Input((4096,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(1e-5), "mse", steps_per_execution=60)
+    with nbtfdbg.record(memory_budget=64 * 2**20) as recording:
+        model.fit(tf.data.Dataset.range(60).map(batch), shuffle=False, verbose=0)
+    assert len(recording.runs) == 60 and held(recording).store.memory.value_bytes < 20 * 2**20
+    assert (recording.status, [each.step for each in recording.findings]) == (status, steps)
+
+
+def test_weights_that_are_set_to_nan_after_the_last_step_are_not_healthy(keras):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, name="last")])
+    model.compile("sgd", "mse")
+    with nbtfdbg.record() as recording:
+        model.fit(np.ones((4, 2)), np.ones(4), verbose=0)
+        model.set_weights([np.full((2, 1), np.nan), np.zeros(1)])
+    (caveat,) = recording.caveats
+    assert recording.status == "PARTLY CHECKED" and "last/kernel was set to NaN" in caveat
+
+
 def test_a_caught_async_error_is_a_finding_and_is_not_raised_again(tf):
     pick = tf.function(lambda index: tf.gather([1.0, 2.0], index))
     with nbtfdbg.record() as recording:
