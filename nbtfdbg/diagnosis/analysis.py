@@ -9,9 +9,9 @@ import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.report import Effort, Report, Reporter
+from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.interrupts import keeping_settings
-from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.kernels.statistics import MEAN, NAN, NEG_INF, POS_INF, SIZE
+from nbtfdbg.kernels.statistics import MEAN, NAN, NEG_INF, POS_INF
 from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runs.store import RunStore
 
@@ -74,20 +74,6 @@ class Analysis:
                 values = np.array([_scalar(row) for row in rows.values()])
                 return Curve(loss.name, np.array(list(rows)), values)
         return None
-
-
-def loss_of(series: Series) -> Tensor | None:
-    """The fetched scalar that is named like a loss, or else the first."""
-    measured = (run for run in series.runs if any(any(run.rows_of(t)) for t in series.fetches))
-    first = next((run for run in measured if run.error is None), None) if series.fetches else None
-    scalars = [
-        tensor
-        for tensor in series.fetches
-        if first and tensor.dtype.is_floating
-        if any(row[SIZE] == 1 for _, row in first.rows_of(tensor))
-    ]
-    named = (t for t in scalars if any(word in t.name.lower() for word in ("loss", "cost")))
-    return next(named, scalars[0] if scalars else None)
 
 
 def _scalar(row: np.ndarray) -> float:

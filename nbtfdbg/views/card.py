@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import Analysis, Curve, loss_of
+from nbtfdbg.diagnosis.analysis import Analysis, Curve
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link, whereabouts
 from nbtfdbg.diagnosis.report import Report, Status
+from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.run import StoredRun

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.training import objective
+from nbtfdbg.diagnosis.training.baseline import relative_error
 from nbtfdbg.diagnosis.training.completion import completed
+from nbtfdbg.diagnosis.training.graph_model import GraphModel
+from nbtfdbg.diagnosis.training.model import ModelInfo
 from nbtfdbg.diagnosis.training.registry import RULES, Remark
 from nbtfdbg.diagnosis.training.sample import Sample, numbers, rms
 from nbtfdbg.diagnosis.training.structure import Structure
@@ -38,6 +40,7 @@ class FailedReplayError(NotKeptError):
 class Evidence:
     """`graph`, `steps`, `values` and `losses` are what users' rules may rely on.
 
+    `models` has the model on each of the `samples`, and `model` that on the last.
     `is_adversarial` says that several objectives are trained, so that none need fall.
     """
 
@@ -49,7 +52,9 @@ class Evidence:
         self.samples = _replay_a_few(runs)
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
-        self.is_adversarial = has_rivals or len(self.last.objectives) > 1
+        self.models: dict[Sample, ModelInfo] = {each: GraphModel(each) for each in self.samples}
+        self.model = self.models[self.last]
+        self.is_adversarial = has_rivals or len(self.model.objectives) > 1
         self.is_long = len(runs) >= STEPS_FOR_A_TREND
         self._remarks: dict[str, list[Remark]] = {}
 
@@ -62,18 +67,17 @@ class Evidence:
     @functools.cached_property
     def losses(self) -> np.ndarray:
         """The objective on every step that has its statistics, or else on `steps` alone."""
-        if not all(sample.objectives for sample in self.samples):
+        values = [model.loss for model in self.models.values() if model.loss]
+        if len(values) < len(self.samples):
             return np.zeros(0)
-        values = [objective.unscaled(sample, sample.objectives[0]) for sample in self.samples]
         sampled = np.array([numbers(value).mean() for value in values])
-        sampled_runs = [sample.run for sample in self.samples]
-        scalars = [t for t in self.last.run.series.fetches if t.dtype.is_floating]
-        same = [t for t in scalars if _agree(_means(sampled_runs, t), sampled)]
-        curves = [_means(self.runs, tensor) for tensor in (values[-1].tensor, *same)]
-        named = (_means(self.runs, t) for t in scalars if "loss" in t.name.lower())
-        curve = max([*curves, sampled], key=len)
+        loss, sampled_runs = values[-1].tensor, [sample.run for sample in self.samples]
+        floats = (tensor for tensor in self.last.run.series.fetches if tensor.dtype.is_floating)
+        same = (tensor for tensor in floats if _agree(_means(sampled_runs, tensor), sampled))
+        curve = max([*(_means(self.runs, tensor) for tensor in (loss, *same)), sampled], key=len)
         if len(curve) < min(len(self.runs), STEPS_FOR_A_TREND):
-            curve = max([curve, *named, *self._fetched_apart(values[-1].tensor)], key=len)
+            fetched = (_means(self.runs, tensor) for tensor in self.model.fetched_losses)
+            curve = max([curve, *fetched, *self._fetched_apart(loss)], key=len)
         return curve[np.isfinite(curve)]
 
     def _fetched_apart(self, tensor: Tensor) -> Iterator[np.ndarray]:
@@ -98,16 +102,13 @@ class Evidence:
         return any(remark.is_sure for kind in kinds for remark in self.remarks(kind))
 
     @functools.cached_property
-    def comparisons(self) -> dict[Sample, list[objective.Comparison]]:
-        return {sample: objective.comparisons_of(sample) for sample in self.samples}
-
-    def relative_error(self, *samples: Sample) -> float | None:
-        return objective.relative_error([self.comparisons[sample] for sample in samples])
+    def initial_error(self) -> float | None:
+        return relative_error(self.models[self.first].outputs)
 
     @functools.cached_property
     def error(self) -> float | None:
         """The model's error in the end, where 1 is that of the best constant prediction."""
-        return self.relative_error(*self.late)
+        return relative_error(each for sample in self.late for each in self.models[sample].outputs)
 
     @functools.cached_property
     def is_falling(self) -> bool:

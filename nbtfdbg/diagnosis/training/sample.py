@@ -1,4 +1,4 @@
-"""One replayed training step, read as a model, its gradients and its updates.
+"""One replayed training step, read as a forward pass, its gradients and its updates.
 
 Gradients are known by `Operation.forward` and updates by what they write, so an optimizer may be
 one op or plain arithmetic.
@@ -28,7 +28,6 @@ PRODUCTS = (
     "Conv3D",
     "DepthwiseConv2dNative",
 )
-LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
 ADDITIONS = ("Add", "AddV2", "BiasAdd")
 SELECTIONS = ("Select", "SelectV2")
 COPIES = ("Identity", "ReadVariableOp", "Enter", "RefEnter", "Switch", "RefSwitch", "CheckNumerics")
@@ -99,20 +98,20 @@ def behind(
 
 
 class Sample:
-    """`objectives` are the values that gradients were taken of, and `model` what led to them."""
+    """`gradient_roots` are the values that gradients were taken of. `forward` led to them."""
 
     def __init__(self, run: StoredRun, trace: Trace) -> None:
         self.run = run
         self.trace = trace
         self.events = [e for e in trace.events if not _is_dead(e)]
         self.differentiated = {e.op.forward for e in self.events if e.op.forward}
-        self.objectives = self._find_objectives()
-        self.model_values = set(behind(self.objectives))
-        in_model = {value.event for value in self.model_values}
-        self.model = [e for e in self.events if e in in_model and not e.op.forward]
+        self.gradient_roots = self._find_roots()
+        self.forward_values = set(behind(self.gradient_roots))
+        makers = {value.event for value in self.forward_values}
+        self.forward = [e for e in self.events if e in makers and not e.op.forward]
         self.backward = self._spread(lambda value: bool(value.event and value.event.op.forward))
 
-    def _find_objectives(self) -> list[Value]:
+    def _find_roots(self) -> list[Value]:
         found: list[Value] = []
         covered: set[Event | None] = set()
         for event in reversed(self.events):
@@ -165,7 +164,7 @@ class Sample:
     def updates(self) -> dict[Operation, Update]:
         """The weights that the step trained, in the order of their first use."""
         updates = {}
-        used = (value for event in self.model for value in event.inputs)
+        used = (value for event in self.forward for value in event.inputs)
         for variable in dict.fromkeys(v.variable for v in used if v.variable and v.is_floating):
             after = self.trace.variables[variable]
             if after.event is None or variable not in self.variables:
@@ -197,26 +196,11 @@ class Sample:
         return users
 
     def of_type(self, *types: str) -> list[Event]:
-        return [event for event in self.model if event.op.type in types]
+        return [event for event in self.forward if event.op.type in types]
 
     def outputs_of(self, op: Operation) -> list[np.ndarray]:
         """One array for each time that the op ran."""
         return [numbers(value) for value in self.trace.values.get(op.outputs[0], {}).values()]
-
-    @functools.cached_property
-    def layers(self) -> dict[Operation, Event]:
-        """The first product that each trained matrix or filter is a factor of."""
-        layers: dict[Operation, Event] = {}
-        for event in self.of_type(*PRODUCTS):
-            for value in map(source_of, event.inputs):
-                if value.variable and value.variable in self.updates and value.array.ndim > 1:
-                    layers.setdefault(value.variable, event)
-        return layers
-
-    @functools.cached_property
-    def hidden(self) -> set[Value]:
-        """The values that a later layer computes with."""
-        return set(behind(x for event in self.of_type(*PRODUCTS) for x in event.inputs))
 
 
 def is_gradient(event: Event) -> bool:

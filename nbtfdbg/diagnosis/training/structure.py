@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
@@ -19,6 +18,11 @@ ASSIGNMENTS = ("Assign", "AssignVariableOp")
 def needed_by(*series: Series) -> set[Operation]:
     wanted = (op for s in series for op in (*s.targets, *(tensor.op for tensor in s.fetches)))
     return upstream(wanted, with_control=True)
+
+
+def collection(graph: Graph, key: str) -> set[Operation]:
+    items = (getattr(item, "op", item) for item in graph.get_collection(key))
+    return {item for item in items if isinstance(item, Operation)}
 
 
 def has_gradients(ops: Iterable[Operation]) -> bool:
@@ -78,19 +82,3 @@ class Structure:
             for op in ops
             if op not in self.updaters.get(variable, ())
         }
-
-    @functools.cached_property
-    def _collected(self) -> set[Operation]:
-        return self.collection(GraphKeys.GLOBAL_VARIABLES)
-
-    @functools.cached_property
-    def trainable(self) -> set[Operation]:
-        return self.collection(GraphKeys.TRAINABLE_VARIABLES)
-
-    def may_be_trainable(self, variable: Operation) -> bool:
-        """An imported graph has no collections to say that it is not."""
-        return variable in self.trainable or variable not in self._collected
-
-    def collection(self, key: str) -> set[Operation]:
-        items = (getattr(item, "op", item) for item in self.graph.get_collection(key))
-        return {item for item in items if isinstance(item, Operation)}

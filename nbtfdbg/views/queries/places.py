@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from nbtfdbg.diagnosis.analysis import Analysis, loss_of
+from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import SIZE
 from nbtfdbg.runs.run import StoredRun

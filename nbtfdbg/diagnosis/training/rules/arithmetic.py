@@ -74,7 +74,7 @@ def _is_a_quantity(sample: Sample, event: Event) -> bool:
 def truncated_to_zero(evidence: Evidence) -> Iterator[Remark]:
     sample = evidence.last
     events = {e.op: e for e in sample.events if not e.op.forward and _truncates(e)}
-    for op, event in events.items() if sample.objectives else ():
+    for op, event in events.items() if evidence.model.objectives else ():
         if event.outputs[0] in sample.backward:
             continue
         pairs = [(each.inputs[0], each.outputs[0]) for each in _in_all(evidence, op)]
@@ -122,7 +122,7 @@ def update_lost(evidence: Evidence) -> Iterator[Remark]:
             share = (change[pushed] == 0).mean()
             if share >= _LOST and not evidence.is_good:
                 yield Remark(
-                    update.event.op,
+                    evidence.model.optimizers[variable].op,
                     f"The updates of {variable.name} are too small for {dtype}, and are rounded "
                     f"away: {share:.0%} of the weights that have a gradient never changed.",
                     "Keep the variables in float32 and cast them where they are used.",

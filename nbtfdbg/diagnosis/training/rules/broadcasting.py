@@ -27,12 +27,12 @@ _REARRANGEMENTS = (*RESHAPES, "Transpose", "StridedSlice")
 def unintended_broadcast(evidence: Evidence) -> Iterator[Remark]:
     sample = evidence.first
     crossings = [event for event in sample.events if not event.op.forward and _crosses(event)]
-    if not sample.objectives or any(map(_pairs_a_batch_with_itself, crossings)):
+    if not evidence.models[sample].objectives or any(map(_pairs_a_batch_with_itself, crossings)):
         return
     crossings = [event for event in crossings if not _is_spelled_out(event)]
     spread = _spread_by(sample, crossings)
     for event in crossings:
-        is_used = event.outputs[0] in sample.model_values or event.op.type == "Equal"
+        is_used = event.outputs[0] in sample.forward_values or event.op.type == "Equal"
         if is_used and _is_only_averaged(sample, event, spread):
             left, right = (f"{x.name} {list(x.array.shape)}" for x in event.inputs)
             yield Remark(
@@ -83,12 +83,12 @@ def _is_only_averaged(sample: Sample, crossing: Event, spread: set[Value]) -> bo
     """Whether the matrix meets labels and is summed whole. A pairwise loss masks it or picks."""
     count, is_summed = size_of(crossing.inputs[0]), False
     has_labels = not sample.learned.issuperset(crossing.inputs)
-    is_in_model = crossing.outputs[0] in sample.model_values
+    is_in_model = crossing.outputs[0] in sample.forward_values
     pending, seen = [crossing.outputs[0]], set()
     for value in pending:
         is_summed |= size_of(value) == 1
         for user in sample.users[value] if size_of(value) > 1 else ():
-            if user in seen or (is_in_model and sample.model_values.isdisjoint(user.outputs)):
+            if user in seen or (is_in_model and sample.forward_values.isdisjoint(user.outputs)):
                 continue
             seen.add(user)
             if user.op.type not in (*_SUMS, *RESHAPES):

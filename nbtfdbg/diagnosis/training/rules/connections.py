@@ -20,7 +20,7 @@ from nbtfdbg.diagnosis.training.sample import (
     source_of,
     sources,
 )
-from nbtfdbg.diagnosis.training.structure import ASSIGNMENTS, has_gradients, needed_by
+from nbtfdbg.diagnosis.training.structure import ASSIGNMENTS, collection, has_gradients, needed_by
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
@@ -57,22 +57,24 @@ def _variables_in(values: Sequence[Value]) -> list[Operation]:
 
 def _is_left_alone(evidence: Evidence, variable: Operation) -> bool:
     """Meant to be trained, as far as can be told, and yet no op in the graph would change it."""
-    structure = evidence.structure
-    is_still = not evidence.movement(variable) > 0
-    return structure.may_be_trainable(variable) and variable not in structure.updaters and is_still
+    is_trainable, is_still = (
+        variable not in evidence.model.frozen,
+        not evidence.movement(variable) > 0,
+    )
+    return is_trainable and is_still and variable not in evidence.structure.updaters
 
 
 @rule("no_gradient", Rank.MISTAKE)
 def no_gradient(evidence: Evidence) -> Iterator[Remark]:
     sample = evidence.last
-    reached = behind(sample.objectives, _passing_gradient)
+    reached = behind(evidence.model.objectives, _passing_gradient)
     # A weight that the loss reaches only through a penalty learns nothing from the data.
     batches = [v for v in reached if v in sample.from_data and size_of(v) > 1]
     taught = set(behind(batches, _passing_gradient) if sample.from_data else reached)
     taught_variables = {value.variable for value in taught}
-    labels = [c.labels for c in evidence.comparisons[sample] if c.predictions in sample.learned]
+    labels = [each.labels for each in evidence.model.outputs if each.predictions in sample.learned]
     teachers = set(_variables_in(behind(labels)))
-    for event in sample.model:
+    for event in sample.forward:
         if not _stops_gradient(event) or not taught.isdisjoint(event.inputs):
             continue
         feeding = behind([x for x in sources(event) if x.is_floating], _passing_gradient)
@@ -100,19 +102,18 @@ def no_gradient(evidence: Evidence) -> Iterator[Remark]:
 
 @rule("untrained_variables", Rank.LAST_RESORT)
 def untrained_variables(evidence: Evidence) -> Iterator[Remark]:
-    sample, structure = evidence.last, evidence.structure
-    used = _variables_in(behind(sample.objectives, _passing_gradient))
+    sample, model = evidence.last, evidence.model
+    used = _variables_in(behind(model.objectives, _passing_gradient))
     if not sample.updates or not evidence.is_stuck:  # freezing is common, and mostly meant
         return
-    if frozen := [variable for variable in used if _is_left_alone(evidence, variable)]:
-        op = next(iter(sample.updates.values())).event.op
+    if left_out := [variable for variable in used if _is_left_alone(evidence, variable)]:
         yield Remark(
-            op,
-            f"The loss depends on {_names(frozen)}, which no optimizer updates.",
+            next(iter(model.optimizers.values())).op,
+            f"The loss depends on {_names(left_out)}, which no optimizer updates.",
             "Check the optimizer's var_list, and build it after all of the variables.",
-            not structure.trainable.isdisjoint(frozen),
+            not model.trainable.isdisjoint(left_out),
         )
-    unused = structure.trainable - structure.updaters.keys() - sample.variables.keys()
+    unused = model.trainable - evidence.structure.updaters.keys() - sample.variables.keys()
     if ordered := sorted(unused, key=lambda variable: variable.id):
         yield Remark(
             ordered[0],
@@ -127,8 +128,8 @@ def update_never_runs(evidence: Evidence) -> Iterator[Remark]:
     if not sample.updates or not evidence.is_long:
         return
     statistics = {event.op for event in sample.of_type(*_STATISTICS) if size_of(event.outputs[0])}
-    statistics -= {maker(value) for value in sample.objectives}
-    collected = upstream(structure.collection(GraphKeys.UPDATE_OPS), with_control=True)
+    statistics -= {maker(value) for value in evidence.model.objectives}
+    collected = upstream(collection(evidence.graph, GraphKeys.UPDATE_OPS), with_control=True)
     initialised = {structure.setters.get(op) for op in structure.ran}
     for variable, ops in structure.updaters.items():
         if not structure.ran.isdisjoint(ops) or evidence.movement(variable) > 0:

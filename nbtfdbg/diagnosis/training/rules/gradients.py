@@ -69,12 +69,12 @@ def _squashes(sample: Sample) -> list[tuple[Operation, float]]:
 @rule("vanishing_gradient", Rank.SYMPTOM)
 def vanishing_gradient(evidence: Evidence) -> Iterator[Remark]:
     sample = evidence.last
-    if not (evidence.is_poor and evidence.has_moved and sample.layers):
+    if not (evidence.is_poor and evidence.has_moved and evidence.model.layers):
         return
     gains = [_gain(each) for each in evidence.samples[1:]]
     if not all(0 < gain <= _VANISHED for gain in gains):
         return
-    first, flow = next(iter(sample.layers)), _backflow(sample)
+    first, flow = next(iter(evidence.model.layers)), _backflow(sample)
     # Adam scales a faint gradient back up, and a recurrent weight has its later uses to learn from.
     is_still = evidence.movement(first) <= _LEFT_BEHIND * max(
         map(evidence.movement, sample.updates)
@@ -146,5 +146,5 @@ def zero_gradient(evidence: Evidence) -> Iterator[Remark]:
             "It may be too small for 16 bits: scale the loss up, and the gradients down again."
             if is_underflow
             else "Look there for a factor or a mask that is 0, or a clip that everything exceeds.",
-            evidence.is_stuck or len(starved) >= len(evidence.last.layers) > 0,
+            evidence.is_stuck or len(starved) >= len(evidence.model.layers) > 0,
         )

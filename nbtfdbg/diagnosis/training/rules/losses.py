@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.objective import Comparison, Measure, terms_of
+from nbtfdbg.diagnosis.training.model import LossKind, Output
 from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
 from nbtfdbg.diagnosis.training.sample import (
     RESHAPES,
@@ -32,7 +32,7 @@ _RANGES = {
     "Relu6": (0, 6),
     "Softplus": (0, np.inf),
 }
-_FROM_LOGITS = (Measure.SOFTMAX, Measure.SPARSE_SOFTMAX, Measure.SIGMOID)
+_FROM_LOGITS = (LossKind.SOFTMAX, LossKind.SPARSE_SOFTMAX, LossKind.SIGMOID)
 _SHARE = 0.1  # of the examples, for bad labels and for logits that a ReLU cuts off
 _SUM_TOLERANCE = 0.05
 _CLIPPED = 0.2
@@ -41,8 +41,8 @@ _FEWEST_LABELS, _JUMP, _SMALL_LOSS = 64, 2, 0.01
 _WORSE, _RUNAWAY = 1.5, 100  # times the first loss
 
 
-def _comparisons(evidence: Evidence, *measures: Measure) -> list[Comparison]:
-    return [each for each in evidence.comparisons[evidence.last] if each.measure in measures]
+def _outputs(evidence: Evidence, *kinds: LossKind) -> list[Output]:
+    return [each for each in evidence.model.outputs if each.loss_kind in kinds]
 
 
 def _span(value: Value) -> str:
@@ -57,14 +57,14 @@ def _softmax_behind(value: Value) -> Event | None:
 
 @rule("squashed_logits", Rank.MISTAKE)
 def squashed_logits(evidence: Evidence) -> Iterator[Remark]:
-    takers = [(c.predictions, c) for c in _comparisons(evidence, *_FROM_LOGITS)]
-    logs = (_softmax_behind(c.predictions) for c in _comparisons(evidence, Measure.LOG))
+    takers = [(c.predictions, c) for c in _outputs(evidence, *_FROM_LOGITS)]
+    logs = (_softmax_behind(c.predictions) for c in _outputs(evidence, LossKind.LOG))
     softmaxes = [*filter(None, logs), *evidence.last.of_type("LogSoftmax")]
-    for logits, comparison in [*takers, *((e.inputs[0], None) for e in softmaxes)]:
+    for logits, output in [*takers, *((e.inputs[0], None) for e in softmaxes)]:
         squash = made_by(source_of(logits, (*RESHAPES, "Transpose")), *_RANGES)
         if squash is None or logits not in evidence.last.learned:
             continue
-        is_sure = squash.op.type in ("Softmax", "Sigmoid") or _is_held_back(evidence, comparison)
+        is_sure = squash.op.type in ("Softmax", "Sigmoid") or _is_held_back(evidence, output)
         yield Remark(
             squash.op,
             f"The loss wants logits, but gets the output of {squash.op.name}, which spans "
@@ -75,15 +75,13 @@ def squashed_logits(evidence: Evidence) -> Iterator[Remark]:
         )
 
 
-def _is_held_back(evidence: Evidence, comparison: Comparison | None) -> bool:
+def _is_held_back(evidence: Evidence, output: Output | None) -> bool:
     """Logits from a ReLU or a tanh often do well enough."""
-    if comparison is None or evidence.is_good:
+    if output is None or evidence.is_good:
         return False
-    logits, labels = numbers(comparison.predictions), numbers(comparison.labels)
-    if comparison.measure is Measure.SIGMOID or not made_by(
-        comparison.predictions, "Relu", "Relu6"
-    ):
-        return evidence.is_long and (comparison.measure is Measure.SIGMOID or evidence.is_poor)
+    logits, labels = numbers(output.predictions), numbers(output.labels)
+    if output.loss_kind is LossKind.SIGMOID or not made_by(output.predictions, "Relu", "Relu6"):
+        return evidence.is_long and (output.loss_kind is LossKind.SIGMOID or evidence.is_poor)
     classes = labels.argmax(1) if labels.ndim > 1 else labels.astype(int)
     return evidence.is_long and (logits[np.arange(len(logits)), classes] == 0).mean() >= _SHARE
 
@@ -91,9 +89,9 @@ def _is_held_back(evidence: Evidence, comparison: Comparison | None) -> bool:
 @rule("logits_as_probabilities", Rank.MISTAKE)
 def logits_as_probabilities(evidence: Evidence) -> Iterator[Remark]:
     clips = ("ClipByValue", "Maximum", "Minimum")
-    for comparison in _comparisons(evidence, Measure.LOG):
-        clip, given = made_by(comparison.predictions, *clips), numbers(comparison.predictions)
-        raw = source_of(comparison.predictions, (*RESHAPES, *clips))
+    for output in _outputs(evidence, LossKind.LOG):
+        clip, given = made_by(output.predictions, *clips), numbers(output.predictions)
+        raw = source_of(output.predictions, (*RESHAPES, *clips))
         share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
         if clip and share >= _CLIPPED and 0 <= given.min() <= given.max() <= 1:
             yield Remark(
@@ -129,9 +127,9 @@ def softmax_axis(evidence: Evidence) -> Iterator[Remark]:
                 f"{list(logits.array.shape)}). That is always 1, and passes back no gradient.",
                 "Name the axis that holds the choices. For one output, use a sigmoid and its loss.",
             )
-    for comparison in _comparisons(evidence, Measure.LOG):
-        softmax = _softmax_behind(comparison.predictions)
-        labels, given = numbers(comparison.labels), numbers(comparison.predictions)
+    for output in _outputs(evidence, LossKind.LOG):
+        softmax = _softmax_behind(output.predictions)
+        labels, given = numbers(output.labels), numbers(output.predictions)
         if softmax is None or labels.ndim < 2 or not _sums_to_one(labels).all():
             continue
         if _sums_to_one(given).mean() < 0.5 and _sums_to_one(given.T).all():
@@ -149,15 +147,15 @@ def _sums_to_one(rows: np.ndarray) -> np.ndarray:
 
 @rule("bad_labels", Rank.MISTAKE)
 def bad_labels(evidence: Evidence) -> Iterator[Remark]:
-    for sample in evidence.samples:
-        for comparison in evidence.comparisons[sample]:
-            if remark := _swapped(sample, comparison) or _impossible_labels(sample, comparison):
+    for sample, model in evidence.models.items():
+        for output in model.outputs:
+            if remark := _swapped(sample, output) or _impossible_labels(sample, output):
                 yield remark._replace(run=sample.run)
 
 
-def _swapped(sample: Sample, comparison: Comparison) -> Remark | None:
-    _, event, logits, labels, *_ = comparison
-    if comparison.measure not in _FROM_LOGITS or logits in sample.learned:
+def _swapped(sample: Sample, output: Output) -> Remark | None:
+    _, event, logits, labels, *_ = output
+    if output.loss_kind not in _FROM_LOGITS or logits in sample.learned:
         return None
     if labels not in sample.learned or not np.isin(numbers(logits), (0, 1)).all():
         return None
@@ -169,10 +167,10 @@ def _swapped(sample: Sample, comparison: Comparison) -> Remark | None:
     )
 
 
-def _impossible_labels(sample: Sample, comparison: Comparison) -> Remark | None:
-    labels, op = numbers(comparison.labels), comparison.event.op
-    given = source_of(comparison.labels, (*RESHAPES, "StopGradient"))
-    if not comparison.is_plain:  # a mask may hide them
+def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
+    labels, op = numbers(output.labels), output.event.op
+    given = source_of(output.labels, (*RESHAPES, "StopGradient"))
+    if not output.is_unweighted:  # a mask may hide them
         return None
     if (one_hot := made_by(given, "OneHot")) and size_of(one_hot.inputs[0]):
         largest, depth = numbers(one_hot.inputs[0]).max(), numbers(one_hot.inputs[1])
@@ -183,7 +181,7 @@ def _impossible_labels(sample: Sample, comparison: Comparison) -> Remark | None:
                 f"label {largest:.0f}. Such examples get a row of zeros, and are never learned.",
                 "Number the labels from 0, or raise the depth.",
             )
-    if comparison.measure is Measure.SOFTMAX and labels.shape[-1] > 1:
+    if output.loss_kind is LossKind.SOFTMAX and labels.shape[-1] > 1:
         is_bad = (~_sums_to_one(labels) & labels.any(-1)) | (labels < 0).any(-1)
         if is_bad.mean() >= _SHARE:
             return Remark(
@@ -194,7 +192,7 @@ def _impossible_labels(sample: Sample, comparison: Comparison) -> Remark | None:
                 "Make each row one-hot, or divide it by its sum. If several classes can hold at "
                 "once, use tf.nn.sigmoid_cross_entropy_with_logits.",
             )
-    if comparison.measure is Measure.SIGMOID and (np.abs(labels - 0.5) > 0.7).mean() >= _SHARE:
+    if output.loss_kind is LossKind.SIGMOID and (np.abs(labels - 0.5) > 0.7).mean() >= _SHARE:
         return Remark(
             op,
             f"A sigmoid cross-entropy needs labels from 0 to 1, but {given.name} spans "
@@ -206,10 +204,10 @@ def _impossible_labels(sample: Sample, comparison: Comparison) -> Remark | None:
 
 @rule("constant_labels", Rank.MISTAKE)
 def constant_labels(evidence: Evidence) -> Iterator[Remark]:
-    comparisons = _comparisons(evidence, *_FROM_LOGITS)
-    if evidence.is_adversarial or len(evidence.comparisons[evidence.last]) != 1 or not comparisons:
+    outputs = _outputs(evidence, *_FROM_LOGITS)
+    if evidence.is_adversarial or len(evidence.model.outputs) != 1 or not outputs:
         return
-    labels = source_of(comparisons[0].labels, (*RESHAPES, "StopGradient", "OneHot"))
+    labels = source_of(outputs[0].labels, (*RESHAPES, "StopGradient", "OneHot"))
     if labels not in evidence.last.data or not evidence.is_long:
         return
     seen = np.concatenate([array.ravel() for array in evidence.values(labels.tensor)])
@@ -229,9 +227,9 @@ def constant_labels(evidence: Evidence) -> Iterator[Remark]:
 
 @rule("unreachable_targets", Rank.MISTAKE)
 def unreachable_targets(evidence: Evidence) -> Iterator[Remark]:
-    for comparison in _comparisons(evidence, Measure.DISTANCE):
-        squash, targets = made_by(comparison.predictions, *_RANGES), numbers(comparison.labels)
-        if squash is None or not comparison.is_plain or comparison.sign <= 0:
+    for output in _outputs(evidence, LossKind.DISTANCE):
+        squash, targets = made_by(output.predictions, *_RANGES), numbers(output.labels)
+        if squash is None or not output.is_unweighted or output.sign <= 0:
             continue
         low, high = _RANGES[squash.op.type]
         excess = targets - targets.clip(low, high)
@@ -240,7 +238,7 @@ def unreachable_targets(evidence: Evidence) -> Iterator[Remark]:
                 squash.op,
                 f"{squash.op.name} gives only values from {low} to {format_number(high)}, but "
                 f"{(excess != 0).mean():.0%} of its targets lie outside: "
-                f"{comparison.labels.name} spans {_span(comparison.labels)}.",
+                f"{output.labels.name} spans {_span(output.labels)}.",
                 "Leave the output layer without an activation, or scale the targets to its range.",
             )
 
@@ -248,20 +246,22 @@ def unreachable_targets(evidence: Evidence) -> Iterator[Remark]:
 @rule("loss_maximised", Rank.MISTAKE)
 def loss_maximised(evidence: Evidence) -> Iterator[Remark]:
     sample, losses = evidence.last, evidence.losses
-    weights = (v for v in sample.model_values if v.variable and v.is_floating and v.array.ndim > 1)
+    weights = (
+        v for v in sample.forward_values if v.variable and v.is_floating and v.array.ndim > 1
+    )
     # An adversary, or an attack on a fixed model, raises an error on purpose.
     if evidence.is_adversarial or any(v.variable not in sample.updates for v in weights):
         return
-    signs = {each.sign for each in evidence.comparisons[sample]}
+    signs = {each.sign for each in evidence.model.outputs}
     if len(losses) < 3 or not sample.from_data or abs(losses[-1]) < _WORSE * abs(losses[0]):
         return
-    errors = evidence.relative_error(evidence.first), evidence.error
+    errors = evidence.initial_error, evidence.error
     if errors[0] is None or errors[1] is None or errors[1] < _WORSE * errors[0]:
         return
     growth = f"The error grew {format_number(errors[1] / errors[0])} times."
     climbs = [_climbs(update) for each in evidence.samples for update in each.updates.values()]
     if signs == {-1} and not any(climbs):
-        terms = terms_of(sample)
+        terms = evidence.model.terms
         flips = (e for e in terms if terms[e].sign > 0 and e.op.type in ("Neg", "Sub"))
         yield Remark(
             next(flips, next(iter(terms))).op,
@@ -269,7 +269,7 @@ def loss_maximised(evidence: Evidence) -> Iterator[Remark]:
             "Change its sign: an error is minimised as it is, and a log-likelihood negated.",
         )
     elif signs == {1} and climbs and all(climbs):
-        op = next(iter(sample.updates.values())).event.op
+        op = next(iter(evidence.model.optimizers.values())).op
         yield Remark(
             op,
             f"{op.name} moves the weights along the gradient, and so up the loss. {growth}",
@@ -290,7 +290,7 @@ def unbounded_loss(evidence: Evidence) -> Iterator[Remark]:
         return
     start, middle, end = losses[[0, (len(losses) - 1) // 2, -1]]
     if end < -_RUNAWAY * max(abs(start), 1) and middle - end > 2 * (start - middle) > 0:
-        objective = evidence.last.objectives[0]
+        objective = evidence.model.objectives[0]
         yield Remark(
             maker(objective),
             f"{objective.name} has no minimum: it fell to {format_number(middle)} half way and to "

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.objective import terms_of
+from nbtfdbg.diagnosis.training.model import Optimizer
 from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
 from nbtfdbg.diagnosis.training.sample import (
     ADDITIONS,
@@ -29,11 +29,9 @@ def _step_size(update: Update) -> float:
     return rms(update.after - update.before) / max(rms(update.before), _LEAST_SCALE)
 
 
-def _rate_of(update: Update) -> str:
-    """Only an optimizer's own op says which input is the rate."""
-    named = zip(update.event.inputs, update.event.op.input_arguments())
-    rates = (value for value, argument in named if argument.name in ("lr", "alpha"))
-    return next((f" from {format_number(rate.array)}" for rate in rates), "")
+def _rate_of(optimizer: Optimizer) -> str:
+    rate = optimizer.learning_rate
+    return "" if rate is None else f" from {format_number(rate)}"
 
 
 def _has_risen(evidence: Evidence) -> bool:
@@ -54,21 +52,21 @@ def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
     if not evidence.is_poor or evidence.is_adversarial or len(losses) < 3 or losses[0] <= 0:
         return
     steps = [
-        (_step_size(update), variable, update)
-        for sample in evidence.samples
+        (_step_size(update), variable, model.optimizers[variable])
+        for sample, model in evidence.models.items()
         for variable, update in sample.updates.items()
-        if variable in sample.layers or not sample.layers
+        if variable in model.layers or not model.layers
     ]
     if not steps or not _has_risen(evidence) or evidence.shows("loss_maximised"):
         return
-    size, variable, update = max(steps, key=lambda step: step[0])
+    size, variable, optimizer = max(steps, key=lambda step: step[0])
     if size >= _LARGE_STEP:
         yield Remark(
-            update.event.op,
+            optimizer.op,
             f"The updates overshoot: one step changed {variable.name} by {format_number(size)} "
             f"times its own size, and the loss rose from {format_number(losses[0])} to "
             f"{format_number(losses.max())}.",
-            f"Lower the learning rate{_rate_of(update)} tenfold or more.",
+            f"Lower the learning rate{_rate_of(optimizer)} tenfold or more.",
         )
 
 
@@ -81,33 +79,36 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Remark]:
     pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / span
     if not (max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP):
         return
-    pushed = [u for u in evidence.last.updates.values() if u.gradient and numbers(u.gradient).any()]
+    updates = {
+        v: u for v, u in evidence.last.updates.items() if u.gradient and numbers(u.gradient).any()
+    }
     # Near a minimum the steps are small because the gradient is. An overflow may skip them.
-    gradient = sum(rms(numbers(u.gradient)) for u in pushed if u.gradient)
-    if not sum(rms(u.after - u.before) for u in pushed) < _TINY_RATE * gradient < np.inf:
+    gradient = sum(rms(numbers(u.gradient)) for u in updates.values() if u.gradient)
+    if not sum(rms(u.after - u.before) for u in updates.values()) < _TINY_RATE * gradient < np.inf:
         return
+    optimizer = evidence.model.optimizers[next(iter(updates))]
     is_warming = sizes[-1] > _WARMING * sizes[0]
     change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
     yield Remark(
-        pushed[0].event.op,
+        optimizer.op,
         f"The weights have gradients, but a step changes them by {change}, which is too little "
         "to learn anything.",
-        f"Raise the learning rate{_rate_of(pushed[0])}, and check any schedule or clipping.",
+        f"Raise the learning rate{_rate_of(optimizer)}, and check any schedule or clipping.",
         not is_warming and not evidence.is_falling,
     )
 
 
 @rule("penalty_dominates", Rank.SETTING)
 def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
-    sample = evidence.first
-    if evidence.error is None or not evidence.is_poor or not sample.layers:
+    sample, model = evidence.first, evidence.models[evidence.first]
+    if evidence.error is None or not evidence.is_poor or not model.layers:
         return
     kept = max(
         rms(update.before + evidence.changes.get(variable, 0)) / max(rms(update.before), 1e-30)
         for variable, update in sample.updates.items()
-        if variable in sample.layers
+        if variable in model.layers
     )
-    for event in terms_of(sample) if kept <= _SHRUNK else ():
+    for event in model.terms if kept <= _SHRUNK else ():
         if event.op.type not in (*ADDITIONS, "AddN") or size_of(event.outputs[0]) != 1:
             continue
         fit = sum(abs(numbers(x).item()) for x in event.inputs if x in sample.from_data)
@@ -125,7 +126,7 @@ def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
 @rule("loss_not_falling", Rank.LAST_RESORT)
 def loss_not_falling(evidence: Evidence) -> Iterator[Remark]:
     if evidence.is_stuck and not evidence.is_falling:
-        objective = evidence.last.objectives[0]
+        objective = evidence.model.objectives[0]
         yield Remark(
             maker(objective),
             f"{objective.name} is not falling, and no rule found a reason.",

@@ -7,21 +7,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.model import Activation
 from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
 from nbtfdbg.diagnosis.training.sample import (
-    ADDITIONS,
-    PRODUCTS,
     Sample,
-    made_by,
     numbers,
     rms,
     size_of,
-    source_of,
 )
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import MAX
-from nbtfdbg.runs.trace import Event
 
 _FEWEST_EXAMPLES, _FEWEST_ELEMENTS = 16, 32
 _NEARLY_ALL_DEAD, _MOSTLY_DEAD = 0.9, 0.75
@@ -40,20 +36,8 @@ def _units(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate(rows) if rows else np.zeros((0, width))
 
 
-def _activations(sample: Sample, *types: str) -> dict[Operation, Event]:
-    """Those of layers, as opposed to a hinge in a loss."""
-    return {
-        event.op: event
-        for event in sample.of_type(*types)
-        if event.op in sample.differentiated
-        if event.outputs[0] in sample.hidden or _follows_a_layer(event)
-    }
-
-
-def _follows_a_layer(event: Event) -> bool:
-    bias = made_by(event.inputs[0], *ADDITIONS)
-    has_bias = bias is not None and any(source_of(value).variable for value in bias.inputs)
-    return has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
+def _activations(evidence: Evidence, *types: str) -> dict[Operation, Activation]:
+    return {op: each for op, each in evidence.model.activations.items() if op.type in types}
 
 
 def _firings(samples: Sequence[Sample], op: Operation) -> tuple[np.ndarray, int]:
@@ -64,7 +48,7 @@ def _firings(samples: Sequence[Sample], op: Operation) -> tuple[np.ndarray, int]
 
 @rule("dead_units", Rank.SYMPTOM)
 def dead_units(evidence: Evidence) -> Iterator[Remark]:
-    for op in _activations(evidence.last, "Relu", "Relu6") if evidence.is_long else ():
+    for op in _activations(evidence, "Relu", "Relu6") if evidence.is_long else ():
         firings, examples = _firings(evidence.late, op)
         dead, share = np.count_nonzero(firings == 0), (firings == 0).mean()
         is_enough = examples >= _FEWEST_EXAMPLES or (share == 1 and examples > 1)
@@ -100,25 +84,23 @@ def _flat_share(samples: Sequence[Sample], op: Operation) -> float:
 
 @rule("saturated_units", Rank.SYMPTOM)
 def saturated_units(evidence: Evidence) -> Iterator[Remark]:
-    sample = evidence.last
-    for op, event in _activations(sample, "Sigmoid", "Tanh", "Softmax").items():
+    for op, activation in _activations(evidence, "Sigmoid", "Tanh", "Softmax").items():
         share = _flat_share(evidence.late, op)
         if share < _SATURATED or not evidence.is_long or evidence.is_good:
             continue
         shares = {each: _flat_share([each], op) for each in evidence.samples}
-        is_gate = any(user.op.type == "Mul" for user in sample.users[event.outputs[0]])
-        if event.outputs[0] not in sample.hidden:  # confident predictions are what is wanted
+        if not activation.is_hidden:  # confident predictions are what is wanted
             is_sure = evidence.error is not None and evidence.error >= _CONFIDENTLY_WRONG
-        elif is_gate or op.type == "Softmax":
+        elif activation.is_gate or op.type == "Softmax":
             is_sure = evidence.is_stuck
         else:
-            is_born_so = min(shares.values()) >= _SATURATED_THROUGHOUT and _follows_a_layer(event)
+            is_born_so = min(shares.values()) >= _SATURATED_THROUGHOUT and activation.follows_layer
             is_sure = evidence.is_poor or (is_born_so and not evidence.is_adversarial)
         yield Remark(
             op,
             f"{op.name} is saturated: {share:.0%} of its outputs are at their limits, where "
             f"hardly any gradient passes. Its input is typically "
-            f"{format_number(rms(numbers(event.inputs[0])))} in size.",
+            f"{format_number(rms(numbers(activation.event.inputs[0])))} in size.",
             "Bring its input to a size of about 1: standardise the data, start from smaller "
             "weights, or lower the learning rate.",
             is_sure,
@@ -132,16 +114,15 @@ def _are_alike(matrix: np.ndarray, axis: int) -> bool:
 
 @rule("identical_units", Rank.MISTAKE)
 def identical_units(evidence: Evidence) -> Iterator[Remark]:
-    sample = evidence.last
-    for variable, (_, _, weights, gradient) in sample.updates.items():
+    for variable, (_, _, weights, gradient) in evidence.last.updates.items():
         if gradient is None or weights.ndim < 2 or not size_of(gradient):
             continue
-        product = sample.layers.get(variable)
+        layer = evidence.model.layers.get(variable)
         is_zero = not weights.any() and not numbers(gradient).any()
         # An output layer may start at zero, and a table of zeros is stuck only beside another.
-        if not (product.outputs[0] in sample.hidden if product else is_zero and evidence.is_poor):
+        if not (layer.is_hidden if layer else is_zero and evidence.is_poor):
             continue
-        axis = _axis_of_units(product, variable)
+        axis = layer.unit_axis if layer else -1
         if weights.shape[axis] > 1 and all(
             _are_alike(x, axis) for x in (weights, numbers(gradient))
         ):
@@ -152,11 +133,3 @@ def identical_units(evidence: Evidence) -> Iterator[Remark]:
                 f"Units that start alike stay alike, so all {weights.shape[axis]:,} act as one.",
                 "Start from random weights, such as tf.glorot_uniform_initializer().",
             )
-
-
-def _axis_of_units(product: Event | None, variable: Operation) -> int:
-    if product is None or product.op.type != "MatMul":
-        return -1
-    if source_of(product.inputs[0]).variable is variable:
-        return -1 if product.op.attrs.get("transpose_a") else 0
-    return 0 if product.op.attrs.get("transpose_b") else -1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.analysis import loss_of
+from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.views.queries.places import telling_tensor
 from nbtfdbg.views.queries.planes import reduced
 from nbtfdbg.views.queries.timelines import Extent, extent_of

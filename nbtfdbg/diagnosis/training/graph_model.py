@@ -1,0 +1,228 @@
+"""Works out a `ModelInfo` from the ops of a step, for a program that cannot be asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from nbtfdbg.diagnosis.training.model import Activation, Layer, LossKind, Optimizer, Output, Term
+from nbtfdbg.diagnosis.training.sample import (
+    ADDITIONS,
+    PRODUCTS,
+    RESHAPES,
+    SELECTIONS,
+    Sample,
+    behind,
+    made_by,
+    numbers,
+    size_of,
+    source_of,
+)
+from nbtfdbg.diagnosis.training.structure import collection
+from nbtfdbg.graph.keys import GraphKeys
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.kernels.statistics import SIZE
+from nbtfdbg.runs.run import Series
+from nbtfdbg.runs.trace import Event, Value
+
+_ACTIVATIONS = ("Relu", "Relu6", "Sigmoid", "Tanh", "Softmax")
+_LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
+_MONOTONIC = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum", "Mean", "Sqrt")
+_SCALINGS = ("Mul", "RealDiv", "Div", "DivNoNan")
+
+
+class GraphModel:
+    """Members are lazy, so that one which fails costs only the rules that read it."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self.objectives = sample.gradient_roots
+        self.fetched_losses = _named_like(sample.run.series, "loss")
+        self.trainable = collection(sample.run.graph, GraphKeys.TRAINABLE_VARIABLES)
+        self.frozen = collection(sample.run.graph, GraphKeys.GLOBAL_VARIABLES) - self.trainable
+
+    @cached_property
+    def inputs(self) -> list[Value]:
+        sample = self._sample
+        operands = dict.fromkeys(
+            value
+            for event in sample.of_type(*PRODUCTS, *_LOOKUPS, "ConcatV2", "Mul")
+            if not sample.learned.isdisjoint(event.inputs)
+            if event.op.type != "Mul"
+            or any(source_of(x).variable in sample.updates for x in event.inputs)
+            for value in event.inputs
+        )
+        data = sample.from_data - sample.learned
+        return [value for value in operands if value in data and size_of(value) > 1]
+
+    @cached_property
+    def layers(self) -> dict[Operation, Layer]:
+        layers: dict[Operation, Layer] = {}
+        for product in self._sample.of_type(*PRODUCTS):
+            for weights in map(source_of, product.inputs):
+                variable = weights.variable
+                is_trained = variable in self._sample.updates and weights.array.ndim > 1
+                if variable and is_trained and variable not in layers:
+                    fan_in = _fan_in(self._sample, product, weights)
+                    is_hidden = product.outputs[0] in self._hidden
+                    layers[variable] = Layer(
+                        product, _unit_axis(product, variable), fan_in, is_hidden
+                    )
+        return layers
+
+    @cached_property
+    def activations(self) -> dict[Operation, Activation]:
+        found = {}
+        for event in self._sample.of_type(*_ACTIVATIONS):
+            is_hidden, follows_layer = event.outputs[0] in self._hidden, _follows_layer(event)
+            if event.op in self._sample.differentiated and (is_hidden or follows_layer):
+                is_gate = any(e.op.type == "Mul" for e in self._sample.users[event.outputs[0]])
+                found[event.op] = Activation(event, is_hidden, follows_layer, is_gate)
+        return found
+
+    @cached_property
+    def _hidden(self) -> set[Value]:
+        return set(behind(x for event in self._sample.of_type(*PRODUCTS) for x in event.inputs))
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        found = []
+        for event in self._sample.forward:
+            if compared := _compared(self._sample, event):
+                sign, is_unweighted = self.terms.get(event, Term(0, False))
+                kind, predictions, labels = compared
+                sign = -sign if kind is LossKind.LOG else sign
+                if size_of(predictions) and size_of(labels):
+                    found.append(Output(kind, event, predictions, labels, sign, is_unweighted))
+        return found
+
+    @cached_property
+    def loss(self) -> Value | None:
+        value = self.objectives[0] if self.objectives else None
+        while value and (event := value.event) and event.op.type in ("Identity", "Cast", "Mul"):
+            learned = [x for x in event.inputs if x in self._sample.learned]
+            scales = [numbers(x) for x in event.inputs if x not in learned]
+            if len(learned) != 1 or not all(scale.size == 1 and scale > 0 for scale in scales):
+                break
+            value = learned[0]
+        return value
+
+    @cached_property
+    def terms(self) -> dict[Event, Term]:
+        terms = {value.event: Term(1, True) for value in self.objectives if value.event}
+        for event in reversed(self._sample.forward):
+            if whole := terms.get(event):
+                for value, sign, is_unweighted in _parts(self._sample, event):
+                    if value.event and value in self._sample.learned:
+                        term = Term(whole.sign * sign, whole.is_unweighted and is_unweighted)
+                        terms.setdefault(value.event, term)
+        return terms
+
+    @cached_property
+    def optimizers(self) -> dict[Operation, Optimizer]:
+        return {v: _optimizer(update.event) for v, update in self._sample.updates.items()}
+
+
+def loss_of(series: Series) -> Tensor | None:
+    """The fetched scalar that is named like a loss, or else the first."""
+    measured = (run for run in series.runs if any(any(run.rows_of(t)) for t in series.fetches))
+    first = next((run for run in measured if run.error is None), None) if series.fetches else None
+    scalars = [
+        tensor
+        for tensor in series.fetches
+        if first and tensor.dtype.is_floating
+        if any(row[SIZE] == 1 for _, row in first.rows_of(tensor))
+    ]
+    named = (tensor for tensor in _named_like(series, "loss", "cost") if tensor in scalars)
+    return next(named, scalars[0] if scalars else None)
+
+
+def _named_like(series: Series, *words: str) -> list[Tensor]:
+    floats = (tensor for tensor in series.fetches if tensor.dtype.is_floating)
+    return [tensor for tensor in floats if any(word in tensor.name.lower() for word in words)]
+
+
+def _unit_axis(product: Event, variable: Operation) -> int:
+    if product.op.type != "MatMul":
+        return -1
+    if source_of(product.inputs[0]).variable is variable:
+        return -1 if product.op.attrs.get("transpose_a") else 0
+    return 0 if product.op.attrs.get("transpose_b") else -1
+
+
+def _fan_in(sample: Sample, product: Event, weights: Value) -> float:
+    shape = weights.array.shape
+    is_transposed = product.op.attrs.get("transpose_b") or product.inputs[0] not in sample.from_data
+    units = shape[0 if is_transposed and len(shape) == 2 and sample.from_data else -1]
+    if product.op.type == "DepthwiseConv2dNative":
+        units *= shape[-2]
+    return size_of(weights) / max(units, 1)
+
+
+def _follows_layer(event: Event) -> bool:
+    bias = made_by(event.inputs[0], *ADDITIONS)
+    has_bias = bias is not None and any(source_of(value).variable for value in bias.inputs)
+    return has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
+
+
+def _optimizer(update: Event) -> Optimizer:
+    """Only an optimizer's own op says which input is the rate."""
+    named = zip(update.inputs, update.op.input_arguments())
+    rates = (float(value.array) for value, argument in named if argument.name in ("lr", "alpha"))
+    return Optimizer(update.op, next(rates, None))
+
+
+def _parts(sample: Sample, event: Event) -> Iterator[tuple[Value, int, bool]]:
+    kind, inputs = event.op.type, event.inputs
+    if kind in _MONOTONIC:
+        yield from ((value, 1, True) for value in inputs)
+    elif kind in ("Neg", "Sub"):
+        yield from ((value, sign, True) for value, sign in zip(inputs[::-1], (-1, 1)))
+    elif kind in _SCALINGS:
+        for value, other in [inputs, inputs[::-1]][: 2 if kind == "Mul" else 1]:
+            factor = numbers(other)
+            if other not in sample.learned and factor.size:
+                sign = int((factor >= 0).all()) - int((factor <= 0).all())
+                yield value, sign, bool(factor.min() == factor.max())
+
+
+def _compared(sample: Sample, event: Event) -> tuple[LossKind, Value, Value] | None:
+    kind, inputs = event.op.type, event.inputs
+    if kind == "SoftmaxCrossEntropyWithLogits":
+        return LossKind.SOFTMAX, inputs[0], inputs[1]
+    if kind == "SparseSoftmaxCrossEntropyWithLogits":
+        return LossKind.SPARSE_SOFTMAX, inputs[0], inputs[1]
+    if kind == "Log1p":
+        return _sigmoid_cross_entropy(sample, event)
+    if kind == "Mul" and (pair := _learned_and_given(sample, event)):
+        log = made_by(pair[0], "Log")
+        is_pair = log and pair[0].array.shape == pair[1].array.shape
+        return (LossKind.LOG, log.inputs[0], pair[1]) if log and is_pair else None
+    is_power = kind in ("Square", "Abs", "L2Loss", "Pow")
+    difference = made_by(inputs[0], "Sub") if is_power else None
+    difference = event if kind == "SquaredDifference" else difference
+    pair = _learned_and_given(sample, difference) if difference else None
+    return (LossKind.DISTANCE, *pair) if pair and size_of(pair[0]) == size_of(pair[1]) else None
+
+
+def _learned_and_given(sample: Sample, event: Event) -> tuple[Value, Value] | None:
+    given, learned = sorted(event.inputs, key=sample.learned.__contains__)
+    return (learned, given) if learned in sample.learned and given not in sample.learned else None
+
+
+def _sigmoid_cross_entropy(sample: Sample, log: Event) -> tuple[LossKind, Value, Value] | None:
+    """It has no op of its own, but always has log1p(exp(-|logits|)) and logits * labels."""
+    exp = made_by(log.inputs[0], "Exp")
+    fold = made_by(exp.inputs[0], *SELECTIONS, "Neg") if exp else None
+    if fold and fold.op.type == "Neg":
+        fold = made_by(fold.inputs[0], "Abs")
+    if fold is None:
+        return None
+    logits = fold.inputs[-1]
+    scope = log.op.name.rpartition("/")[0]
+    for user in sample.users[logits]:
+        if user.op.type == "Mul" and user.op.name.rpartition("/")[0] == scope:
+            labels = user.inputs[user.inputs[0] is logits]
+            if size_of(labels) == size_of(logits):
+                return LossKind.SIGMOID, logits, labels
+    return None

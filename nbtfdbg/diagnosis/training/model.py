@@ -1,0 +1,75 @@
+"""All that rules know of a model's layers, loss and optimizer, whatever it was read from."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple, Protocol
+
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runs.trace import Event, Value
+
+
+class Layer(NamedTuple):
+    """A trained matrix or filter. `product` is its first use, and `unit_axis` one of its axes."""
+
+    product: Event
+    unit_axis: int
+    fan_in: float
+    is_hidden: bool  # a later layer computes with its output
+
+
+class Activation(NamedTuple):
+    event: Event
+    is_hidden: bool
+    follows_layer: bool  # directly, with no normalisation in between
+    is_gate: bool
+
+
+class LossKind(enum.Enum):
+    SOFTMAX = enum.auto()
+    SPARSE_SOFTMAX = enum.auto()
+    SIGMOID = enum.auto()
+    LOG = enum.auto()  # labels * log(predictions), written out
+    DISTANCE = enum.auto()
+
+
+class Term(NamedTuple):
+    """How the objective depends on a value: with which sign, and whether elements count alike."""
+
+    sign: int
+    is_unweighted: bool
+
+
+class Output(NamedTuple):
+    """Predictions, their labels, and the `event` that compares them.
+
+    `sign` is 1 if the objective grows with their error, -1 if it falls, and 0 if that is unknown.
+    """
+
+    loss_kind: LossKind
+    event: Event
+    predictions: Value
+    labels: Value
+    sign: int
+    is_unweighted: bool
+
+
+class Optimizer(NamedTuple):
+    op: Operation  # what a finding blames
+    learning_rate: float | None
+
+
+class ModelInfo(Protocol):
+    """The model on one replayed step. A variable is known by the op that declares it."""
+
+    inputs: list[Value]  # the data as it enters the model, after any preprocessing
+    layers: dict[Operation, Layer]  # by variable, in the order of first use
+    activations: dict[Operation, Activation]  # those of layers, and not a hinge in a loss
+    outputs: list[Output]
+    objectives: list[Value]  # what gradients were taken of
+    loss: Value | None  # the first objective, without any loss scale
+    terms: dict[Event, Term]  # the events from which only sums and weights lead to an objective
+    fetched_losses: list[Tensor]  # what the program reports as its loss
+    optimizers: dict[Operation, Optimizer]  # by variable, for each one that the step trained
+    trainable: set[Operation]
+    frozen: set[Operation]  # a variable of an imported graph is in neither set
