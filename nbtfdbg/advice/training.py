@@ -2,6 +2,207 @@
 
 from __future__ import annotations
 
-from nbtfdbg.advice.dialects import Wording
+from nbtfdbg.advice.dialects import ByDialect, Wording
 
-WORDINGS: dict[str, Wording] = {}
+WORDINGS: dict[str, Wording] = {
+    # Arithmetic.
+    "divide_in_floats": ("Keep such values in float32: cast before dividing, and divide with /."),
+    "cast_before_arithmetic": ("Cast to float32 before this op, not after."),
+    "float32_variables": ByDialect(
+        "Keep the variables in float32 and cast them where they are used.",
+        keras='Call keras.mixed_precision.set_global_policy("mixed_float16"), which keeps the '
+        "weights in float32, and build the model again without a 16-bit dtype.",
+    ),
+    "wider_counter": ("Count in int64, and add up in float64."),
+    "dropout_rate": ByDialect(
+        "`rate` is the share to drop and `keep_prob` the share to keep: check that one is not "
+        "given for the other.",
+        tf2="`rate` is the share to drop: tf.nn.dropout(x, rate=0.1) keeps 90%.",
+        keras="`rate` is the share to drop: keras.layers.Dropout(0.1) keeps 90%.",
+    ),
+    "match_shapes": ByDialect(
+        "Give both the same shape first, with tf.squeeze or tf.reshape.",
+        keras="Give both the same shape first, with keras.ops.squeeze or keras.ops.reshape. In a "
+        "loss, y_true must have the shape of y_pred.",
+    ),
+    # Variables that nothing trains.
+    "remove_stop_gradient": ByDialect(
+        "Remove it if they should learn. If not, make them with trainable=False.",
+        keras="Remove it if they should learn. If not, set trainable=False on their layers and "
+        "compile the model again.",
+    ),
+    "straight_through": ByDialect(
+        "Use a smooth function in its place while training, or pass the gradient straight through: "
+        "x + tf.stop_gradient(f(x) - x).",
+        keras="Use a smooth function in its place while training, or pass the gradient straight "
+        "through: x + keras.ops.stop_gradient(f(x) - x).",
+    ),
+    "train_all_variables": ByDialect(
+        "Check the optimizer's var_list, and build it after all of the variables.",
+        tf2="Give every variable to both tape.gradient and optimizer.apply_gradients.",
+        keras="Set trainable=True on those layers, and compile the model again.",
+    ),
+    "connect_layers": ("Check that each layer is given the output of the one before."),
+    "run_update_ops": ByDialect(
+        "Make the training op inside "
+        "tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)), or fetch both.",
+        tf2="Call the model with training=True in the training step.",
+        keras="Pass training=training on to the layers that your own layers call.",
+    ),
+    "run_update": ByDialect(
+        "An op does nothing until it is run: fetch it in the training loop.",
+        tf2="Make this assignment in the training step, or call it from the training loop.",
+        keras="Make this assignment in the model's train_step, or in a keras.callbacks.Callback.",
+    ),
+    "run_training_op": ByDialect(
+        "Fetch the training op too: sess.run([loss, train_op], ...).",
+        tf2="Pass the gradients to optimizer.apply_gradients in the training step.",
+        keras="Train with model.fit. A train_step of your own must apply its gradients.",
+    ),
+    "advance_schedule": ByDialect(
+        "Pass it to the optimizer: minimize(loss, global_step=...).",
+        tf2="Increment it in the training step, or compute the rate from optimizer.iterations.",
+        keras="Give the optimizer a schedule as its learning_rate, such as "
+        "keras.optimizers.schedules.ExponentialDecay.",
+    ),
+    "initialize_once": ByDialect(
+        "Run the initializer once, before the loop.",
+        tf2="Give the variables their first values once, before the loop.",
+        keras="Build the model or load its weights once, before training.",
+    ),
+    # Gradients.
+    "avoid_squashing": ByDialect(
+        "Use ReLU or a gated cell, or add residual connections or normalisation.",
+        keras='Use activation="relu" or keras.layers.LSTM, or add residual connections or '
+        "keras.layers.LayerNormalization.",
+    ),
+    "larger_initial_weights": ByDialect(
+        "Start from weights of about 1/sqrt(inputs), or add residual connections.",
+        keras='Build the model again with kernel_initializer="he_normal", or add residual '
+        "connections.",
+    ),
+    "clip_exploding_gradient": ByDialect(
+        "Start from smaller or orthogonal weights, and clip with tf.clip_by_global_norm.",
+        keras="Give the optimizer clipnorm=1.0, and build the model again with smaller weights or "
+        'kernel_initializer="orthogonal".',
+    ),
+    "scale_loss": ByDialect(
+        "It may be too small for 16 bits: scale the loss up, and the gradients down again.",
+        keras="It may be too small for 16 bits: wrap the optimizer in "
+        "keras.optimizers.LossScaleOptimizer.",
+    ),
+    "find_zero_factor": (
+        "Look there for a factor or a mask that is 0, or a clip that everything exceeds."
+    ),
+    # Losses and labels.
+    "pass_logits": ByDialect(
+        "Give the loss the input of the {activation}, with no activation.",
+        keras="Take the {activation} off the output layer, and give the loss from_logits=True.",
+    ),
+    "loss_from_logits": ByDialect(
+        "Use a loss that takes logits, or apply a softmax or a sigmoid first.",
+        keras='Give the loss from_logits=True, or the output layer activation="softmax" or '
+        '"sigmoid".',
+    ),
+    "sigmoid_for_one_output": ByDialect(
+        "Name the axis that holds the choices. For one output, use a sigmoid and its loss.",
+        keras='Name the axis that holds the choices. For one output, use activation="sigmoid" and '
+        "keras.losses.BinaryCrossentropy.",
+    ),
+    "softmax_over_classes": ("Take the softmax over the classes, with axis=-1."),
+    "swap_labels_and_logits": ByDialect(
+        "Pass them by name: labels=y, logits=output.",
+        keras="A loss takes the labels first: loss(y_true, y_pred).",
+    ),
+    "labels_from_zero": ByDialect(
+        "Number the labels from 0, or raise the depth.",
+        keras="Number the labels from 0, or give the output layer and any one-hot encoding one "
+        "more class.",
+    ),
+    "labels_as_distributions": ByDialect(
+        "Make each row one-hot, or divide it by its sum. If several classes can hold at once, use "
+        "tf.nn.sigmoid_cross_entropy_with_logits.",
+        keras="Make each row one-hot, or divide it by its sum. If several classes can hold at "
+        'once, use activation="sigmoid" and keras.losses.BinaryCrossentropy.',
+    ),
+    "binary_labels": ("Map the labels to 0 and 1."),
+    "check_labels": ("Check how the labels are made, and shuffle data that is sorted by class."),
+    "linear_output": ByDialect(
+        "Leave the output layer without an activation, or scale the targets to its range.",
+        keras="Give the output layer activation=None, or scale the targets to its range.",
+    ),
+    "negate_loss": (
+        "Change its sign: an error is minimised as it is, and a log-likelihood negated."
+    ),
+    "subtract_gradient": ByDialect(
+        "Subtract the gradient, and keep the learning rate positive.",
+        keras="Keep the learning_rate positive, and give the optimizer the gradients without "
+        "negating them.",
+    ),
+    "bound_loss": (
+        "Check the sign of each term, and bound or normalise whatever is being maximised."
+    ),
+    # Rates and scales.
+    "lower_rate_tenfold": ByDialect(
+        "Lower the learning rate{from_rate} tenfold or more.",
+        keras="Compile with an optimizer whose learning_rate is lowered{from_rate} tenfold or "
+        "more, and train from fresh weights.",
+    ),
+    "raise_rate": ByDialect(
+        "Raise the learning rate{from_rate}, and check any schedule or clipping.",
+        keras="Raise the optimizer's learning_rate{from_rate}, and check any schedule, clipnorm or "
+        "clipvalue.",
+    ),
+    "lower_penalty": ByDialect(
+        "Lower its coefficient, until it is a small part of the loss.",
+        keras="Lower the coefficient of the regularizer or of the added loss, until it is a small "
+        "part of the loss, and build the model again.",
+    ),
+    "train_longer": ByDialect(
+        "Train for longer, and check that inputs and labels are shuffled together.",
+        keras="Train for more epochs, and check that inputs and labels are shuffled together.",
+    ),
+    "check_batches": ByDialect(
+        "Check how batches are filled and preprocessed, and which array is fed here.",
+        tf2="Check how batches are filled and preprocessed, and which array is passed here.",
+        keras="Check how the inputs are made and preprocessed, and which array is given to fit.",
+    ),
+    "standardise_features": ByDialect(
+        "Standardise each feature, once: subtract its mean and divide by its deviation.",
+        keras="Standardise each feature, once: begin the model with a keras.layers.Normalization "
+        "that is adapted to the data, or for images with keras.layers.Rescaling.",
+    ),
+    "scale_initial_weights": ByDialect(
+        "Draw them with a deviation of about {deviation:.2g}, which is 1/sqrt(inputs), or use "
+        "tf.glorot_uniform_initializer().",
+        tf2="Draw them with a deviation of about {deviation:.2g}, which is 1/sqrt(inputs), or use "
+        "tf.keras.initializers.GlorotUniform().",
+        keras='Build the model again with kernel_initializer="glorot_uniform", or with another '
+        "whose deviation is about {deviation:.2g}, which is 1/sqrt(inputs).",
+    ),
+    # Units.
+    "units_died": ByDialect(
+        "They died in training: lower the learning rate, and standardise the data. "
+        "tf.nn.leaky_relu cannot die.",
+        keras="They died in training: lower the optimizer's learning_rate, standardise the data, "
+        "and build the model again. keras.layers.LeakyReLU cannot die.",
+    ),
+    "units_began_dead": ByDialect(
+        "Start the biases at 0, and centre the layer's input. tf.nn.leaky_relu cannot die.",
+        keras='Build the model again with bias_initializer="zeros", and centre the layer\'s input. '
+        "keras.layers.LeakyReLU cannot die.",
+    ),
+    "shrink_activation_input": ByDialect(
+        "Bring its input to a size of about 1: standardise the data, start from smaller weights, "
+        "or lower the learning rate.",
+        keras="Bring its input to a size of about 1: standardise the data with "
+        "keras.layers.Normalization, start from smaller weights, or lower the optimizer's "
+        "learning_rate.",
+    ),
+    "random_initial_weights": ByDialect(
+        "Start from random weights, such as tf.glorot_uniform_initializer().",
+        tf2="Start from random weights, such as tf.keras.initializers.GlorotUniform().",
+        keras="Build the model again with random weights, as from "
+        'kernel_initializer="glorot_uniform" or embeddings_initializer="uniform".',
+    ),
+}

@@ -14,6 +14,7 @@ from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
 from nbtfdbg.diagnosis.training.registry import RULES, Rank, Remark
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
 from nbtfdbg.diagnosis.wording import finding_at
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.errors import NotKeptError
@@ -126,7 +127,8 @@ def _are_rivals(loops: Sequence[Sequence[StoredRun]]) -> bool:
 def _finding(evidence: Evidence, kind: str, remark: Remark) -> Finding:
     details = (evidence.outcome,) if evidence.outcome else ()
     run = remark.run or evidence.first.run
-    return finding_at(remark.op, kind, run, str(remark.message), str(remark.fix), details=details)
+    fix = remark.fix if isinstance(remark.fix, Fix) else str(remark.fix)
+    return finding_at(remark.op, kind, run, str(remark.message), fix, details=details)
 
 
 def _grouped(findings: Iterable[Finding]) -> list[Finding]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from nbtfdbg.diagnosis.findings import LOUD_KINDS
 
 if TYPE_CHECKING:
+    from nbtfdbg.graph.fixes import Fix
     from nbtfdbg.graph.operation import Operation
     from nbtfdbg.runs.run import StoredRun
 
@@ -29,7 +30,7 @@ class Remark(NamedTuple):
 
     op: Operation
     message: str
-    fix: str
+    fix: Fix | str  # text comes from users' rules
     is_sure: bool = True
     run: StoredRun | None = None
 

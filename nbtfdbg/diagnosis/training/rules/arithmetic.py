@@ -19,6 +19,7 @@ from nbtfdbg.diagnosis.training.sample import (
     size_of,
 )
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.trace import Event, Value
 
@@ -87,7 +88,7 @@ def truncated_to_zero(evidence: Evidence) -> Iterator[Remark]:
                 op,
                 f"{op.name} {how}, which turns {share:.0%} of the values of {given.name} into 0. "
                 f"They were as large as {format_number(np.abs(numbers(given)).max())}.",
-                "Keep such values in float32: cast before dividing, and divide with /.",
+                Fix("divide_in_floats"),
             )
 
 
@@ -104,7 +105,7 @@ def integer_overflow(evidence: Evidence) -> Iterator[Remark]:
                     f"{event.op.name} computes in {result.array.dtype}, and {wrapped.mean():.0%} "
                     f"of its results wrap around: {exact[wrapped][0]:.0f} becomes "
                     f"{result.array[wrapped][0]}.",
-                    "Cast to float32 before this op, not after.",
+                    Fix("cast_before_arithmetic"),
                 )
 
 
@@ -125,7 +126,7 @@ def update_lost(evidence: Evidence) -> Iterator[Remark]:
                     evidence.model.optimizers[variable].op,
                     f"The updates of {variable.name} are too small for {dtype}, and are rounded "
                     f"away: {share:.0%} of the weights that have a gradient never changed.",
-                    "Keep the variables in float32 and cast them where they are used.",
+                    Fix("float32_variables"),
                 )
     for event in evidence.last.events:
         if event.op.type in ("AssignAdd", "AssignAddVariableOp") and event.written:
@@ -142,7 +143,7 @@ def update_lost(evidence: Evidence) -> Iterator[Remark]:
                     f"{event.op.name} adds {format_number(addend.array.item())} to "
                     f"{format_number(total.array.item())}, which in {total.array.dtype} "
                     "changes nothing.",
-                    "Count in int64, and add up in float64.",
+                    Fix("wider_counter"),
                     run=evidence.last.run,
                 )
 
@@ -170,7 +171,6 @@ def excessive_dropout(evidence: Evidence) -> Iterator[Remark]:
             yield Remark(
                 op,
                 f"{op.name} drops {share:.0%} of its input, so little or nothing gets through.",
-                "`rate` is the share to drop and `keep_prob` the share to keep: check that one "
-                "is not given for the other.",
+                Fix("dropout_rate"),
                 share >= _ALL_DROPPED or not evidence.is_good,
             )

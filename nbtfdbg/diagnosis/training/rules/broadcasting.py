@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.training.sample import (
     size_of,
     source_of,
 )
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.trace import Event, Value
 
 _ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "SquaredDifference", "Equal")
@@ -40,7 +41,7 @@ def unintended_broadcast(evidence: Evidence) -> Iterator[Remark]:
                 f"{event.op.name} broadcasts {left} and {right} to "
                 f"{list(event.outputs[0].array.shape)}, which is then averaged. So each example "
                 "is paired with every other one's value instead of its own.",
-                "Give both the same shape first, with tf.squeeze or tf.reshape.",
+                Fix("match_shapes"),
             )
 
 

@@ -21,6 +21,7 @@ from nbtfdbg.diagnosis.training.sample import (
     sources,
 )
 from nbtfdbg.diagnosis.training.structure import ASSIGNMENTS, collection, has_gradients, needed_by
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
@@ -92,10 +93,7 @@ def no_gradient(evidence: Evidence) -> Iterator[Remark]:
                 event.op,
                 f"No gradient passes back through {event.op.name} ({event.op.type}), so "
                 f"{_names(cut_off)} cannot learn from the loss.",
-                "Remove it if they should learn. If not, make them with trainable=False."
-                if is_meant
-                else "Use a smooth function in its place while training, or pass the gradient "
-                "straight through: x + tf.stop_gradient(f(x) - x).",
+                Fix("remove_stop_gradient") if is_meant else Fix("straight_through"),
                 not is_meant or evidence.is_stuck,
             )
 
@@ -110,7 +108,7 @@ def untrained_variables(evidence: Evidence) -> Iterator[Remark]:
         yield Remark(
             next(iter(model.optimizers.values())).op,
             f"The loss depends on {_names(left_out)}, which no optimizer updates.",
-            "Check the optimizer's var_list, and build it after all of the variables.",
+            Fix("train_all_variables"),
             not model.trainable.isdisjoint(left_out),
         )
     unused = model.trainable - evidence.structure.updaters.keys() - sample.variables.keys()
@@ -118,7 +116,7 @@ def untrained_variables(evidence: Evidence) -> Iterator[Remark]:
         yield Remark(
             ordered[0],
             f"The loss does not depend on {_names(ordered)}, which therefore never change.",
-            "Check that each layer is given the output of the one before.",
+            Fix("connect_layers"),
         )
 
 
@@ -155,10 +153,7 @@ def update_never_runs(evidence: Evidence) -> Iterator[Remark]:
             f"{evidence.step_count:,} training steps."
             + " What is computed from that variable uses its initial value."
             * is_read,
-            "Make the training op inside "
-            "tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)), or fetch both."
-            if op in collected
-            else "An op does nothing until it is run: fetch it in the training loop.",
+            Fix("run_update_ops") if op in collected else Fix("run_update"),
             is_sure,
         )
 
@@ -213,7 +208,7 @@ def training_never_runs(evidence: Evidence) -> Iterator[Remark]:
                 op,
                 f"The loss of a freshly initialised model was fetched {evidence.step_count:,} "
                 f"times, but {op.name}, which would train it, never ran.",
-                "Fetch the training op too: sess.run([loss, train_op], ...).",
+                Fix("run_training_op"),
             )
             return
 
@@ -237,7 +232,7 @@ def schedule_never_advances(evidence: Evidence) -> Iterator[Remark]:
                 counter,
                 f"The learning rate is computed from {counter.name}, which nothing increments: "
                 f"after {evidence.step_count:,} steps it is still {value.array.item()}.",
-                "Pass it to the optimizer: minimize(loss, global_step=...).",
+                Fix("advance_schedule"),
                 value.array.item() == 0,
             )
 
@@ -253,6 +248,6 @@ def weights_reset(evidence: Evidence) -> Iterator[Remark]:
             yield Remark(
                 op,
                 f"{op.name} sets {variable.name} afresh between steps, which undoes each update.",
-                "Run the initializer once, before the loop.",
+                Fix("initialize_once"),
             )
             return

@@ -21,6 +21,7 @@ from nbtfdbg.diagnosis.training.sample import (
     source_of,
 )
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.trace import Event, Value
@@ -87,10 +88,10 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Remark]:
         lines = Counter((op.type, op.source) for op, _ in squashes)
         op = max((op for op, _ in squashes), key=lambda op: (lines[op.type, op.source], -op.id))
         why = f"{len(squashes):,} passes through {op.type} multiply it by {factor:.0e}."
-        fix = "Use ReLU or a gated cell, or add residual connections or normalisation."
+        fix = Fix("avoid_squashing")
     else:
         op, why = flow[-1][0], "The weights shrink it at each layer."
-        fix = "Start from weights of about 1/sqrt(inputs), or add residual connections."
+        fix = Fix("larger_initial_weights")
     yield Remark(
         op,
         f"The gradient vanishes on its way back: its norm is {format_number(flow[0][1])} at "
@@ -110,7 +111,7 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Remark]:
             f"The gradient explodes on its way back: over {len(flow):,} products its norm grows "
             f"from {format_number(flow[0][1])} at {flow[0][0].name} to "
             f"{format_number(flow[-1][1])} at {flow[-1][0].name}.",
-            "Start from smaller or orthogonal weights, and clip with tf.clip_by_global_norm.",
+            Fix("clip_exploding_gradient"),
             run=exploded[0].run,
         )
 
@@ -143,8 +144,6 @@ def zero_gradient(evidence: Evidence) -> Iterator[Remark]:
             op,
             f"The gradient becomes exactly 0 at {op.name} ({op.type}), so "
             f"{some_of([variable.name for variable in starved])} never learn.",
-            "It may be too small for 16 bits: scale the loss up, and the gradients down again."
-            if is_underflow
-            else "Look there for a factor or a mask that is 0, or a clip that everything exceeds.",
+            Fix("scale_loss") if is_underflow else Fix("find_zero_factor"),
             evidence.is_stuck or len(starved) >= len(evidence.model.layers) > 0,
         )

@@ -21,6 +21,7 @@ from nbtfdbg.diagnosis.training.sample import (
     source_of,
 )
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.statistics import MAX, MIN
 from nbtfdbg.runs.trace import Event, Value
 
@@ -70,7 +71,7 @@ def squashed_logits(evidence: Evidence) -> Iterator[Remark]:
             f"The loss wants logits, but gets the output of {squash.op.name}, which spans "
             f"only {_span(logits)}. Squashed twice, predictions cannot become confident, and "
             "their gradients are weak.",
-            f"Give the loss the input of the {squash.op.type}, with no activation.",
+            Fix("pass_logits", activation=squash.op.type),
             is_sure,
         )
 
@@ -98,7 +99,7 @@ def logits_as_probabilities(evidence: Evidence) -> Iterator[Remark]:
                 clip.op,
                 f"The loss takes {raw.name} for probabilities, but it spans {_span(raw)}. "
                 f"{clip.op.name} cuts off {share:.0%} of it, and those elements get no gradient.",
-                "Use a loss that takes logits, or apply a softmax or a sigmoid first.",
+                Fix("loss_from_logits"),
             )
 
 
@@ -125,7 +126,7 @@ def softmax_axis(evidence: Evidence) -> Iterator[Remark]:
                 event.op,
                 f"{event.op.name} takes a softmax over an axis of size 1 ({logits.name} is "
                 f"{list(logits.array.shape)}). That is always 1, and passes back no gradient.",
-                "Name the axis that holds the choices. For one output, use a sigmoid and its loss.",
+                Fix("sigmoid_for_one_output"),
             )
     for output in _outputs(evidence, LossKind.LOG):
         softmax = _softmax_behind(output.predictions)
@@ -137,7 +138,7 @@ def softmax_axis(evidence: Evidence) -> Iterator[Remark]:
                 softmax.op,
                 f"{softmax.op.name} normalises over the batch: each example's labels add up "
                 f"to 1, but its predictions to about {format_number(given.sum(-1).mean())}.",
-                "Take the softmax over the classes, with axis=-1.",
+                Fix("softmax_over_classes"),
             )
 
 
@@ -163,7 +164,7 @@ def _swapped(sample: Sample, output: Output) -> Remark | None:
         event.op,
         f"The labels and logits of {event.op.name} are swapped: its logits, {logits.name}, are "
         f"given zeros and ones, and its labels are the model's output, {_span(labels)}.",
-        "Pass them by name: labels=y, logits=output.",
+        Fix("swap_labels_and_logits"),
     )
 
 
@@ -179,7 +180,7 @@ def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
                 one_hot.op,
                 f"{one_hot.op.name} has {depth:.0f} classes, counted from 0, but is given the "
                 f"label {largest:.0f}. Such examples get a row of zeros, and are never learned.",
-                "Number the labels from 0, or raise the depth.",
+                Fix("labels_from_zero"),
             )
     if output.loss_kind is LossKind.SOFTMAX and labels.shape[-1] > 1:
         is_bad = (~_sums_to_one(labels) & labels.any(-1)) | (labels < 0).any(-1)
@@ -189,15 +190,14 @@ def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
                 f"The labels of {op.name} are not distributions: {is_bad.mean():.0%} of the rows "
                 f"of {given.name} are not, such as one that adds up to "
                 f"{format_number(labels[is_bad][0].sum())}.",
-                "Make each row one-hot, or divide it by its sum. If several classes can hold at "
-                "once, use tf.nn.sigmoid_cross_entropy_with_logits.",
+                Fix("labels_as_distributions"),
             )
     if output.loss_kind is LossKind.SIGMOID and (np.abs(labels - 0.5) > 0.7).mean() >= _SHARE:
         return Remark(
             op,
             f"A sigmoid cross-entropy needs labels from 0 to 1, but {given.name} spans "
             f"{_span(given)}. With those, the loss has no minimum.",
-            "Map the labels to 0 and 1.",
+            Fix("binary_labels"),
         )
     return None
 
@@ -221,7 +221,7 @@ def constant_labels(evidence: Evidence) -> Iterator[Remark]:
             maker(labels),
             f"Every label seen in {labels.name} is {format_number(seen[0])}, so there is nothing "
             "to tell apart.",
-            "Check how the labels are made, and shuffle data that is sorted by class.",
+            Fix("check_labels"),
         )
 
 
@@ -239,7 +239,7 @@ def unreachable_targets(evidence: Evidence) -> Iterator[Remark]:
                 f"{squash.op.name} gives only values from {low} to {format_number(high)}, but "
                 f"{(excess != 0).mean():.0%} of its targets lie outside: "
                 f"{output.labels.name} spans {_span(output.labels)}.",
-                "Leave the output layer without an activation, or scale the targets to its range.",
+                Fix("linear_output"),
             )
 
 
@@ -266,14 +266,14 @@ def loss_maximised(evidence: Evidence) -> Iterator[Remark]:
         yield Remark(
             next(flips, next(iter(terms))).op,
             f"The loss falls as the predictions get worse, so minimising it unlearns. {growth}",
-            "Change its sign: an error is minimised as it is, and a log-likelihood negated.",
+            Fix("negate_loss"),
         )
     elif signs == {1} and climbs and all(climbs):
         op = next(iter(evidence.model.optimizers.values())).op
         yield Remark(
             op,
             f"{op.name} moves the weights along the gradient, and so up the loss. {growth}",
-            "Subtract the gradient, and keep the learning rate positive.",
+            Fix("subtract_gradient"),
         )
 
 
@@ -295,5 +295,5 @@ def unbounded_loss(evidence: Evidence) -> Iterator[Remark]:
             maker(objective),
             f"{objective.name} has no minimum: it fell to {format_number(middle)} half way and to "
             f"{format_number(end)} in the end, ever faster.",
-            "Check the sign of each term, and bound or normalise whatever is being maximised.",
+            Fix("bound_loss"),
         )

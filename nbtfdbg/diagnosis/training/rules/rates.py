@@ -18,6 +18,7 @@ from nbtfdbg.diagnosis.training.sample import (
     size_of,
 )
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 
 _LEAST_SCALE = 0.1  # what a step is measured against in weights that start near 0
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED = 0.2, 1.5, 3, 10
@@ -66,7 +67,7 @@ def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
             f"The updates overshoot: one step changed {variable.name} by {format_number(size)} "
             f"times its own size, and the loss rose from {format_number(losses[0])} to "
             f"{format_number(losses.max())}.",
-            f"Lower the learning rate{_rate_of(optimizer)} tenfold or more.",
+            Fix("lower_rate_tenfold", from_rate=_rate_of(optimizer)),
         )
 
 
@@ -93,7 +94,7 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Remark]:
         optimizer.op,
         f"The weights have gradients, but a step changes them by {change}, which is too little "
         "to learn anything.",
-        f"Raise the learning rate{_rate_of(optimizer)}, and check any schedule or clipping.",
+        Fix("raise_rate", from_rate=_rate_of(optimizer)),
         not is_warming and not evidence.is_falling,
     )
 
@@ -119,7 +120,7 @@ def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
                     f"The penalty {penalty.name} began at {format_number(penalty.array.item())}, "
                     f"against {format_number(fit)} for the fit to the data, and has shrunk the "
                     f"weights to {kept:.0%} of their size.",
-                    "Lower its coefficient, until it is a small part of the loss.",
+                    Fix("lower_penalty"),
                 )
 
 
@@ -130,6 +131,6 @@ def loss_not_falling(evidence: Evidence) -> Iterator[Remark]:
         yield Remark(
             maker(objective),
             f"{objective.name} is not falling, and no rule found a reason.",
-            "Train for longer, and check that inputs and labels are shuffled together.",
+            Fix("train_longer"),
             is_sure=False,
         )

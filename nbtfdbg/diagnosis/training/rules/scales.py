@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.training.sample import (
     source_of,
 )
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.trace import Value
 
@@ -48,7 +49,7 @@ def constant_input(evidence: Evidence) -> Iterator[Remark]:
             _data_behind(value),
             f"{value.name} holds {what} for all {len(array):,} examples of a batch, so the model "
             "cannot tell them apart.",
-            "Check how batches are filled and preprocessed, and which array is fed here.",
+            Fix("check_batches"),
         )
 
 
@@ -73,7 +74,7 @@ def unscaled_input(evidence: Evidence) -> Iterator[Remark]:
             _data_behind(value),
             f"{value.name} enters the model with values from {span}. Initial weights and "
             "learning rates are made for values of about 1.",
-            "Standardise each feature, once: subtract its mean and divide by its deviation.",
+            Fix("standardise_features"),
             is_sure,
         )
 
@@ -103,6 +104,5 @@ def initial_weights(evidence: Evidence) -> Iterator[Remark]:
             variable,
             f"The weights in {variable.name} start too {verdict}: at about {format_number(size)} "
             f"each, the layer multiplies the size of its input by {format_number(gain)}.",
-            f"Draw them with a deviation of about {size / gain:.2g}, which is 1/sqrt(inputs), or "
-            "use tf.glorot_uniform_initializer().",
+            Fix("scale_initial_weights", deviation=size / gain),
         )

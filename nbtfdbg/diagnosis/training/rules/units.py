@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.training.sample import (
     size_of,
 )
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import MAX
 
@@ -60,15 +61,15 @@ def dead_units(evidence: Evidence) -> Iterator[Remark]:
         shares = {each: (_firings([each], op)[0] == 0).mean() for each in evidence.samples}
         if (at_first := shares[evidence.first]) < _MOSTLY_DEAD:
             since = f" On step {evidence.steps[0]}, {1 - at_first:.0%} of them were active."
-            fix = "They died in training: lower the learning rate, and standardise the data."
+            fix = Fix("units_died")
         else:
-            since, fix = "", "Start the biases at 0, and centre the layer's input."
+            since, fix = "", Fix("units_began_dead")
         first = next(each.run for each in shares if shares[each] >= share)
         yield Remark(
             op,
             f"{dead:,} of the {firings.size:,} units of {op.name} are dead: they gave 0 for all "
             f"of the last {examples:,} examples, and so pass back no gradient.{since}",
-            f"{fix} tf.nn.leaky_relu cannot die.",
+            fix,
             sum(signs) >= 2 and not evidence.is_good,
             evidence.onset(op.outputs[0], lambda row: row[MAX] == 0, first),
         )
@@ -101,8 +102,7 @@ def saturated_units(evidence: Evidence) -> Iterator[Remark]:
             f"{op.name} is saturated: {share:.0%} of its outputs are at their limits, where "
             f"hardly any gradient passes. Its input is typically "
             f"{format_number(rms(numbers(activation.event.inputs[0])))} in size.",
-            "Bring its input to a size of about 1: standardise the data, start from smaller "
-            "weights, or lower the learning rate.",
+            Fix("shrink_activation_input"),
             is_sure,
             next(each.run for each in shares if shares[each] >= _SATURATED),
         )
@@ -131,5 +131,5 @@ def identical_units(evidence: Evidence) -> Iterator[Remark]:
                 variable,
                 f"After {evidence.step_count:,} steps the weights in {variable.name} {state}. "
                 f"Units that start alike stay alike, so all {weights.shape[axis]:,} act as one.",
-                "Start from random weights, such as tf.glorot_uniform_initializer().",
+                Fix("random_initial_weights"),
             )
