@@ -6,14 +6,14 @@ from nbtfdbg.advice.dialects import ByDialect, Wording
 
 WORDINGS: dict[str, Wording] = {
     # Arithmetic.
-    "divide_in_floats": ("Keep such values in float32: cast before dividing, and divide with /."),
-    "cast_before_arithmetic": ("Cast to float32 before this op, not after."),
+    "divide_in_floats": "Keep such values in float32: cast before dividing, and divide with /.",
+    "cast_before_arithmetic": "Cast to float32 before this op, not after.",
     "float32_variables": ByDialect(
         "Keep the variables in float32 and cast them where they are used.",
         keras='Call keras.mixed_precision.set_global_policy("mixed_float16"), which keeps the '
         "weights in float32, and build the model again without a 16-bit dtype.",
     ),
-    "wider_counter": ("Count in int64, and add up in float64."),
+    "wider_counter": "Count in int64, and add up in float64.",
     "dropout_rate": ByDialect(
         "`rate` is the share to drop and `keep_prob` the share to keep: check that one is not "
         "given for the other.",
@@ -42,7 +42,7 @@ WORDINGS: dict[str, Wording] = {
         tf2="Give every variable to both tape.gradient and optimizer.apply_gradients.",
         keras="Set trainable=True on those layers, and compile the model again.",
     ),
-    "connect_layers": ("Check that each layer is given the output of the one before."),
+    "connect_layers": "Check that each layer is given the output of the one before.",
     "run_update_ops": ByDialect(
         "Make the training op inside "
         "tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)), or fetch both.",
@@ -109,7 +109,7 @@ WORDINGS: dict[str, Wording] = {
         keras='Name the axis that holds the choices. For one output, use activation="sigmoid" and '
         "keras.losses.BinaryCrossentropy.",
     ),
-    "softmax_over_classes": ("Take the softmax over the classes, with axis=-1."),
+    "softmax_over_classes": "Take the softmax over the classes, with axis=-1.",
     "swap_labels_and_logits": ByDialect(
         "Pass them by name: labels=y, logits=output.",
         keras="A loss takes the labels first: loss(y_true, y_pred).",
@@ -125,8 +125,8 @@ WORDINGS: dict[str, Wording] = {
         keras="Make each row one-hot, or divide it by its sum. If several classes can hold at "
         'once, use activation="sigmoid" and keras.losses.BinaryCrossentropy.',
     ),
-    "binary_labels": ("Map the labels to 0 and 1."),
-    "check_labels": ("Check how the labels are made, and shuffle data that is sorted by class."),
+    "binary_labels": "Map the labels to 0 and 1.",
+    "check_labels": "Check how the labels are made, and shuffle data that is sorted by class.",
     "linear_output": ByDialect(
         "Leave the output layer without an activation, or scale the targets to its range.",
         keras="Give the output layer activation=None, or scale the targets to its range.",

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.training.model import LossKind, Output
-from nbtfdbg.diagnosis.training.sample import numbers, rms
+from nbtfdbg.diagnosis.training.values import numbers, rms
 from nbtfdbg.graph.operation import Operation
 
 _FEWEST_EXAMPLES = 8

@@ -11,7 +11,7 @@ import numpy as np
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.training import rules  # noqa: F401 (registers them)
 from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
-from nbtfdbg.diagnosis.training.registry import RULES, Rank, Remark
+from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
 from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.graph.fixes import Fix
@@ -39,9 +39,9 @@ class SilentCheck:
         with guard(_NOT_CHECKED, self.unchecked.append):
             loops = _loops(runs)
         for structure, steps in loops[:_MOST_SERIES]:
-            rivals = [other for each, other in loops if each is structure]
-            with guard(_NOT_CHECKED, self.unchecked.append):
-                self._examine(structure, steps, _are_rivals(rivals))
+            of_graph = [other for each, other in loops if each is structure]
+            with guard(_NOT_CHECKED, self.unchecked.append), np.errstate(all="ignore"):
+                self._examine(structure, steps, _have_several_objectives(of_graph))
         if left := len(loops[_MOST_SERIES:]):
             self.unchecked.append(f"{left:,} shorter loops were not checked for silent faults.")
         self._found.sort(key=lambda found: RULES[found[0].kind].rank)
@@ -62,11 +62,12 @@ class SilentCheck:
             f"steps and the values, gradients and updates of {self._replays} of them."
         )
 
-    def _examine(self, structure: Structure, runs: Sequence[StoredRun], has_rivals: bool) -> None:
+    def _examine(self, structure: Structure, runs: Sequence[StoredRun], alternates: bool) -> None:
         try:
-            evidence = Evidence(structure, runs, has_rivals)
+            evidence = Evidence(structure, runs, alternates)
         except NotKeptError as error:
-            self.failed_replays += [error.run] if isinstance(error, FailedReplayError) else []
+            if isinstance(error, FailedReplayError):
+                self.failed_replays.append(error.run)
             loop = ", ".join(runs[0].series.names)
             self.unchecked.append(f"The loop of {loop} was not checked for silent faults: {error}.")
             return
@@ -80,10 +81,9 @@ class SilentCheck:
         for kind, rule in sorted(RULES.items(), key=lambda item: item[1].rank):
             if is_explained and rule.rank is Rank.LAST_RESORT:
                 break
-            failure = f"The rule {kind} could not be applied"
-            with guard(failure, self.unchecked.append), np.errstate(all="ignore"):
-                remarks = evidence.remarks(kind)
-                self._found += [(_finding(evidence, kind, r), r.is_sure) for r in remarks]
+            with guard(f"The rule {kind} could not be applied", self.unchecked.append):
+                diagnostics = evidence.diagnostics(kind)
+                self._found += [(_finding(evidence, kind, d), d.is_sure) for d in diagnostics]
                 is_explained |= evidence.shows(kind)
 
 
@@ -111,24 +111,24 @@ def _loops(runs: Sequence[StoredRun]) -> list[tuple[Structure, Sequence[StoredRu
 def _last_attempt(structure: Structure, runs: Sequence[StoredRun]) -> Sequence[StoredRun]:
     """The runs since the variables were last initialised, if there are enough of them."""
     repeated = (each for each in structure.series if len(each.runs) > 1 and not each.fetches)
-    setters = (each for each in repeated if not needed_by(each).isdisjoint(structure.setters))
-    starts = (run.index for each in setters for run in each.runs if run.index < runs[-1].index)
+    resets = (each for each in repeated if not needed_by(each).isdisjoint(structure.initializers))
+    starts = (run.index for each in resets for run in each.runs if run.index < runs[-1].index)
     start = max(starts, default=-1)
     attempt = [run for run in runs if run.index > start]
     return attempt if len(attempt) >= FEWEST_STEPS else runs
 
 
-def _are_rivals(loops: Sequence[Sequence[StoredRun]]) -> bool:
+def _have_several_objectives(loops: Sequence[Sequence[StoredRun]]) -> bool:
     """Loops that differ only in what else they fetch train the same objective."""
     gradients = {frozenset(op for op in needed_by(runs[0].series) if op.forward) for runs in loops}
     return len(gradients) > 1
 
 
-def _finding(evidence: Evidence, kind: str, remark: Remark) -> Finding:
+def _finding(evidence: Evidence, kind: str, diagnostic: Diagnostic) -> Finding:
     details = (evidence.outcome,) if evidence.outcome else ()
-    run = remark.run or evidence.first.run
-    fix = remark.fix if isinstance(remark.fix, Fix) else str(remark.fix)
-    return finding_at(remark.op, kind, run, str(remark.message), fix, details=details)
+    run = diagnostic.run or evidence.first.run
+    fix = diagnostic.fix if isinstance(diagnostic.fix, Fix) else str(diagnostic.fix)
+    return finding_at(diagnostic.op, kind, run, str(diagnostic.message), fix, details=details)
 
 
 def _grouped(findings: Iterable[Finding]) -> list[Finding]:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from nbtfdbg.diagnosis.training.baseline import relative_error
 from nbtfdbg.diagnosis.training.completion import completed
-from nbtfdbg.diagnosis.training.graph_model import GraphModel
-from nbtfdbg.diagnosis.training.model import ModelInfo
-from nbtfdbg.diagnosis.training.registry import RULES, Remark
-from nbtfdbg.diagnosis.training.sample import Sample, numbers, rms
+from nbtfdbg.diagnosis.training.graph_model import model_of
+from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic
+from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import Structure
+from nbtfdbg.diagnosis.training.values import numbers, rms
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
@@ -41,24 +41,25 @@ class Evidence:
     """`graph`, `steps`, `values` and `losses` are what users' rules may rely on.
 
     `models` has the model on each of the `samples`, and `model` that on the last.
-    `is_adversarial` says that several objectives are trained, so that none need fall.
+    `is_adversarial` says that several objectives are trained, in one step or in loops that
+    alternate, so that none need fall.
     """
 
-    def __init__(self, structure: Structure, runs: Sequence[StoredRun], has_rivals: bool) -> None:
-        self.graph = structure.graph
+    def __init__(self, structure: Structure, runs: Sequence[StoredRun], alternates: bool) -> None:
+        self.graph = runs[0].graph
         self.structure = structure
         self.runs = runs  # of a very long loop, not all
         self.step_count = runs[-1].step - runs[0].step + 1
         self.samples = _replay_a_few(runs)
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
-        self.models: dict[Sample, ModelInfo] = {each: GraphModel(each) for each in self.samples}
+        self.models = {each: model_of(each) for each in self.samples}
         self.model = self.models[self.last]
-        self.is_adversarial = has_rivals or len(self.model.objectives) > 1
+        self.is_adversarial = alternates or len(self.model.objectives) > 1
         self.is_long = len(runs) >= STEPS_FOR_A_TREND
-        self._remarks: dict[str, list[Remark]] = {}
+        self._diagnostics: dict[str, list[Diagnostic]] = {}
 
-    def values(self, tensor: Any) -> list[np.ndarray]:
+    def values(self, tensor: Tensor | str) -> list[np.ndarray]:
         """What a tensor held on each of `steps`. In a loop, its last value."""
         found = self.last.run.resolve(tensor)
         passes = (sample.trace.values.get(found) for sample in self.samples)
@@ -88,18 +89,19 @@ class Evidence:
 
     # The rest serves the built-in rules.
 
-    def remarks(self, kind: str) -> list[Remark]:
-        if kind not in self._remarks:
-            self._remarks[kind] = []  # stays so if the rule fails
-            remarks = [Remark(*item) for item in RULES[kind].check(self) or ()]
-            self._remarks[kind] = [each._replace(op=self._op_named(each.op)) for each in remarks]
-        return self._remarks[kind]
+    def diagnostics(self, kind: str) -> list[Diagnostic]:
+        if kind not in self._diagnostics:
+            self._diagnostics[kind] = []  # stays so if the rule fails
+            if self.is_long or not RULES[kind].needs_trend:
+                found = itertools.starmap(Diagnostic, RULES[kind].check(self) or ())
+                self._diagnostics[kind] = [each._replace(op=self._op_of(each.op)) for each in found]
+        return self._diagnostics[kind]
 
-    def _op_named(self, given: Any) -> Operation:
+    def _op_of(self, given: Operation | Tensor | str) -> Operation:
         return given if isinstance(given, Operation) else self.last.run.resolve(given).op
 
     def shows(self, *kinds: str) -> bool:
-        return any(remark.is_sure for kind in kinds for remark in self.remarks(kind))
+        return any(diagnostic.is_sure for kind in kinds for diagnostic in self.diagnostics(kind))
 
     @functools.cached_property
     def initial_error(self) -> float | None:
@@ -152,7 +154,7 @@ class Evidence:
         return rms(self.changes[variable]) if variable in self.changes else np.nan
 
     def onset(
-        self, tensor: Tensor, holds: Callable[[np.ndarray], Any], known: StoredRun
+        self, tensor: Tensor, holds: Callable[[np.ndarray], bool], known: StoredRun
     ) -> StoredRun:
         """The run since which `holds` is true of a tensor's statistics, going back from `known`."""
         for run in reversed([run for run in self.runs if run.index < known.index]):
@@ -179,7 +181,7 @@ def _replay_a_few(runs: Sequence[StoredRun]) -> list[Sample]:
     """The first, the middle and the last two of the runs whose values can be had."""
     kept, samples = [run for run in runs if run.has_values], []
     middle, reason = len(kept) // 2, "too few of its steps can be replayed"
-    for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1][: len(kept) - 3], *kept[-2:]]):
+    for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1], *kept[-2:]]):
         if run.series.trace_bytes > _LARGEST_STEP:
             raise NotKeptError("a step's tensors take over 1 GiB; try it with a smaller batch")
         try:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
-from nbtfdbg.diagnosis.training.model import Activation, Layer, LossKind, Optimizer, Output, Term
-from nbtfdbg.diagnosis.training.sample import (
-    ADDITIONS,
-    PRODUCTS,
-    RESHAPES,
-    SELECTIONS,
-    Sample,
-    behind,
-    made_by,
-    numbers,
-    size_of,
-    source_of,
+from nbtfdbg.diagnosis.training.model import (
+    Activation,
+    Layer,
+    LossKind,
+    ModelInfo,
+    Optimizer,
+    Output,
+    Term,
 )
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS, PRODUCTS, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import collection
+from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, size_of, source_of
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import SIZE
@@ -31,96 +29,24 @@ _MONOTONIC = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum", "Mean", "Sqrt")
 _SCALINGS = ("Mul", "RealDiv", "Div", "DivNoNan")
 
 
-class GraphModel:
-    """Members are lazy, so that one which fails costs only the rules that read it."""
-
-    def __init__(self, sample: Sample) -> None:
-        self._sample = sample
-        self.objectives = sample.gradient_roots
-        self.fetched_losses = _named_like(sample.run.series, "loss")
-        self.trainable = collection(sample.run.graph, GraphKeys.TRAINABLE_VARIABLES)
-        self.frozen = collection(sample.run.graph, GraphKeys.GLOBAL_VARIABLES) - self.trainable
-
-    @cached_property
-    def inputs(self) -> list[Value]:
-        sample = self._sample
-        operands = dict.fromkeys(
-            value
-            for event in sample.of_type(*PRODUCTS, *_LOOKUPS, "ConcatV2", "Mul")
-            if not sample.learned.isdisjoint(event.inputs)
-            if event.op.type != "Mul"
-            or any(source_of(x).variable in sample.updates for x in event.inputs)
-            for value in event.inputs
-        )
-        data = sample.from_data - sample.learned
-        return [value for value in operands if value in data and size_of(value) > 1]
-
-    @cached_property
-    def layers(self) -> dict[Operation, Layer]:
-        layers: dict[Operation, Layer] = {}
-        for product in self._sample.of_type(*PRODUCTS):
-            for weights in map(source_of, product.inputs):
-                variable = weights.variable
-                is_trained = variable in self._sample.updates and weights.array.ndim > 1
-                if variable and is_trained and variable not in layers:
-                    fan_in = _fan_in(self._sample, product, weights)
-                    is_hidden = product.outputs[0] in self._hidden
-                    layers[variable] = Layer(
-                        product, _unit_axis(product, variable), fan_in, is_hidden
-                    )
-        return layers
-
-    @cached_property
-    def activations(self) -> dict[Operation, Activation]:
-        found = {}
-        for event in self._sample.of_type(*_ACTIVATIONS):
-            is_hidden, follows_layer = event.outputs[0] in self._hidden, _follows_layer(event)
-            if event.op in self._sample.differentiated and (is_hidden or follows_layer):
-                is_gate = any(e.op.type == "Mul" for e in self._sample.users[event.outputs[0]])
-                found[event.op] = Activation(event, is_hidden, follows_layer, is_gate)
-        return found
-
-    @cached_property
-    def _hidden(self) -> set[Value]:
-        return set(behind(x for event in self._sample.of_type(*PRODUCTS) for x in event.inputs))
-
-    @cached_property
-    def outputs(self) -> list[Output]:
-        found = []
-        for event in self._sample.forward:
-            if compared := _compared(self._sample, event):
-                sign, is_unweighted = self.terms.get(event, Term(0, False))
-                kind, predictions, labels = compared
-                sign = -sign if kind is LossKind.LOG else sign
-                if size_of(predictions) and size_of(labels):
-                    found.append(Output(kind, event, predictions, labels, sign, is_unweighted))
-        return found
-
-    @cached_property
-    def loss(self) -> Value | None:
-        value = self.objectives[0] if self.objectives else None
-        while value and (event := value.event) and event.op.type in ("Identity", "Cast", "Mul"):
-            learned = [x for x in event.inputs if x in self._sample.learned]
-            scales = [numbers(x) for x in event.inputs if x not in learned]
-            if len(learned) != 1 or not all(scale.size == 1 and scale > 0 for scale in scales):
-                break
-            value = learned[0]
-        return value
-
-    @cached_property
-    def terms(self) -> dict[Event, Term]:
-        terms = {value.event: Term(1, True) for value in self.objectives if value.event}
-        for event in reversed(self._sample.forward):
-            if whole := terms.get(event):
-                for value, sign, is_unweighted in _parts(self._sample, event):
-                    if value.event and value in self._sample.learned:
-                        term = Term(whole.sign * sign, whole.is_unweighted and is_unweighted)
-                        terms.setdefault(value.event, term)
-        return terms
-
-    @cached_property
-    def optimizers(self) -> dict[Operation, Optimizer]:
-        return {v: _optimizer(update.event) for v, update in self._sample.updates.items()}
+def model_of(sample: Sample) -> ModelInfo:
+    graph, objectives = sample.run.graph, sample.gradient_roots
+    hidden = set(ancestors(x for event in sample.of_type(*PRODUCTS) for x in event.inputs))
+    trainable, terms = collection(graph, GraphKeys.TRAINABLE_VARIABLES), _terms(sample)
+    return ModelInfo(
+        inputs=_inputs(sample),
+        layers=_layers(sample, hidden),
+        products={op for op in sample.differentiated if op.type in PRODUCTS},
+        activations=dict(_activations(sample, hidden)),
+        outputs=list(_outputs(sample, terms)),
+        objectives=objectives,
+        loss=_unscaled(sample, objectives[0]) if objectives else None,
+        terms=terms,
+        fetched_losses=_named_like(sample.run.series, "loss"),
+        optimizers={v: _optimizer(update.event) for v, update in sample.updates.items()},
+        trainable=trainable,
+        frozen=collection(graph, GraphKeys.GLOBAL_VARIABLES) - trainable,
+    )
 
 
 def loss_of(series: Series) -> Tensor | None:
@@ -142,6 +68,30 @@ def _named_like(series: Series, *words: str) -> list[Tensor]:
     return [tensor for tensor in floats if any(word in tensor.name.lower() for word in words)]
 
 
+def _inputs(sample: Sample) -> list[Value]:
+    operands = dict.fromkeys(
+        value
+        for event in sample.of_type(*PRODUCTS, *_LOOKUPS, "ConcatV2", "Mul")
+        if not sample.learned.isdisjoint(event.inputs)
+        if event.op.type != "Mul"
+        or any(source_of(x).variable in sample.updates for x in event.inputs)
+        for value in event.inputs
+    )
+    data = sample.from_data - sample.learned
+    return [value for value in operands if value in data and size_of(value) > 1]
+
+
+def _layers(sample: Sample, hidden: set[Value]) -> dict[Operation, Layer]:
+    layers: dict[Operation, Layer] = {}
+    for product in sample.of_type(*PRODUCTS):
+        for weights in map(source_of, product.inputs):
+            if (variable := weights.variable) in sample.updates and weights.array.ndim > 1:
+                axis, fan_in = _unit_axis(product, variable), _fan_in(sample, product, weights)
+                is_hidden = product.outputs[0] in hidden
+                layers.setdefault(variable, Layer(product, axis, fan_in, is_hidden))
+    return layers
+
+
 def _unit_axis(product: Event, variable: Operation) -> int:
     if product.op.type != "MatMul":
         return -1
@@ -159,17 +109,43 @@ def _fan_in(sample: Sample, product: Event, weights: Value) -> float:
     return size_of(weights) / max(units, 1)
 
 
-def _follows_layer(event: Event) -> bool:
-    bias = made_by(event.inputs[0], *ADDITIONS)
-    has_bias = bias is not None and any(source_of(value).variable for value in bias.inputs)
-    return has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
+def _activations(sample: Sample, hidden: set[Value]) -> Iterator[tuple[Operation, Activation]]:
+    for event in sample.of_type(*_ACTIVATIONS):
+        bias = made_by(event.inputs[0], *ADDITIONS)
+        has_bias = bias is not None and any(source_of(value).variable for value in bias.inputs)
+        follows_layer = has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
+        is_hidden = event.outputs[0] in hidden
+        if event.op in sample.differentiated and (is_hidden or follows_layer):
+            is_gate = any(user.op.type == "Mul" for user in sample.users[event.outputs[0]])
+            yield event.op, Activation(event, is_hidden, follows_layer, is_gate)
 
 
 def _optimizer(update: Event) -> Optimizer:
     """Only an optimizer's own op says which input is the rate."""
     named = zip(update.inputs, update.op.input_arguments())
-    rates = (float(value.array) for value, argument in named if argument.name in ("lr", "alpha"))
-    return Optimizer(update.op, next(rates, None))
+    rates = (numbers(value) for value, argument in named if argument.name in ("lr", "alpha"))
+    return Optimizer(update.op, next((rate.item() for rate in rates if rate.size == 1), None))
+
+
+def _unscaled(sample: Sample, value: Value) -> Value:
+    while (event := value.event) and event.op.type in ("Identity", "Cast", "Mul"):
+        learned = [x for x in event.inputs if x in sample.learned]
+        scales = [numbers(x) for x in event.inputs if x not in learned]
+        if len(learned) != 1 or not all(scale.size == 1 and scale > 0 for scale in scales):
+            break
+        value = learned[0]
+    return value
+
+
+def _terms(sample: Sample) -> dict[Event, Term]:
+    terms = {value.event: Term(1, True) for value in sample.gradient_roots if value.event}
+    for event in reversed(sample.forward):
+        if whole := terms.get(event):
+            for value, sign, is_unweighted in _parts(sample, event):
+                if value.event and value in sample.learned:
+                    term = Term(whole.sign * sign, whole.is_unweighted and is_unweighted)
+                    terms.setdefault(value.event, term)
+    return terms
 
 
 def _parts(sample: Sample, event: Event) -> Iterator[tuple[Value, int, bool]]:
@@ -179,11 +155,21 @@ def _parts(sample: Sample, event: Event) -> Iterator[tuple[Value, int, bool]]:
     elif kind in ("Neg", "Sub"):
         yield from ((value, sign, True) for value, sign in zip(inputs[::-1], (-1, 1)))
     elif kind in _SCALINGS:
-        for value, other in [inputs, inputs[::-1]][: 2 if kind == "Mul" else 1]:
+        for value, other in [inputs, inputs[::-1]] if kind == "Mul" else [inputs]:
             factor = numbers(other)
             if other not in sample.learned and factor.size:
                 sign = int((factor >= 0).all()) - int((factor <= 0).all())
                 yield value, sign, bool(factor.min() == factor.max())
+
+
+def _outputs(sample: Sample, terms: dict[Event, Term]) -> Iterator[Output]:
+    for event in sample.forward:
+        if compared := _compared(sample, event):
+            kind, predictions, labels = compared
+            sign, is_unweighted = terms.get(event, Term(0, False))
+            sign = -sign if kind is LossKind.LOG else sign
+            if size_of(predictions) and size_of(labels):
+                yield Output(kind, event, predictions, labels, sign, is_unweighted)
 
 
 def _compared(sample: Sample, event: Event) -> tuple[LossKind, Value, Value] | None:
@@ -222,7 +208,7 @@ def _sigmoid_cross_entropy(sample: Sample, log: Event) -> tuple[LossKind, Value,
     scope = log.op.name.rpartition("/")[0]
     for user in sample.users[logits]:
         if user.op.type == "Mul" and user.op.name.rpartition("/")[0] == scope:
-            labels = user.inputs[user.inputs[0] is logits]
+            labels = user.inputs[1] if user.inputs[0] is logits else user.inputs[0]
             if size_of(labels) == size_of(logits):
                 return LossKind.SIGMOID, logits, labels
     return None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.trace import Event, Value
 
 
 class Layer(NamedTuple):
-    """A trained matrix or filter. `product` is its first use, and `unit_axis` one of its axes."""
+    """A trained matrix or filter, with its units along `unit_axis`. `product` is its first use."""
 
     product: Event
     unit_axis: int
@@ -59,11 +59,12 @@ class Optimizer(NamedTuple):
     learning_rate: float | None
 
 
-class ModelInfo(Protocol):
+class ModelInfo(NamedTuple):
     """The model on one replayed step. A variable is known by the op that declares it."""
 
     inputs: list[Value]  # the data as it enters the model, after any preprocessing
     layers: dict[Operation, Layer]  # by variable, in the order of first use
+    products: set[Operation]  # every use of a layer, and products without weights, as in attention
     activations: dict[Operation, Activation]  # those of layers, and not a hinge in a loss
     outputs: list[Output]
     objectives: list[Value]  # what gradients were taken of

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from nbtfdbg.diagnosis.findings import LOUD_KINDS
 
 if TYPE_CHECKING:
+    from nbtfdbg.diagnosis.training.evidence import Evidence
     from nbtfdbg.graph.fixes import Fix
     from nbtfdbg.graph.operation import Operation
     from nbtfdbg.runs.run import StoredRun
 
-Check = TypeVar("Check", bound=Callable[[Any], Iterable[tuple[Any, ...]] | None])
+# A user's rule yields plain tuples, and may give the op as a tensor or a name.
+Check: TypeAlias = "Callable[[Evidence], Iterable[tuple[object, ...]] | None]"
 
 
 class Rank(enum.IntEnum):
@@ -25,7 +27,7 @@ class Rank(enum.IntEnum):
     LAST_RESORT = enum.auto()  # any other finding would explain it, so it is told only alone
 
 
-class Remark(NamedTuple):
+class Diagnostic(NamedTuple):
     """What a rule saw. Unless it `is_sure`, it becomes a note. `run` is where it first held."""
 
     op: Operation
@@ -37,15 +39,18 @@ class Remark(NamedTuple):
 
 class Rule(NamedTuple):
     rank: Rank
-    check: Callable[[Any], Iterable[tuple[Any, ...]] | None]
+    check: Check
+    needs_trend: bool
 
 
 RULES: dict[str, Rule] = {}
 
 
-def rule(kind: str, rank: Rank) -> Callable[[Check], Check]:
+def rule(kind: str, rank: Rank, needs_trend: bool = False) -> Callable[[Check], Check]:
+    """A rule that needs a trend skips short loops. Only a mistake can be told without one."""
+
     def register(check: Check) -> Check:
-        RULES[kind] = Rule(rank, check)
+        RULES[kind] = Rule(rank, check, needs_trend or rank is not Rank.MISTAKE)
         return check
 
     return register

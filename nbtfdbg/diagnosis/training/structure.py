@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from nbtfdbg.diagnosis.training.op_types import ASSIGNMENTS
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
 from nbtfdbg.runs.run import Series
-
-ASSIGNMENTS = ("Assign", "AssignVariableOp")
 
 
 def needed_by(*series: Series) -> set[Operation]:
@@ -29,7 +27,7 @@ def has_gradients(ops: Iterable[Operation]) -> bool:
     return any(op.forward for op in ops)
 
 
-def written_by(op: Operation) -> Operation | None:
+def _written_by(op: Operation) -> Operation | None:
     """The variable that `op` writes. For an optimizer's op, that is the weight and not a slot."""
     if op.definition is None or not op.definition.updates:
         return None
@@ -51,34 +49,22 @@ def _sets_afresh(op: Operation, variable: Operation) -> bool:
 
 
 class Structure:
-    """One graph, and all of the series that were recorded on it."""
+    """One graph, and all of the series that were recorded on it.
+
+    `initializers` has the variable of each op that sets one afresh, and `updaters` the other ops
+    that write each variable, if there are any.
+    """
 
     def __init__(self, graph: Graph, series: Sequence[Series]) -> None:
-        self.graph = graph
         self.series = series
-        self._writers: dict[Operation, list[Operation]] = defaultdict(list)
+        self.ran = needed_by(*series)
+        self.initializers: dict[Operation, Operation] = {}
+        self.updaters: dict[Operation, list[Operation]] = {}
+        writers = defaultdict(list)
         for op in graph.get_operations():
-            if variable := written_by(op):
-                self._writers[variable].append(op)
-
-    @functools.cached_property
-    def ran(self) -> set[Operation]:
-        return needed_by(*self.series)
-
-    @functools.cached_property
-    def updaters(self) -> dict[Operation, list[Operation]]:
-        """For each variable that has any, the ops that change it without setting it afresh."""
-        found = {
-            v: [op for op in ops if not _sets_afresh(op, v)] for v, ops in self._writers.items()
-        }
-        return {variable: ops for variable, ops in found.items() if ops}
-
-    @functools.cached_property
-    def setters(self) -> dict[Operation, Operation]:
-        """The variable of each op that sets one afresh."""
-        return {
-            op: variable
-            for variable, ops in self._writers.items()
-            for op in ops
-            if op not in self.updaters.get(variable, ())
-        }
+            if variable := _written_by(op):
+                writers[variable].append(op)
+        for variable, ops in writers.items():
+            self.initializers |= {op: variable for op in ops if _sets_afresh(op, variable)}
+            if updaters := [op for op in ops if op not in self.initializers]:
+                self.updaters[variable] = updaters

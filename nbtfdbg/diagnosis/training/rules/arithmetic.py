@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
-from nbtfdbg.diagnosis.training.sample import (
-    ADDITIONS,
-    SELECTIONS,
-    Sample,
-    behind,
-    made_by,
-    maker,
-    numbers,
-    size_of,
-)
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS, SELECTIONS
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, op_of, size_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -31,15 +24,12 @@ _LOST = 0.8
 _MOSTLY_DROPPED, _ALL_DROPPED, _FEWEST_ELEMENTS = 0.85, 0.98, 100
 
 
-def _in_all(evidence: Evidence, op: Operation) -> list[Event]:
-    return [event for sample in evidence.samples for event in sample.events if event.op is op]
-
-
-def _zeroed(pairs: Sequence[tuple[Value, Value]]) -> tuple[float, int]:
-    """Of the elements that were not zero before, the share that is after, and their number."""
+def _zeroed(evidence: Evidence, op: Operation, index: int) -> tuple[float, int]:
+    """Of the nonzero elements of one input, the share that `op` made zero, and their number."""
     lost = total = 0
-    for before, after in pairs:
-        was_there, is_zero = np.broadcast_arrays(numbers(before) != 0, numbers(after) == 0)
+    for event in (e for sample in evidence.samples for e in sample.events if e.op is op):
+        before, after = numbers(event.inputs[index]), numbers(event.outputs[0])
+        was_there, is_zero = np.broadcast_arrays(before != 0, after == 0)
         lost, total = lost + int((was_there & is_zero).sum()), total + int(was_there.sum())
     return lost / max(total, 1), total
 
@@ -64,7 +54,7 @@ def _is_a_quantity(sample: Sample, event: Event) -> bool:
         return result in sample.from_data and _is_used_as_number(sample, result)
     if made_by(event.inputs[0], "Sum") and result in sample.from_data:
         return event.op.type != "Cast"
-    if any(v.variable or (not v.event and size_of(v) == 1) for v in behind([result])):
+    if any(v.variable or (not v.event and size_of(v) == 1) for v in ancestors([result])):
         return False
     casts = (user.outputs[0] for user in sample.users[result] if user.op.type == "Cast")
     products = (u for v in (result, *casts) for u in sample.users[v] if u.op.type == "Mul")
@@ -72,19 +62,18 @@ def _is_a_quantity(sample: Sample, event: Event) -> bool:
 
 
 @rule("truncated_to_zero", Rank.MISTAKE)
-def truncated_to_zero(evidence: Evidence) -> Iterator[Remark]:
+def truncated_to_zero(evidence: Evidence) -> Iterator[Diagnostic]:
     sample = evidence.last
     events = {e.op: e for e in sample.events if not e.op.forward and _truncates(e)}
-    for op, event in events.items() if evidence.model.objectives else ():
-        if event.outputs[0] in sample.backward:
+    for op, event in events.items():
+        if not evidence.model.objectives or event.outputs[0] in sample.backward:
             continue
-        pairs = [(each.inputs[0], each.outputs[0]) for each in _in_all(evidence, op)]
-        share, _ = _zeroed(pairs)
+        share, _ = _zeroed(evidence, op, 0)
         is_harmless = evidence.is_good and size_of(event.outputs[0]) > 1
         if share >= _ZEROED and not is_harmless and _is_a_quantity(sample, event):
             given, dtype = event.inputs[0], event.outputs[0].array.dtype
             how = f"casts to {dtype}" if op.type == "Cast" else "divides and rounds down"
-            yield Remark(
+            yield Diagnostic(
                 op,
                 f"{op.name} {how}, which turns {share:.0%} of the values of {given.name} into 0. "
                 f"They were as large as {format_number(np.abs(numbers(given)).max())}.",
@@ -93,14 +82,14 @@ def truncated_to_zero(evidence: Evidence) -> Iterator[Remark]:
 
 
 @rule("integer_overflow", Rank.MISTAKE)
-def integer_overflow(evidence: Evidence) -> Iterator[Remark]:
+def integer_overflow(evidence: Evidence) -> Iterator[Diagnostic]:
     for event in evidence.last.of_type(*_EXACT):
         result = event.outputs[0]
         if size_of(result) and result.array.dtype.kind in "iu" and result.array.itemsize <= 2:
             exact = _EXACT[event.op.type](*map(numbers, event.inputs))
             wrapped = exact != result.array
             if wrapped.mean() >= _WRAPPED and _is_used_as_number(evidence.last, result):
-                yield Remark(
+                yield Diagnostic(
                     event.op,
                     f"{event.op.name} computes in {result.array.dtype}, and {wrapped.mean():.0%} "
                     f"of its results wrap around: {exact[wrapped][0]:.0f} becomes "
@@ -110,9 +99,7 @@ def integer_overflow(evidence: Evidence) -> Iterator[Remark]:
 
 
 @rule("update_lost", Rank.SETTING)
-def update_lost(evidence: Evidence) -> Iterator[Remark]:
-    if not evidence.is_long:
-        return
+def update_lost(evidence: Evidence) -> Iterator[Diagnostic]:
     for variable, update in evidence.last.updates.items():
         dtype = evidence.last.variables[variable].array.dtype
         gradient, change = update.gradient, evidence.changes.get(variable)
@@ -122,7 +109,7 @@ def update_lost(evidence: Evidence) -> Iterator[Remark]:
         if pushed.shape == change.shape and pushed.any():
             share = (change[pushed] == 0).mean()
             if share >= _LOST and not evidence.is_good:
-                yield Remark(
+                yield Diagnostic(
                     evidence.model.optimizers[variable].op,
                     f"The updates of {variable.name} are too small for {dtype}, and are rounded "
                     f"away: {share:.0%} of the weights that have a gradient never changed.",
@@ -133,12 +120,9 @@ def update_lost(evidence: Evidence) -> Iterator[Remark]:
             total, addend = event.inputs
             is_counter = size_of(addend) == 1 and addend not in evidence.last.backward
             is_lost = addend.array.any() and np.array_equal(event.written[0].array, total.array)
-            if (
-                is_counter
-                and is_lost
-                and total.variable not in {v.variable for v in behind([addend])}
-            ):
-                yield Remark(
+            read = (value.variable for value in ancestors([addend]))
+            if is_counter and is_lost and total.variable not in read:
+                yield Diagnostic(
                     event.op,
                     f"{event.op.name} adds {format_number(addend.array.item())} to "
                     f"{format_number(total.array.item())}, which in {total.array.dtype} "
@@ -151,24 +135,23 @@ def update_lost(evidence: Evidence) -> Iterator[Remark]:
 def _is_random_mask(value: Value) -> bool:
     """As in `uniform >= rate`, or the older `floor(keep_prob + uniform)`."""
     test = made_by(value, "GreaterEqual", "Greater", "Less", "LessEqual", "Floor")
-    drawn = behind(
-        test.inputs if test else (),
-        lambda event: event.inputs if event.op.type in (*ADDITIONS, "Mul") else (),
-    )
-    return any(maker(each).type == "RandomUniform" for each in drawn)
+    if test is None:
+        return False
+    drawn = ancestors(test.inputs, lambda e: e.inputs if e.op.type in (*ADDITIONS, "Mul") else ())
+    return any(op_of(each).type == "RandomUniform" for each in drawn)
 
 
 @rule("excessive_dropout", Rank.MISTAKE)
-def excessive_dropout(evidence: Evidence) -> Iterator[Remark]:
+def excessive_dropout(evidence: Evidence) -> Iterator[Diagnostic]:
     sample = evidence.last
     events = {event.op: event for event in sample.of_type("Mul", *SELECTIONS)}
     for op, event in events.items():
         kept = [i for i, value in enumerate(event.inputs) if value in sample.learned]
         if len(kept) != 1 or not any(map(_is_random_mask, event.inputs)):
             continue
-        share, count = _zeroed([(e.inputs[kept[0]], e.outputs[0]) for e in _in_all(evidence, op)])
+        share, count = _zeroed(evidence, op, kept[0])
         if share >= _MOSTLY_DROPPED and count >= _FEWEST_ELEMENTS:
-            yield Remark(
+            yield Diagnostic(
                 op,
                 f"{op.name} drops {share:.0%} of its input, so little or nothing gets through.",
                 Fix("dropout_rate"),

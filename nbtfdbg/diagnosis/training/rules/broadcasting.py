@@ -2,41 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
-from nbtfdbg.diagnosis.training.sample import (
-    RESHAPES,
-    Sample,
-    maker,
-    numbers,
-    size_of,
-    source_of,
-)
+from nbtfdbg.diagnosis.training.op_types import RESHAPES
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.diagnosis.training.values import numbers, op_of, size_of, source_of
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.trace import Event, Value
 
 _ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "SquaredDifference", "Equal")
 _SUMS = ("Mean", "Sum", "L2Loss")
+_ROW_MAKERS = ("ExpandDims", "Reshape", "Transpose", "StridedSlice")
 _REARRANGEMENTS = (*RESHAPES, "Transpose", "StridedSlice")
 
 
 @rule("unintended_broadcast", Rank.MISTAKE)
-def unintended_broadcast(evidence: Evidence) -> Iterator[Remark]:
+def unintended_broadcast(evidence: Evidence) -> Iterator[Diagnostic]:
     sample = evidence.first
-    crossings = [event for event in sample.events if not event.op.forward and _crosses(event)]
-    if not evidence.models[sample].objectives or any(map(_pairs_a_batch_with_itself, crossings)):
+    broadcasts = [
+        event for event in sample.events if not event.op.forward and _makes_a_matrix(event)
+    ]
+    if not evidence.models[sample].objectives or any(map(_pairs_a_batch_with_itself, broadcasts)):
         return
-    crossings = [event for event in crossings if not _is_spelled_out(event)]
-    spread = _spread_by(sample, crossings)
-    for event in crossings:
+    broadcasts = [event for event in broadcasts if not _is_spelled_out(event)]
+    derived = {event.outputs[0] for event in broadcasts}
+    for event in sample.events:
+        if not derived.isdisjoint(event.inputs):
+            derived.update(event.outputs)
+    for event in broadcasts:
         is_used = event.outputs[0] in sample.forward_values or event.op.type == "Equal"
-        if is_used and _is_only_averaged(sample, event, spread):
+        if is_used and _is_only_averaged(sample, event, derived):
             left, right = (f"{x.name} {list(x.array.shape)}" for x in event.inputs)
-            yield Remark(
+            yield Diagnostic(
                 event.op,
                 f"{event.op.name} broadcasts {left} and {right} to "
                 f"{list(event.outputs[0].array.shape)}, which is then averaged. So each example "
@@ -45,7 +46,7 @@ def unintended_broadcast(evidence: Evidence) -> Iterator[Remark]:
             )
 
 
-def _crosses(event: Event) -> bool:
+def _makes_a_matrix(event: Event) -> bool:
     """Whether the operands differ only by axes of size 1, and the result is larger than both."""
     if event.op.type not in _ARITHMETIC or size_of(event.outputs[0]) <= size_of(event.inputs[0]):
         return False
@@ -64,28 +65,15 @@ def _is_spelled_out(event: Event) -> bool:
     """Whether an operand was turned into a row on purpose, as in `a[:, None] - b[None, :]`."""
     row = min(event.inputs, key=lambda value: value.array.shape[0])
     is_same_rank = len({value.array.ndim for value in event.inputs}) == 1
-    return is_same_rank and maker(row).type in (
-        "ExpandDims",
-        "Reshape",
-        "Transpose",
-        "StridedSlice",
-    )
+    return is_same_rank and op_of(row).type in _ROW_MAKERS
 
 
-def _spread_by(sample: Sample, crossings: Sequence[Event]) -> set[Value]:
-    spread = {event.outputs[0] for event in crossings}
-    for event in sample.events if crossings else ():
-        if not spread.isdisjoint(event.inputs):
-            spread.update(event.outputs)
-    return spread
-
-
-def _is_only_averaged(sample: Sample, crossing: Event, spread: set[Value]) -> bool:
+def _is_only_averaged(sample: Sample, broadcast: Event, derived: set[Value]) -> bool:
     """Whether the matrix meets labels and is summed whole. A pairwise loss masks it or picks."""
-    count, is_summed = size_of(crossing.inputs[0]), False
-    has_labels = not sample.learned.issuperset(crossing.inputs)
-    is_in_model = crossing.outputs[0] in sample.forward_values
-    pending, seen = [crossing.outputs[0]], set()
+    count, is_summed = size_of(broadcast.inputs[0]), False
+    has_labels = not sample.learned.issuperset(broadcast.inputs)
+    is_in_model = broadcast.outputs[0] in sample.forward_values
+    pending, seen = [broadcast.outputs[0]], set()
     for value in pending:
         is_summed |= size_of(value) == 1
         for user in sample.users[value] if size_of(value) > 1 else ():
@@ -93,7 +81,7 @@ def _is_only_averaged(sample: Sample, crossing: Event, spread: set[Value]) -> bo
                 continue
             seen.add(user)
             if user.op.type not in (*_SUMS, *RESHAPES):
-                others = [x for x in user.inputs if x not in spread and _varies(x)]
+                others = [x for x in user.inputs if x not in derived and _varies(x)]
                 is_label = [size_of(x) == count < size_of(value) for x in others]
                 if not (user.definition and user.definition.is_elementwise and all(is_label)):
                     return False

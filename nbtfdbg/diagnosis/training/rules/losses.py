@@ -8,18 +8,10 @@ import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.model import LossKind, Output
-from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
-from nbtfdbg.diagnosis.training.sample import (
-    RESHAPES,
-    Sample,
-    Update,
-    made_by,
-    maker,
-    numbers,
-    rms,
-    size_of,
-    source_of,
-)
+from nbtfdbg.diagnosis.training.op_types import RESHAPES
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Sample, Update
+from nbtfdbg.diagnosis.training.values import made_by, numbers, op_of, rms, size_of, source_of, span
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.statistics import MAX, MIN
@@ -33,6 +25,8 @@ _RANGES = {
     "Relu6": (0, 6),
     "Softplus": (0, np.inf),
 }
+_SOFTMAX_LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
+_SOFTMAXES = ("Softmax", "LogSoftmax", *_SOFTMAX_LOSSES)
 _FROM_LOGITS = (LossKind.SOFTMAX, LossKind.SPARSE_SOFTMAX, LossKind.SIGMOID)
 _SHARE = 0.1  # of the examples, for bad labels and for logits that a ReLU cuts off
 _SUM_TOLERANCE = 0.05
@@ -46,10 +40,6 @@ def _outputs(evidence: Evidence, *kinds: LossKind) -> list[Output]:
     return [each for each in evidence.model.outputs if each.loss_kind in kinds]
 
 
-def _span(value: Value) -> str:
-    return f"{format_number(numbers(value).min())} to {format_number(numbers(value).max())}"
-
-
 def _softmax_behind(value: Value) -> Event | None:
     """Looks past an epsilon, a clip and transposes."""
     guards = ("Add", "AddV2", "Maximum", "Minimum", "ClipByValue", "Transpose")
@@ -57,72 +47,68 @@ def _softmax_behind(value: Value) -> Event | None:
 
 
 @rule("squashed_logits", Rank.MISTAKE)
-def squashed_logits(evidence: Evidence) -> Iterator[Remark]:
-    takers = [(c.predictions, c) for c in _outputs(evidence, *_FROM_LOGITS)]
-    logs = (_softmax_behind(c.predictions) for c in _outputs(evidence, LossKind.LOG))
+def squashed_logits(evidence: Evidence) -> Iterator[Diagnostic]:
+    fused = [(each.predictions, each) for each in _outputs(evidence, *_FROM_LOGITS)]
+    logs = (_softmax_behind(each.predictions) for each in _outputs(evidence, LossKind.LOG))
     softmaxes = [*filter(None, logs), *evidence.last.of_type("LogSoftmax")]
-    for logits, output in [*takers, *((e.inputs[0], None) for e in softmaxes)]:
-        squash = made_by(source_of(logits, (*RESHAPES, "Transpose")), *_RANGES)
-        if squash is None or logits not in evidence.last.learned:
+    for logits, output in [*fused, *((e.inputs[0], None) for e in softmaxes)]:
+        activation = made_by(source_of(logits, (*RESHAPES, "Transpose")), *_RANGES)
+        if activation is None or logits not in evidence.last.learned:
             continue
-        is_sure = squash.op.type in ("Softmax", "Sigmoid") or _is_held_back(evidence, output)
-        yield Remark(
-            squash.op,
-            f"The loss wants logits, but gets the output of {squash.op.name}, which spans "
-            f"only {_span(logits)}. Squashed twice, predictions cannot become confident, and "
+        is_sure = activation.op.type in ("Softmax", "Sigmoid") or _is_held_back(evidence, output)
+        yield Diagnostic(
+            activation.op,
+            f"The loss wants logits, but gets the output of {activation.op.name}, which spans "
+            f"only {span(logits)}. Squashed twice, predictions cannot become confident, and "
             "their gradients are weak.",
-            Fix("pass_logits", activation=squash.op.type),
+            Fix("pass_logits", activation=activation.op.type),
             is_sure,
         )
 
 
 def _is_held_back(evidence: Evidence, output: Output | None) -> bool:
     """Logits from a ReLU or a tanh often do well enough."""
-    if output is None or evidence.is_good:
+    if output is None or evidence.is_good or not evidence.is_long:
         return False
+    if output.loss_kind is LossKind.SIGMOID:
+        return True
+    if not made_by(output.predictions, "Relu", "Relu6"):
+        return evidence.is_poor
     logits, labels = numbers(output.predictions), numbers(output.labels)
-    if output.loss_kind is LossKind.SIGMOID or not made_by(output.predictions, "Relu", "Relu6"):
-        return evidence.is_long and (output.loss_kind is LossKind.SIGMOID or evidence.is_poor)
     classes = labels.argmax(1) if labels.ndim > 1 else labels.astype(int)
-    return evidence.is_long and (logits[np.arange(len(logits)), classes] == 0).mean() >= _SHARE
+    return (logits[np.arange(len(logits)), classes] == 0).mean() >= _SHARE
 
 
 @rule("logits_as_probabilities", Rank.MISTAKE)
-def logits_as_probabilities(evidence: Evidence) -> Iterator[Remark]:
+def logits_as_probabilities(evidence: Evidence) -> Iterator[Diagnostic]:
     clips = ("ClipByValue", "Maximum", "Minimum")
     for output in _outputs(evidence, LossKind.LOG):
         clip, given = made_by(output.predictions, *clips), numbers(output.predictions)
         raw = source_of(output.predictions, (*RESHAPES, *clips))
         share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
         if clip and share >= _CLIPPED and 0 <= given.min() <= given.max() <= 1:
-            yield Remark(
+            yield Diagnostic(
                 clip.op,
-                f"The loss takes {raw.name} for probabilities, but it spans {_span(raw)}. "
+                f"The loss takes {raw.name} for probabilities, but it spans {span(raw)}. "
                 f"{clip.op.name} cuts off {share:.0%} of it, and those elements get no gradient.",
                 Fix("loss_from_logits"),
             )
 
 
 @rule("softmax_axis", Rank.MISTAKE)
-def softmax_axis(evidence: Evidence) -> Iterator[Remark]:
+def softmax_axis(evidence: Evidence) -> Iterator[Diagnostic]:
     sample = evidence.last
-    events = sample.of_type(
-        "Softmax",
-        "LogSoftmax",
-        "SoftmaxCrossEntropyWithLogits",
-        "SparseSoftmaxCrossEntropyWithLogits",
-    )
     # Attention over a growing sequence starts with one position.
     wide = {
         (event.op.type, event.op.stack)
         for each in evidence.samples
-        for event in each.of_type(*{event.op.type for event in events})
+        for event in each.of_type(*_SOFTMAXES)
         if event.inputs[0].array.shape[-1] > 1
     }
-    for event in events:
+    for event in sample.of_type(*_SOFTMAXES):
         logits = event.inputs[0]
         if (event.op.type, event.op.stack) not in wide and logits in sample.learned:
-            yield Remark(
+            yield Diagnostic(
                 event.op,
                 f"{event.op.name} takes a softmax over an axis of size 1 ({logits.name} is "
                 f"{list(logits.array.shape)}). That is always 1, and passes back no gradient.",
@@ -134,7 +120,7 @@ def softmax_axis(evidence: Evidence) -> Iterator[Remark]:
         if softmax is None or labels.ndim < 2 or not _sums_to_one(labels).all():
             continue
         if _sums_to_one(given).mean() < 0.5 and _sums_to_one(given.T).all():
-            yield Remark(
+            yield Diagnostic(
                 softmax.op,
                 f"{softmax.op.name} normalises over the batch: each example's labels add up "
                 f"to 1, but its predictions to about {format_number(given.sum(-1).mean())}.",
@@ -147,28 +133,28 @@ def _sums_to_one(rows: np.ndarray) -> np.ndarray:
 
 
 @rule("bad_labels", Rank.MISTAKE)
-def bad_labels(evidence: Evidence) -> Iterator[Remark]:
+def bad_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     for sample, model in evidence.models.items():
         for output in model.outputs:
-            if remark := _swapped(sample, output) or _impossible_labels(sample, output):
-                yield remark._replace(run=sample.run)
+            if diagnostic := _swapped(sample, output) or _impossible_labels(sample, output):
+                yield diagnostic._replace(run=sample.run)
 
 
-def _swapped(sample: Sample, output: Output) -> Remark | None:
+def _swapped(sample: Sample, output: Output) -> Diagnostic | None:
     _, event, logits, labels, *_ = output
     if output.loss_kind not in _FROM_LOGITS or logits in sample.learned:
         return None
     if labels not in sample.learned or not np.isin(numbers(logits), (0, 1)).all():
         return None
-    return Remark(
+    return Diagnostic(
         event.op,
         f"The labels and logits of {event.op.name} are swapped: its logits, {logits.name}, are "
-        f"given zeros and ones, and its labels are the model's output, {_span(labels)}.",
+        f"given zeros and ones, and its labels are the model's output, {span(labels)}.",
         Fix("swap_labels_and_logits"),
     )
 
 
-def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
+def _impossible_labels(sample: Sample, output: Output) -> Diagnostic | None:
     labels, op = numbers(output.labels), output.event.op
     given = source_of(output.labels, (*RESHAPES, "StopGradient"))
     if not output.is_unweighted:  # a mask may hide them
@@ -176,7 +162,7 @@ def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
     if (one_hot := made_by(given, "OneHot")) and size_of(one_hot.inputs[0]):
         largest, depth = numbers(one_hot.inputs[0]).max(), numbers(one_hot.inputs[1])
         if largest == depth:
-            return Remark(
+            return Diagnostic(
                 one_hot.op,
                 f"{one_hot.op.name} has {depth:.0f} classes, counted from 0, but is given the "
                 f"label {largest:.0f}. Such examples get a row of zeros, and are never learned.",
@@ -185,7 +171,7 @@ def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
     if output.loss_kind is LossKind.SOFTMAX and labels.shape[-1] > 1:
         is_bad = (~_sums_to_one(labels) & labels.any(-1)) | (labels < 0).any(-1)
         if is_bad.mean() >= _SHARE:
-            return Remark(
+            return Diagnostic(
                 op,
                 f"The labels of {op.name} are not distributions: {is_bad.mean():.0%} of the rows "
                 f"of {given.name} are not, such as one that adds up to "
@@ -193,22 +179,22 @@ def _impossible_labels(sample: Sample, output: Output) -> Remark | None:
                 Fix("labels_as_distributions"),
             )
     if output.loss_kind is LossKind.SIGMOID and (np.abs(labels - 0.5) > 0.7).mean() >= _SHARE:
-        return Remark(
+        return Diagnostic(
             op,
             f"A sigmoid cross-entropy needs labels from 0 to 1, but {given.name} spans "
-            f"{_span(given)}. With those, the loss has no minimum.",
+            f"{span(given)}. With those, the loss has no minimum.",
             Fix("binary_labels"),
         )
     return None
 
 
-@rule("constant_labels", Rank.MISTAKE)
-def constant_labels(evidence: Evidence) -> Iterator[Remark]:
+@rule("constant_labels", Rank.MISTAKE, needs_trend=True)
+def constant_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     outputs = _outputs(evidence, *_FROM_LOGITS)
     if evidence.is_adversarial or len(evidence.model.outputs) != 1 or not outputs:
         return
     labels = source_of(outputs[0].labels, (*RESHAPES, "StopGradient", "OneHot"))
-    if labels not in evidence.last.data or not evidence.is_long:
+    if labels not in evidence.last.data:
         return
     seen = np.concatenate([array.ravel() for array in evidence.values(labels.tensor)])
     if seen.size < _FEWEST_LABELS or np.ptp(seen.astype(float)):
@@ -217,8 +203,8 @@ def constant_labels(evidence: Evidence) -> Iterator[Remark]:
     rows = (row for run in evidence.runs for _, row in run.rows_of(labels.tensor))
     jumps = evidence.losses[1:] > _JUMP * np.maximum(evidence.losses[:-1], _SMALL_LOSS)
     if all(row[MIN] == row[MAX] == seen[0] for row in rows) and not jumps.any():
-        yield Remark(
-            maker(labels),
+        yield Diagnostic(
+            op_of(labels),
             f"Every label seen in {labels.name} is {format_number(seen[0])}, so there is nothing "
             "to tell apart.",
             Fix("check_labels"),
@@ -226,51 +212,50 @@ def constant_labels(evidence: Evidence) -> Iterator[Remark]:
 
 
 @rule("unreachable_targets", Rank.MISTAKE)
-def unreachable_targets(evidence: Evidence) -> Iterator[Remark]:
+def unreachable_targets(evidence: Evidence) -> Iterator[Diagnostic]:
     for output in _outputs(evidence, LossKind.DISTANCE):
-        squash, targets = made_by(output.predictions, *_RANGES), numbers(output.labels)
-        if squash is None or not output.is_unweighted or output.sign <= 0:
+        activation, targets = made_by(output.predictions, *_RANGES), numbers(output.labels)
+        if activation is None or not output.is_unweighted or output.sign <= 0:
             continue
-        low, high = _RANGES[squash.op.type]
+        low, high = _RANGES[activation.op.type]
         excess = targets - targets.clip(low, high)
         if rms(excess) ** 2 > _UNREACHABLE * targets.var() > 0 and (excess != 0).mean() >= _SHARE:
-            yield Remark(
-                squash.op,
-                f"{squash.op.name} gives only values from {low} to {format_number(high)}, but "
+            yield Diagnostic(
+                activation.op,
+                f"{activation.op.name} gives only values from {low} to {format_number(high)}, but "
                 f"{(excess != 0).mean():.0%} of its targets lie outside: "
-                f"{output.labels.name} spans {_span(output.labels)}.",
+                f"{output.labels.name} spans {span(output.labels)}.",
                 Fix("linear_output"),
             )
 
 
 @rule("loss_maximised", Rank.MISTAKE)
-def loss_maximised(evidence: Evidence) -> Iterator[Remark]:
+def loss_maximised(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, losses = evidence.last, evidence.losses
-    weights = (
-        v for v in sample.forward_values if v.variable and v.is_floating and v.array.ndim > 1
-    )
+    weights = (v for v in sample.forward_values if v.variable and v.is_floating)
     # An adversary, or an attack on a fixed model, raises an error on purpose.
-    if evidence.is_adversarial or any(v.variable not in sample.updates for v in weights):
+    is_fixed = any(v.array.ndim > 1 and v.variable not in sample.updates for v in weights)
+    if evidence.is_adversarial or is_fixed:
         return
     signs = {each.sign for each in evidence.model.outputs}
     if len(losses) < 3 or not sample.from_data or abs(losses[-1]) < _WORSE * abs(losses[0]):
         return
-    errors = evidence.initial_error, evidence.error
-    if errors[0] is None or errors[1] is None or errors[1] < _WORSE * errors[0]:
+    start, end = evidence.initial_error, evidence.error
+    if start is None or end is None or end < _WORSE * start:
         return
-    growth = f"The error grew {format_number(errors[1] / errors[0])} times."
+    growth = f"The error grew {format_number(end / start)} times."
     climbs = [_climbs(update) for each in evidence.samples for update in each.updates.values()]
     if signs == {-1} and not any(climbs):
         terms = evidence.model.terms
         flips = (e for e in terms if terms[e].sign > 0 and e.op.type in ("Neg", "Sub"))
-        yield Remark(
+        yield Diagnostic(
             next(flips, next(iter(terms))).op,
             f"The loss falls as the predictions get worse, so minimising it unlearns. {growth}",
             Fix("negate_loss"),
         )
     elif signs == {1} and climbs and all(climbs):
         op = next(iter(evidence.model.optimizers.values())).op
-        yield Remark(
+        yield Diagnostic(
             op,
             f"{op.name} moves the weights along the gradient, and so up the loss. {growth}",
             Fix("subtract_gradient"),
@@ -284,15 +269,15 @@ def _climbs(update: Update) -> bool:
 
 
 @rule("unbounded_loss", Rank.LAST_RESORT)
-def unbounded_loss(evidence: Evidence) -> Iterator[Remark]:
+def unbounded_loss(evidence: Evidence) -> Iterator[Diagnostic]:
     losses = evidence.losses
-    if not evidence.is_long or evidence.is_adversarial or len(losses) < 4:
+    if evidence.is_adversarial or len(losses) < 4:
         return
     start, middle, end = losses[[0, (len(losses) - 1) // 2, -1]]
     if end < -_RUNAWAY * max(abs(start), 1) and middle - end > 2 * (start - middle) > 0:
         objective = evidence.model.objectives[0]
-        yield Remark(
-            maker(objective),
+        yield Diagnostic(
+            op_of(objective),
             f"{objective.name} has no minimum: it fell to {format_number(middle)} half way and to "
             f"{format_number(end)} in the end, ever faster.",
             Fix("bound_loss"),

@@ -8,15 +8,10 @@ import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.model import Optimizer
-from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
-from nbtfdbg.diagnosis.training.sample import (
-    ADDITIONS,
-    Update,
-    maker,
-    numbers,
-    rms,
-    size_of,
-)
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Update
+from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, size_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 
@@ -48,7 +43,7 @@ def _has_risen(evidence: Evidence) -> bool:
 
 
 @rule("learning_rate_too_high", Rank.SETTING)
-def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
+def learning_rate_too_high(evidence: Evidence) -> Iterator[Diagnostic]:
     losses = evidence.losses
     if not evidence.is_poor or evidence.is_adversarial or len(losses) < 3 or losses[0] <= 0:
         return
@@ -62,7 +57,7 @@ def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
         return
     size, variable, optimizer = max(steps, key=lambda step: step[0])
     if size >= _LARGE_STEP:
-        yield Remark(
+        yield Diagnostic(
             optimizer.op,
             f"The updates overshoot: one step changed {variable.name} by {format_number(size)} "
             f"times its own size, and the loss rose from {format_number(losses[0])} to "
@@ -72,25 +67,25 @@ def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
 
 
 @rule("learning_rate_too_low", Rank.LAST_RESORT)
-def learning_rate_too_low(evidence: Evidence) -> Iterator[Remark]:
+def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
     if not evidence.is_poor or not all(sample.updates for sample in evidence.samples):
         return
     sizes = [max(map(_step_size, sample.updates.values())) for sample in evidence.samples]
-    span = evidence.steps[-1] - evidence.steps[0] + 1
-    pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / span
+    steps = evidence.steps[-1] - evidence.steps[0] + 1
+    pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / steps
     if not (max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP):
         return
-    updates = {
-        v: u for v, u in evidence.last.updates.items() if u.gradient and numbers(u.gradient).any()
-    }
+    updates = evidence.last.updates
+    gradients = {v: rms(numbers(u.gradient)) for v, u in updates.items() if u.gradient}
+    pushed = [variable for variable, size in gradients.items() if size]
     # Near a minimum the steps are small because the gradient is. An overflow may skip them.
-    gradient = sum(rms(numbers(u.gradient)) for u in updates.values() if u.gradient)
-    if not sum(rms(u.after - u.before) for u in updates.values()) < _TINY_RATE * gradient < np.inf:
+    moved = sum(rms(updates[v].after - updates[v].before) for v in pushed)
+    if not moved < _TINY_RATE * sum(gradients.values()) < np.inf:
         return
-    optimizer = evidence.model.optimizers[next(iter(updates))]
+    optimizer = evidence.model.optimizers[pushed[0]]
     is_warming = sizes[-1] > _WARMING * sizes[0]
     change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
-    yield Remark(
+    yield Diagnostic(
         optimizer.op,
         f"The weights have gradients, but a step changes them by {change}, which is too little "
         "to learn anything.",
@@ -100,7 +95,7 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Remark]:
 
 
 @rule("penalty_dominates", Rank.SETTING)
-def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
+def penalty_dominates(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, model = evidence.first, evidence.models[evidence.first]
     if evidence.error is None or not evidence.is_poor or not model.layers:
         return
@@ -109,14 +104,16 @@ def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
         for variable, update in sample.updates.items()
         if variable in model.layers
     )
-    for event in model.terms if kept <= _SHRUNK else ():
+    if not kept <= _SHRUNK:
+        return
+    for event in model.terms:
         if event.op.type not in (*ADDITIONS, "AddN") or size_of(event.outputs[0]) != 1:
             continue
         fit = sum(abs(numbers(x).item()) for x in event.inputs if x in sample.from_data)
         for penalty in (x for x in event.inputs if x not in sample.from_data):
             if numbers(penalty).item() >= _DOMINANT * fit > 0 and penalty in sample.learned:
-                yield Remark(
-                    maker(penalty),
+                yield Diagnostic(
+                    op_of(penalty),
                     f"The penalty {penalty.name} began at {format_number(penalty.array.item())}, "
                     f"against {format_number(fit)} for the fit to the data, and has shrunk the "
                     f"weights to {kept:.0%} of their size.",
@@ -125,11 +122,11 @@ def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
 
 
 @rule("loss_not_falling", Rank.LAST_RESORT)
-def loss_not_falling(evidence: Evidence) -> Iterator[Remark]:
+def loss_not_falling(evidence: Evidence) -> Iterator[Diagnostic]:
     if evidence.is_stuck and not evidence.is_falling:
         objective = evidence.model.objectives[0]
-        yield Remark(
-            maker(objective),
+        yield Diagnostic(
+            op_of(objective),
             f"{objective.name} is not falling, and no rule found a reason.",
             Fix("train_longer"),
             is_sure=False,

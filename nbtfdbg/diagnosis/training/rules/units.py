@@ -7,19 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.model import Activation
-from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
-from nbtfdbg.diagnosis.training.sample import (
-    Sample,
-    numbers,
-    rms,
-    size_of,
-)
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.diagnosis.training.values import numbers, rms, size_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import MAX
 
+_SATURATING = ("Sigmoid", "Tanh", "Softmax")
 _FEWEST_EXAMPLES, _FEWEST_ELEMENTS = 16, 32
 _NEARLY_ALL_DEAD, _MOSTLY_DEAD = 0.9, 0.75
 _FIRINGS = 3
@@ -29,27 +25,24 @@ _SATURATED, _SATURATED_THROUGHOUT = 0.6, 0.7
 _ALIKE = 1e-4
 
 
-def _units(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _units(samples: Sequence[Sample], op: Operation) -> np.ndarray:
     """One row for each example, and one column for each unit."""
-    arrays = [array for array in arrays if array.size]
+    passes = (v for each in samples for v in each.trace.values.get(op.outputs[0], {}).values())
+    arrays = [array for array in map(numbers, passes) if array.size]
     width = arrays[-1].shape[-1] if arrays and arrays[-1].ndim > 1 else 1
     rows = [array.reshape(-1, width) for array in arrays if array.size % width == 0]
     return np.concatenate(rows) if rows else np.zeros((0, width))
 
 
-def _activations(evidence: Evidence, *types: str) -> dict[Operation, Activation]:
-    return {op: each for op, each in evidence.model.activations.items() if op.type in types}
-
-
 def _firings(samples: Sequence[Sample], op: Operation) -> tuple[np.ndarray, int]:
     """For how many examples each unit was active, and how many examples there were."""
-    rows = _units([array for sample in samples for array in sample.outputs_of(op)])
+    rows = _units(samples, op)
     return np.count_nonzero(rows, axis=0), len(rows)
 
 
 @rule("dead_units", Rank.SYMPTOM)
-def dead_units(evidence: Evidence) -> Iterator[Remark]:
-    for op in _activations(evidence, "Relu", "Relu6") if evidence.is_long else ():
+def dead_units(evidence: Evidence) -> Iterator[Diagnostic]:
+    for op in (op for op in evidence.model.activations if op.type in ("Relu", "Relu6")):
         firings, examples = _firings(evidence.late, op)
         dead, share = np.count_nonzero(firings == 0), (firings == 0).mean()
         is_enough = examples >= _FEWEST_EXAMPLES or (share == 1 and examples > 1)
@@ -65,7 +58,7 @@ def dead_units(evidence: Evidence) -> Iterator[Remark]:
         else:
             since, fix = "", Fix("units_began_dead")
         first = next(each.run for each in shares if shares[each] >= share)
-        yield Remark(
+        yield Diagnostic(
             op,
             f"{dead:,} of the {firings.size:,} units of {op.name} are dead: they gave 0 for all "
             f"of the last {examples:,} examples, and so pass back no gradient.{since}",
@@ -76,7 +69,7 @@ def dead_units(evidence: Evidence) -> Iterator[Remark]:
 
 
 def _flat_share(samples: Sequence[Sample], op: Operation) -> float:
-    rows = _units([array for sample in samples for array in sample.outputs_of(op)])
+    rows = _units(samples, op)
     if op.type == "Softmax":
         rows = rows.max(1) if rows.shape[1] > 1 else rows[:0]
     outputs = 2 * rows - 1 if op.type == "Sigmoid" else rows
@@ -84,10 +77,10 @@ def _flat_share(samples: Sequence[Sample], op: Operation) -> float:
 
 
 @rule("saturated_units", Rank.SYMPTOM)
-def saturated_units(evidence: Evidence) -> Iterator[Remark]:
-    for op, activation in _activations(evidence, "Sigmoid", "Tanh", "Softmax").items():
-        share = _flat_share(evidence.late, op)
-        if share < _SATURATED or not evidence.is_long or evidence.is_good:
+def saturated_units(evidence: Evidence) -> Iterator[Diagnostic]:
+    for op in (op for op in evidence.model.activations if op.type in _SATURATING):
+        activation, share = evidence.model.activations[op], _flat_share(evidence.late, op)
+        if share < _SATURATED or evidence.is_good:
             continue
         shares = {each: _flat_share([each], op) for each in evidence.samples}
         if not activation.is_hidden:  # confident predictions are what is wanted
@@ -95,9 +88,9 @@ def saturated_units(evidence: Evidence) -> Iterator[Remark]:
         elif activation.is_gate or op.type == "Softmax":
             is_sure = evidence.is_stuck
         else:
-            is_born_so = min(shares.values()) >= _SATURATED_THROUGHOUT and activation.follows_layer
-            is_sure = evidence.is_poor or (is_born_so and not evidence.is_adversarial)
-        yield Remark(
+            began_so = min(shares.values()) >= _SATURATED_THROUGHOUT and activation.follows_layer
+            is_sure = evidence.is_poor or (began_so and not evidence.is_adversarial)
+        yield Diagnostic(
             op,
             f"{op.name} is saturated: {share:.0%} of its outputs are at their limits, where "
             f"hardly any gradient passes. Its input is typically "
@@ -108,12 +101,12 @@ def saturated_units(evidence: Evidence) -> Iterator[Remark]:
         )
 
 
-def _are_alike(matrix: np.ndarray, axis: int) -> bool:
-    return bool(np.ptp(matrix, axis=axis).max() <= _ALIKE * np.abs(matrix).max())
+def _are_alike(axis: int, *matrices: np.ndarray) -> bool:
+    return all(np.ptp(each, axis=axis).max() <= _ALIKE * np.abs(each).max() for each in matrices)
 
 
 @rule("identical_units", Rank.MISTAKE)
-def identical_units(evidence: Evidence) -> Iterator[Remark]:
+def identical_units(evidence: Evidence) -> Iterator[Diagnostic]:
     for variable, (_, _, weights, gradient) in evidence.last.updates.items():
         if gradient is None or weights.ndim < 2 or not size_of(gradient):
             continue
@@ -123,11 +116,9 @@ def identical_units(evidence: Evidence) -> Iterator[Remark]:
         if not (layer.is_hidden if layer else is_zero and evidence.is_poor):
             continue
         axis = layer.unit_axis if layer else -1
-        if weights.shape[axis] > 1 and all(
-            _are_alike(x, axis) for x in (weights, numbers(gradient))
-        ):
+        if weights.shape[axis] > 1 and _are_alike(axis, weights, numbers(gradient)):
             state = "are all still 0" if is_zero else "are still alike for every unit"
-            yield Remark(
+            yield Diagnostic(
                 variable,
                 f"After {evidence.step_count:,} steps the weights in {variable.name} {state}. "
                 f"Units that start alike stay alike, so all {weights.shape[axis]:,} act as one.",

@@ -1,0 +1,76 @@
+"""Measures a replayed value, and follows it back to where it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from nbtfdbg.diagnosis.training.op_types import RESHAPES
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.wording import some_of
+from nbtfdbg.runs.trace import Event, Value
+
+_SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape")
+
+
+def numbers(value: Value) -> np.ndarray:
+    """In a dtype that NumPy computes with safely. A container counts as empty."""
+    array = value.array
+    if not isinstance(array, np.ndarray) or array.dtype.kind in "OSUc":
+        return np.zeros(0)
+    return array if array.dtype == np.float32 else array.astype(np.float64)
+
+
+def size_of(value: Value) -> int:
+    return value.array.size if isinstance(value.array, np.ndarray) else 0
+
+
+def rms(array: np.ndarray) -> float:
+    return float(np.sqrt(np.square(array, dtype=np.float64).sum() / max(array.size, 1)))
+
+
+def span(value: Value) -> str:
+    return f"{format_number(numbers(value).min())} to {format_number(numbers(value).max())}"
+
+
+def names_of(variables: Iterable[Operation]) -> str:
+    return some_of([variable.name for variable in variables])
+
+
+def op_of(value: Value) -> Operation:
+    return value.variable or value.tensor.op
+
+
+def source_of(value: Value, through: Iterable[str] = RESHAPES) -> Value:
+    """The value that this one is a copy of."""
+    while value.event and not value.variable and value.event.op.type in through:
+        value = value.event.inputs[0]
+    return value
+
+
+def made_by(value: Value, *types: str) -> Event | None:
+    """The event behind any copies and reshapes, if it is of one of these types."""
+    event = source_of(value).event
+    return event if event and event.op.type in types else None
+
+
+def operands(event: Event) -> list[Value]:
+    if event.op.type in _SHAPE_READERS:
+        return []
+    return [*event.inputs, *(each.source for each in event.recalled)]
+
+
+def ancestors(
+    values: Iterable[Value], step: Callable[[Event], Iterable[Value]] = operands
+) -> list[Value]:
+    """`values` and all that they were computed from, nearest first."""
+    found = list(dict.fromkeys(values))
+    seen = set(found)
+    for value in found:
+        for source in step(value.event) if value.event else ():
+            if source not in seen:
+                seen.add(source)
+                found.append(source)
+    return found
