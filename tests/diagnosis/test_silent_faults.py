@@ -8,6 +8,8 @@ from support.silent_scripts import FAULTY, HEALTHY, SGD, STEPS, Script
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.diagnosis.training.graph_model import loss_of, model_of
+from nbtfdbg.diagnosis.training.model import LossKind, Optimizer
 from nbtfdbg.diagnosis.training.registry import RULES
 from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.spans import ReplayedRun
@@ -154,6 +156,64 @@ def test_what_cannot_be_ignored_is_pointed_out():
     assert "'dead_unit'" in script.record(ignore="dead_unit").caveats[0]
     with pytest.raises(TypeError, match="ignore takes"):
         script.record(ignore=[3])
+
+
+def test_the_model_is_worked_out_from_the_graph(own_rules):
+    seen = []  # the evidence, whose traces keep the model's values usable
+    nbtfdbg.silent_rule("keeps_evidence")(seen.append)
+    script = Script()
+    tf.Variable(0.0, trainable=False, name="fixed")
+    loss = script.entropy(script.logits(script.hidden(act=tf.tanh)))
+    assert script.fit(loss, SGD(0.25)).record().findings == []
+    model = seen[0].model
+    layers = [(v.name, x.unit_axis, x.fan_in, x.is_hidden) for v, x in model.layers.items()]
+    assert layers == [("fc0/w", -1, 8, True), ("out/w", -1, 16, False)]
+    assert [value.name for value in model.inputs] == ["x:0"]
+    assert [op.name for op in model.activations] == ["Tanh"]
+    (output,) = model.outputs
+    assert (output.loss_kind, output.sign) == (LossKind.SPARSE_SOFTMAX, 1)
+    assert (output.predictions.array.shape, output.labels.name) == ((32, 4), "y:0")
+    assert {v.name for v in model.trainable} == {"fc0/w", "fc0/b", "out/w", "out/b"}
+    rates = {variable: each.learning_rate for variable, each in model.optimizers.items()}
+    assert rates == dict.fromkeys(model.trainable, 0.25)
+    assert [variable.name for variable in model.frozen] == ["fixed"]
+
+
+def test_rules_take_the_optimizer_from_the_model(monkeypatch):
+    def told(sample):
+        model = model_of(sample)
+        optimizer = Optimizer(sample.run.graph.get_operation_by_name("train"), 0.125)
+        return model._replace(optimizers=dict.fromkeys(model.optimizers, optimizer))
+
+    monkeypatch.setattr("nbtfdbg.diagnosis.training.evidence.model_of", told)
+    finding = faulty("huge rate").record().findings[0]
+    assert finding.op == "train"
+    assert finding.fix == "Lower the learning rate from 0.125 tenfold or more."
+
+
+@pytest.mark.parametrize(("name", "expected"), [("cost", "cost:0"), ("total", "accuracy:0")])
+def test_the_plotted_loss_is_a_scalar_named_like_one_or_else_the_first(name, expected):
+    script = Script(steps=1)
+    losses = tf.square(script.x, name="losses")
+    fetches = [losses, tf.reduce_max(losses, name="accuracy"), tf.reduce_sum(losses, name=name)]
+    assert loss_of(held(script.loop(fetches).record()).runs[-1].series).name == expected
+
+
+@pytest.mark.parametrize(("steps", "found"), [(9, []), (10, ["schedule_never_advances"])])
+def test_a_mistake_that_needs_a_trend_waits_for_ten_steps(steps, found):
+    assert kinds(faulty("step not counted", steps=steps).record().findings) == found
+
+
+def test_a_keras_user_is_told_what_to_change_in_keras():
+    keras = pytest.importorskip("keras", reason="Keras is not installed")
+    script = Script()
+    layers = [keras.layers.Dense(n, "relu", kernel_initializer="zeros") for n in (16, 1)]
+    model = keras.Sequential([keras.Input((8,)), *layers])
+    model.compile("sgd", "mse")
+    with nbtfdbg.record() as recording:
+        model.fit(script.xs.reshape(-1, 8), script.ts.reshape(-1, 1), shuffle=False, verbose=0)
+    (finding,) = (each for each in recording.findings if each.kind == "identical_units")
+    assert 'kernel_initializer="glorot_uniform"' in finding.fix
 
 
 def test_a_user_adds_a_rule(own_rules, guarded):
