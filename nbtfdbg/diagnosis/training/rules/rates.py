@@ -7,17 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.objective import terms_of
-from nbtfdbg.diagnosis.training.registry import Rank, Remark, rule
-from nbtfdbg.diagnosis.training.sample import (
-    ADDITIONS,
-    Update,
-    maker,
-    numbers,
-    rms,
-    size_of,
-)
+from nbtfdbg.diagnosis.training.model import Optimizer
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Update
+from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, size_of
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
 
 _LEAST_SCALE = 0.1  # what a step is measured against in weights that start near 0
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED = 0.2, 1.5, 3, 10
@@ -29,11 +25,9 @@ def _step_size(update: Update) -> float:
     return rms(update.after - update.before) / max(rms(update.before), _LEAST_SCALE)
 
 
-def _rate_of(update: Update) -> str:
-    """Only an optimizer's own op says which input is the rate."""
-    named = zip(update.event.inputs, update.event.op.input_arguments())
-    rates = (value for value, argument in named if argument.name in ("lr", "alpha"))
-    return next((f" from {format_number(rate.array)}" for rate in rates), "")
+def _rate_of(optimizer: Optimizer) -> str:
+    rate = optimizer.learning_rate
+    return "" if rate is None else f" from {format_number(rate)}"
 
 
 def _has_risen(evidence: Evidence) -> bool:
@@ -49,86 +43,91 @@ def _has_risen(evidence: Evidence) -> bool:
 
 
 @rule("learning_rate_too_high", Rank.SETTING)
-def learning_rate_too_high(evidence: Evidence) -> Iterator[Remark]:
+def learning_rate_too_high(evidence: Evidence) -> Iterator[Diagnostic]:
     losses = evidence.losses
     if not evidence.is_poor or evidence.is_adversarial or len(losses) < 3 or losses[0] <= 0:
         return
     steps = [
-        (_step_size(update), variable, update)
-        for sample in evidence.samples
+        (_step_size(update), variable, model.optimizers[variable])
+        for sample, model in evidence.models.items()
         for variable, update in sample.updates.items()
-        if variable in sample.layers or not sample.layers
+        if variable in model.layers or not model.layers
     ]
     if not steps or not _has_risen(evidence) or evidence.shows("loss_maximised"):
         return
-    size, variable, update = max(steps, key=lambda step: step[0])
+    size, variable, optimizer = max(steps, key=lambda step: step[0])
     if size >= _LARGE_STEP:
-        yield Remark(
-            update.event.op,
+        yield Diagnostic(
+            optimizer.op,
             f"The updates overshoot: one step changed {variable.name} by {format_number(size)} "
             f"times its own size, and the loss rose from {format_number(losses[0])} to "
             f"{format_number(losses.max())}.",
-            f"Lower the learning rate{_rate_of(update)} tenfold or more.",
+            Fix("lower_rate_tenfold", from_rate=_rate_of(optimizer)),
         )
 
 
 @rule("learning_rate_too_low", Rank.LAST_RESORT)
-def learning_rate_too_low(evidence: Evidence) -> Iterator[Remark]:
+def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
     if not evidence.is_poor or not all(sample.updates for sample in evidence.samples):
         return
     sizes = [max(map(_step_size, sample.updates.values())) for sample in evidence.samples]
-    span = evidence.steps[-1] - evidence.steps[0] + 1
-    pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / span
+    steps = evidence.steps[-1] - evidence.steps[0] + 1
+    pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / steps
     if not (max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP):
         return
-    pushed = [u for u in evidence.last.updates.values() if u.gradient and numbers(u.gradient).any()]
+    updates = evidence.last.updates
+    gradients = {v: rms(numbers(u.gradient)) for v, u in updates.items() if u.gradient}
+    pushed = [variable for variable, size in gradients.items() if size]
     # Near a minimum the steps are small because the gradient is. An overflow may skip them.
-    gradient = sum(rms(numbers(u.gradient)) for u in pushed if u.gradient)
-    if not sum(rms(u.after - u.before) for u in pushed) < _TINY_RATE * gradient < np.inf:
+    moved = sum(rms(updates[v].after - updates[v].before) for v in pushed)
+    if not moved < _TINY_RATE * sum(gradients.values()) < np.inf:
         return
+    optimizer = evidence.model.optimizers[pushed[0]]
     is_warming = sizes[-1] > _WARMING * sizes[0]
     change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
-    yield Remark(
-        pushed[0].event.op,
+    yield Diagnostic(
+        optimizer.op,
         f"The weights have gradients, but a step changes them by {change}, which is too little "
         "to learn anything.",
-        f"Raise the learning rate{_rate_of(pushed[0])}, and check any schedule or clipping.",
+        Fix("raise_rate", from_rate=_rate_of(optimizer)),
         not is_warming and not evidence.is_falling,
     )
 
 
 @rule("penalty_dominates", Rank.SETTING)
-def penalty_dominates(evidence: Evidence) -> Iterator[Remark]:
-    sample = evidence.first
-    if evidence.error is None or not evidence.is_poor or not sample.layers:
+def penalty_dominates(evidence: Evidence) -> Iterator[Diagnostic]:
+    sample, model = evidence.first, evidence.models[evidence.first]
+    if evidence.error is None or not evidence.is_poor or not model.layers:
         return
     kept = max(
         rms(update.before + evidence.changes.get(variable, 0)) / max(rms(update.before), 1e-30)
         for variable, update in sample.updates.items()
-        if variable in sample.layers
+        if variable in model.layers
     )
-    for event in terms_of(sample) if kept <= _SHRUNK else ():
+    if not kept <= _SHRUNK:
+        return
+    for event in model.terms:
         if event.op.type not in (*ADDITIONS, "AddN") or size_of(event.outputs[0]) != 1:
             continue
         fit = sum(abs(numbers(x).item()) for x in event.inputs if x in sample.from_data)
         for penalty in (x for x in event.inputs if x not in sample.from_data):
             if numbers(penalty).item() >= _DOMINANT * fit > 0 and penalty in sample.learned:
-                yield Remark(
-                    maker(penalty),
+                yield Diagnostic(
+                    op_of(penalty),
                     f"The penalty {penalty.name} began at {format_number(penalty.array.item())}, "
                     f"against {format_number(fit)} for the fit to the data, and has shrunk the "
                     f"weights to {kept:.0%} of their size.",
-                    "Lower its coefficient, until it is a small part of the loss.",
+                    Fix("lower_penalty"),
                 )
 
 
 @rule("loss_not_falling", Rank.LAST_RESORT)
-def loss_not_falling(evidence: Evidence) -> Iterator[Remark]:
+def loss_not_falling(evidence: Evidence) -> Iterator[Diagnostic]:
     if evidence.is_stuck and not evidence.is_falling:
-        objective = evidence.last.objectives[0]
-        yield Remark(
-            maker(objective),
+        objective = evidence.model.objectives[0]
+        yield Diagnostic(
+            op_of(objective),
             f"{objective.name} is not falling, and no rule found a reason.",
-            "Train for longer, and check that inputs and labels are shuffled together.",
+            Fix("train_longer"),
             is_sure=False,
         )
