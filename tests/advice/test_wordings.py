@@ -37,13 +37,24 @@ TENSORFLOW_IN_KERAS = {
 NOT_EMBEDDED = {"tf.random.Generator"}
 # Whose parameter a keyword is, where a wording gives it outside any call.
 KEYWORD_OWNERS = {
+    "activation": "keras.layers.Dense",
+    "axis": "tf.nn.softmax",
+    "bias_initializer": "keras.layers.Dense",
     "centered": "keras.optimizers.RMSprop",
     "clear_after_read": "tf.TensorArray",
     "clipnorm": "keras.optimizers.Adam",
     "dtype": "keras.layers.Layer",
     "dynamic_size": "tf.TensorArray",
+    "embeddings_initializer": "keras.layers.Embedding",
+    "from_logits": "keras.losses.BinaryCrossentropy",
+    "global_step": "tf.train.Optimizer.minimize",
     "iteration": "nbtfdbg.Run.tensor",
+    "kernel_initializer": "keras.layers.Dense",
+    "labels": "tf.nn.sigmoid_cross_entropy_with_logits",
+    "logits": "tf.nn.sigmoid_cross_entropy_with_logits",
     "normalize": "tf.edit_distance",
+    "trainable": "tf.Variable",
+    "training": "keras.layers.Dropout.call",
 }
 
 
