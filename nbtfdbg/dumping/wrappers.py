@@ -18,7 +18,7 @@ from nbtfdbg.dumping.disk import Disk, SessionRoot
 from nbtfdbg.dumping.watches import Watch, WatchOptions
 from nbtfdbg.dumping.writer import Dumper
 from nbtfdbg.graph.nesting import flatten
-from nbtfdbg.hooks.delegate import SessionDelegate
+from nbtfdbg.hooks.delegate import SessionDelegate, innermost_session
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext
 from nbtfdbg.hooks.merging import merge_options
 from nbtfdbg.hooks.monitored import MonitoredSession
@@ -163,12 +163,10 @@ class BaseDebugWrapperSession(SessionDelegate, abc.ABC):
         return self.partial_run_setup(fetches)
 
     def list_devices(self, *arguments: Any, **keywords: Any) -> Any:
-        *_, innermost = self._layers()
-        return innermost.list_devices(*arguments, **keywords)
+        return innermost_session(self).list_devices(*arguments, **keywords)
 
     def reset(self, *arguments: Any, **keywords: Any) -> None:
-        *_, innermost = self._layers()
-        innermost.reset(*arguments, **keywords)
+        innermost_session(self).reset(*arguments, **keywords)
 
     def should_stop(self) -> bool:
         if not hasattr(self.session, "should_stop"):

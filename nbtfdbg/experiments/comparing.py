@@ -77,6 +77,11 @@ class Comparison:
         """The step of `a` in which the two differ."""
         return self.a.step if self.first else None
 
+    def arrays(self, key: Key) -> tuple[np.ndarray, np.ndarray]:
+        """One tensor's values in `a` and in `b`."""
+        ours, theirs = self._values
+        return ours[key].array, theirs[key].array
+
     def _measure(self, key: Key, a: Value, b: Value) -> Difference:
         gap = gap_between(a.array, b.array)
         differs = gap.absolute > _allowance(a, b, gap, self._tolerance)

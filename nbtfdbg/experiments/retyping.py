@@ -40,10 +40,8 @@ def in_float64(rerun: Rerun) -> Rerun:
         return copies[tensor.op].outputs[tensor.value_index]
 
     for op, copy in copies.items():  # only now, since a loop has inputs that come later
-        copy.inputs = tuple(map(twin, op.inputs))
+        copy.set_inputs(map(twin, op.inputs))
         copy.control_inputs = [copies[control] for control in op.control_inputs]
-        for tensor in copy.inputs:
-            tensor._consumers.append(copy)
     old = rerun.request
     feeds = {twin(tensor): _wider(array) for tensor, array in old.feeds.items()}
     request = Request(tuple(map(twin, old.fetches)), tuple(copies[op] for op in old.targets), feeds)

@@ -136,7 +136,7 @@ def client_graph(
     kept += [NodeDef(name=name, op="Unknown") for name in sorted(used - {n.name for n in kept})]
     graph = Graph()
     import_graph(graph, GraphDef(node=kept, versions=merged.versions))
-    graph._remove(graph.get_operation_by_name("_dumped"))
+    graph.remove_op(graph.get_operation_by_name("_dumped"))
     originals = {name: argument for argument, name in renamed.items()}
     for op in graph.get_operations():
         op.stack = stacks.get(originals.get(op.name, op.name), ())

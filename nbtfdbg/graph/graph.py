@@ -99,7 +99,7 @@ class Graph:
         try:
             infer_outputs(op, definition)
         except (ValueError, IndexError) as error:
-            self._remove(op)
+            self.remove_op(op)
             given = ", ".join(f"{t.name} {shapes.describe(t.dims)}" for t in inputs)
             raise ValueError(f"Cannot build {name} ({op_type}) on {given}: {error}.") from None
         return op
@@ -125,10 +125,10 @@ class Graph:
             self._name_counts.setdefault(name.lower(), 1)
         return op
 
-    def _remove(self, op: Operation) -> None:
+    def remove_op(self, op: Operation) -> None:
+        """Takes back an op that nothing uses yet."""
         del self._ops[op.name]
-        for tensor in op.inputs:
-            tensor._consumers.remove(op)
+        op.set_inputs(())
 
     def _check_not_finalized(self) -> None:
         if self.finalized:
@@ -157,6 +157,9 @@ class Graph:
 
     def get_operations(self) -> list[Operation]:
         return list(self._ops.values())
+
+    def has_op(self, name: str) -> bool:
+        return name in self._ops
 
     def get_operation_by_name(self, name: str) -> Operation:
         if ":" in name:

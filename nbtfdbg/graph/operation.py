@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ class Tensor(Operand):
         self.name = f"{op.name}:{value_index}"
         self.dims: Shape = None
         self.known_value: np.ndarray | None = None
-        self._consumers: list[Operation] = []
+        self.used_by: list[Operation] = []  # once for each use; `Operation` keeps it true
 
     @property
     def graph(self) -> Graph:
@@ -99,7 +99,7 @@ class Tensor(Operand):
             raise ValueError(f"Cannot set the shape of {self.name}: {error}.") from None
 
     def consumers(self) -> list[Operation]:
-        return list(self._consumers)
+        return list(self.used_by)
 
     def as_tensor(self) -> Tensor:
         return self
@@ -150,7 +150,7 @@ class Operation:
         self.graph = graph
         self.name = name
         self.type = type
-        self.inputs = tuple(inputs)
+        self.inputs: tuple[Tensor, ...] = ()
         self.control_inputs = list(control_inputs)
         self.attrs = attrs
         self.outputs = [Tensor(self, index, dtype) for index, dtype in enumerate(output_types)]
@@ -163,8 +163,7 @@ class Operation:
         self.layer: str | None = None  # the Keras layer that made it
         self.replica: str | None = None  # such as "worker 1", in a graph that is spread out
         self._input_arguments: list[signature.Argument] = []
-        for tensor in self.inputs:
-            tensor._consumers.append(self)
+        self.set_inputs(inputs)
 
     @property
     def definition(self) -> registry.OpDef | None:
@@ -213,11 +212,19 @@ class Operation:
     def values(self) -> tuple[Tensor, ...]:
         return tuple(self.outputs)
 
+    def set_inputs(self, tensors: Iterable[Tensor]) -> None:
+        """For an op that no plan has yet. A copy of a loop gets its inputs once all ops exist."""
+        for tensor in self.inputs:
+            tensor.used_by.remove(self)
+        self.inputs = tuple(tensors)
+        for tensor in self.inputs:
+            tensor.used_by.append(self)
+
     def replace_input(self, index: int, tensor: Tensor) -> None:
-        """Rewires one input, which is the only way to close a loop's cycle."""
-        self.inputs[index]._consumers.remove(self)
+        """Rewires one input, which is how a loop's cycle is closed."""
+        self.inputs[index].used_by.remove(self)
         self.inputs = (*self.inputs[:index], tensor, *self.inputs[index + 1 :])
-        tensor._consumers.append(self)
+        tensor.used_by.append(self)
         self.graph.edits += 1
 
     def _add_control_input(self, op: Operation) -> None:

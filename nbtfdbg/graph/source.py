@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 import sys
 import sysconfig
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, ModuleType
 from typing import NamedTuple
 
 from nbtfdbg.graph.source_files import SourceFile, file_named, file_of
@@ -111,7 +112,7 @@ _sites: dict[int, _Sites] = {}
 
 
 def _callers() -> Iterator[SourceLine]:
-    frame: FrameType | None = sys._getframe(1)
+    frame = inspect.currentframe()
     while frame is not None:
         code = frame.f_code
         if not code.co_filename.startswith(_PACKAGE):

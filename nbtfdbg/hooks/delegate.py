@@ -65,12 +65,18 @@ class SessionDelegate:
     def __exit__(self, *exception: object) -> None:
         self._blocks.pop().close()
 
-    def _layers(self) -> Iterator[Any]:
-        """This wrapper, those inside it, and last the session that does the work."""
-        layer: Any = self
-        while isinstance(layer, SessionDelegate):
-            yield layer
-            layer = layer.session
-        yield layer
-        if (engine := tools_for(layer)) and (raw := engine.raw_session(layer)) is not layer:
-            yield raw
+
+def layers_of(session: Any) -> Iterator[Any]:
+    """A wrapper, those inside it, and last the session that does the work."""
+    while isinstance(session, SessionDelegate):
+        yield session
+        session = session.session
+    yield session
+    if (engine := tools_for(session)) and (raw := engine.raw_session(session)) is not session:
+        yield raw
+
+
+def innermost_session(session: Any) -> Any:
+    """The session that does the work, behind any wrappers of ours or of TensorFlow's."""
+    *_, innermost = layers_of(session)
+    return innermost

@@ -10,6 +10,7 @@ from typing import Any
 from nbtfdbg.graph.errors import OutOfRangeError
 from nbtfdbg.hooks.creators import ChiefSessionCreator, Scaffold
 from nbtfdbg.hooks.defaults import default_api
+from nbtfdbg.hooks.delegate import innermost_session
 from nbtfdbg.hooks.hook import Hook
 from nbtfdbg.hooks.loggers import StepCounterHook
 from nbtfdbg.hooks.recoverable import RecoverableSession, has_code
@@ -45,7 +46,8 @@ class Coordinator:
         """Closing the session waits for it."""
         self._threads.append(thread)
 
-    def _finish(self, seconds: float) -> None:
+    def finish(self, seconds: float) -> None:
+        """Stops the threads, waits that long for each, and raises what `request_stop` was given."""
         self._stop.set()
         for thread in filter(threading.Thread.is_alive, self._threads):
             thread.join(seconds)
@@ -140,7 +142,7 @@ class MonitoredSession(RecoverableSession):
         return session
 
     def _refuse_after_stop(self) -> None:
-        if not self.closed and any(wrapper._stop_requested for wrapper in self._wrappers()):
+        if not self.closed and any(each.stop_requested for each in self._nested_switches()):
             raise RuntimeError(
                 "A hook has stopped this session. Loop `while not session.should_stop()`, "
                 "or call reset_should_stop() to go on."
@@ -148,12 +150,12 @@ class MonitoredSession(RecoverableSession):
 
     def _close(self, hooks: Iterable[Hook]) -> None:
         try:
-            *_, innermost = self._layers()
+            innermost = innermost_session(self)
             for hook in hooks:
                 hook.end(innermost)
         finally:
             try:
-                self._coordinator._finish(self._grace_seconds)
+                self._coordinator.finish(self._grace_seconds)
             finally:
                 super().close()
                 self._unfreeze()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from tensorboard.compat.proto.config_pb2 import RunMetadata
 
-from nbtfdbg.hooks.delegate import SessionDelegate
+from nbtfdbg.hooks.delegate import SessionDelegate, innermost_session, layers_of
 from nbtfdbg.hooks.hook import Hook, SessionRunArgs, SessionRunContext, SessionRunValues
 from nbtfdbg.hooks.merging import merge_feeds, merge_options
 from nbtfdbg.runtime.options import ExtendedFetches, settings_of
@@ -22,6 +23,14 @@ def in_calling_order(hooks: Iterable[Hook]) -> tuple[Hook, ...]:
     return tuple(sorted(distinct, key=lambda hook: -getattr(hook, "priority", 0)))
 
 
+@dataclass
+class _Switches:
+    """The part of a wrapper's state that the wrappers around it also set."""
+
+    hooks_enabled: bool = True
+    stop_requested: bool = False
+
+
 class SessionWrapper(SessionDelegate):
     """Wraps a session or another wrapper. A hook that is added twice is called once."""
 
@@ -29,8 +38,7 @@ class SessionWrapper(SessionDelegate):
         super().__init__(session)
         self.closed = False
         self._hooks: tuple[Hook, ...] = ()  # replaced whole, so that a run keeps its own
-        self._hooks_enabled = True
-        self._stop_requested = False
+        self._switches = _Switches()
         self.add_hooks(hooks)
 
     def run(
@@ -39,10 +47,10 @@ class SessionWrapper(SessionDelegate):
         """Runs the caller's fetches and the hooks' in one step, and gives the caller's."""
         if self.closed:
             raise RuntimeError("This session is closed, so it cannot run anything.")
-        hooks = self._hooks if self._hooks_enabled else ()
+        hooks = self._hooks if self._switches.hooks_enabled else ()
         if not hooks:
             return super().run(fetches, feed_dict, options, run_metadata)
-        *_, innermost = self._layers()
+        innermost = innermost_session(self)
         context = SessionRunContext(SessionRunArgs(fetches, feed_dict, options), innermost)
         added = [hook.before_run(context) or SessionRunArgs(None) for hook in hooks]
         options = merge_options(options, [args.options for args in added])
@@ -61,8 +69,8 @@ class SessionWrapper(SessionDelegate):
             values = SessionRunValues(extras.get(i), settings_of(options), run_metadata)
             hook.after_run(context, values)
         if context.stop_requested:
-            for wrapper in self._wrappers():
-                wrapper._stop_requested = True
+            for switches in self._nested_switches():
+                switches.stop_requested = True
         return results
 
     def run_with_metadata(
@@ -82,18 +90,19 @@ class SessionWrapper(SessionDelegate):
 
     def disable_hooks(self) -> None:
         """Runs call no hooks, here or in inner wrappers, until `enable_hooks`."""
-        for wrapper in self._wrappers():
-            wrapper._hooks_enabled = False
+        for switches in self._nested_switches():
+            switches.hooks_enabled = False
 
     def enable_hooks(self) -> None:
-        for wrapper in self._wrappers():
-            wrapper._hooks_enabled = True
+        for switches in self._nested_switches():
+            switches.hooks_enabled = True
 
     def should_stop(self) -> bool:
         """Whether this or an inner wrapper is closed or was asked to stop. `run` still works."""
-        if any(w.closed or w._stop_requested or w.check_stop() for w in self._wrappers()):
-            return True
-        others = (layer for layer in self._layers() if not isinstance(layer, SessionDelegate))
+        for wrapper, switches in zip(self._wrappers(), self._nested_switches()):
+            if wrapper.closed or switches.stop_requested or wrapper.check_stop():
+                return True
+        others = (layer for layer in layers_of(self) if not isinstance(layer, SessionDelegate))
         return any(layer.should_stop() for layer in others if hasattr(layer, "should_stop"))
 
     def check_stop(self) -> bool:
@@ -101,8 +110,8 @@ class SessionWrapper(SessionDelegate):
         return False
 
     def reset_should_stop(self) -> None:
-        for wrapper in self._wrappers():
-            wrapper._stop_requested = False
+        for switches in self._nested_switches():
+            switches.stop_requested = False
 
     def close(self) -> None:
         """Closes the wrapped session, once, and raises nothing."""
@@ -116,4 +125,12 @@ class SessionWrapper(SessionDelegate):
         self.close()
 
     def _wrappers(self) -> list[SessionWrapper]:
-        return [layer for layer in self._layers() if isinstance(layer, SessionWrapper)]
+        return [layer for layer in layers_of(self) if isinstance(layer, SessionWrapper)]
+
+    def _nested_switches(self) -> list[_Switches]:
+        """Those of each of `_wrappers`, in the same order."""
+        _, *inner = self._wrappers()
+        if not inner:
+            return [self._switches]
+        nearest: SessionWrapper = inner[0]
+        return [self._switches, *nearest._nested_switches()]

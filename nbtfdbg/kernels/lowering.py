@@ -77,7 +77,8 @@ class _Collector(codegen.JITCodeLibrary):
         for module in others:
             linked.link_in(module)
         for library in self.callees:
-            linked.link_in(library._get_module_for_linking(), preserve=True)
+            module = library._get_module_for_linking()
+            linked.link_in(module, preserve=True)
         return linked
 
 

@@ -13,6 +13,7 @@ from IPython.display import display
 
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.magics.words import words_of
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.model import load
 from nbtfdbg.views import model_summary
 from nbtfdbg.views.graphs.drawing import image_of
@@ -81,7 +82,7 @@ def _source(shell: InteractiveShell, text: str) -> Any:
 
 
 def _display(explorer: GraphExplorer) -> None:
-    place = explorer._open_subject(), explorer.selection
+    place = held(explorer).subject, explorer.selection
     picture = graph_panel.export(*place, has_paper=False)
     html = image_of(picture, "The graph") if len(picture) <= _LARGEST_STATIC_PICTURE else ""
     show_with_text(outline_of(graph_panel.explored(*place)), lambda: explorer, html)

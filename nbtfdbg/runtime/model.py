@@ -60,7 +60,7 @@ class Model:
     @property
     def variables(self) -> dict[str, np.ndarray | None]:
         """A copy of each variable's present value by name, or None if it has none."""
-        executor = self.session._open_executor()
+        executor = self.session.open_executor()
         with executor.turn:
             arrays = {op.name: executor.state.variable(op).array for op in declarations(self.graph)}
             return {name: None if a is None else a.copy() for name, a in arrays.items()}
@@ -99,7 +99,7 @@ def load(
         meta = choose_by_tags(meta_graphs_of(parsed), tags)
         import_graph(graph, meta.graph_def)
         import_collections(graph, meta, "", {})
-        restorer = Restorer(session._open_executor(), meta)
+        restorer = Restorer(session.open_executor(), meta)
         if isinstance(parsed, SavedModel):
             restorer.restore_saved_model(file.parent, prefix)
         elif prefix is not None:
@@ -127,7 +127,7 @@ def _add_saved_tensors(session: Session, reader: CheckpointReader) -> None:
         attrs = {"dtype": dtype, "shape": TensorShape(value.shape)}
         op = session.graph.add_op(name, "VariableV2", [], [], attrs, [dtype.as_ref])
         op.outputs[0].dims = value.shape
-        session._open_executor().state.variable(op).assign(value)
+        session.open_executor().state.variable(op).assign(value)
 
 
 def _signatures(meta: MetaGraphDef, session: Session) -> dict[str, Signature]:

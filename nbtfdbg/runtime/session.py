@@ -72,7 +72,7 @@ class Session:
         run_metadata: Any = None,
     ) -> Any:
         """Gives the values of `fetches` in the same structure, with None for an op."""
-        executor = self._open_executor()
+        executor = self.open_executor()
         wanted: dict[Tensor | Operation, None] = {}
         structure = map_structure(lambda fetch: self._resolve(fetch, wanted), fetches)
         tensors = tuple(element for element in wanted if isinstance(element, Tensor))
@@ -93,7 +93,7 @@ class Session:
         results = executor.run(request, observers)
         return map_structure(dict(zip(tensors, results)).get, structure)
 
-    def _open_executor(self) -> Executor:
+    def open_executor(self) -> Executor:
         if self._executor is None:
             raise RuntimeError("This session is closed, so it cannot run anything.")
         return self._executor
@@ -126,7 +126,7 @@ class Session:
         return callable_for(self, fetches, feed_list)
 
     def list_devices(self) -> list[Device]:
-        return [Device(DEVICE, "CPU", 2**28, id(self._open_executor()))]
+        return [Device(DEVICE, "CPU", 2**28, id(self.open_executor()))]
 
     @staticmethod
     def reset(target: str, containers: Any = None, config: Any = None) -> None:

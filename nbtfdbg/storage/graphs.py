@@ -81,9 +81,7 @@ def decode_graph(encoded: dict[str, Any], arrays: ArrayReader, sources: SourceRe
     made = [(_new_op(graph, each, arrays, sources), each) for each in encoded["ops"]]
     op_named = graph.get_operation_by_name
     for op, each in made:  # a loop's ops refer to later ones
-        op.inputs = tuple(map(graph.get_tensor_by_name, each["inputs"]))
-        for tensor in op.inputs:
-            tensor._consumers.append(op)
+        op.set_inputs(map(graph.get_tensor_by_name, each["inputs"]))
         _check_arity(op)
         op.control_inputs = list(map(op_named, each["controls"]))
         if each["forward"] is not None:

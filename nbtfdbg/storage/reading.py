@@ -44,12 +44,12 @@ def open_saved(path: Path) -> Analysis | None:
 
 
 class SavedRun(ReplayedRun):
-    __slots__ = ("_doubts", "is_recomputed", "position")
-    _doubts: dict[int, str]  # by run, shared with the verdict
+    __slots__ = ("doubts", "is_recomputed", "position")
+    doubts: dict[int, str]  # by run, shared with the verdict
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
         self.trace()
-        if doubt := self._doubts.get(self.index):
+        if doubt := self.doubts.get(self.index):
             warnings.warn(_sentence(self.index, doubt), RuntimeWarning, stacklevel=2)
         return super().tensor(name, iteration)
 
@@ -58,7 +58,7 @@ class SavedRun(ReplayedRun):
         if trace.stopped_by is not None and self.error is None:
             trace.doubt = f"its replay stopped, since {trace.stopped_by.message.rstrip('.')}"
         if trace.doubt:
-            self._doubts[self.index] = trace.doubt
+            self.doubts[self.index] = trace.doubt
         return trace
 
     def kept_place(self) -> tuple[Span, int]:
@@ -116,5 +116,5 @@ def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Analysis:
     SpanReader(document["replay"], graphs, arrays).place(runs, store.memory)
     verdict = _SavedVerdict(decode_report(document["verdict"], runs, sources))
     for run in runs:
-        run._doubts = verdict.doubts
+        run.doubts = verdict.doubts
     return Analysis(store, verdict)

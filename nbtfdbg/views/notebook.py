@@ -15,6 +15,7 @@ from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import Card, card_of
@@ -158,6 +159,6 @@ def _show_widget(widget: PanelWidget) -> None:
 def widget_of(recording: Analysis) -> PanelWidget:
     from nbtfdbg.views.widgets.debugger import Debugger
 
-    if recording.widget is None or recording.widget._subject is None:
+    if recording.widget is None or held(recording.widget).is_closed:
         recording.widget = Debugger(recording)
     return recording.widget

@@ -113,7 +113,7 @@ class _Sealed(RunContext, Observer):
 
 
 def run_sealed(session, fetches, targets, feeds):
-    executor = session._open_executor()
+    executor = session.open_executor()
     has_loops = any(op.type.endswith("Enter") for op in session.graph.get_operations())
     sealed = _Sealed(executor.state, has_loops)
     return executor.run(Request(tuple(fetches), tuple(targets), feeds), [sealed], sealed)

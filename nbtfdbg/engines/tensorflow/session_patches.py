@@ -16,7 +16,7 @@ from nbtfdbg.engines.activation import admit_blind_spot
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.engines.tensorflow import internals, sessions
 from nbtfdbg.engines.tensorflow.sessions import Asked, Described
-from nbtfdbg.hooks.delegate import SessionDelegate
+from nbtfdbg.hooks.delegate import SessionDelegate, innermost_session
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.options import ExtendedFetches, Watcher, observed, settings_of, watchers_of
 
@@ -204,5 +204,5 @@ def _pass_inwards(original: Method, wrapped: Any, /, *arguments: Any, **keywords
 def _save(original: Method, saver: Any, /, sess: Any, *arguments: Any, **keywords: Any) -> Any:
     """A saver refuses what is not derived from TensorFlow's own class of session."""
     if isinstance(sess, SessionDelegate):
-        *_, sess = sess._layers()
+        sess = innermost_session(sess)
     return original(saver, sess, *arguments, **keywords)

@@ -59,7 +59,7 @@ def open_debug_events(path: Path) -> DumpAnalysis | None:
         _Reader(recording, files, episode).read()
         recording.problems += files.problems
     if len(sets) > 1:
-        recording._remarks.append(f"The folder holds {len(sets)} dumps, read one after another.")
+        recording.remarks.append(f"The folder holds {len(sets)} dumps, read one after another.")
     return recording
 
 
@@ -140,12 +140,12 @@ class _Reader:
                 sources.append((outputs[traced.slot], _Source(traced.bookmark)))
         run = _FunctionRun(call.graph, sources + _paired(results, made), results, [])
         if not name:
-            run._note("is of ops outside any finished call: it is still growing, or a call failed")
+            run.note("is of ops outside any finished call: it is still growing, or a call failed")
         self._take(run, name)
 
     def _take(self, run: _FunctionRun, series_key: Hashable) -> None:
         run.episode = self._episode
-        self._recording._take(run, series_key)
+        self._recording.add(run, series_key)
 
 
 def _paired(tensors: Sequence[Tensor], found: Sequence[Any]) -> list[tuple[Tensor, _Source]]:
@@ -191,7 +191,7 @@ class _FunctionRun(DumpedRun):
             try:
                 entry = only in (None, tensor) and self._entry(tensor, iteration, *source.read())
             except (OSError, ValueError):
-                self._note("has tensors that are damaged or gone, which are left out")
+                self.note("has tensors that are damaged or gone, which are left out")
                 continue
             if entry:
                 yield entry
@@ -207,7 +207,7 @@ class _FunctionRun(DumpedRun):
             return None
         if mode == debug_events.CURT_HEALTH:
             self.counts_are_exact = False
-            self._note("says only whether each tensor has NaN or Inf, which shows as one NaN")
+            self.note("says only whether each tensor has NaN or Inf, which shows as one NaN")
         return Entry(tensor, at, None, partial_row(**dict(zip(names, value.tolist()))))
 
 

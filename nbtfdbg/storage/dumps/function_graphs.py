@@ -145,6 +145,6 @@ def add_bare_op(
         attrs.update({each.length_attr: length for each in side if each.length_attr})
     attrs.update(dict.fromkeys(("T", "SrcT", "DstT", "dtype"), next(iter(outputs), dtypes.unknown)))
     name = name.replace(":", "_")  # which only a tensor's name may have
-    while name in graph._ops:
-        name = f"{name}_{len(graph._ops)}"
+    while graph.has_op(name):
+        name = f"{name}_{graph.version}"
     return graph.add_op(name, op_type, inputs, (), attrs, outputs)

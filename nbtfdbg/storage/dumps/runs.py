@@ -61,7 +61,7 @@ class DumpedRun(StoredRun):
         self.fetch_names, self.target_names = fetch_names, target_names
         self.problems = problems
         self.episode = 0  # which of the programs that wrote to one folder made it
-        self._recording: DumpAnalysis
+        self.analysis: DumpAnalysis
 
     def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
         """Reads what the dump has, in the order in which it was computed."""
@@ -87,7 +87,7 @@ class DumpedRun(StoredRun):
         return array.copy()
 
     def trace(self) -> Trace:
-        traced = self._recording._traced
+        traced = self.analysis.traced
         if self not in traced:
             traced.clear()
             traced[self] = build_trace(self._entries(), self.has_attributes)
@@ -97,7 +97,7 @@ class DumpedRun(StoredRun):
     @functools.cached_property
     def tables(self) -> list[Table]:  # type: ignore[override]
         tables = []
-        written = {variable_behind(t) for op in self._writers() for t in op.inputs}
+        written = {variable_behind(t) for op in self.writers() for t in op.inputs}
         read: set[Operation] = set()
         for iteration, entries in itertools.groupby(self._entries(), lambda e: e.iteration):
             layout = TableLayout()
@@ -106,7 +106,7 @@ class DumpedRun(StoredRun):
                 if array is not None:
                     row, shape = statistics_row(array), array.shape
                 elif not tensor.dtype.is_integer:
-                    self._note(_ONLY_STATISTICS)
+                    self.note(_ONLY_STATISTICS)
                 layout.rows[tensor] = len(rows)
                 layout.shapes[tensor] = shape if shape is not None else ()
                 variable = variable_behind(tensor)
@@ -119,17 +119,17 @@ class DumpedRun(StoredRun):
                 if variable is not None and (is_writer(tensor.op) or variable not in written):
                     layout.variables[variable] = len(rows)
                 rows.append(row)
-            shared = self._recording._shared(layout)
+            shared = self.analysis.shared(layout)
             tables.append(Table(shared, iteration, np.array(rows).reshape(-1, len(FIELDS))))
         if not tables and self.fetch_names:
-            self._note("has no values or statistics of tensors, so nothing in it was checked")
+            self.note("has no values or statistics of tensors, so nothing in it was checked")
         return tables
 
     def outcomes(self) -> list[Tensor]:
         """tfdbg does not have a resource variable after its update, so its inputs stand for it."""
         known = {tensor for table in self.tables for tensor in table.layout.rows}
-        wanted, missing = self._fetches(), False
-        for op in self._writers():
+        wanted, missing = self.fetched(), False
+        for op in self.writers():
             if not any(tensor in known for tensor in op.outputs):
                 wanted += [tensor for tensor in op.inputs if variable_behind(tensor) is None]
                 missing |= bool(op.outputs)
@@ -137,17 +137,17 @@ class DumpedRun(StoredRun):
         if not self.fetch_names and not self.target_names:
             return [tensor for tensor in known if known.isdisjoint(_made_from(tensor))]
         if missing and known and self.error is None:
-            self._note(_LACKS_RESULTS)
+            self.note(_LACKS_RESULTS)
         return nearest_known(wanted, known.__contains__)
 
-    def _fetches(self) -> list[Tensor]:
+    def fetched(self) -> list[Tensor]:
         return [t for t in map(self._find, self.fetch_names) if isinstance(t, Tensor)]
 
-    def _targets(self) -> list[Operation]:
+    def targeted(self) -> list[Operation]:
         return [op for op in map(self._find, self.target_names) if isinstance(op, Operation)]
 
-    def _writers(self) -> list[Operation]:
-        return self._recording._writers_in(self.graph, (*self.fetch_names, *self.target_names))
+    def writers(self) -> list[Operation]:
+        return self.analysis.writers_in(self.graph, (*self.fetch_names, *self.target_names))
 
     def _find(self, name: str) -> Any:
         try:
@@ -161,7 +161,7 @@ class DumpedRun(StoredRun):
         dumped = (t for table in self.tables for t in table.layout.rows if t in reads)
         return next(dumped, tensor) if reads else tensor
 
-    def _note(self, problem: str) -> None:
+    def note(self, problem: str) -> None:
         if problem not in self.problems:
             self.problems.append(problem)
 
@@ -177,8 +177,8 @@ class DumpAnalysis(Analysis):
         store = RunStore(DEFAULT_BUDGET)
         super().__init__(store, Verdict(store, Ignored()))
         self.problems: list[str] = []  # sentences on what is missing
-        self._remarks: list[str] = []
-        self._traced: dict[StoredRun, Trace] = {}
+        self.remarks: list[str] = []
+        self.traced: dict[StoredRun, Trace] = {}
         self._layouts: dict[Hashable, TableLayout] = {}
         self._writers: dict[Hashable, list[Operation]] = {}
 
@@ -193,14 +193,14 @@ class DumpAnalysis(Analysis):
             report,
             findings=findings,
             unchecked=tuple(unchecked),
-            remarks=(*self._remarks, *report.remarks),
+            remarks=(*self.remarks, *report.remarks),
             scope=scope,
         )
 
     def _trains(self, series: Series) -> bool:
         """A TensorFlow 2 dump leaves out the updates, so any function's repeated calls may."""
         run: Any = series.runs[0]
-        return len(series.runs) >= FEWEST_STEPS and (not run.has_attributes or run._writers())
+        return len(series.runs) >= FEWEST_STEPS and (not run.has_attributes or run.writers())
 
     def _distinct(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
         """Runs have graphs of their own, so the verdict may meet one fault in several."""
@@ -245,21 +245,21 @@ class DumpAnalysis(Analysis):
                 return dataclasses.replace(finding, kind="nonfinite", message=message, fix=fix)
         return None
 
-    def _take(self, run: DumpedRun, series_key: Hashable) -> None:
+    def add(self, run: DumpedRun, series_key: Hashable) -> None:
         """Adds a run. Only the first of a series has its graph read now."""
-        run._recording = self
+        run.analysis = self
         key = run.episode, series_key
         series = self.store.series
         if key not in series:
-            series[key] = Series(run.graph, tuple(run._fetches()), tuple(run._targets()))
+            series[key] = Series(run.graph, tuple(run.fetched()), tuple(run.targeted()))
         run.series = series[key]
         self.store.number(run)
 
-    def _shared(self, layout: TableLayout) -> TableLayout:
+    def shared(self, layout: TableLayout) -> TableLayout:
         key = tuple(tuple(part.items()) for part in (layout.rows, layout.shapes, layout.variables))
         return self._layouts.setdefault(key, layout)
 
-    def _writers_in(self, graph: Graph, wanted: tuple[str, ...]) -> list[Operation]:
+    def writers_in(self, graph: Graph, wanted: tuple[str, ...]) -> list[Operation]:
         """An initializer that nothing needs is in the graph only to tell what it assigns."""
         if (graph, wanted) not in self._writers:
             ops = graph.get_operations()

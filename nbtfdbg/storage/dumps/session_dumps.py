@@ -54,12 +54,12 @@ def open_session_dump(path: Path) -> DumpAnalysis | None:
         run = _SessionRun(RunFolder(folder), graphs, episode)
         key = frozenset((*run.fetch_names, *run.target_names))
         # The info file has what the program asked for, without what hooks added to this step.
-        asked = "".join(run._folder.messages(dump_files.FETCHES_FILE))
-        recording._take(
+        asked = "".join(run.folder.messages(dump_files.FETCHES_FILE))
+        recording.add(
             run, keys.setdefault(asked, key) if key and asked not in ("", "None") else key
         )
     if episode:
-        recording._remarks.append(
+        recording.remarks.append(
             f"The folder holds {episode + 1} separate dumps, and each counts its steps from 0. "
             f"The latest begins with run {first}."
         )
@@ -68,7 +68,7 @@ def open_session_dump(path: Path) -> DumpAnalysis | None:
 
 class _SessionRun(DumpedRun):
     def __init__(self, folder: RunFolder, graphs: dict[Any, _RunGraph], episode: int) -> None:
-        self._folder, self._graphs = folder, graphs
+        self.folder, self._graphs = folder, graphs
         core = folder.core_metadata[-1] if folder.core_metadata else None
         self._fed = tuple(core.input_names) if core else ()
         fetches, targets = (core.output_names, core.target_nodes) if core else ((), ())
@@ -85,12 +85,12 @@ class _SessionRun(DumpedRun):
 
     @functools.cached_property
     def _run_graph(self) -> _RunGraph:
-        partitions = self._folder.graphs()
+        partitions = self.folder.graphs()
         plain = [dump_graphs.without_debug_nodes(graph) for graph in partitions.values()]
         named = {node.name for graph in plain for node in graph.node}
-        dumped = {(datum.node_name, datum.output_slot) for datum in self._folder.data}
-        if self._folder.strays:
-            self._note("has files that are not tfdbg's, which are left out")
+        dumped = {(datum.node_name, datum.output_slot) for datum in self.folder.data}
+        if self.folder.strays:
+            self.note("has files that are not tfdbg's, which are left out")
         self._note_unwritten_fetches(partitions, dumped)
         # Steps that took other branches, or were cut short, still share their graph.
         extra = sorted((name, slot) for name, slot in dumped if slot or name not in named)
@@ -100,7 +100,7 @@ class _SessionRun(DumpedRun):
         if known is None or not all(_has_tensor(known, *endpoint) for endpoint in extra):
             known = self._graphs[key] = _import(plain, self._fed, sorted(dumped))
         if known.problem and dumped:
-            self._note(known.problem)
+            self.note(known.problem)
         return known
 
     def _note_unwritten_fetches(self, partitions: Any, dumped: set[tuple[str, int]]) -> None:
@@ -112,10 +112,10 @@ class _SessionRun(DumpedRun):
             if node.op == IDENTITY
         }
         if watched.intersection(self.fetch_names) - {f"{name}:{slot}" for name, slot in dumped}:
-            self._note("ends before its fetches: the run failed, or the dump is cut short")
+            self.note("ends before its fetches: the run failed, or the dump is cut short")
 
     def _stated_error(self) -> BaseException | None:
-        status = self._folder.status
+        status = self.folder.status
         if "error" not in status:
             return None
         name, message = str(status["error"]), str(status.get("message"))
@@ -129,8 +129,8 @@ class _SessionRun(DumpedRun):
         return RuntimeError(f"{name}: {message}")
 
     def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
-        run_graph, data = self._run_graph, self._folder.data
-        self._folder.forget_listing()
+        run_graph, data = self._run_graph, self.folder.data
+        self.folder.forget_listing()
         repeats = collections.Counter(datum.watch_key for datum in data)
         counts: collections.Counter[Operation | Tensor] = collections.Counter()
         for datum in data:
@@ -143,7 +143,7 @@ class _SessionRun(DumpedRun):
                 continue
             counted = tensor.op if role_of(tensor.op) == "Switch" else tensor
             counts[counted] += 1
-            if only in (None, tensor) and (loaded := self._folder.load(datum)):
+            if only in (None, tensor) and (loaded := self.folder.load(datum)):
                 value, iteration = loaded
                 if iteration is None:
                     is_in_loop = run_graph.depths[tensor.op] or (
@@ -163,7 +163,7 @@ class _SessionRun(DumpedRun):
             return Entry(tensor, iteration, value)
         numbers = value.ravel().tolist() if value.dtype.kind in "fi" else []
         if datum.debug_op == NAN_COUNT and numbers:
-            self._note("has only the NaN counts of some tensors, so an Inf in them is not seen")
+            self.note("has only the NaN counts of some tensors, so an Inf in them is not seen")
             return Entry(tensor, iteration, None, partial_row(nan=numbers[0]))
         if len(numbers) < _SUMMARY_LENGTH or not numbers[0]:
             return None

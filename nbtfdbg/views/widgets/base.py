@@ -10,9 +10,10 @@ import anywidget
 import traitlets
 
 from nbtfdbg.api.handles import Run, handle_of
+from nbtfdbg.runs.handles import Handle
 from nbtfdbg.views.widgets import assets
-from nbtfdbg.views.widgets.protocol import Panel, answer, methods_of
-from nbtfdbg.views.widgets.subject import Selection, Subject
+from nbtfdbg.views.widgets.protocol import Panel, Responder
+from nbtfdbg.views.widgets.subject import Selection, Subject, selection_from_json
 
 
 class _Blank(anywidget.AnyWidget):
@@ -25,7 +26,7 @@ def wake_browser() -> anywidget.AnyWidget:
     return _Blank()
 
 
-class PanelWidget(anywidget.AnyWidget):
+class PanelWidget(Handle[Responder], anywidget.AnyWidget):
     """Mounts the first of `panels`, which may mount the others.
 
     `shown` are those on the first screen. A subclass may add synced traits, which its panel
@@ -40,7 +41,7 @@ class PanelWidget(anywidget.AnyWidget):
     selection = traitlets.Instance(Selection, ()).tag(
         sync=True,
         to_json=lambda selection, _: selection._asdict(),
-        from_json=lambda fields, _: Selection._from_json(fields),
+        from_json=lambda fields, _: selection_from_json(fields),
     )
 
     def __init__(
@@ -51,53 +52,40 @@ class PanelWidget(anywidget.AnyWidget):
         shown: Sequence[Panel] | None = None,
         **traits: Any,
     ) -> None:
-        self._subject: Subject | None = subject
-        self._methods = methods_of(panels)
-        self._shown = shown or panels
+        Handle.__init__(self, Responder(subject, panels, shown or panels))
         selection = subject.checked(selection)
-        super().__init__(
+        anywidget.AnyWidget.__init__(
+            self,
             selection=selection,
             _panels=[{"name": panel.name, "title": panel.title} for panel in panels],
-            _first=self._first_screen(selection),
+            _first=self._held.first_screen(selection),
             **traits,
         )
-        self.on_msg(type(self)._answer)
+        self.on_msg(PanelWidget._answer)
 
     @property
     def run(self) -> Run:
         """The selected run."""
-        return handle_of(self._open_subject().run_of(self.selection))
+        return handle_of(self._held.subject.run_of(self.selection))
 
     def select(self, run: Run | None = None, **changes: Any) -> None:
         """Changes some fields of `selection`. A `run` sets both its step and its series."""
-        self.selection = self._open_subject().changed(self.selection, run, **changes)
+        self.selection = self._held.subject.changed(self.selection, run, **changes)
 
     def close(self) -> None:
         """Removes the widget from the page, and lets go of its recording."""
         super().close()
-        self._subject = None
-
-    def _first_screen(self, selection: Selection) -> dict[str, Any]:
-        place = selection._asdict()
-        methods = [f"{panel.name}.{name}" for panel in self._shown for name in panel.first]
-        requests = [{"id": m, "method": m, "selection": place, "params": {}} for m in methods]
-        replies, buffers = answer(self._methods, self._open_subject(), requests)
-        return {"selection": place, "replies": replies, "buffers": buffers}
-
-    def _open_subject(self) -> Subject:
-        if self._subject is None:
-            raise ValueError("This widget is closed.")
-        return self._subject
+        self._held.close()
 
     @traitlets.validate("selection")
     def _check_selection(self, proposal: Any) -> Selection:
         # The browser may step to a dumped run that lacks the tensor. Its panels then say so.
         is_from_browser = "selection" in self._property_lock
         selection = proposal["value"]
-        return selection if is_from_browser else self._open_subject().checked(selection)
+        return selection if is_from_browser else self._held.subject.checked(selection)
 
     def _answer(self, requests: list[dict[str, Any]], _buffers: Any) -> None:
-        self.send(*answer(self._methods, self._open_subject(), requests))
+        self.send(*self._held.answer(requests))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})

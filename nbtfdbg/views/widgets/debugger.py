@@ -6,6 +6,7 @@ from typing import Any
 
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries.places import first_place
 from nbtfdbg.views.widgets.explorer import WithGraph
 from nbtfdbg.views.widgets.panels import card, compare, graph, source, steps, tensors, trace, value
@@ -27,10 +28,15 @@ class Debugger(WithGraph):
         super().__init__(*opened(recording, place), [*_AROUND, *TABS], [*_AROUND, TABS[0]])
 
     def _catch_up(self) -> None:
-        """Shows the full verdict in place of a preliminary one, and goes to its first finding."""
-        subject = self._open_subject()
-        assert subject.recording is not None
-        selection = subject.checked(subject.selecting(first_place(subject.recording)))
-        with self.hold_sync():
-            self._first = self._first_screen(selection)
-            self.selection = selection
+        catch_up(self)
+
+
+def catch_up(debugger: Debugger) -> None:
+    """Shows the full verdict in place of a preliminary one, and goes to its first finding."""
+    responder = held(debugger)
+    subject = responder.subject
+    assert subject.recording is not None
+    selection = subject.checked(subject.selecting(first_place(subject.recording)))
+    with debugger.hold_sync():
+        debugger.set_trait("_first", responder.first_screen(selection))
+        debugger.selection = selection

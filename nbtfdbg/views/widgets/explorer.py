@@ -25,17 +25,17 @@ class WithGraph(PanelWidget):
 
         Assign ops, tensors or names to show those instead.
         """
-        return graph.explored(self._open_subject(), self.selection).ops
+        return graph.explored(self._held.subject, self.selection).ops
 
     @ops.setter
     def ops(self, elements: Any) -> None:
-        exploration = graph.explored(self._open_subject(), self.selection)
+        exploration = graph.explored(self._held.subject, self.selection)
         exploration.show_ops(ops_in(exploration.graph, elements))
         self._graph_edits += 1
 
     def svg(self, path: str | os.PathLike[str] | None = None) -> str:
         """The graph panel's picture as an SVG document, which is also written to `path`."""
-        document = graph.export(self._open_subject(), self.selection)
+        document = graph.export(self._held.subject, self.selection)
         if path is not None:
             Path(path).expanduser().write_text(document, "utf-8")
         return document

@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.views.widgets.subject import Selection, Subject
+from nbtfdbg.views.widgets.subject import Selection, Subject, selection_from_json
 
 Handler = Callable[..., Any]
 _TYPED_ARRAYS = ("uint8", "int32", "uint32", "float32", "float64")
@@ -34,27 +34,53 @@ class Panel(NamedTuple):
     first: Sequence[str] = ()
 
 
-def methods_of(panels: Iterable[Panel]) -> dict[str, Handler]:
-    return {f"{p.name}.{handler.__name__}": handler for p in panels for handler in p.handlers}
+class Responder:
+    """Answers for one widget's `panels`, of which `shown` are on its first screen."""
 
+    def __init__(self, subject: Subject, panels: Sequence[Panel], shown: Sequence[Panel]) -> None:
+        self._subject: Subject | None = subject
+        self._handlers = {f"{p.name}.{each.__name__}": each for p in panels for each in p.handlers}
+        self._shown = shown
 
-def answer(
-    methods: Mapping[str, Handler], subject: Subject, requests: Sequence[Mapping[str, Any]]
-) -> tuple[list[dict[str, Any]], list[bytes]]:
-    """The replies, and the buffers that they refer to."""
-    replies: list[dict[str, Any]] = []
-    buffers: list[bytes] = []
-    for request in requests:
-        try:
-            if request["method"] not in methods:
-                raise LookupError(f"This widget has no method {request['method']!r}.")
-            selection = Selection._from_json(request["selection"])
-            with np.errstate(all="ignore"):
-                result = methods[request["method"]](subject, selection, **request["params"])
-            replies.append({"id": request["id"], "result": _encoded(result, buffers)})
-        except Exception as error:  # Nobody would see a traceback, so the panel shows the reason.
-            replies.append({"id": request["id"], "error": _encoded(reason(error), buffers)})
-    return replies, buffers
+    @property
+    def subject(self) -> Subject:
+        if self._subject is None:
+            raise ValueError("This widget is closed.")
+        return self._subject
+
+    @property
+    def is_closed(self) -> bool:
+        return self._subject is None
+
+    def close(self) -> None:
+        self._subject = None
+
+    def first_screen(self, selection: Selection) -> dict[str, Any]:
+        place = selection._asdict()
+        methods = [f"{panel.name}.{name}" for panel in self._shown for name in panel.first]
+        requests = [{"id": m, "method": m, "selection": place, "params": {}} for m in methods]
+        replies, buffers = self.answer(requests)
+        return {"selection": place, "replies": replies, "buffers": buffers}
+
+    def answer(
+        self, requests: Sequence[Mapping[str, Any]]
+    ) -> tuple[list[dict[str, Any]], list[bytes]]:
+        """The replies, and the buffers that they refer to."""
+        subject = self.subject
+        replies: list[dict[str, Any]] = []
+        buffers: list[bytes] = []
+        for request in requests:
+            try:
+                if request["method"] not in self._handlers:
+                    raise LookupError(f"This widget has no method {request['method']!r}.")
+                selection = selection_from_json(request["selection"])
+                with np.errstate(all="ignore"):
+                    handler = self._handlers[request["method"]]
+                    result = handler(subject, selection, **request["params"])
+                replies.append({"id": request["id"], "result": _encoded(result, buffers)})
+            except Exception as error:  # Nobody would see a traceback, so the panel says why.
+                replies.append({"id": request["id"], "error": _encoded(reason(error), buffers)})
+        return replies, buffers
 
 
 def reason(error: Exception) -> str:

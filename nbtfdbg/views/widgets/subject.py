@@ -36,10 +36,10 @@ class Selection(NamedTuple):
     iteration: tuple[int, ...] | None = None
     series: int = 0
 
-    @classmethod
-    def _from_json(cls, fields: dict[str, Any]) -> Selection:
-        plain: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in fields.items()}
-        return cls(**plain)
+
+def selection_from_json(fields: dict[str, Any]) -> Selection:
+    plain: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in fields.items()}
+    return Selection(**plain)
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ MARKUP = "</svg><script>\"'&"
 
 
 def act(explorer, action=None, target=None):
-    place = explorer._subject, explorer.selection
+    place = held(explorer).subject, explorer.selection
     return graph.change(*place, action, target) if action else graph.view(*place)
 
 
@@ -169,9 +169,9 @@ def test_gradients_come_and_go_in_the_debugger():
 def test_search_matches_names_and_types():
     tf.exp(chain(50)[-1], name="n1/inner")
     explorer = widgets.GraphExplorer()
-    found = graph.search(explorer._subject, explorer.selection, "N1")
+    found = graph.search(held(explorer).subject, explorer.selection, "N1")
     assert found["count"] == 12 and found["matches"][0]["tensor"] == "n1:0"
-    assert graph.search(explorer._subject, explorer.selection, "exp n1")["count"] == 1
+    assert graph.search(held(explorer).subject, explorer.selection, "exp n1")["count"] == 1
 
 
 def test_a_hostile_name_is_text_in_the_export_and_the_static_output(tmp_path):

@@ -4,6 +4,7 @@ from support.experiments import BAD_X, X, log_steps
 from support.jupyterlab import notebook_of
 
 from nbtfdbg import tf, widgets
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.widgets.panels import compare
 
 PROGRAM = """
@@ -29,7 +30,7 @@ debugger
 
 def test_a_step_beside_another():
     view = widgets.CompareView(log_steps(tf, [X, X, BAD_X]), step=2, tensor="x:0")
-    asked = view._subject, view.selection
+    asked = held(view).subject, view.selection
     found = compare.overview(*asked)
     assert (found["step"], found["first"]["tensor"]) == (1, "x:0")
     assert compare.overview(*asked, step=2)["first"] is None
@@ -41,7 +42,7 @@ def test_a_step_beside_another():
 def test_two_recordings_open_where_they_part():
     view = widgets.CompareView(log_steps(tf, [X, X, X]), log_steps(tf, [X, 2 * X, X]))
     assert view.selection[:2] == (1, "x:0")
-    assert compare.heatmap(view._subject, view.selection)["worst"]["values"] == ["6.0", "12.0"]
+    assert compare.heatmap(held(view).subject, view.selection)["worst"]["values"] == ["6.0", "12.0"]
 
 
 def test_in_jupyterlab(lab):

@@ -15,7 +15,8 @@ from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of
 from nbtfdbg.views.evidence import evidence_html
 from nbtfdbg.views.queries.timelines import METRICS
-from nbtfdbg.views.widgets.protocol import answer
+from nbtfdbg.views.widgets.debugger import catch_up
+from nbtfdbg.views.widgets.subject import selection_from_json
 
 MARKUP = "<script>\"'</svg>$a$"
 
@@ -23,7 +24,7 @@ MARKUP = "<script>\"'</svg>$a$"
 def ask(widget, method, **params):
     """The result as the browser gets it, or the error's text."""
     request = {"id": 7, "method": method, "selection": widget.selection._asdict(), "params": params}
-    (reply,), buffers = answer(widget._methods, widget._subject, [request])
+    (reply,), buffers = held(widget).answer([request])
 
     def decode(fields):
         if "$array" in fields:
@@ -63,7 +64,7 @@ def test_the_debugger_opens_on_the_bad_cell_with_its_first_screen():
     assert "tf.log(" in "".join(text for _, text in here["tokens"]) and here["bad"] == 2
     for link in ask(debugger, "card.verdict")["accounts"][0]["chain"]:
         if isinstance(link, dict):
-            debugger.selection = widgets.Selection._from_json(link["to"])
+            debugger.selection = selection_from_json(link["to"])
             assert "stats" in ask(debugger, "value.view")
 
 
@@ -84,7 +85,7 @@ def test_a_preliminary_verdict_is_never_healthy_and_gives_way_to_the_full_one():
 
     widget = held(recording).with_effort(Effort.LOUD, lambda: widgets.Debugger(recording))
     assert shipped()["status"] == "PARTLY CHECKED" and "not checked yet" in shipped()["summary"]
-    widget._catch_up()
+    catch_up(widget)
     assert shipped()["status"] == "SILENT FAULT"
     assert widget.selection.tensor.startswith(recording.findings[0].op)
     assert widget._first["selection"] == widget.selection._asdict()

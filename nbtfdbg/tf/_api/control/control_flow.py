@@ -116,7 +116,7 @@ def _merge(conditional: Conditional, if_false: Any, if_true: Any) -> Any:
         return conditional.merge(if_false, if_true)
     flow = conditional.merge(if_false.flow, if_true.flow)
     if if_false.handle is if_true.handle:
-        return if_true._after(flow)
+        return if_true.with_flow(flow)
     return TensorArray(
         if_true.dtype,
         handle=conditional.merge(if_false.handle, if_true.handle),
@@ -227,7 +227,7 @@ def while_loop(
 
         def packed(structure: Any, tensors: Iterable[Tensor]) -> Any:
             pairs = zip(leaves, tensors)
-            items = [leaf._after(t) if isinstance(leaf, TensorArray) else t for leaf, t in pairs]
+            items = [leaf.with_flow(t) if isinstance(leaf, TensorArray) else t for leaf, t in pairs]
             return pack_like(structure, items)
 
         with loop.inside():

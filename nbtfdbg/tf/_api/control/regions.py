@@ -100,7 +100,7 @@ class Region:
         self, op_type: str, inputs: Sequence[Tensor], control_inputs: Sequence[Operation]
     ) -> tuple[Sequence[Tensor], Sequence[Operation]]:
         inputs = [self.capture(tensor) for tensor in inputs]
-        controls = [self._capture_control(op) for op in control_inputs]
+        controls = [self.capture_control(op) for op in control_inputs]
         if not any(map(self._holds_back, inputs)):
             controls.append(self.pivot)
         return inputs, list(dict.fromkeys(controls))
@@ -146,7 +146,7 @@ class Region:
         value.dims, value.known_value = tensor.dims, tensor.known_value
         return value
 
-    def _capture_control(self, op: Operation) -> Operation:
+    def capture_control(self, op: Operation) -> Operation:
         if _is_in(op, self):
             return op
         if self.forward is not None and _is_in(op, self.forward):
@@ -195,7 +195,7 @@ class Branch(Region):
         if self.outer is None:
             _require_outside_loops(op)
             return op
-        return self.outer._capture_control(op)
+        return self.outer.capture_control(op)
 
     def _export(self, tensor: Tensor) -> Tensor:
         with self.conditional.branches[1 - self.index].inside():

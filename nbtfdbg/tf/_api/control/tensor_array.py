@@ -77,7 +77,7 @@ class TensorArray:
     def element_shape(self) -> TensorShape:
         return TensorShape(self._elements.shape)
 
-    def _after(self, flow: Tensor) -> TensorArray:
+    def with_flow(self, flow: Tensor) -> TensorArray:
         later = copy.copy(self)
         later.flow = flow
         return later
@@ -94,7 +94,7 @@ class TensorArray:
 
     def identity(self) -> TensorArray:
         """The same array, after the current control dependencies."""
-        return self._after(apply("Identity", self.flow))
+        return self.with_flow(apply("Identity", self.flow))
 
     def size(self, name: str | None = None) -> Tensor:
         if self._fixed_size is None:
@@ -113,7 +113,7 @@ class TensorArray:
         with name_scope(name, "TensorArrayWrite", [self.flow]):
             value = convert(value, self.dtype, "value")
             self._note_shape(value.dims)
-            return self._after(apply("TensorArrayWriteV3", self.handle, index, value, self.flow))
+            return self.with_flow(apply("TensorArrayWriteV3", self.handle, index, value, self.flow))
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
         attrs = {"dtype": self.dtype, "element_shape": self.element_shape}
@@ -124,7 +124,7 @@ class TensorArray:
             value = convert(value, self.dtype, "value")
             self._note_shape(row_shape(value.dims))
             flow = apply("TensorArrayScatterV3", self.handle, indices, value, self.flow)
-            return self._after(flow)
+            return self.with_flow(flow)
 
     def stack(self, name: str | None = None) -> Tensor:
         with name_scope(name, "TensorArrayStack", [self.flow]):
@@ -148,11 +148,13 @@ class TensorArray:
             if known is not None and len(set(known.flat)) == 1:
                 self._note_shape(with_rows(int(known.flat[0]), row_shape(value.dims)))
             lengths = cast(lengths, dtypes.int64)
-            return self._after(apply("TensorArraySplitV3", self.handle, value, lengths, self.flow))
+            return self.with_flow(
+                apply("TensorArraySplitV3", self.handle, value, lengths, self.flow)
+            )
 
     def grad(self, source: str, flow: Tensor | None = None, name: str | None = None) -> TensorArray:
         """The array that holds this one's gradients, in which writes to one index add up."""
-        twin = self._after(self.flow if flow is None else flow)
+        twin = self.with_flow(self.flow if flow is None else flow)
         twin.handle, _ = apply(
             "TensorArrayGradV3", self.handle, twin.flow, source=source, name=name
         )

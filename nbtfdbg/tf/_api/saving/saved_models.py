@@ -128,5 +128,5 @@ def load(
     with opening(file), sess.graph.as_default():
         meta = choose_by_tags(meta_graphs_of(read_graph_file(file)), tags)
         prefix = add_meta_graph(meta, import_scope)
-        Restorer(sess._open_executor(), meta, prefix).restore_saved_model(file.parent)
+        Restorer(sess.open_executor(), meta, prefix).restore_saved_model(file.parent)
     return meta

@@ -219,7 +219,7 @@ def _entries(var_list: Any) -> list[tuple[str, str, Variable]]:
             if not isinstance(variable, Variable):
                 raise TypeError(f"A Saver saves variables, and {variable!r:.80} is not one.")
             name, part = variable.op.name, ""
-            if (info := variable._slice_info) is not None:
+            if (info := variable.slice_info) is not None:
                 spans = ":".join(f"{i},{n}" for i, n in zip(info.var_offset, info.var_shape))
                 name, part = info.full_name, " ".join([*map(str, info.full_shape), spans])
             if entries.setdefault((key or name, part), variable) is not variable:

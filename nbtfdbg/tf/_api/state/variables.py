@@ -67,7 +67,7 @@ class Variable(Operand):
     are taken against: a resource handle or, for a reference variable, a tensor of a `_ref` dtype.
     """
 
-    _slice_info: Any = None  # where a variable from a file lies in a partitioned one
+    slice_info: Any = None  # where a variable from a file lies in a partitioned one
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ class Variable(Operand):
             initial_value_name=self.initial_value.name,
             initializer_name=self.initializer.name,
             snapshot_name=self._snapshot.name,
-            save_slice_info_def=self._slice_info,
+            save_slice_info_def=self.slice_info,
             is_resource=self._is_resource,
             trainable=self.trainable,
         )
@@ -165,7 +165,7 @@ class Variable(Operand):
         self.initial_value = self.initializer.inputs[-1]
         self.dtype = self._snapshot.dtype if self._is_resource else self.handle.dtype
         if variable_def.HasField("save_slice_info_def"):
-            self._slice_info = variable_def.save_slice_info_def
+            self.slice_info = variable_def.save_slice_info_def
         return self
 
     @property

@@ -32,6 +32,9 @@ class FileWriter:
         if graph is not None or graph_def is not None:
             self.add_graph(graph, graph_def=graph_def)
 
+    def has_file(self) -> bool:
+        return self._file.path.exists()
+
     def get_logdir(self) -> str:
         return self._logdir
 
@@ -109,7 +112,7 @@ class FileWriterCache:
         with cls._lock:
             writer = cls._writers.get(folder)
             # A notebook often deletes its logs before it trains again.
-            if writer is None or not writer._file.path.exists():
+            if writer is None or not writer.has_file():
                 writer = cls._writers[folder] = FileWriter(folder)
             return writer
 

@@ -53,7 +53,7 @@ def heatmap(
         found, key=lambda e: (e.iteration == selection.iteration, e.is_update == is_update)
     )
     key = Key(chosen.tensor, chosen.iteration, chosen.is_update)
-    a, b = (values[key].array for values in comparison._values)
+    a, b = comparison.arrays(key)
     if a.shape != b.shape or not a.size:
         raise ValueError(f"{chosen.tensor} has shapes {list(a.shape)} and {list(b.shape)}.")
     worst = chosen.position if chosen.absolute else None
