@@ -147,9 +147,8 @@ def key_of(difference: Difference) -> Key:
 
 def label(difference: Difference) -> str:
     passes = ", ".join(map(str, difference.iteration))
-    return (
-        difference.tensor + f" (pass {passes})" * bool(passes) + " (updated)" * difference.is_update
-    )
+    name = f"{difference.tensor} (pass {passes})" if passes else difference.tensor
+    return f"{name} (updated)" if difference.is_update else name
 
 
 def first_that_differs(a: RunStore, b: RunStore, tolerance: float | None) -> Comparison:
@@ -300,7 +299,7 @@ def _cause(a: Value, b: Value) -> str:
         )
     subject = f"{ours.name}{f' ({ours.source})' if ours.source else ''}"
     if ours.type != theirs.type:
-        other = f", {theirs.name}" * (theirs.name != ours.name)
+        other = f", {theirs.name}" if theirs.name != ours.name else ""
         return f"{subject} is of type {ours.type}, where the second has {theirs.type}{other}."
     if ours.type == "Const":
         return f"The constant {subject} differs."
@@ -325,5 +324,5 @@ def _evidence(first: Difference, a: Value, b: Value) -> str:
     where = a.name + format_position(first.position)
     if not a.is_floating:
         return f"{where} is {x!s:.40} against {y!s:.40}."
-    apart = f", {format_number(first.absolute)} apart" * bool(np.isfinite(first.absolute))
+    apart = f", {format_number(first.absolute)} apart" if np.isfinite(first.absolute) else ""
     return f"{where} is {format_number(x)} against {format_number(y)}{apart}."

@@ -101,10 +101,11 @@ class PrecisionCheck:
         where = f"{worst.op_type}, {worst.source}" if worst.source else worst.op_type
         off = "is all wrong" if worst.error >= 1 else f"is off by {format_number(worst.error)}"
         cured = self._ranking.has_nonfinite and self._is_whole and not self._nonfinite
-        return (
+        loss = (
             f"{worst.op} ({where}) loses {worst.digits_lost:.1f} digits in step {self._step}: its "
             f"inputs are off by {format_number(worst.input_error)}, and its result {off}."
-        ) + " In float64 the step has no NaN or Inf." * cured
+        )
+        return f"{loss} In float64 the step has no NaN or Inf." if cured else loss
 
     def _on_narrowing(self) -> str:
         told = {
@@ -113,7 +114,7 @@ class PrecisionCheck:
             "values would vanish in": [e.op for e in self.ops if e.vanished >= _ALARMING_SHARE],
         }
         parts = [f"{words} {some_of(names)}" for words, names in told.items() if names]
-        return f"In {self.dtype.name}, in step {self._step}: {'; '.join(parts)}." * bool(parts)
+        return f"In {self.dtype.name}, in step {self._step}: {'; '.join(parts)}." if parts else ""
 
 
 class _Ranking:
@@ -209,8 +210,8 @@ class _Ranking:
 
 
 def _severity(found: Rounding) -> tuple[bool, float, float]:
-    is_much = found.vanished >= _ALARMING_SHARE
-    return bool(found.overflows), found.vanished * is_much, found.digits_lost
+    vanished = found.vanished if found.vanished >= _ALARMING_SHARE else 0.0
+    return bool(found.overflows), vanished, found.digits_lost
 
 
 def _error(rough: np.ndarray, exact: np.ndarray) -> float:

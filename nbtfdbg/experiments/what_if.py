@@ -76,7 +76,7 @@ class WhatIf(StoredRun):
         if self.error is not None:
             ending = f"raises {type(self.error).__name__}: {self.error}"
         elif self.nonfinite:
-            still = "still " * bool(_nonfinite(self._before))
+            still = "still " if _nonfinite(self._before) else ""
             ending = f"{still}has NaN or Inf in {some_of(self.nonfinite)}."
         elif self.fault_is_gone:
             ending = "has no NaN, Inf or error: the fault is gone."

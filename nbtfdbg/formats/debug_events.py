@@ -94,5 +94,8 @@ class FileSet:
 
 def file_sets(path: Path) -> list[FileSet]:
     """Those in a folder, oldest first, or the one that a file belongs to."""
-    files = path.glob(f"{PREFIX}*") if path.is_dir() else [path] * path.name.startswith(PREFIX)
+    if path.is_dir():
+        files = list(path.glob(f"{PREFIX}*"))
+    else:
+        files = [path] if path.name.startswith(PREFIX) else []
     return [FileSet(stem) for stem in sorted({file.with_suffix("") for file in files})]

@@ -83,7 +83,8 @@ def _rename(node: NodeDef, rename: Callable[[str], str]) -> None:
     node.name = rename(node.name)
     for index, reference in enumerate(node.input):
         name, slot = split_tensor_name(reference.removeprefix("^"))
-        node.input[index] = "^" * reference.startswith("^") + rename(name) + f":{slot}" * (slot > 0)
+        renamed = f"{rename(name)}:{slot}" if slot > 0 else rename(name)
+        node.input[index] = f"^{renamed}" if reference.startswith("^") else renamed
 
 
 def without_debug_nodes(graph_def: GraphDef) -> GraphDef:

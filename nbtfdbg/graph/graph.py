@@ -195,7 +195,8 @@ class Graph:
             obj = self.get_tensor_by_name(obj) if names_tensor else self.get_operation_by_name(obj)
         elif hasattr(obj, "_as_graph_element"):
             obj = obj._as_graph_element()
-        allowed = (Tensor,) * allow_tensor + (Operation,) * allow_operation
+        choices = {Tensor: allow_tensor, Operation: allow_operation}
+        allowed = tuple(kind for kind, is_allowed in choices.items() if is_allowed)
         if not isinstance(obj, allowed):
             kinds = " or ".join(kind.__name__ for kind in allowed)
             raise TypeError(f"Expected a {kinds}, or its name, but got {obj!r:.80}.")

@@ -26,7 +26,7 @@ def dumping_to(
     with dumping_every_run(root, WatchOptions(None, watch), whole_sources) as dumper:
         yield
     if dumper.run_count:
-        unmatched = " --watch matched no tensor." * bool(watch and not dumper.has_watched)
+        unmatched = " --watch matched no tensor." if watch and not dumper.has_watched else ""
         print(f"Dumped {counted(dumper.run_count, 'run')} to {root.path}.{unmatched}")
 
 

@@ -79,7 +79,7 @@ class NotebookProgress(Progress):
             # A new line, for the front ends that show no updates.
             self._show("")
             self._line = None
-        self._show(_COMPILING + f" {self._compiled}" * (self._compiled > 1))
+        self._show(f"{_COMPILING} {self._compiled}" if self._compiled > 1 else _COMPILING)
 
     def _show(self, text: str) -> None:
         html = f'<div style="font-size:12px;opacity:0.72">{escape(text)}</div>'

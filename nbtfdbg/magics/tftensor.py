@@ -55,4 +55,5 @@ def show_tensor(
 def _text(array: np.ndarray) -> str:
     bad = nonfinite_counts(tensor_stats(array))
     elements = np.array2string(array, threshold=200, edgeitems=3)[:4000]
-    return f"{array.dtype.name}{list(array.shape)}{f' with {bad}' * bool(bad)}\n{elements}"
+    faults = f" with {bad}" if bad else ""
+    return f"{array.dtype.name}{list(array.shape)}{faults}\n{elements}"

@@ -97,8 +97,9 @@ class Rerun:
         context = _Context(state, tracer if is_traced else None, self.events)
         executor = Executor(self.graph, state, lambda op: self._definition(op, patches.get(op)))
         request, results, error = dataclasses.replace(self.request, feeds=feeds), {}, None
+        observers = [tracer, *self._limits()] if is_traced else self._limits()
         try:
-            fetched = executor.run(request, [tracer] * is_traced + self._limits(), context)
+            fetched = executor.run(request, observers, context)
             results = {tensor.name: value for tensor, value in zip(request.fetches, fetched)}
         except OpError as raised:
             if context.mistake is not None:
@@ -110,7 +111,9 @@ class Rerun:
     def _limits(self) -> list[Observer]:
         """A change can keep a loop from ending."""
         in_loops = sum(len(events) for events in self.events.values() if events[0].iteration)
-        return [LoopLimit(_SPARE_OPS + _LOOP_FACTOR * in_loops, "a changed step")] * bool(in_loops)
+        if not in_loops:
+            return []
+        return [LoopLimit(_SPARE_OPS + _LOOP_FACTOR * in_loops, "a changed step")]
 
     def _result_of_control_flow(self, tensor: Tensor) -> np.ndarray:
         events = self.events.get(tensor.op.name, ())

@@ -32,10 +32,10 @@ class CheckedReplayer(Replayer):
     def __init__(self, graph: Graph, passes: int) -> None:
         super().__init__(graph, functools.cache(self._definition))
         ops = len(graph.get_operations())
-        self._most_ops = has_loops(graph) * ops * (2 * passes + _SPARE_PASSES)
+        self._most_ops = ops * (2 * passes + _SPARE_PASSES) if has_loops(graph) else 0
 
     def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
-        limits = [LoopLimit(self._most_ops, "this recording")] * bool(self._most_ops)
+        limits = [LoopLimit(self._most_ops, "this recording")] if self._most_ops else []
         super()._replay(call, [*observers, *limits], tracer)
 
     def _definition(self, op: Operation) -> OpDef | None:

@@ -103,7 +103,7 @@ def card_of(recording: Analysis, report: Report | None = None) -> Card:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _summary(report: Report) -> str:
@@ -166,9 +166,9 @@ def _account(finding: Finding) -> Account:
 
 
 def how_to_ignore(account: Account) -> str:
-    return f"If this is meant, use --ignore {account.kind}, or ignore= in record()." * bool(
-        account.kind
-    )
+    if not account.kind:
+        return ""
+    return f"If this is meant, use --ignore {account.kind}, or ignore= in record()."
 
 
 def _folded(links: Sequence[Link], head: int, tail: int) -> list[Link | int]:
@@ -209,7 +209,8 @@ def _element(element: ElementValue) -> str:
 
 def _sentences(sentences: Sequence[str], most: int = _MOST_SENTENCES) -> list[str]:
     hidden = len(sentences[most:])
-    return [*map(printable, sentences[:most])] + [f"And {hidden:,} more."] * bool(hidden)
+    shown = [*map(printable, sentences[:most])]
+    return [*shown, f"And {hidden:,} more."] if hidden else shown
 
 
 def short_name(name: str, longest: int = _LONGEST_NAME) -> str:

@@ -130,7 +130,8 @@ def _evidence(account: Account, is_brief: bool = False) -> str:
 
 
 def _source(line: Line, is_caller: bool) -> str:
-    place = _tag("span", f"{_MUTED};margin-right:14px", "from " * is_caller + escape(line.place))
+    where = f"from {line.place}" if is_caller else line.place
+    place = _tag("span", f"{_MUTED};margin-right:14px", escape(where))
     look = f"padding:2px 10px 0;{_MUTED}" if is_caller else f"padding:4px 10px;{_SHADE}"
     return _tag("div", f"{_MONO};border-radius:4px;{look}", f"{place} {escape(line.text)}")
 
@@ -151,7 +152,7 @@ def _chip(link: Link | int, has_arrow: bool) -> str:
     inline = "display:inline-block;vertical-align:middle"
     text = _tag("div", _MONO, name) + _tag("div", "font-size:11px;opacity:0.85", summary)
     box = f"{inline};padding:3px 9px;border-radius:4px;line-height:16px;{look}"
-    arrow = _tag("span", f"{inline};{_MUTED};margin:0 6px", "→" * has_arrow)
+    arrow = _tag("span", f"{inline};{_MUTED};margin:0 6px", "→" if has_arrow else "")
     return _tag("div", f"{inline};margin-bottom:4px", arrow + _tag("div", box, text))
 
 
@@ -159,7 +160,7 @@ def _listed(link: Link | int) -> str:
     if isinstance(link, int):
         return _tag("div", _MUTED, f"… {link:,} more")
     facts = _tag("span", f"{_MUTED};margin-left:8px", escape(f"{link.op_type}, {link.summary}"))
-    weight = "font-weight:700" * (link.role == "origin")
+    weight = "font-weight:700" if link.role == "origin" else ""
     return _tag("div", weight, f"{_tag('span', _MONO, escape(link.tensor))} {facts}")
 
 

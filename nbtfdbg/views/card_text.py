@@ -18,7 +18,7 @@ def render(card: Card) -> str:
 
 def _lines(card: Card) -> Iterator[str]:
     if not card.accounts:
-        notes = f" ({counted(card.note_count, 'note')} in .notes)" * bool(card.notes)
+        notes = f" ({counted(card.note_count, 'note')} in .notes)" if card.notes else ""
         yield f"{card.status.value}: {card.summary}{notes}"
     else:
         first, *further = card.accounts
@@ -36,7 +36,7 @@ def _lines(card: Card) -> Iterator[str]:
 def _account(heading: str, account: Account) -> Iterator[str]:
     yield f"{heading} {account.when}: {account.message}"
     lines = [
-        f"{'called from ' * bool(depth)}{line.place}  {line.text}".rstrip()
+        f"{'called from ' if depth else ''}{line.place}  {line.text}".rstrip()
         for depth, line in enumerate(account.lines)
     ]
     yield from _row("Where", [*lines, account.gradient])

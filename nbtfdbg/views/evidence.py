@@ -26,8 +26,9 @@ _MOST_ROWS = 16
 
 def evidence_html(recording: Analysis) -> str:
     """Its size depends on neither the graph nor the number of steps. Healthy, it is folded."""
+    state = "open" if recording.findings else ""
     return (
-        f'<details {"open" * bool(recording.findings)} class="nbtfdbg-evidence tex2jax_ignore '
+        f'<details {state} class="nbtfdbg-evidence tex2jax_ignore '
         'mathjax_ignore" style="max-width:960px;font-size:13px">'
         '<summary style="cursor:pointer;opacity:0.72">'
         f"Saved evidence. Run the cell to browse every tensor of every step.</summary>"

@@ -36,4 +36,5 @@ def _table(summary: Summary) -> list[list[str]]:
 
 def _footnotes(summary: Summary) -> list[str]:
     hidden = len(summary.rows[_MOST_ROWS:])
-    return [f"And {hidden:,} more."] * bool(hidden) + [printable(each) for each in summary.caveats]
+    caveats = [printable(each) for each in summary.caveats]
+    return [f"And {hidden:,} more.", *caveats] if hidden else caveats

@@ -116,7 +116,9 @@ def op_timeline(run: Run, rows: int = 15) -> Figure:
         lane = lanes.setdefault(call.op.name, []) if call.op in slowest else others
         lane.append((start, call.duration_ns / 1e6))
         start += call.duration_ns / 1e6
-    named = [*lanes.items(), *[("all others", others)] * bool(others)]
+    named = list(lanes.items())
+    if others:
+        named.append(("all others", others))
     figure = Figure((_WIDTH, 0.8 + 0.2 * len(named)), layout="constrained")
     axes = figure.add_subplot(xlabel=f"milliseconds into step {run.step}")
     for row, (_, bars) in enumerate(named):

@@ -76,9 +76,8 @@ def _variables(model: Model) -> Table:
     absent = sum(array is None for array in arrays.values())
     bad = sum(row[1].startswith(_PROBLEM) for row in rows) - absent
     size = sum(array.size for array in arrays.values() if array is not None)
-    problems = [f"{bad:,} with NaN or Inf"] * bool(bad) + [f"{absent:,} with no value"] * bool(
-        absent
-    )
+    counts = {"NaN or Inf": bad, "no value": absent}
+    problems = [f"{count:,} with {problem}" for problem, count in counts.items() if count]
     verdict = ", ".join(problems) or "no NaN or Inf"
     title = f"{counted(len(rows), noun)} of {counted(size, 'element')}: {verdict}"
     return Table(title, [noun, *_STATISTICS_HEADS], rows, bool(problems))
@@ -112,7 +111,7 @@ def _unsupported(model: Model) -> Table:
 
 def _cut(table: Table, most: int) -> list[list[str]]:
     rest = len(table.rows[most:])
-    more = [[f"and {rest:,} more", *[""] * (len(table.heads) - 1)]] * bool(rest)
+    more = [[f"and {rest:,} more", *[""] * (len(table.heads) - 1)]] if rest else []
     return [table.heads, *table.rows[:most], *more] if table.rows else []
 
 
@@ -146,9 +145,9 @@ def _table_html(table: Table) -> str:
         return f'<div style="{style}">{title}</div>'
     heads, *rows = _cut(table, _MOST_ROWS)
     body = "".join(_row_html(heads, row, "td") for row in rows)
-    is_open = table.has_problem or len(rows) <= _MOST_UNFOLDED_ROWS
+    state = "open" if table.has_problem or len(rows) <= _MOST_UNFOLDED_ROWS else ""
     return (
-        f'<details {"open" * is_open} style="{style}"><summary style="cursor:pointer">{title}'
+        f'<details {state} style="{style}"><summary style="cursor:pointer">{title}'
         '</summary><div style="max-height:340px;overflow:auto">'
         '<table style="margin:4px 0;font-size:12px">'
         f"<thead>{_row_html(heads, heads, 'th')}</thead><tbody>{body}</tbody></table>"
@@ -160,7 +159,9 @@ def _row_html(heads: list[str], row: list[str], tag: str) -> str:
     cells = []
     for head, text in zip(heads, row):
         style = f"padding:2px 8px;text-align:{'right' if head in _NUMERIC_HEADS else 'left'}"
-        style += ";white-space:nowrap" * (head in _STATISTICS_HEADS)
-        style += f";color:{FAULT};font-weight:600" * (head == "health" and _PROBLEM in text)
+        if head in _STATISTICS_HEADS:
+            style += ";white-space:nowrap"
+        if head == "health" and _PROBLEM in text:
+            style += f";color:{FAULT};font-weight:600"
         cells.append(f'<{tag} style="{style}">{escape(text)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"

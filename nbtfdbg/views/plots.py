@@ -113,7 +113,9 @@ def _shade(axes: Axes, positions: np.ndarray, is_bad: np.ndarray) -> None:
         return
     left, right = axes.get_xlim()
     starts = positions[edges[::2]].astype(float)
-    widths = positions[edges[1::2] - 1] - starts + 0.02 * (right - left) * (len(starts) == 1)
+    widths = (
+        positions[edges[1::2] - 1] - starts + (0.02 * (right - left) if len(starts) == 1 else 0)
+    )
     full_height = axes.get_xaxis_transform()
     bars = list(zip(starts, np.maximum(widths, 0.5)))
     axes.broken_barh(bars, (0, 1), transform=full_height, color=FAULT, alpha=0.13, linewidth=0)

@@ -62,7 +62,7 @@ def svg_of(
     x, y, width, height = _padded(scene.bounds)
     size = {"width": width, "height": height}
     root = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"{x} {y} {width} {height}", **size}
-    paper = [["rect", {"x": x, "y": y, **size, "fill": "#fff"}]] * has_paper
+    paper = [["rect", {"x": x, "y": y, **size, "fill": "#fff"}]] if has_paper else []
     return _xml(["svg", root, *paper, _Painter(is_live=False).scene(scene, marks, bad)])
 
 
@@ -141,10 +141,13 @@ class _Painter:
 
     def _hint(self, box: Box) -> str:
         if box.kind not in ("scope", "frame"):
-            lack = ", which nbtfdbg cannot run" * (box.kind == "unsupported")
+            lack = ", which nbtfdbg cannot run" if box.kind == "unsupported" else ""
             return f"{box.id} ({box.ops[0].type}{lack})"
         verb = "fold" if box.kind == "frame" else "open"
-        return f"{box.name} ({box.subtitle})" + f". Click to {verb}." * self._is_live
+        return self._with_hint(f"{box.name} ({box.subtitle})", verb)
+
+    def _with_hint(self, text: str, verb: str) -> str:
+        return f"{text}. Click to {verb}." if self._is_live else text
 
     def _stub(self, box: Box) -> Element:
         x, y, width, _ = box.place
@@ -166,7 +169,8 @@ class _Painter:
             tint, faint = round(0.6 * mark.share, 2), "text"
             parts.append(self._shape(box.place, 6, "positive", "positive", opacity=tint))
         left, right = x + PADDING, x + width - PADDING
-        parts.append(self._text("▸ " * is_scope + box.title, left, y + 16, ink, **_TITLE))
+        title = f"▸ {box.title}" if is_scope else box.title
+        parts.append(self._text(title, left, y + 16, ink, **_TITLE))
         parts.append(self._text(box.subtitle, left, y + 16 + LINE, faint))
         if mark.text:
             colour = "bad" if mark.state == "bad" else faint
@@ -190,7 +194,7 @@ class _Painter:
             self._button(
                 action,
                 box.id,
-                f"{counted(count, f'more {noun}')}" + ". Click to show." * self._is_live,
+                self._with_hint(counted(count, f"more {noun}"), "show"),
                 *self._pill(f"+{count}{arrow}", x + width - 7, level, "back", colour),
             )
             for count, (action, arrow, noun, level) in zip(box.hidden, sides)

@@ -18,7 +18,8 @@ def outline_of(exploration: Exploration) -> str:
     members = [m for m, _ in folding.visible() if getattr(m, "id", None) not in folding.opened]
     members.sort(key=lambda member: ops_of(member)[0].id)
     shown, total = len(exploration.ops), exploration.graph.version
-    lines = [f"Graph: {f'{shown:,} of ' * (shown < total)}{counted(total, 'op')}"]
+    part = f"{shown:,} of " if shown < total else ""
+    lines = [f"Graph: {part}{counted(total, 'op')}"]
     lines += [f"  {_line(member)}" for member in members[:_MOST_LINES]]
     if rest := len(members[_MOST_LINES:]):
         lines.append(f"  and {rest:,} more")

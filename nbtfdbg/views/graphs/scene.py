@@ -149,10 +149,11 @@ def _kind(op: Operation) -> str:
 def _size(box: Box, has_marks: bool) -> Size:
     if box.kind == "stub":
         return width_of(box.title) + 2 * PADDING, 18
-    sign = 2 * (box.kind in ("scope", "frame"))
+    sign = "  " if box.kind in ("scope", "frame") else ""
     room = " " * (MARK_COLUMNS + 1 if has_marks else 0)
-    widths = [width_of(" " * sign + box.title, TITLE_SIZE), width_of(box.subtitle + room)]
-    return max(*widths, width_of(box.constants), 60) + 2 * PADDING, 38 + LINE * bool(box.constants)
+    widths = [width_of(sign + box.title, TITLE_SIZE), width_of(box.subtitle + room)]
+    height = 38 + LINE if box.constants else 38
+    return max(*widths, width_of(box.constants), 60) + 2 * PADDING, height
 
 
 def _wires(boxes: list[Box]) -> list[Wire]:
@@ -186,7 +187,8 @@ def _with_stubs(boxes: list[Box], wires: list[Wire]) -> list[Wire]:
     for (near, is_outgoing), (first, *others) in lost.items():
         far, stub = boxes[first.target if is_outgoing else first.source], len(boxes)
         title = f"{'to' if is_outgoing else 'from'} {fitted(far.title, 18)}"
-        title += f" +{len(others)}" * bool(others)
+        if others:
+            title += f" +{len(others)}"
         boxes.append(Box(f":{stub}", "stub", title, parent=boxes[near].parent, leads_to=far.id))
         tensors = list(dict.fromkeys(t for wire in (first, *others) for t in wire.tensors))
         kept.append(Wire(near, stub, tensors) if is_outgoing else Wire(stub, near, tensors))

@@ -10,6 +10,7 @@ arrive as flat typed arrays.
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -96,7 +97,7 @@ def _encoded(value: Any, buffers: list[bytes]) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, float) and not math.isfinite(value):
-        return {"$number": "NaN" if math.isnan(value) else "-" * (value < 0) + "Infinity"}
+        return {"$number": json.dumps(value)}  # JavaScript's names: NaN, Infinity and -Infinity
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, np.ndarray):

@@ -32,7 +32,8 @@ class _WindowLayer(Layer):
         self._layout = DATA_FORMATS[self.rank][has_leading_channels(self.data_format)]
         self._geometry = Geometry(self.rank, self._layout)
         self._padding = str(self.padding).upper()
-        if self._padding not in ("VALID", "SAME", *["CAUSAL"] * isinstance(self, Conv1D)):
+        is_causal = self._padding == "CAUSAL" and isinstance(self, Conv1D)
+        if self._padding not in ("VALID", "SAME") and not is_causal:
             raise ValueError(f"padding must be 'valid' or 'same', not {self.padding!r}.")
 
     def _per_axis(self, setting: str) -> list[int]:

@@ -156,12 +156,12 @@ def einsum(
         raise ValueError(f"{equation!r} has {len(terms)} operands, but {len(inputs)} were given.")
     if not arrow:
         unrepeated = sorted(x for x in left if x.isalpha() and left.count(x) == 1)
-        result = _ELLIPSIS * (_ELLIPSIS in left) + "".join(unrepeated)
+        result = (_ELLIPSIS if _ELLIPSIS in left else "") + "".join(unrepeated)
     operands = list(inputs)
     with name_scope(name, "einsum", operands):
         while len(operands) > 2:
             pair, later = ",".join(terms[:2]), "".join([*terms[2:], result])
             kept = dict.fromkeys(x for x in pair if x.isalpha() and x in later)
-            terms[:2] = [_ELLIPSIS * (_ELLIPSIS in pair) + "".join(kept)]
+            terms[:2] = [(_ELLIPSIS if _ELLIPSIS in pair else "") + "".join(kept)]
             operands[:2] = [apply("Einsum", operands[:2], equation=f"{pair}->{terms[0]}")]
         return apply("Einsum", operands, equation=f"{','.join(terms)}->{result}")

@@ -109,12 +109,12 @@ class Geometry:
             raise ValueError(f"padding must be 'SAME', 'VALID' or pairs of sizes, not {padding!r}.")
         images.set_shape([None] * (self.rank + 2))
         lengths = sizes_of(images, "A dilated window")[self.pixel_axes]
-        channels = [[0, 0]] * self.channels_first
+        channels = [[0, 0]] if self.channels_first else []
         paddings, crops = list(channels), list(channels)
         for length, rate, (before, after) in zip(lengths, rates, borders):
             extra = -(length + before + after) % rate
             paddings.append([before, after + extra])
             crops.append([0, extra])
-        block = [1] * self.channels_first + rates
+        block = [1, *rates] if self.channels_first else rates
         result = slide(apply("SpaceToBatchND", images, block, paddings), "VALID")
         return apply("BatchToSpaceND", result, block, crops)

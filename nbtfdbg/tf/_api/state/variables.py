@@ -104,7 +104,9 @@ class Variable(Operand):
             self.initial_value = with_safe_reads(value, scope[:-1].rpartition("/")[2])
             self._declare(scope, TensorShape(shape), validate_shape)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
-        self.graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
+        if self.trainable:
+            keys = [*keys, GraphKeys.TRAINABLE_VARIABLES]
+        self.graph.add_to_collections(keys, self)
 
     def _convert_initial_value(self, value: Any, dtype: Any) -> Tensor:
         if callable(value) or self._is_resource:

@@ -27,15 +27,15 @@ def overview(subject: Subject, selection: Selection, step: int | None = None) ->
         {"label": label(each), **each._asdict()}
         for each in (differing or comparison.tensors)[:_MOST_ROWS]
     ]
+    caveats = list(report.caveats)
+    if len(rows) == _MOST_ROWS:
+        caveats.append(f"The first {_MOST_ROWS:,} are listed.")
     return {
         "step": comparison.b.step,
         "steps": len(comparison.b.series.runs),
         "isOther": subject.other is not None,
         "summary": report.headline,
-        "caveats": [
-            *report.caveats,
-            *[f"The first {_MOST_ROWS:,} are listed."] * (len(rows) == _MOST_ROWS),
-        ],
+        "caveats": caveats,
         "first": comparison.first and comparison.first._asdict(),
         "rows": rows,
     }

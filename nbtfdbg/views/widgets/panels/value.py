@@ -205,7 +205,7 @@ def _text(item: Any, longest: int) -> str:
     if isinstance(item, bytes):
         item = item[: 4 * longest].decode(errors="backslashreplace")
     if isinstance(item, str):
-        return repr(str(item[:longest])) + "…" * (len(item) > longest)
+        return repr(str(item[:longest])) + ("…" if len(item) > longest else "")
     if item.dtype.isbuiltin == _EXTENSION_TYPE:  # bfloat16 and its like
         item = np.float32(item)
     if isinstance(item, np.floating) and not np.isfinite(item):
