@@ -1,0 +1,22 @@
+"""A contract for `lint-imports`: no files import each other, however long the way round.
+
+The built-in `acyclic_siblings` would also refuse two folders that each use a file of the other,
+as the op families do.
+"""
+
+import graphlib
+
+from importlinter import Contract, ContractCheck, output
+
+
+class NoFileCycles(Contract):
+    def check(self, graph, verbose):
+        imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+        try:
+            graphlib.TopologicalSorter(imports).prepare()
+        except graphlib.CycleError as error:
+            return ContractCheck(kept=False, metadata={"cycle": error.args[1][::-1]})
+        return ContractCheck(kept=True)
+
+    def render_broken_contract(self, check):
+        output.print_error(" -> ".join(check.metadata["cycle"]))
