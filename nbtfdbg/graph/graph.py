@@ -196,7 +196,7 @@ class Graph:
         elif hasattr(obj, "_as_graph_element"):
             obj = obj._as_graph_element()
         choices = {Tensor: allow_tensor, Operation: allow_operation}
-        allowed = tuple(kind for kind, is_allowed in choices.items() if is_allowed)
+        allowed: tuple[type[Any], ...] = tuple(kind for kind in choices if choices[kind])
         if not isinstance(obj, allowed):
             kinds = " or ".join(kind.__name__ for kind in allowed)
             raise TypeError(f"Expected a {kinds}, or its name, but got {obj!r:.80}.")

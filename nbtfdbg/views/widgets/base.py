@@ -75,7 +75,8 @@ class PanelWidget(Handle[Responder], anywidget.AnyWidget):
     def close(self) -> None:
         """Removes the widget from the page, and lets go of its recording."""
         super().close()
-        self._held.close()
+        if hasattr(self, "_held"):  # `__del__` also closes one whose arguments were refused
+            self._held.close()
 
     @traitlets.validate("selection")
     def _check_selection(self, proposal: Any) -> Selection:

@@ -189,6 +189,7 @@ def test_a_hostile_name_is_text_in_the_export_and_the_static_output(tmp_path):
 @pytest.mark.parametrize(
     ("source", "reason"), [(3, "Expected a graph"), ([], "nothing to show"), ([None], "Expected")]
 )
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_what_is_no_graph_is_refused(source, reason):
     with pytest.raises((TypeError, ValueError), match=reason):
         widgets.GraphExplorer(source)
