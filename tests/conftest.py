@@ -57,6 +57,22 @@ def chromium():
 
 
 @pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """An IPython with the magics loaded, and `tf` imported."""
+    from IPython.terminal.interactiveshell import TerminalInteractiveShell
+    from traitlets.config import Config
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell replaces it.
+    config = Config({"HistoryManager": {"hist_file": ":memory:"}})
+    shell = TerminalInteractiveShell.instance(config=config, simple_prompt=True, colors="nocolor")
+    shell.run_cell("%load_ext nbtfdbg\nfrom nbtfdbg import tf", store_history=True)
+    yield shell
+    shell.run_line_magic("unload_ext", "nbtfdbg")
+    TerminalInteractiveShell.clear_instance()
+
+
+@pytest.fixture
 def guarded(monkeypatch):
     """The guard as users have it."""
     monkeypatch.delenv("NBTFDBG_STRICT")
