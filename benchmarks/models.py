@@ -2,7 +2,17 @@
 
 usage: python benchmarks/models.py FOLDER [CASE ...]
 
-FOLDER holds one folder for each case, with the model, its `case.json` and `feeds.npz`.
+FOLDER holds one folder for each case, with the model, its inputs in `feeds.npz`, and a `case.json`:
+
+model       the file or folder to open, within the case's folder
+format      "saved_model", "metagraph", "graphdef" or "pbtxt"
+checkpoint  the prefix of a checkpoint to restore, or null
+signature   the key of a SavedModel's signature, or null
+init        a list of the names of ops to run first
+feeds       for each tensor's name, or input of the signature, its key in `feeds.npz`
+targets     a list of the names of a training step's ops; empty for inference
+fetches     a list of the names of tensors, or of the signature's outputs
+
 `first` is the time from starting a new process to having the first result, with a warm kernel
 cache. `repeated` is the time of one more run: the inference, or for a training case the step.
 Each engine runs each case in a process of its own.

@@ -1,8 +1,9 @@
 """The time of a training step, as a ratio to TensorFlow's with no debugging. Below 1 is faster.
 
-usage: python benchmarks/steps.py [VARIANT ...]
+usage: python benchmarks/steps.py [--dumps] [VARIANT ...]
 
-The variants of the workloads' sizes are listed in workloads.py; the default is `usual`.
+The variants of the workloads' sizes are listed in workloads.py; the default is `usual`. With
+`--dumps`, each engine runs under its own `DumpingDebugWrapperSession`.
 
 The engines take turns in separate processes, so that their thread pools do not meet. Each keeps
 its best round, and their first losses must agree. The mean leaves out the workload with a loop.
@@ -13,6 +14,7 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -20,7 +22,7 @@ from workloads import LOOPS, VARIANTS, WORKLOADS
 
 ROUNDS, WINDOWS, WINDOW_SECONDS = 3, 3, 0.25
 PEER, MODES = "tensorflow", ("plain", "recorded")
-ALL = WORKLOADS | LOOPS
+DUMPING_PEER, DUMPING_MODES = "tensorflow-dumped", ("dumped",)
 
 
 def seconds_per_call(call):
@@ -36,16 +38,40 @@ def seconds_per_call(call):
     return statistics.median(window() for _ in range(WINDOWS))
 
 
+def workloads_for(mode):
+    return WORKLOADS if mode in (DUMPING_PEER, *DUMPING_MODES) else WORKLOADS | LOOPS
+
+
+@contextlib.contextmanager
+def debugged(mode, session):
+    """The session as that mode runs it."""
+    if mode == "recorded":
+        from nbtfdbg import record
+
+        with record():
+            yield session
+    elif mode in (DUMPING_PEER, *DUMPING_MODES):
+        if mode == DUMPING_PEER:
+            from tensorflow.python.debug.wrappers.dumping_wrapper import DumpingDebugWrapperSession
+        else:
+            from nbtfdbg import DumpingDebugWrapperSession
+
+        with tempfile.TemporaryDirectory() as folder:
+            yield DumpingDebugWrapperSession(session, folder)
+    else:
+        yield session
+
+
 def measure(mode, build, sizes):
-    if mode == PEER:
+    if mode in (PEER, DUMPING_PEER):
         import tensorflow.compat.v1 as tf
     else:
-        from nbtfdbg import record, tf
+        from nbtfdbg import tf
 
-    with tf.Graph().as_default(), tf.Session() as session:
+    with tf.Graph().as_default(), tf.Session() as plain:
         fetches, feed = build(tf, sizes)
-        session.run(tf.global_variables_initializer())
-        with record() if mode == "recorded" else contextlib.nullcontext():
+        plain.run(tf.global_variables_initializer())
+        with debugged(mode, plain) as session:
             losses = [float(session.run(fetches, feed)[0]) for _ in range(3)]
             return seconds_per_call(lambda: session.run(fetches, feed)), losses
 
@@ -58,17 +84,17 @@ def one_round(mode, variant):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def compare(variant):
-    rounds = [{mode: one_round(mode, variant) for mode in (*MODES, PEER)} for _ in range(ROUNDS)]
-    ratios = {mode: [] for mode in MODES}
-    print(f"{variant:14}{'TensorFlow':>12}" + "".join(f"{mode:>10}" for mode in MODES))
-    for name in ALL:
+def compare(variant, modes, peer):
+    rounds = [{mode: one_round(mode, variant) for mode in (*modes, peer)} for _ in range(ROUNDS)]
+    ratios = {mode: [] for mode in modes}
+    print(f"{variant:14}{'TensorFlow':>12}" + "".join(f"{mode:>10}" for mode in modes))
+    for name in workloads_for(peer):
         best = {mode: min(each[mode][name][0] for each in rounds) for mode in rounds[0]}
-        for mode in MODES:
-            np.testing.assert_allclose(rounds[0][mode][name][1], rounds[0][PEER][name][1], 1e-4)
-            ratios[mode].append(best[mode] / best[PEER])
+        for mode in modes:
+            np.testing.assert_allclose(rounds[0][mode][name][1], rounds[0][peer][name][1], 1e-4)
+            ratios[mode].append(best[mode] / best[peer])
         latest = "".join(f"{each[-1]:10.2f}" for each in ratios.values())
-        print(f"{name:14}{best[PEER] * 1e3:9.2f} ms{latest}")
+        print(f"{name:14}{best[peer] * 1e3:9.2f} ms{latest}")
     means = (statistics.geometric_mean(each[: len(WORKLOADS)]) for each in ratios.values())
     print(f"{'geometric mean':26}" + "".join(f"{mean:10.2f}" for mean in means), flush=True)
 
@@ -76,7 +102,9 @@ def compare(variant):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--round"]:
         mode, sizes = sys.argv[2], VARIANTS[sys.argv[3]]
-        print(json.dumps({name: measure(mode, build, sizes) for name, build in ALL.items()}))
+        builders = workloads_for(mode).items()
+        print(json.dumps({name: measure(mode, build, sizes) for name, build in builders}))
     else:
-        for variant in sys.argv[1:] or ["usual"]:
-            compare(variant)
+        sides = (DUMPING_MODES, DUMPING_PEER) if "--dumps" in sys.argv else (MODES, PEER)
+        for variant in [word for word in sys.argv[1:] if word != "--dumps"] or ["usual"]:
+            compare(variant, *sides)
