@@ -194,7 +194,7 @@ class Graph:
             names_tensor = ":" in obj or not allow_operation
             obj = self.get_tensor_by_name(obj) if names_tensor else self.get_operation_by_name(obj)
         elif hasattr(obj, "_as_graph_element"):
-            obj = obj._as_graph_element()
+            obj = obj._as_graph_element()  # noqa: SLF001 (TensorFlow's protocol)
         choices = {Tensor: allow_tensor, Operation: allow_operation}
         allowed: tuple[type[Any], ...] = tuple(kind for kind in choices if choices[kind])
         if not isinstance(obj, allowed):

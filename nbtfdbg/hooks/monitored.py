@@ -162,7 +162,7 @@ class MonitoredSession(RecoverableSession):
 
     def _unfreeze(self) -> None:
         if self._frozen_graph is not None:
-            self._frozen_graph._unsafe_unfinalize()
+            self._frozen_graph._unsafe_unfinalize()  # noqa: SLF001 (TensorFlow has no other way)
 
 
 class SingularMonitoredSession(MonitoredSession):

@@ -77,7 +77,7 @@ class _Collector(codegen.JITCodeLibrary):
         for module in others:
             linked.link_in(module)
         for library in self.callees:
-            module = library._get_module_for_linking()
+            module = library._get_module_for_linking()  # noqa: SLF001 (Numba's)
             linked.link_in(module, preserve=True)
         return linked
 

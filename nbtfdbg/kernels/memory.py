@@ -49,7 +49,7 @@ def _python_api(name: str, result: Any, *arguments: Any) -> Any:
 
 _open_capsule = _python_api("PyCapsule_GetPointer", _POINTER, _OBJECT, ctypes.c_char_p)
 _numpy_core = importlib.import_module("numpy._core._multiarray_umath")
-_numpy_table = _numpy_core._ARRAY_API
+_numpy_table = _numpy_core._ARRAY_API  # noqa: SLF001 (NumPy's C API)
 _numpy_api = (ctypes.c_size_t * 306).from_address(_open_capsule(_numpy_table, None))
 set_allocator = ctypes.PYFUNCTYPE(_OBJECT, _OBJECT)(_numpy_api[304])  # gives the one before
 _get_allocator = ctypes.PYFUNCTYPE(_OBJECT)(_numpy_api[305])
