@@ -81,6 +81,8 @@ WORDINGS: dict[str, Wording] = {
         keras='Build the model again with kernel_initializer="he_normal", or add residual '
         "connections.",
     ),
+    "find_skipped_gradient": "Keep this op's input away from where its slope is infinite, as "
+    "sqrt and log are at 0. Train a few steps without skipping any to see the element.",
     "clip_exploding_gradient": ByDialect(
         "Start from smaller or orthogonal weights, and clip with tf.clip_by_global_norm.",
         keras="Give the optimizer clipnorm=1.0, and build the model again with smaller weights or "

@@ -25,7 +25,7 @@ _INSTALLERS = {
 
 
 class Watch:
-    """One recording's share of the bridge. `parts` is where each installer keeps its own state,
+    """One recording's share of the patches. `parts` is where each installer keeps its own state,
     under a key that it does not keep alive."""
 
     def __init__(self, store: RunStore) -> None:

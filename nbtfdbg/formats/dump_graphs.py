@@ -83,7 +83,8 @@ def _rename(node: NodeDef, rename: Callable[[str], str]) -> None:
     node.name = rename(node.name)
     for index, reference in enumerate(node.input):
         name, slot = split_tensor_name(reference.removeprefix("^"))
-        node.input[index] = "^" * reference.startswith("^") + rename(name) + f":{slot}" * (slot > 0)
+        renamed = f"{rename(name)}:{slot}" if slot > 0 else rename(name)
+        node.input[index] = f"^{renamed}" if reference.startswith("^") else renamed
 
 
 def without_debug_nodes(graph_def: GraphDef) -> GraphDef:
@@ -136,7 +137,7 @@ def client_graph(
     kept += [NodeDef(name=name, op="Unknown") for name in sorted(used - {n.name for n in kept})]
     graph = Graph()
     import_graph(graph, GraphDef(node=kept, versions=merged.versions))
-    graph._remove(graph.get_operation_by_name("_dumped"))
+    graph.remove_op(graph.get_operation_by_name("_dumped"))
     originals = {name: argument for argument, name in renamed.items()}
     for op in graph.get_operations():
         op.stack = stacks.get(originals.get(op.name, op.name), ())

@@ -22,4 +22,4 @@ def held(thing: Handle[Held] | Held) -> Held: ...
 
 def held(thing: Any) -> Any:
     """What a handle stands for. Anything else stands for itself."""
-    return thing._held if isinstance(thing, Handle) else thing
+    return thing._held if isinstance(thing, Handle) else thing  # noqa: SLF001

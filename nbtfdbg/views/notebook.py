@@ -15,6 +15,7 @@ from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
+from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import Card, card_of
@@ -67,7 +68,7 @@ class Output:
             self._finish(card_of(recording))
             return
 
-        from nbtfdbg.views.widgets.debugger import Debugger
+        from nbtfdbg.views.widgets.debugger import Debugger, catch_up
 
         # A view that fails must neither fail a cell that worked, nor hide its error.
         failures: list[str] = []
@@ -86,7 +87,7 @@ class Output:
             with viewing:
                 _show_widget(recording.widget)
                 if is_preliminary:
-                    recording.widget._catch_up()
+                    catch_up(recording.widget)
 
         from nbtfdbg.views.evidence import evidence_html
 
@@ -159,6 +160,6 @@ def _show_widget(widget: PanelWidget) -> None:
 def widget_of(recording: Analysis) -> PanelWidget:
     from nbtfdbg.views.widgets.debugger import Debugger
 
-    if recording.widget is None or recording.widget._subject is None:
+    if recording.widget is None or held(recording.widget).is_closed:
         recording.widget = Debugger(recording)
     return recording.widget

@@ -82,6 +82,16 @@ class Script:
         return recording
 
 
+def skipping(s, floor):
+    """As loss scaling does, it makes no update from a gradient that is not finite."""
+    loss = s.entropy(s.logits(tf.sqrt(tf.square(s.hidden()) + floor)))
+    weights = tf.trainable_variables()
+    gradients = tf.gradients(loss, weights)
+    is_finite = tf.reduce_all([tf.reduce_all(tf.is_finite(each)) for each in gradients])
+    safe = [tf.where(is_finite, each, tf.zeros_like(each)) for each in gradients]
+    return s.loop([loss, SGD(0.5).apply_gradients(zip(safe, weights), name="train")])
+
+
 def soft_entropy(s, labels, logits=None):
     logits = s.logits() if logits is None else logits
     return s.fit(tf.nn.softmax_cross_entropy_with_logits_v2(labels, logits))
@@ -317,6 +327,7 @@ FAULTY = {
     "sigmoids, updated by hand": ("vanishing_gradient", "Sigmoid", lambda s: by_hand(s, s.entropy(s.logits(s.hidden(act=tf.sigmoid, depth=8))), 0.2)),
     "sigmoids in a loop": ("vanishing_gradient", "while/Sigmoid", lambda s: recurrent(s, 1, tf.sigmoid, 12, True)),
     "chaotic recurrence": ("exploding_gradient", "matmul", lambda s: recurrent(s, 3.5, length=60)),
+    "every update skipped": ("skipped_updates", "Sqrt", lambda s: skipping(s, 0.0)),
     "clipped whole": ("zero_gradient", "clip", lambda s: s.classify(tf.clip_by_value(s.hidden(act=tf.tanh), 2, 3))),
     "huge rate": ("learning_rate_too_high", "train/", lambda s: s.classify(s.hidden(act=tf.tanh), SGD(30.0))),
     "tiny rate": ("learning_rate_too_low", "train/", lambda s: s.classify(optimizer=SGD(1e-7))),
@@ -374,6 +385,7 @@ HEALTHY = {
     "deep tanh": ("vanishing_gradient", lambda s: s.classify(s.hidden(act=tf.tanh, depth=8), SGD(0.1))),
     "two sigmoids": ("vanishing_gradient", lambda s: s.classify(s.hidden(act=tf.sigmoid, depth=2), SGD(0.5))),
     "calm recurrence": ("exploding_gradient", lambda s: recurrent(s, 1, length=8, in_loop=True)),
+    "no update skipped": ("skipped_updates", lambda s: skipping(s, 1e-3)),
     "term not yet weighted": ("zero_gradient", lambda s: s.fit(s.entropy() + 0.0 * s.squares(s.dense(s.x, 1, "side")))),
     "bold rate": ("learning_rate_too_high", lambda s: s.classify(optimizer=Adam(0.2))),
     "loss scale": ("learning_rate_too_high", lambda s: by_hand(s, s.entropy() * 1024, 0.3 / 1024)),

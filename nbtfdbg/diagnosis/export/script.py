@@ -113,7 +113,7 @@ def _heading(op: Operation) -> str:
     """The line that made an op, without its folder, which a bug report should not give away."""
     if op.source is None:
         return ""
-    text = f"{'Gradient of ' * bool(op.forward)}{Path(str(op.source)).name}  {op.source.text}"
+    text = f"{'Gradient of ' if op.forward else ''}{Path(str(op.source)).name}  {op.source.text}"
     return _comment(text, max_lines=1, placeholder=" ...")
 
 
@@ -156,7 +156,7 @@ class _Writer:
         arguments = (f"{keyword_of(op.type, key)}={text}" for key, text in keywords.items())
         call = f"ops.{op.type}({', '.join(arguments)})"
         if any(argument.is_list for argument in definition.arguments.outputs):
-            call, comma = f"tf.nest.flatten({call})", "," * (len(op.outputs) == 1)
+            call, comma = f"tf.nest.flatten({call})", "," if len(op.outputs) == 1 else ""
         else:
             comma = ""
         names = [self._identifier(tensor.name) for tensor in op.outputs] or [

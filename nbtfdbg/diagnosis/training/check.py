@@ -33,7 +33,7 @@ class SilentCheck:
     def __init__(self, runs: Sequence[StoredRun], is_ignored: Callable[[Finding], bool]) -> None:
         self.unchecked: list[str] = []
         self.failed_replays: list[StoredRun] = []
-        self._steps = self._replays = 0
+        self._steps = self._losses = self._replays = 0
         self._found: list[tuple[Finding, bool]] = []
         loops = []
         with guard(_NOT_CHECKED, self.unchecked.append):
@@ -57,9 +57,12 @@ class SilentCheck:
             return "Silent faults could not be checked."
         if not self._steps:
             return f"Silent faults were not checked: that takes {FEWEST_STEPS} training steps."
+        losses = f"the loss of {self._steps:,} steps"
+        if self._losses < self._steps:
+            losses = f"{self._steps:,} steps: the loss of {self._losses:,}"
         return (
-            f"{len(RULES)} rules for silent faults were applied to the loss of {self._steps:,} "
-            f"steps and the values, gradients and updates of {self._replays} of them."
+            f"{len(RULES)} rules for silent faults were applied to {losses} "
+            f"and the values, gradients and updates of {self._replays} of them."
         )
 
     def _examine(self, structure: Structure, runs: Sequence[StoredRun], alternates: bool) -> None:
@@ -72,6 +75,7 @@ class SilentCheck:
             self.unchecked.append(f"The loop of {loop} was not checked for silent faults: {error}.")
             return
         self._steps += evidence.step_count
+        self._losses += evidence.step_count - max(len(runs) - len(evidence.losses), 0)
         self._replays += len(evidence.samples)
         if doubt := next(filter(None, (each.trace.doubt for each in evidence.samples)), None):
             self.unchecked.append(

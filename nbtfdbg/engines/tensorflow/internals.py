@@ -1,4 +1,4 @@
-"""The private parts of TensorFlow that the bridge uses, as they are in version 2.22.
+"""The private parts of TensorFlow that this engine uses, as they are in version 2.22.
 
 Our own ops go straight to the C library. So no tape, op callback, device scope or graph mode of
 the program's applies to them, and none has to be switched off and on again.

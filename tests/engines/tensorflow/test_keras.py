@@ -166,3 +166,36 @@ def test_every_patch_is_undone_after_an_error(keras):
         assert patchable() != before
         raise ZeroDivisionError
     assert patchable() == before
+
+
+def test_a_fit_whose_every_update_is_skipped_is_not_healthy(tf, keras):
+    half = {"dtype": "mixed_float16"}
+    magnitude = keras.layers.Lambda(lambda x: tf.sqrt(x * x), **half)
+    layers = [keras.layers.Dense(8, "relu", **half), magnitude, keras.layers.Dense(1, **half)]
+    model = keras.Sequential([keras.Input((4,)), *layers])
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.Adam()), "mse")
+    with nbtfdbg.record() as recording:
+        fit(model, X[:40], Y[:40], epochs=5)
+    assert model.optimizer.inner_optimizer.iterations == 0
+    assert [(each.kind, each.op_type) for each in recording.findings] == [
+        ("skipped_updates", "Sqrt")
+    ]
+
+
+def test_a_loss_computed_after_another_optimizers_update_is_no_fault(tf, keras):
+    keras.utils.set_random_seed(0)
+    maker, critic = (keras.Sequential([keras.Input((4,)), keras.layers.Dense(n)]) for n in (4, 1))
+    turns = [(critic, keras.optimizers.Adam(), 1.0), (maker, keras.optimizers.Adam(), 0.0)]
+
+    @tf.function
+    def step(x):
+        for model, optimizer, label in turns:
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(critic(maker(x)) - label))
+            optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        return loss
+
+    with nbtfdbg.record() as recording:
+        for _ in range(12):
+            step(X)
+    assert recording.findings == []

@@ -68,7 +68,8 @@ def no_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
     labels = [each.labels for each in evidence.model.outputs if each.predictions in sample.learned]
     label_makers = set(_variables_in(ancestors(labels)))
     for event in sample.forward:
-        if not _stops_gradient(event) or not supervised.isdisjoint(event.inputs):
+        # In a step with two optimizers, the second loss is computed from the first one's update.
+        if event.written or not _stops_gradient(event) or not supervised.isdisjoint(event.inputs):
             continue
         feeding = ancestors([x for x in operands(event) if x.is_floating], _passing_gradient)
         is_bypassed = any(op_of(x) in sample.differentiated for x in event.inputs)

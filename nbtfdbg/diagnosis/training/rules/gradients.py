@@ -19,6 +19,7 @@ from nbtfdbg.runs.trace import Event, Value
 
 _VANISHED, _VANISHED_IN_TIME, _EXPLODED = 1e-3, 1e-4, 1e3
 _LEFT_BEHIND = 1e-2  # the first layer's movement, over that of the weight that moved most
+_STEPS_TO_LOWER_A_SCALE = 20  # a loss scale starts at 2**15, and each overflow halves it
 
 
 def _incoming(event: Event) -> Iterator[Value]:
@@ -105,6 +106,29 @@ def exploding_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
             Fix("clip_exploding_gradient"),
             run=sample.run,
         )
+
+
+@rule("skipped_updates", Rank.MISTAKE)
+def skipped_updates(evidence: Evidence) -> Iterator[Diagnostic]:
+    """Loss scaling skips a step whose gradient is not finite, and that may be every step."""
+    origins = [_first_bad_gradient(sample) for sample in evidence.samples]
+    products = evidence.last.of_type(*PRODUCTS)
+    weights = {source_of(value).variable for event in products for value in event.inputs}
+    changes = [change for variable, change in evidence.changes.items() if variable in weights]
+    is_still = bool(changes) and not any(change.any() for change in changes)
+    if evidence.step_count >= _STEPS_TO_LOWER_A_SCALE and all(origins) and is_still and origins[-1]:
+        op = origins[-1].op.original
+        yield Diagnostic(
+            op,
+            f"The gradient of {op.name} ({op.type}) is NaN or Inf in every step that was replayed, "
+            "so the updates are skipped and the weights do not change.",
+            Fix("find_skipped_gradient"),
+        )
+
+
+def _first_bad_gradient(sample: Sample) -> Event | None:
+    gradients = (event for event in sample.events if event.op.forward)
+    return next((e for e in gradients if any(value.has_nonfinite for value in e.outputs)), None)
 
 
 def _is_zero(value: Value | None) -> bool:

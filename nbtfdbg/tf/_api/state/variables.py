@@ -67,7 +67,7 @@ class Variable(Operand):
     are taken against: a resource handle or, for a reference variable, a tensor of a `_ref` dtype.
     """
 
-    _slice_info: Any = None  # where a variable from a file lies in a partitioned one
+    slice_info: Any = None  # where a variable from a file lies in a partitioned one
 
     def __init__(
         self,
@@ -104,7 +104,9 @@ class Variable(Operand):
             self.initial_value = with_safe_reads(value, scope[:-1].rpartition("/")[2])
             self._declare(scope, TensorShape(shape), validate_shape)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
-        self.graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
+        if self.trainable:
+            keys = [*keys, GraphKeys.TRAINABLE_VARIABLES]
+        self.graph.add_to_collections(keys, self)
 
     def _convert_initial_value(self, value: Any, dtype: Any) -> Tensor:
         if callable(value) or self._is_resource:
@@ -143,7 +145,7 @@ class Variable(Operand):
             initial_value_name=self.initial_value.name,
             initializer_name=self.initializer.name,
             snapshot_name=self._snapshot.name,
-            save_slice_info_def=self._slice_info,
+            save_slice_info_def=self.slice_info,
             is_resource=self._is_resource,
             trainable=self.trainable,
         )
@@ -165,7 +167,7 @@ class Variable(Operand):
         self.initial_value = self.initializer.inputs[-1]
         self.dtype = self._snapshot.dtype if self._is_resource else self.handle.dtype
         if variable_def.HasField("save_slice_info_def"):
-            self._slice_info = variable_def.save_slice_info_def
+            self.slice_info = variable_def.save_slice_info_def
         return self
 
     @property
