@@ -24,6 +24,7 @@ from nbtfdbg.engines.tensorflow.steps import admit_gaps
 from nbtfdbg.engines.tensorflow.tables import TableCopy
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import Ending
@@ -125,8 +126,8 @@ class _Call:
         arguments = graph.inputs[: len(graph.inputs) - len(graph.external_captures)]
         specs = tf.nest.flatten(iterator.element_spec, expand_composites=True)
         fits = [each.dtype for each in arguments] == [s.dtype for s in specs if s is not None]
-        budget = min(watch.store.memory.budget for watch in watches())
-        room = max(int(budget * _BATCHES_SHARE), _LEAST_FOR_BATCHES)
+        budgets = [watch.store.memory.budget for watch in watches() if watch.observers is None]
+        room = max(int(min(budgets, default=DEFAULT_BUDGET) * _BATCHES_SHARE), _LEAST_FOR_BATCHES)
         if fits and (relay := relay_for(iterator, self.inputs[number], room)):
             relay.clear()
             self._values = [*[None] * len(arguments), *graph.external_captures]
