@@ -19,7 +19,7 @@ from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import TensorStats
 from nbtfdbg.runs.handles import Handle, held
-from nbtfdbg.runs.run import IterationChoice, StoredRun
+from nbtfdbg.runs.run import IterationChoice, StoredRun, TensorName
 
 Member = TypeVar("Member")
 
@@ -55,7 +55,7 @@ class Run(Handle[StoredRun]):
         fed = self._held.fed_values().items()
         return {tensor.name: x.copy() for tensor, x in fed if isinstance(x, np.ndarray)}
 
-    def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
+    def tensor(self, name: TensorName, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.
 
         In a loop, `iteration` says which pass; in nested loops it is a tuple, outermost first.
@@ -63,7 +63,7 @@ class Run(Handle[StoredRun]):
         """
         return self._held.tensor(name, iteration)
 
-    def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
+    def stats(self, name: TensorName, iteration: IterationChoice = None) -> TensorStats:
         """The statistics that a tensor had. Those that were not kept come from a replay."""
         return self._held.stats(name, iteration)
 

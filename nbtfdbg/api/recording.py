@@ -7,7 +7,7 @@ import numbers
 import operator
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -138,7 +138,9 @@ def new_store(memory_budget: int) -> RunStore:
 
 
 @contextlib.contextmanager
-def record(*, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()) -> Iterator[Recording]:
+def record(
+    *, memory_budget: int = DEFAULT_BUDGET, ignore: str | Iterable[str] = ()
+) -> Iterator[Recording]:
     """Gives a `Recording` of every run made inside the block, on any session and thread.
 
     Past `memory_budget` bytes, old runs lose their values and keep their statistics.

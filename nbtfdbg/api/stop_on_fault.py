@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 from nbtfdbg.api.handles import Finding, with_handle
 from nbtfdbg.api.recording import Recording, new_store
@@ -28,7 +28,11 @@ class StopOnFaultHook(Hook):
     priority = 2000
 
     def __init__(
-        self, fail_on_fault: bool = False, *, memory_budget: int = DEFAULT_BUDGET, ignore: Any = ()
+        self,
+        fail_on_fault: bool = False,
+        *,
+        memory_budget: int = DEFAULT_BUDGET,
+        ignore: str | Iterable[str] = (),
     ) -> None:
         self._recorder = Recorder(store := new_store(memory_budget))
         self._verdict = Verdict(store, Ignored(ignore))

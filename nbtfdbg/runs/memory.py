@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
     return new[sample].tobytes() == old[sample].tobytes() and bool((new == old).all())
 
 
-def size_of(value: Any) -> int:
+def size_of(value: object) -> int:
     if isinstance(value, LookupTable):
         return len(value.entries) * _LOOKUP_ENTRY
     if not isinstance(value, np.ndarray):
@@ -72,14 +71,14 @@ class Memory:
         self.dropped_runs = self.cut_runs = 0
         self.statistics_budget = max(budget // 2, _LEAST_FOR_STATISTICS)
         self.room_for_loops = int(self.statistics_budget * _ONE_RUNS_SHARE)
-        self.traced: tuple[Any, Trace] | None = None  # with its call; outside the budget
+        self.traced: tuple[object, Trace] | None = None  # with its call; outside the budget
         self._holders: dict[int, int] = {}
 
     @property
     def room_for_values(self) -> int:
         return self.budget - min(self.statistics_bytes + self.graph_bytes, self.budget // 2)
 
-    def hold(self, arrays: Iterable[Any], overhead: int = 0) -> int:
+    def hold(self, arrays: Iterable[object], overhead: int = 0) -> int:
         """Gives the bytes that this adds."""
         added = overhead
         for array in arrays:
@@ -90,7 +89,7 @@ class Memory:
         self.value_bytes += added
         return added
 
-    def release(self, arrays: Iterable[Any], overhead: int = 0) -> None:
+    def release(self, arrays: Iterable[object], overhead: int = 0) -> None:
         self.value_bytes -= overhead
         for array in arrays:
             if (count := self._holders.pop(id(array), 0)) > 1:

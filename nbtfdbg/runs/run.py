@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,16 @@ from nbtfdbg.runtime.profile import Profile
 
 Item = TypeVar("Item")
 IterationChoice = int | tuple[int, ...] | None
+
+
+class Named(Protocol):
+    """A tensor, op or variable of any engine."""
+
+    @property
+    def name(self) -> str: ...
+
+
+TensorName = str | Named
 
 
 class Table(NamedTuple):
@@ -100,7 +110,7 @@ class StoredRun:
     def graph(self) -> Graph:
         return self.series.graph
 
-    def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
+    def tensor(self, name: TensorName, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.
 
         In a loop, `iteration` says which pass; in nested loops it is a tuple, outermost first.
@@ -112,7 +122,7 @@ class StoredRun:
             raise KeyError(f"{tensor.name} held no array in run {self.index}.")
         return value.array.copy()
 
-    def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
+    def stats(self, name: TensorName, iteration: IterationChoice = None) -> TensorStats:
         """The statistics that a tensor had. They need no replay, unless it only carries a value
         inside a loop, as a `Switch` or a read of a `TensorArray` does."""
         tensor = self.resolve(name)
@@ -151,15 +161,15 @@ class StoredRun:
     def fed_values(self) -> Mapping[Tensor, Any]:
         return {tensor: value.array for tensor, value in self.trace().feeds.items()}
 
-    def identity(self, variable: Operation) -> Any:
+    def identity(self, variable: Operation) -> Hashable:
         """What is the same for one variable in all graphs that use it."""
         return variable
 
-    def variables_used(self) -> Collection[Any]:
+    def variables_used(self) -> Collection[Hashable]:
         """The identity of each."""
         return [variable for table in self.tables for variable in table.layout.variables]
 
-    def variables_reset(self) -> Collection[Any]:
+    def variables_reset(self) -> Collection[Hashable]:
         """The identities of those that were bad, and were set to finite values before it."""
         return ()
 
@@ -191,10 +201,12 @@ class StoredRun:
             for variable, row in layout.variables.items()
         }
 
-    def resolve(self, name: Any) -> Tensor:
+    def resolve(self, name: TensorName) -> Tensor:
         return self.graph.get_tensor_by_name(_tensor_name(name))
 
-    def _choose(self, tensor: Tensor, found: Mapping[Iteration, Item], choice: Any) -> Item:
+    def _choose(
+        self, tensor: Tensor, found: Mapping[Iteration, Item], choice: IterationChoice
+    ) -> Item:
         passes = list(found)
         if not passes:
             raise KeyError(
@@ -233,7 +245,7 @@ def without_traceback(error: BaseException) -> BaseException:
     return copy
 
 
-def _tensor_name(given: Any) -> str:
+def _tensor_name(given: TensorName) -> str:
     """An op's name stands for its first output, and a tensor or a variable for its name."""
     name = getattr(given, "name", given)
     if not isinstance(name, str):

@@ -28,7 +28,7 @@ def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> flo
 class StartingState(Protocol):
     """A keyframe: the state that a span begins with."""
 
-    def holdings(self) -> Iterable[Any]:
+    def holdings(self) -> Iterable[object]:
         """What takes up its memory."""
 
 
@@ -37,7 +37,7 @@ class RecordedCall(Protocol):
 
     request: Request
 
-    def arrays(self) -> Iterable[Any]:
+    def arrays(self) -> Iterable[object]:
         """What takes up its memory."""
 
 
@@ -157,7 +157,7 @@ class Span:
     def pinned(self, wanted: Container[StoredRun]) -> Iterator[ReplayedRun]:
         return (run for run in self.runs if run in wanted and run.place and run.place[0] is self)
 
-    def start_of(self, run: ReplayedRun) -> tuple[Span, Any]:
+    def start_of(self, run: ReplayedRun) -> tuple[Span, RecordedCall]:
         """An empty span that begins where one of its runs did, and that run's call."""
         number = run.kept_place()[1]
         keyframe = self.replayer.keyframe_before(self.keyframe, self.calls, number)
@@ -175,7 +175,7 @@ class Span:
     def count_again(self) -> None:
         self._memory.hold(self._arrays(), _CALL_BYTES * len(self.calls))
 
-    def _arrays(self) -> Iterator[Any]:
+    def _arrays(self) -> Iterator[object]:
         yield from self.keyframe.holdings()
         for call in self.calls:
             yield from call.arrays()

@@ -18,7 +18,7 @@ from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes, size_of
 from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
-from nbtfdbg.runs.spans import ReplayedRun, Span
+from nbtfdbg.runs.spans import RecordedCall, ReplayedRun, Span
 from nbtfdbg.runtime.guard import guard
 
 _MOST_BLIND_SPOTS = 100
@@ -75,7 +75,7 @@ class RunStore:
         self._old_spans: list[tuple[int, int, Span]] = []  # a heap; the next to drop is first
         self._pinned_spans: dict[Span, None] = {}  # of one run each
         self._spared: dict[StoredRun, None] = {}  # archived, but with all their statistics
-        self._adding: tuple[StoredRun, Span | None, Any] | None = None
+        self._adding: tuple[StoredRun, Span | None, RecordedCall | None] | None = None
         self._is_torn = False
 
     def admit(self, sentence: str) -> None:
@@ -96,7 +96,9 @@ class RunStore:
             self._graphs.add(series.graph)
         return self.series.setdefault(key, series)
 
-    def add(self, run: StoredRun, span: Span | None = None, call: Any = None) -> None:
+    def add(
+        self, run: StoredRun, span: Span | None = None, call: RecordedCall | None = None
+    ) -> None:
         """Numbers a run, unless that is done. With a span and its call, it can be replayed."""
         self._repair()
         if run.index < 0:
@@ -106,9 +108,10 @@ class RunStore:
                 self.memory.statistics_bytes += run_bytes(run)
             self._is_torn, self._adding = False, None
 
-    def _finish_adding(self, run: Any, span: Span | None, call: Any) -> None:
+    def _finish_adding(self, run: StoredRun, span: Span | None, call: RecordedCall | None) -> None:
         self.number(run)
         if span is not None and not span.is_dropped:
+            assert isinstance(run, ReplayedRun) and call is not None
             if not span.calls:
                 self._new_spans[span] = None
             span.add(run, call)
@@ -120,7 +123,7 @@ class RunStore:
         run.series.runs.put(run.step, run)
         self.runs.put(run.index, run)
 
-    def mark_final(self, runs: list[Any]) -> None:
+    def mark_final(self, runs: Sequence[Any]) -> None:
         """Some runs that were added without their statistics have them now."""
         self._repair()
         self._is_torn = True
@@ -199,7 +202,7 @@ class RunStore:
         has_room = sum(map(size_of, held.values())) <= self.memory.budget
         return has_room or len(self._pinned_spans) < _PINNED_WHATEVER_THE_BUDGET
 
-    def _pin(self, run: ReplayedRun, span: Span, call: Any) -> None:
+    def _pin(self, run: ReplayedRun, span: Span, call: RecordedCall) -> None:
         self._pinned_spans[span] = None
         span.add(run, call)
 

@@ -19,8 +19,8 @@ def losses(model, steps=4):
 @pytest.mark.parametrize(
     "victim",
     [
-        "engines.embedded.journal.History.begin",
-        "engines.embedded.journal.History._publish",
+        "engines.embedded.journal.EmbeddedJournal.begin",
+        "engines.embedded.journal.EmbeddedJournal._publish",
         "engines.embedded.run_tables.RunTables.add",
         "runs.store.RunStore.make_room",
         "runs.screening.Screen.look",
@@ -67,6 +67,6 @@ def test_a_tracer_that_fails_warns_and_the_run_goes_on(guarded, monkeypatch):
 
 def test_in_our_tests_the_guard_hides_nothing(monkeypatch):
     model = regression()
-    monkeypatch.setattr("nbtfdbg.engines.embedded.journal.History.begin", fail)
+    monkeypatch.setattr("nbtfdbg.engines.embedded.journal.EmbeddedJournal.begin", fail)
     with pytest.raises(ZeroDivisionError), nbtfdbg.record():
         model.step(0)

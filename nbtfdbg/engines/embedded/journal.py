@@ -44,9 +44,7 @@ class Entry:
     run: ReplayedRun | None = None
 
 
-class History:
-    """The embedded runtime's `Journal`."""
-
+class EmbeddedJournal:
     def __init__(self, graph: Graph, provider: KernelProvider, store: RunStore) -> None:
         self._graph = graph
         self._replayer = Replayer(graph, provider)

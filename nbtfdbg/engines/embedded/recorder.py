@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.engines.embedded.journal import History
+from nbtfdbg.engines.embedded.journal import EmbeddedJournal
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.run import Table, without_traceback
 from nbtfdbg.runs.store import RunStore
@@ -19,15 +19,19 @@ from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
 class Recorder:
     def __init__(self, store: RunStore) -> None:
         self.store = store
-        self._histories: weakref.WeakKeyDictionary[Executor, History] = weakref.WeakKeyDictionary()
+        self._journals: weakref.WeakKeyDictionary[Executor, EmbeddedJournal] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def observer(self) -> Observer:
         return RunRecorder(self)
 
-    def history_of(self, executor: Executor) -> History:
-        if executor not in self._histories:
-            self._histories[executor] = History(executor.graph, executor.provider, self.store)
-        return self._histories[executor]
+    def journal_of(self, executor: Executor) -> EmbeddedJournal:
+        if executor not in self._journals:
+            self._journals[executor] = EmbeddedJournal(
+                executor.graph, executor.provider, self.store
+            )
+        return self._journals[executor]
 
 
 class RunRecorder(Observer):
@@ -42,8 +46,8 @@ class RunRecorder(Observer):
 
     def run_started(self, executor: Executor, request: Request) -> None:
         with self.store.lock:
-            self._history = self._recorder.history_of(executor)
-            self._entry = self._history.begin(executor.state, request, executor.ending)
+            self._journal = self._recorder.journal_of(executor)
+            self._entry = self._journal.begin(executor.state, request, executor.ending)
 
     def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
         self._entry.tables.add(Table(layout, iteration, table))
@@ -55,4 +59,4 @@ class RunRecorder(Observer):
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
         with self.store.lock:
-            self._history.end(self._entry)
+            self._journal.end(self._entry)

@@ -175,6 +175,9 @@ def _as_recorded(ours: OpDef | None, op: Operation, context: RunContext, *inputs
 
 
 def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inputs: Any) -> Any:
+    if any(isinstance(x, np.ndarray) and x.dtype.names for x in inputs):
+        # A session's tensor handle, which stands for its value. Eager TensorFlow would abort on it.
+        raise AbortedError(None, op, f"{op.name} was fed a handle, whose value was not kept")
     try:
         copies = {x: _copy_of(x) for x in inputs if _is_variable(x)}
         tensors = [copies[x] if _is_variable(x) else as_tensor(x) for x in inputs]

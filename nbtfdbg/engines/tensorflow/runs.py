@@ -16,7 +16,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, statistics_row
 from nbtfdbg.ops.control.optionals import Optional
 from nbtfdbg.replay import replayer as replay
-from nbtfdbg.runs.run import IterationChoice, Table
+from nbtfdbg.runs.run import IterationChoice, Table, TensorName
 from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
 
@@ -45,7 +45,7 @@ class TensorFlowRun(ReplayedRun):
     def graph(self) -> Graph:
         return self._step.translation.annotated
 
-    def stats(self, name: Any, iteration: IterationChoice = None) -> TensorStats:
+    def stats(self, name: TensorName, iteration: IterationChoice = None) -> TensorStats:
         if not self.is_final:
             self._finalize()
         if self.resolve(name) in self.series.fetches:

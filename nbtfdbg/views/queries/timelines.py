@@ -40,6 +40,11 @@ def extent_of(runs: Sequence[StoredRun], name: str) -> Extent:
         np.fmin.at(extent.low, steps, rows[:, MIN])
         np.fmax.at(extent.high, steps, rows[:, MAX])
         extent.is_bad[steps[bad_count(rows) > 0]] = True
+        if runs[0].is_recomputed and tensor in runs[0].series.fetches:
+            # With `steps_per_execution`, the last result of a group stands for it, as in Keras.
+            last = steps[np.searchsorted(steps, np.arange(steps[-1]))]
+            for part in extent:
+                part[: steps[-1]] = part[last]
     return extent
 
 

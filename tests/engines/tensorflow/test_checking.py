@@ -8,6 +8,7 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg.runs.handles import held
+from nbtfdbg.views.queries.timelines import extent_of
 
 
 def told(recording):
@@ -252,6 +253,15 @@ def test_the_batches_of_one_execution_keep_to_the_budget(tf, keras, bad_step, st
     assert (recording.status, [each.step for each in recording.findings]) == (status, steps)
 
 
+def test_the_timeline_has_no_gaps_between_executions(keras):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", steps_per_execution=3)
+    with nbtfdbg.record() as recording:
+        model.fit(np.ones((6, 2)), np.ones(6), 1, verbose=0)
+    extent = extent_of(held(recording).store.runs[:], "loss")
+    assert extent.low.tolist() == [recording.runs[n].stats("loss").min for n in (2, 2, 2, 5, 5, 5)]
+
+
 def test_weights_that_are_set_to_nan_after_the_last_step_are_not_healthy(keras):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, name="last")])
     model.compile("sgd", "mse")
@@ -360,3 +370,12 @@ def test_a_large_table_that_changes_on_every_step_is_not_copied_for_ever(tf):
             table.insert(key, tf.constant(float(number))), step(key)
     assert recording.status == "PARTLY CHECKED" and "changed too often" in recording.caveats[0]
     assert held(recording).store.memory.value_bytes < 10**7
+
+
+def test_a_fed_session_handle_is_not_given_to_an_eager_kernel(tf):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session, nbtfdbg.record() as recording:
+        x = v1.placeholder(tf.float32)
+        handle = session.run(v1.get_session_handle(tf.constant([1.0, -2.0])))
+        session.run(tf.math.log(x), {x: handle})
+    assert recording.status == "FAILED" and "was fed a handle" in " ".join(recording.caveats)
