@@ -3,7 +3,8 @@ import pytest
 
 import nbtfdbg
 from nbtfdbg import tf
-from nbtfdbg.replay.causes import Spot
+from nbtfdbg.replay.causes import TracedElement
+from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries import terms
 from nbtfdbg.views.queries.listing import find_value
 
@@ -30,7 +31,7 @@ def found_in(build, *arrays):
     result = build(*inputs)
     with nbtfdbg.record() as recording:
         tf.Session().run(result, dict(zip(inputs, arrays)))
-    return find_value(recording.runs[0], result.name)
+    return find_value(held(recording.runs[0]), result.name)
 
 
 @pytest.mark.parametrize("name", SUMS)
@@ -40,7 +41,7 @@ def test_the_terms_add_up_to_each_element(name, monkeypatch):
     found = found_in(build, *map(np.random.default_rng(0).standard_normal, shapes))
     value = found.value
     for position in np.ndindex(value.array.shape):
-        making = terms.making_of(Spot(value, position))
+        making = terms.making_of(TracedElement(value, position))
         total = sum(np.prod([spot.number for spot in term]) for term in making.terms)
         assert total == pytest.approx(value.array[position], abs=1e-5)
 
@@ -48,7 +49,7 @@ def test_the_terms_add_up_to_each_element(name, monkeypatch):
 def test_the_largest_terms_come_first_with_the_slices_that_they_are_in():
     row = np.array([[1.0, -9, 2, 7, 3, 0], [0] * 6])
     product = found_in(tf.matmul, row, np.ones((6, 2)))
-    making = terms.making_of(Spot(product.value, (0, 1)))
+    making = terms.making_of(TracedElement(product.value, (0, 1)))
     assert [a.number for a, _ in making.terms] == [-9, 7, 3, 2] and making.total == 6
     assert [text for _, text in making.regions] == ["[0,:]", "[:,1]"]
 
@@ -56,7 +57,8 @@ def test_the_largest_terms_come_first_with_the_slices_that_they_are_in():
 def test_a_maximum_names_its_winner_and_a_nan_its_cause():
     image = np.array([-9.0, 1, 2, 0]).reshape(1, 2, 2, 1)
     pooled = found_in(lambda x: tf.nn.max_pool(x, [1, 2, 2, 1], [1] * 4, "VALID"), image)
-    assert terms.making_of(Spot(pooled.value, (0, 0, 0, 0))).terms[0][0].position == (0, 1, 0, 0)
+    making = terms.making_of(TracedElement(pooled.value, (0, 0, 0, 0)))
+    assert making.terms[0][0].position == (0, 1, 0, 0)
     total = found_in(tf.reduce_sum, [5.0, np.nan, 1])
-    making = terms.making_of(Spot(total.value, ()))
+    making = terms.making_of(TracedElement(total.value, ()))
     assert making.kind == "causes" and making.terms[0][0].position == (1,)
