@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import json
 import math
 import os
@@ -56,8 +57,7 @@ class ArrayWriter:
     """Streams arrays into the file, each once, and numbers them."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self._pending = bytearray()
+        self._stream = io.BufferedWriter(stream, _CHUNK)
         self._size = 0
         self._forms: dict[tuple[Any, ...], int] = {}
         self._form_of: list[int] = []
@@ -78,29 +78,19 @@ class ArrayWriter:
             number = self._numbers[key] = len(self._offsets)
             self._form_of.append(self._forms.setdefault(form, len(self._forms)))
             self._offsets.append(self._size)
-            self._write(content)
+            self._size += self._stream.write(content)
+            self._size += self._stream.write(bytes(-self._size % _ALIGNMENT))
             self.written.append(array)
         return number
 
     def finish(self) -> dict[str, Any]:
         """The index by which `ArrayReader` finds them."""
-        self._stream.write(self._pending)
+        self._stream.flush()
         forms = [
             {"dtype": dtypes.as_dtype(dtype).name, "shape": shape, "repeated": is_repeated}
             for dtype, shape, is_repeated in self._forms
         ]
         return {"forms": forms, "form": self._form_of, "offset": self._offsets}
-
-    def _write(self, content: Any) -> None:
-        padding = bytes(-len(content) % _ALIGNMENT)
-        self._size += len(content) + len(padding)
-        if len(self._pending) + len(content) > _CHUNK:
-            self._stream.write(self._pending)
-            self._stream.write(content)
-            self._pending = bytearray(padding)
-        else:
-            self._pending += content
-            self._pending += padding
 
 
 def is_storable(value: Any) -> bool:
@@ -119,7 +109,7 @@ def _has_name(dtype: np.dtype) -> bool:
         return False
 
 
-def _content(array: np.ndarray) -> Any:
+def _content(array: np.ndarray) -> bytes | memoryview:
     if not array.dtype.hasobject:
         return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     items = list(array.flat)
