@@ -24,26 +24,25 @@ _TABLE_BYTES = 200  # of Python objects for each table, which count towards the 
 
 class StatisticsWriter:
     def __init__(self) -> None:
-        self._numbers: dict[TableLayout, int] = {}
-        self._blocks: list[tuple[TableLayout, int, list[np.ndarray]]] = []
+        # For each layout, the number of its block, that of its graph, and its tables.
+        self._blocks: dict[TableLayout, tuple[int, int, list[np.ndarray]]] = {}
         self._lists: dict[tuple[Any, ...], int] = {}
 
     def add(self, run: StoredRun, graph: int) -> int:
         """The number of the run's list of tables."""
         listed = []
         for layout, iteration, rows in run.tables:
-            number = self._numbers.setdefault(layout, len(self._blocks))
-            if number == len(self._blocks):
-                self._blocks.append((layout, graph, []))
-            self._blocks[number][2].append(rows)
+            number, _, tables = self._blocks.setdefault(layout, (len(self._blocks), graph, []))
+            tables.append(rows)
             listed.append((number, iteration))
         return self._lists.setdefault(tuple(listed), len(self._lists))
 
     def finish(self, arrays: ArrayWriter) -> dict[str, Any]:
-        size = sum(len(tables) * (tables[0].nbytes + _TABLE_BYTES) for *_, tables in self._blocks)
+        blocks = [(layout, graph, tables) for layout, (_, graph, tables) in self._blocks.items()]
+        size = sum(len(tables) * (tables[0].nbytes + _TABLE_BYTES) for *_, tables in blocks)
         check_limit("its statistics", size, MOST_STATISTICS_BYTES)
-        blocks = [_encode_block(*block, arrays) for block in self._blocks]
-        return {"blocks": blocks, "lists": list(self._lists)}
+        encoded = [_encode_block(*block, arrays) for block in blocks]
+        return {"blocks": encoded, "lists": list(self._lists)}
 
 
 def _encode_block(
@@ -71,14 +70,15 @@ def decode_statistics(
     blocks = encoded["blocks"]
     size = sum(len(arrays[b["cells"]]) * (arrays[b["first"]].nbytes + _TABLE_BYTES) for b in blocks)
     check_limit("its statistics", size, MOST_STATISTICS_BYTES)
-    layouts = [_layout(block, graphs[block["graph"]], arrays) for block in blocks]
-    tables = [iter(_checked(_tables(b, arrays), each)) for b, each in zip(blocks, layouts)]
-    lists = [[(layouts[n], ints(i), tables[n]) for n, i in each] for each in encoded["lists"]]
+    decoded = [_decode_block(block, graphs[block["graph"]], arrays) for block in blocks]
+    lists = [[(decoded[n], ints(iteration)) for n, iteration in each] for each in encoded["lists"]]
     for number in chosen:
-        yield [Table(layout, iteration, next(rest)) for layout, iteration, rest in lists[number]]
+        yield [Table(layout, iteration, next(rest)) for (layout, rest), iteration in lists[number]]
 
 
-def _layout(block: dict[str, Any], graph: Graph, arrays: ArrayReader) -> TableLayout:
+def _decode_block(
+    block: dict[str, Any], graph: Graph, arrays: ArrayReader
+) -> tuple[TableLayout, Iterator[np.ndarray]]:
     tensor, op = graph.get_tensor_by_name, graph.get_operation_by_name
     layout = TableLayout(
         rows={tensor(name): int(row) for name, row in block["tensors"].items()},
@@ -86,23 +86,15 @@ def _layout(block: dict[str, Any], graph: Graph, arrays: ArrayReader) -> TableLa
         fixed={tensor(n): arrays[row].reshape(len(FIELDS)) for n, row in block["fixed"].items()},
         shapes={tensor(name): ints(shape) for name, shape in block["shapes"].items()},
     )
-    rows = range(len(arrays[block["first"]]))
-    if not all(row in rows for row in (*layout.rows.values(), *layout.variables.values())):
+    first, cells = arrays[block["first"]], arrays[block["cells"]]
+    named = {*layout.rows.values(), *layout.variables.values()}  # only these hold statistics
+    if not all(0 <= row < len(first) for row in named):
         raise ValueError("a table lacks some of its rows")
-    return layout
-
-
-def _checked(tables: np.ndarray, layout: TableLayout) -> np.ndarray:
-    """Only the rows that the layout names hold statistics."""
-    used = (tables[:, row] for row in {*layout.rows.values(), *layout.variables.values()})
+    flat = np.empty((len(cells), first.size))
+    flat[:] = first.reshape(-1)
+    flat[:, arrays[block["varying"]]] = cells
+    tables = flat.reshape(len(cells), len(first), len(FIELDS))
+    used = (tables[:, row] for row in named)
     if not all(np.isfinite(rows[..., :MIN]).all() for rows in (*used, *layout.fixed.values())):
         raise ValueError("a count of elements is not finite")
-    return tables
-
-
-def _tables(block: dict[str, Any], arrays: ArrayReader) -> np.ndarray:
-    first, cells = arrays[block["first"]], arrays[block["cells"]]
-    tables = np.empty((len(cells), first.size))
-    tables[:] = first.reshape(-1)
-    tables[:, arrays[block["varying"]]] = cells
-    return tables.reshape(len(cells), len(first), len(FIELDS))
+    return layout, iter(tables)
