@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +124,7 @@ class RunFolder:
             data.pop()
         return data, graphs, strays
 
-    def _read_each(self, prefix: str, read: Any) -> list[Any]:
+    def _read_each(self, prefix: str, read: Callable[[Path], Any]) -> list[Any]:
         found = []
         for name in self._names:
             if name.startswith(prefix):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import collections
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.formats import debug_events, dump_files
 from nbtfdbg.formats.debug_events import Bookmark, FileSet
 from nbtfdbg.graph import dtypes
@@ -44,17 +44,11 @@ class _Traced(NamedTuple):
     bookmark: Bookmark
 
 
-class _EventsRecording(DumpAnalysis):
-    def _is_consequence(self, finding: Finding) -> bool:
-        """One call's result is the next one's argument, and any op may have read a variable."""
-        return super()._is_consequence(finding) or finding.op_type == "Placeholder"
-
-
 def open_debug_events(path: Path) -> DumpAnalysis | None:
     sets = debug_events.file_sets(path)
     if not sets:
         return None
-    recording = _EventsRecording()
+    recording = DumpAnalysis()
     for episode, files in enumerate(sets):
         _Reader(recording, files, episode).read()
         recording.problems += files.problems
@@ -121,7 +115,8 @@ class _Reader:
             self._graphs[key].stack = stack
         op = self._graphs[key]
         sources = _paired(op.inputs, given) + _paired(op.outputs, made)
-        self._take(_FunctionRun(op.graph, sources, op.outputs, [op.name]), key[:2])
+        run = _FunctionRun(op.graph, sources, op.outputs, [op.name])
+        self._recording.add(run, self._episode, key[:2])
 
     def _add_call(
         self, top: str, name: str, traces: list[_Traced], given: list[Any], made: list[Any]
@@ -141,11 +136,7 @@ class _Reader:
         run = _FunctionRun(call.graph, sources + _paired(results, made), results, [])
         if not name:
             run.note("is of ops outside any finished call: it is still growing, or a call failed")
-        self._take(run, name)
-
-    def _take(self, run: _FunctionRun, series_key: Hashable) -> None:
-        run.episode = self._episode
-        self._recording.add(run, series_key)
+        self._recording.add(run, self._episode, name)
 
 
 def _paired(tensors: Sequence[Tensor], found: Sequence[Any]) -> list[tuple[Tensor, _Source]]:
@@ -173,7 +164,6 @@ class _FunctionRun(DumpedRun):
     ) -> None:
         super().__init__([tensor.name for tensor in results], [] if results else targets, [])
         self._graph, self._sources = graph, sources
-        self.error = None
 
     @property
     def graph(self) -> Graph:
@@ -181,13 +171,11 @@ class _FunctionRun(DumpedRun):
 
     def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
         """An op that ran several times, in a loop or an inner function, has an iteration each."""
-        totals: dict[Tensor, int] = {}
-        for tensor, _ in self._sources:
-            totals[tensor] = totals.get(tensor, 0) + 1
-        left = dict(totals)
+        totals = collections.Counter(tensor for tensor, _ in self._sources)
+        seen: collections.Counter[Tensor] = collections.Counter()
         for tensor, source in self._sources:
-            iteration = (totals[tensor] - left[tensor],) if totals[tensor] > 1 else ()
-            left[tensor] -= 1
+            iteration = (seen[tensor],) if totals[tensor] > 1 else ()
+            seen[tensor] += 1
             try:
                 entry = only in (None, tensor) and self._entry(tensor, iteration, *source.read())
             except (OSError, ValueError):

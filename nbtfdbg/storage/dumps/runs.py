@@ -18,7 +18,6 @@ from nbtfdbg.diagnosis.training.check import FEWEST_STEPS
 from nbtfdbg.diagnosis.verdict import Verdict
 from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.graph.fixes import Fix
-from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
 from nbtfdbg.runs.errors import NotKeptError
@@ -59,10 +58,11 @@ class DumpedRun(StoredRun):
         self, fetch_names: Sequence[str], target_names: Sequence[str], problems: list[str]
     ) -> None:
         self.index = self.step = -1
+        self.error = None
         self.has_partial_statistics = self.is_aftermath = False
         self.fetch_names, self.target_names = fetch_names, target_names
         self.problems = problems
-        self.episode = 0  # which of the programs that wrote to one folder made it
+        self.episode: int  # which of the programs that wrote to one folder made it
         self.analysis: DumpAnalysis
 
     def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
@@ -149,7 +149,18 @@ class DumpedRun(StoredRun):
         return [op for op in map(self._find, self.target_names) if isinstance(op, Operation)]
 
     def writers(self) -> list[Operation]:
-        return self.analysis.writers_in(self.graph, (*self.fetch_names, *self.target_names))
+        """An initializer that nothing needs is in the graph only to tell what it assigns."""
+        known, wanted = self.analysis.writers, (*self.fetch_names, *self.target_names)
+        if (self.graph, wanted) not in known:
+            ops = self.graph.get_operations()
+            needed = {control for op in ops for control in op.control_inputs}
+            names = {name.partition(":")[0] for name in wanted}
+            known[self.graph, wanted] = [
+                op
+                for op in filter(is_writer, ops)
+                if op in needed or op.name in names or not op.name.endswith("/Assign")
+            ]
+        return known[self.graph, wanted]
 
     def _find(self, name: str) -> Any:
         try:
@@ -181,22 +192,20 @@ class DumpAnalysis(Analysis):
         self.problems: list[str] = []  # sentences on what is missing
         self.remarks: list[str] = []
         self.traced: dict[StoredRun, Trace] = {}
+        self.writers: dict[Hashable, list[Operation]] = {}  # by graph and what was asked for
         self._layouts: dict[Hashable, TableLayout] = {}
-        self._writers: dict[Hashable, list[Operation]] = {}
 
     def report(self) -> Report:
         report = super().report()
         unchecked = [*self.problems, *self._problems_of_runs(), *report.unchecked]
-        scope = "A dump is not checked for faults that stay finite."
         if any(self._trains(series) for series in self.store.series.values()):
             unchecked.append(_NO_SILENT_FAULTS)
-        findings = self._distinct(report.findings)
         return dataclasses.replace(
             report,
-            findings=findings,
+            findings=self._distinct(report.findings),
             unchecked=tuple(unchecked),
             remarks=(*self.remarks, *report.remarks),
-            scope=scope,
+            scope="A dump is not checked for faults that stay finite.",
         )
 
     def _trains(self, series: Series) -> bool:
@@ -210,9 +219,13 @@ class DumpAnalysis(Analysis):
         faulty: set[int] = set()
         for finding in findings:
             run: Any = finding.run
-            if run.episode in faulty and self._is_consequence(finding):
+            is_at_start = finding.kind == "nonfinite_at_start"
+            # In a TensorFlow 2 dump, one call's result is the next one's argument, and any op may
+            # have read a variable.
+            is_argument = finding.op_type == "Placeholder" and not run.has_attributes
+            if run.episode in faulty and (is_at_start or is_argument):
                 continue
-            if finding.kind == "nonfinite_at_start":
+            if is_at_start:
                 finding = self._spoiled_between_runs(finding) or finding
             kept.setdefault((run.episode, finding.kind, finding.op, finding.source), finding)
             if finding.kind != "error":
@@ -227,9 +240,6 @@ class DumpAnalysis(Analysis):
         for problem, (first, *others) in runs_with.items():
             also = f" So it is with {len(others):,} more." if others else ""
             yield f"The dump of run {first} {problem}.{also}"
-
-    def _is_consequence(self, finding: Finding) -> bool:
-        return finding.kind == "nonfinite_at_start"
 
     def _spoiled_between_runs(self, finding: Finding) -> Finding | None:
         run: Any = finding.run
@@ -247,10 +257,10 @@ class DumpAnalysis(Analysis):
                 return dataclasses.replace(finding, kind="nonfinite", message=message, fix=fix)
         return None
 
-    def add(self, run: DumpedRun, series_key: Hashable) -> None:
+    def add(self, run: DumpedRun, episode: int, series_key: Hashable) -> None:
         """Adds a run. Only the first of a series has its graph read now."""
-        run.analysis = self
-        key = run.episode, series_key
+        run.analysis, run.episode = self, episode
+        key = episode, series_key
         series = self.store.series
         if key not in series:
             series[key] = Series(run.graph, tuple(run.fetched()), tuple(run.targeted()))
@@ -260,16 +270,3 @@ class DumpAnalysis(Analysis):
     def shared(self, layout: TableLayout) -> TableLayout:
         key = tuple(tuple(part.items()) for part in (layout.rows, layout.shapes, layout.variables))
         return self._layouts.setdefault(key, layout)
-
-    def writers_in(self, graph: Graph, wanted: tuple[str, ...]) -> list[Operation]:
-        """An initializer that nothing needs is in the graph only to tell what it assigns."""
-        if (graph, wanted) not in self._writers:
-            ops = graph.get_operations()
-            needed = {control for op in ops for control in op.control_inputs}
-            names = {name.partition(":")[0] for name in wanted}
-            self._writers[graph, wanted] = [
-                op
-                for op in filter(is_writer, ops)
-                if op in needed or op.name in names or not op.name.endswith("/Assign")
-            ]
-        return self._writers[graph, wanted]

@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from nbtfdbg.formats import dump_files, dump_graphs
 from nbtfdbg.formats.dump_files import IDENTITY, NAN_COUNT, SUMMARY
+from nbtfdbg.formats.node_records import Endpoint
 from nbtfdbg.graph import errors
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import graph_inputs
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.storage.dumps.entries import Entry, partial_row
 from nbtfdbg.storage.dumps.folder import DebugTensorDatum, RunFolder
@@ -31,6 +34,13 @@ class _RunGraph(NamedTuple):
     renamed: dict[str, str]
     depths: dict[Operation, int]  # how many loops each op's outputs are in
     problem: str | None
+
+    def tensor(self, node: str, slot: int) -> Tensor | None:
+        """Goes by the node's name in the dump."""
+        try:
+            return self.graph.get_tensor_by_name(f"{self.renamed.get(node, node)}:{slot}")
+        except (KeyError, ValueError):
+            return None
 
 
 def open_session_dump(path: Path) -> DumpAnalysis | None:
@@ -48,16 +58,16 @@ def open_session_dump(path: Path) -> DumpAnalysis | None:
     episode = first = 0
     for _, number, folder in found:
         if number in numbers:  # each wrapper counts from 0
-            episode, numbers = episode + 1, set()
+            episode, numbers, graphs = episode + 1, set(), {}
             first = len(recording.runs)
         numbers.add(number)
-        run = _SessionRun(RunFolder(folder), graphs, episode)
+        run = _SessionRun(RunFolder(folder), graphs)
         key = frozenset((*run.fetch_names, *run.target_names))
         # The info file has what the program asked for, without what hooks added to this step.
         asked = "".join(run.folder.messages(dump_files.FETCHES_FILE))
-        recording.add(
-            run, keys.setdefault(asked, key) if key and asked not in ("", "None") else key
-        )
+        if key and asked not in ("", "None"):
+            key = keys.setdefault(asked, key)
+        recording.add(run, episode, key)
     if episode:
         recording.remarks.append(
             f"The folder holds {episode + 1} separate dumps, and each counts its steps from 0. "
@@ -67,13 +77,12 @@ def open_session_dump(path: Path) -> DumpAnalysis | None:
 
 
 class _SessionRun(DumpedRun):
-    def __init__(self, folder: RunFolder, graphs: dict[Any, _RunGraph], episode: int) -> None:
+    def __init__(self, folder: RunFolder, graphs: dict[Any, _RunGraph]) -> None:
         self.folder, self._graphs = folder, graphs
         core = folder.core_metadata[-1] if folder.core_metadata else None
         self._fed = tuple(core.input_names) if core else ()
         fetches, targets = (core.output_names, core.target_nodes) if core else ((), ())
         super().__init__(fetches, targets, folder.problems)
-        self.episode = episode
         self._counts_passes = False  # for want of iterations in the files
         if core is None:
             folder.note("does not say what it fetched: it was refused, or is cut short")
@@ -85,8 +94,8 @@ class _SessionRun(DumpedRun):
 
     @functools.cached_property
     def _run_graph(self) -> _RunGraph:
-        partitions = self.folder.graphs()
-        plain = [dump_graphs.without_debug_nodes(graph) for graph in partitions.values()]
+        partitions = list(self.folder.graphs().values())
+        plain = [dump_graphs.without_debug_nodes(graph) for graph in partitions]
         named = {node.name for graph in plain for node in graph.node}
         dumped = {(datum.node_name, datum.output_slot) for datum in self.folder.data}
         if self.folder.strays:
@@ -95,19 +104,19 @@ class _SessionRun(DumpedRun):
         # Steps that took other branches, or were cut short, still share their graph.
         extra = sorted((name, slot) for name, slot in dumped if slot or name not in named)
         content = b"".join(graph.SerializeToString(deterministic=True) for graph in plain)
-        key = self.episode, hashlib.sha256(content).digest(), self._fed
+        key = hashlib.sha256(content).digest(), self._fed
         known = self._graphs.get(key)
-        if known is None or not all(_has_tensor(known, *endpoint) for endpoint in extra):
+        if known is None or any(known.tensor(*endpoint) is None for endpoint in extra):
             known = self._graphs[key] = _import(plain, self._fed, sorted(dumped))
         if known.problem and dumped:
             self.note(known.problem)
         return known
 
-    def _note_unwritten_fetches(self, partitions: Any, dumped: set[tuple[str, int]]) -> None:
+    def _note_unwritten_fetches(self, partitions: list[GraphDef], dumped: set[Endpoint]) -> None:
         """TensorFlow leaves no mark of an unfinished run, but its graph lists what it watched."""
         watched = {
             node.attr["tensor_name"].s.decode(errors="replace")
-            for graph in partitions.values()
+            for graph in partitions
             for node in graph.node
             if node.op == IDENTITY
         }
@@ -137,8 +146,7 @@ class _SessionRun(DumpedRun):
             best = next(
                 (op for op in _MOST_TELLING_FIRST if repeats[f"{datum.tensor_name}:{op}"]), ""
             )
-            node = run_graph.renamed.get(datum.node_name, datum.node_name)
-            tensor = self._find(f"{node}:{datum.output_slot}")
+            tensor = run_graph.tensor(datum.node_name, datum.output_slot)
             if datum.debug_op != best or tensor is None:
                 continue
             counted = tensor.op if role_of(tensor.op) == "Switch" else tensor
@@ -191,14 +199,7 @@ def _is_loop_switch(op: Operation) -> bool:
     return op.inputs[1].op.type == "LoopCond"
 
 
-def _has_tensor(known: _RunGraph, name: str, slot: int) -> bool:
-    try:
-        return slot < len(known.graph.get_operation_by_name(known.renamed.get(name, name)).outputs)
-    except (KeyError, ValueError):
-        return False
-
-
-def _import(partitions: list[Any], fed: tuple[str, ...], dumped: Any) -> _RunGraph:
+def _import(partitions: list[GraphDef], fed: tuple[str, ...], dumped: list[Endpoint]) -> _RunGraph:
     problem = None if partitions else "has no graph, so a NaN cannot be followed to its origin"
     try:
         graph, renamed = dump_graphs.client_graph(partitions, fed, dumped)
@@ -207,7 +208,6 @@ def _import(partitions: list[Any], fed: tuple[str, ...], dumped: Any) -> _RunGra
         problem = f"has a graph that cannot be used ({error}), so no NaN is followed to its origin"
     depths: dict[Operation, int] = {}
     for op in graph.get_operations():
-        producers = (*(tensor.op for tensor in op.inputs), *op.control_inputs)
-        around = max((depths.get(producer, 0) for producer in producers), default=0)
+        around = max((depths.get(producer, 0) for producer in graph_inputs(op)), default=0)
         depths[op] = max(around + {"Enter": 1, "Exit": -1}.get(role_of(op), 0), 0)
     return _RunGraph(graph, renamed, depths, problem)

@@ -25,6 +25,8 @@ def build_trace(entries: Iterable[Entry], has_attributes: bool) -> Trace:
     builder = _Builder(has_attributes)
     for entry in entries:
         if entry.array is not None:
+            if has_attributes:
+                builder.recompute_behind(entry.tensor.op)
             builder.add(entry.tensor, entry.iteration, entry.array)
     return builder.trace
 
@@ -38,11 +40,6 @@ class _Builder:
         self._tried: set[Operation] = set()
 
     def add(self, tensor: Tensor, iteration: Iteration, array: np.ndarray) -> None:
-        if self._has_attributes:
-            self._recompute_behind(tensor.op)
-        self._add(tensor, iteration, array)
-
-    def _add(self, tensor: Tensor, iteration: Iteration, array: np.ndarray) -> None:
         op, trace, variable = tensor.op, self.trace, variable_behind(tensor)
         if variable is not None and not is_writer(op):
             value = trace.variables.setdefault(
@@ -126,7 +123,7 @@ class _Builder:
         alive = [tensor for tensor in op.inputs if iteration in self.trace.values.get(tensor, ())]
         return tuple(alive[:1]) or op.inputs
 
-    def _recompute_behind(self, op: Operation) -> None:
+    def recompute_behind(self, op: Operation) -> None:
         """Runs the undumped ops before `op` whose inputs are all at hand."""
         missing, pending = [], [op]
         for current in pending:
@@ -143,7 +140,7 @@ class _Builder:
             if _is_pure(each) and len(arrays) == len(given) and not is_fed:
                 for tensor, array in zip(each.outputs, _computed(each, arrays)):
                     if isinstance(array, np.ndarray) and tensor not in self._latest:
-                        self._add(tensor, (), array)
+                        self.add(tensor, (), array)
 
 
 def _runs_without_attributes(op: Operation, definition: OpDef) -> bool:
