@@ -23,10 +23,6 @@ _NULLABLE = {
 _LINK = ("op", "op_type", "tensor", "role", "summary")
 
 
-def lines_in(finding: Finding) -> list[SourceLine]:
-    return [finding.source, *finding.callers] if finding.source else list(finding.callers)
-
-
 def disclosed(finding: Finding, disclosure: Disclosure) -> Finding:
     """The finding with only what `disclosure` allows in its sentences and lines."""
     return dataclasses.replace(

@@ -106,10 +106,8 @@ def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Analysis:
     ):
         series = store.series[number]
         run = SavedRun(series, tables, error and decode_error(error, series.graph))
-        run.has_partial_statistics, run.is_recomputed = (
-            bool(has_partial_statistics),
-            bool(is_recomputed),
-        )
+        run.has_partial_statistics = bool(has_partial_statistics)
+        run.is_recomputed = bool(is_recomputed)
         run.position = None if position is None else counts(position)
         store.number(run)
         runs.append(run)

@@ -11,7 +11,7 @@ from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import has_computed
 from nbtfdbg.runs.store import Stop, last_interrupt
-from nbtfdbg.storage.findings import decode_finding, disclosed, encode_finding, lines_in
+from nbtfdbg.storage.findings import decode_finding, disclosed, encode_finding
 from nbtfdbg.storage.graphs import SourceReader, SourceWriter
 from nbtfdbg.storage.values import decode_error, encode_error, optional
 
@@ -19,7 +19,7 @@ from nbtfdbg.storage.values import decode_error, encode_error, optional
 def disclosed_report(report: Report, disclosure: Disclosure) -> Report:
     """With only what may be shared. Add the lines of all else that is shared first."""
     for finding in *report.findings, *report.notes:
-        disclosure.add(lines_in(finding))
+        disclosure.add(filter(None, (finding.source, *finding.callers)))
     return dataclasses.replace(
         report,
         findings=tuple(disclosed(each, disclosure) for each in report.findings),

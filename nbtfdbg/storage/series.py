@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nbtfdbg.graph.graph import Graph
@@ -11,11 +11,11 @@ from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.storage.values import optional
 
 
-def encode_series(series: Iterable[Series], number_of: Callable[[Graph], int]) -> list[Any]:
+def encode_series(series: Iterable[Series], graphs: Mapping[Graph, int]) -> list[Any]:
     counters: dict[int, int] = {}
     return [
         {
-            "graph": number_of(each.graph),
+            "graph": graphs[each.graph],
             "fetches": [tensor.name for tensor in each.fetches],
             "targets": [op.name for op in each.targets],
             "function": each.function,
@@ -63,10 +63,11 @@ def _mended(
         counter = (stated, asked) if number in foreign else number
         graph = witnessed.get(number)
         if graph is None:
+            ops = [name.partition(":")[0] for name in each["fetches"] + each["targets"]]
             spare = [n for n in range(len(graphs)) if n not in claimed]
             is_later_trace = is_function and counter in counters
             choices = [*(spare if is_later_trace else ()), stated, *range(len(graphs))]
-            graph = next((n for n in choices if _has_names(graphs[n], each)), stated)
+            graph = next((n for n in choices if all(map(graphs[n].has_op, ops))), stated)
         claimed.add(graph)
         counters.add(counter)
         mended[number] = each | {"graph": graph, "counter": counter}
@@ -84,8 +85,3 @@ def _witnessed_graphs(document: dict[str, Any]) -> dict[int, int]:
     for span in document["replay"]["spans"]:
         witnessed.update((columns["series"][run], span["graph"]) for run, *_ in span["calls"])
     return witnessed
-
-
-def _has_names(graph: Graph, series: dict[str, Any]) -> bool:
-    wanted = {name.partition(":")[0] for name in series["fetches"] + series["targets"]}
-    return wanted <= {op.name for op in graph.get_operations()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,8 @@ from nbtfdbg.storage.values import counts, decode, encode
 
 
 class SpanWriter:
-    def __init__(self, arrays: ArrayWriter, number_of: Callable[[Graph], int]) -> None:
-        self._arrays = arrays
-        self._number_of = number_of
+    def __init__(self, arrays: ArrayWriter, graphs: Mapping[Graph, int]) -> None:
+        self._arrays, self._graphs = arrays, graphs
         self._spans: list[dict[str, Any]] = []
         self._requests: dict[tuple[Any, ...], int] = {}
         self._tables: dict[LookupTable, int] = {}
@@ -32,7 +31,7 @@ class SpanWriter:
         tables, add = self._tables, self._arrays.add
         self._spans.append(
             {
-                "graph": self._number_of(calls[0][0].graph),
+                "graph": self._graphs[calls[0][0].graph],
                 "recomputed": calls[0][0].is_recomputed,
                 "variables": {
                     op.name: add(x) for op, x in keyframe.variables.items() if is_storable(x)
@@ -50,7 +49,7 @@ class SpanWriter:
     def finish(self) -> dict[str, Any]:
         requests = [
             {
-                "graph": self._number_of(graph),
+                "graph": self._graphs[graph],
                 "fetches": [tensor.name for tensor in fetches],
                 "targets": [op.name for op in targets],
                 "fed": [tensor.name for tensor in fed],
@@ -69,10 +68,8 @@ class SpanWriter:
         asked, add = call.request, self._arrays.add
         how = asked.refusal is not None, bool(call.changed_state)
         key = run.series.graph, asked.fetches, asked.targets, tuple(asked.feeds), *how
-        stored = {tensor: x if is_storable(x) else None for tensor, x in asked.feeds.items()}
-        for tensor, array in stored.items():
-            _check_feed(tensor, array)
-        feeds = tuple(None if array is None else add(array) for array in stored.values())
+        stored = [_checked_feed(t, x if is_storable(x) else None) for t, x in asked.feeds.items()]
+        feeds = tuple(None if array is None else add(array) for array in stored)
         outcomes = tuple(
             (op.name, encode(outcome, self._arrays) if isinstance(outcome, list) else None)
             for op, outcome in call.outcomes
@@ -129,9 +126,10 @@ class SpanReader:
         self, run: ReplayedRun, graph: Graph, request: int, values: list[Any], outcomes: list[Any]
     ) -> Call:
         fetches, targets, fed, is_refused, changes_state = self._requests[request]
-        feeds = dict(zip(fed, map(self._fed, fed, values), strict=True))
+        stored = (None if number is None else self._arrays[number] for number in values)
+        feeds = dict(zip(fed, map(_checked_feed, fed, stored), strict=True))
         refusal: Any = run.error if is_refused else None
-        results = tuple(self._outcome(graph, *each) for each in outcomes) if outcomes else ()
+        results = tuple(self._outcome(graph, *each) for each in outcomes or ())
         return Call(Request(fetches, targets, feeds, refusal), results, changes_state)
 
     def _outcome(self, graph: Graph, name: str, results: list[Any] | None) -> Outcome:
@@ -140,14 +138,10 @@ class SpanReader:
             return op, AbortedError(None, op, "The recorded run got no result here.")
         return op, decode(results, self._arrays)
 
-    def _fed(self, tensor: Tensor, number: int | None) -> np.ndarray | None:
-        """A handle of TensorFlow's has no value to store."""
-        array = None if number is None else self._arrays[number]
-        _check_feed(tensor, array)
-        return array
 
-
-def _check_feed(tensor: Tensor, array: np.ndarray | None) -> None:
+def _checked_feed(tensor: Tensor, array: np.ndarray | None) -> np.ndarray | None:
+    """A handle of TensorFlow's has no value to store."""
     dtype = np.dtype(object) if array is None else array.dtype
     if dtype != tensor.dtype.numpy and not tensor.dtype.numpy.hasobject:
         raise UnsavableError(f"{tensor.name} is {tensor.dtype.name}, but is fed {dtype}")
+    return array

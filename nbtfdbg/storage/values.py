@@ -23,7 +23,7 @@ _OP_ERRORS = {kind.error_code: kind for kind in errors.OpError.__subclasses__()}
 _PYTHON_ERRORS = {kind.__name__: kind for kind in (KeyboardInterrupt, ValueError, TypeError)}
 
 
-def encode_number(number: Any) -> Any:
+def encode_number(number: complex | np.number) -> Any:
     """JSON has no NaN or Inf, so they are the strings that JavaScript's `Number` reads."""
     if isinstance(number, int | np.integer):
         return int(number)
