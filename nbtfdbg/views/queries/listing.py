@@ -21,7 +21,7 @@ class Measured(NamedTuple):
     iteration: Iteration
     shape: tuple[int, ...]
     row: np.ndarray
-    is_constant: bool = False
+    is_constant: bool
 
 
 def bad_count(rows: np.ndarray) -> np.ndarray:
@@ -111,5 +111,4 @@ def selectable(op: Operation) -> str:
 
 def name_of(value: Value) -> str:
     """The name under which `find_value` gives this value."""
-    is_update = value.variable is not None and value.event is not None
-    return selectable(value.event.op) if is_update and value.event else value.name
+    return selectable(value.event.op) if value.variable and value.event else value.name

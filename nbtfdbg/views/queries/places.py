@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.findings import Finding
@@ -23,10 +23,9 @@ class Place(NamedTuple):
 
 def name_in(graph: Graph, op: str, tensor: str | None = None) -> str | None:
     """`tensor` if it is an output of `op`, and else what stands for `op`."""
-    try:
-        found = graph.get_operation_by_name(op)
-    except KeyError:
+    if not graph.has_op(op):
         return None
+    found = graph.get_operation_by_name(op)
     return tensor if any(each.name == tensor for each in found.outputs) else selectable(found)
 
 
@@ -69,7 +68,7 @@ def telling_tensor(run: StoredRun) -> str | None:
     return fetch.name
 
 
-def place_of_tensor(recording: Analysis, tensor: Any, step: int | None) -> Place:
+def place_of_tensor(recording: Analysis, tensor: object, step: int | None) -> Place:
     """In the series that the debugger opens on if that computes it, or else the longest that does.
 
     Without a `step`, it is that of the first finding, or else the last.

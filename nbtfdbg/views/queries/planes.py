@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -198,7 +198,7 @@ def next_bad(real: np.ndarray, after: Sequence[int] | None = None) -> tuple[int,
     return tuple(map(int, np.unravel_index(flat, real.shape)))
 
 
-def viewable(given: Any) -> np.ndarray:
+def viewable(given: object) -> np.ndarray:
     if hasattr(given, "graph") and not hasattr(given, "numpy"):
         raise TypeError("A graph's tensor has no value of its own. Give a recording of its run.")
     array = np.asarray(given)
