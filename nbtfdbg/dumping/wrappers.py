@@ -122,7 +122,8 @@ class BaseDebugWrapperSession(SessionDelegate, abc.ABC):
         if action == OnRunStartAction.PROFILE_RUN:
             options = merge_options(options, [RunOptions(trace_level=RunOptions.FULL_TRACE)])
         elif action == OnRunStartAction.DEBUG_RUN:
-            options = _dumped(options, self._dumper, map(_folder_of, response.debug_urls), response)
+            watch, folders = Watch.of(response), map(_folder_of, response.debug_urls)
+            options = observed(options, *(self._dumper.watcher(each, watch) for each in folders))
         else:
             raise ValueError(f"{action!r} is not an OnRunStartAction.")
         ending = _RunEnd(action, RunMetadata() if metadata is None else metadata, self.graph)
@@ -216,7 +217,7 @@ class NonInteractiveDebugWrapperSession(BaseDebugWrapperSession):
 
     def on_run_start(self, request: callbacks.OnRunStartRequest) -> Any:
         urls = self.prepare_run_debug_urls(request.fetches, request.feed_dict)
-        watch = Watch.of(self._watch_fn(request.fetches, request.feed_dict))
+        watch = self._watch_fn(request.fetches, request.feed_dict)
         regexes = (pattern and pattern.pattern for pattern in watch.patterns)
         return callbacks.OnRunStartResponse(
             OnRunStartAction.DEBUG_RUN,
@@ -287,14 +288,9 @@ class DumpingDebugHook(Hook):
         fetches, feed_dict, _ = run_context.original_args
         if _is_watched_thread(self._threads) and (folder := self._root.new_run(fetches, feed_dict)):
             let_watchers_in(run_context.session)
-            options = _dumped(None, self._dumper, [folder], self._watch_fn(fetches, feed_dict))
-            return SessionRunArgs(None, options=options)
+            watcher = self._dumper.watcher(folder, self._watch_fn(fetches, feed_dict))
+            return SessionRunArgs(None, options=observed(None, watcher))
         return None
-
-
-def _dumped(options: Any, dumper: Dumper, folders: Any, watched: Any) -> Any:
-    watch = Watch.of(watched)
-    return observed(options, *(functools.partial(dumper.observer, f, watch) for f in folders))
 
 
 def _folder_of(url: str) -> str:
@@ -305,19 +301,19 @@ def _folder_of(url: str) -> str:
     return folder
 
 
-def _watch_function(watch_fn: WatchFunction | None) -> WatchFunction:
+def _watch_function(watch_fn: WatchFunction | None) -> Callable[[Any, Any], Watch]:
     if watch_fn is not None and not callable(watch_fn):
         raise TypeError(f"watch_fn must be callable, but it is a {type(watch_fn).__name__}.")
 
-    def options_for(fetches: Any, feed_dict: Any) -> Any:
+    def watch_for(fetches: Any, feed_dict: Any) -> Watch:
         given = None if watch_fn is None else watch_fn(fetches, feed_dict)
         if given is None or isinstance(given, tuple):
-            return WatchOptions(*given or ())
+            given = WatchOptions(*given or ())
         if not hasattr(given, "debug_ops"):
             raise TypeError(f"watch_fn must return WatchOptions or a tuple, not {given!r:.60}.")
-        return given
+        return Watch.of(given)
 
-    return options_for
+    return watch_for
 
 
 def _is_watched_thread(pattern: re.Pattern[str]) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import os
+import posixpath
 import threading
 import time
 import zlib
@@ -27,10 +29,11 @@ from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import VariableBuffer
-from nbtfdbg.graph.walks import get_backward_walk_ops
+from nbtfdbg.graph.walks import get_backward_walk_ops, oldest_first
 from nbtfdbg.runtime.engines import watching_every_run
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request
+from nbtfdbg.runtime.options import Watcher
 
 _MOST_PLANS = 16
 _LARGEST = MOST_TENSOR_BYTES - 2**16  # leaves room for the rest of the message
@@ -118,7 +121,7 @@ class _Plan:
 def _needed_ops(request: Request) -> list[Operation]:
     seeds = [t.op for t in request.fetches if t not in request.feeds] + list(request.targets)
     ops = get_backward_walk_ops(seeds, stop_at_ts=list(request.feeds), control_inputs=True)
-    return sorted(ops, key=lambda op: op.id)
+    return oldest_first(ops)
 
 
 def _with_infinite_initializers(ops: list[Operation]) -> list[Operation]:
@@ -144,8 +147,9 @@ class Dumper:
         self._disclosure = Disclosure(whole_sources)  # one, so a file has one name in all runs
         self._disclosing = threading.Lock()
 
-    def observer(self, folder: str, watch: Watch) -> Observer:
-        return Observer() if self.disk.stopped else _RunWriter(self, folder, watch)
+    def watcher(self, place: str | SessionRoot, watch: Watch) -> Watcher:
+        """`place` is a run's folder, or the root in which each run is to get a new one."""
+        return lambda: Observer() if self.disk.stopped else _RunWriter(self, place, watch)
 
     def plan_for(self, executor: Executor, request: Request, watch: Watch) -> _Plan:
         key = (executor.graph.edits, request.fetches, request.targets, tuple(request.feeds), watch)
@@ -166,9 +170,9 @@ class Dumper:
 class _RunWriter(Observer):
     wants_values = True
 
-    def __init__(self, dumper: Dumper, folder: str, watch: Watch) -> None:
+    def __init__(self, dumper: Dumper, place: str | SessionRoot, watch: Watch) -> None:
         self._dumper, self._disk = dumper, dumper.disk
-        self._folder = folder
+        self._place = place
         self._watch = watch
         self._outputs: dict[Operation, list[_Output]] = {}
         self._scopes = {""}
@@ -176,7 +180,9 @@ class _RunWriter(Observer):
         self._status: str | None = None
 
     def run_started(self, executor: Executor, request: Request) -> None:
-        if request.refusal is not None:
+        place = self._place
+        self._folder = place if isinstance(place, str) else _new_folder(place, request)
+        if self._folder is None or request.refusal is not None:
             return
         try:
             plan = self._dumper.plan_for(executor, request, self._watch)
@@ -204,7 +210,7 @@ class _RunWriter(Observer):
                 self._write(output, iteration, outputs[output.slot])
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
-        if self._status is None:
+        if self._folder is None or self._status is None:
             return
         status: dict[str, Any] = {"stopped": self._disk.stopped} if self._disk.stopped else {}
         disclosed = self._dumper.disclosed
@@ -233,13 +239,10 @@ class _RunWriter(Observer):
         self._disk.write(f"{self._device}{output.stem}{now}", head, encoded[1])
 
     def _make_scope(self, scope: str) -> None:
-        missing = []
-        while scope not in self._scopes:
-            missing.append(scope)
-            scope = scope.rpartition("/")[0]
-        self._scopes.update(missing)
-        for each in reversed(missing):
-            self._disk.make_folder(self._device + each)
+        for each in itertools.accumulate(scope.split("/"), posixpath.join):
+            if each not in self._scopes:
+                self._scopes.add(each)
+                self._disk.make_folder(self._device + each)
 
     def _next_time(self) -> int:
         """Readers order files by time, so it rises even if the clock stands still or goes back."""
@@ -247,19 +250,11 @@ class _RunWriter(Observer):
         return self._time
 
 
-class _RunWriterWithFolder(_RunWriter):
+def _new_folder(root: SessionRoot, request: Request) -> str | None:
     """For a run that went through no wrapper, which would have made its folder."""
-
-    def __init__(self, dumper: Dumper, root: SessionRoot, watch: Watch) -> None:
-        super().__init__(dumper, "", watch)
-        self._root = root
-
-    def run_started(self, executor: Executor, request: Request) -> None:
-        wanted = [*request.fetches, *request.targets]
-        wanted = [each for each in wanted if each in (request.callers or wanted)]
-        if wanted and (folder := self._root.new_run(wanted, request.feeds)):
-            self._folder = folder
-            super().run_started(executor, request)
+    wanted = [*request.fetches, *request.targets]
+    wanted = [each for each in wanted if each in (request.callers or wanted)]
+    return root.new_run(wanted, request.feeds) if wanted else None
 
 
 @contextlib.contextmanager
@@ -267,10 +262,6 @@ def dumping_every_run(
     root: SessionRoot, options: WatchOptions, whole_sources: bool = False
 ) -> Iterator[Dumper]:
     """Dumps the runs of all sessions, as `record()` records them."""
-    dumper, watch = Dumper(root.disk, whole_sources), Watch.of(options)
-
-    def watcher() -> Observer:
-        return Observer() if root.disk.stopped else _RunWriterWithFolder(dumper, root, watch)
-
-    with watching_every_run(watcher):
+    dumper = Dumper(root.disk, whole_sources)
+    with watching_every_run(dumper.watcher(root, Watch.of(options))):
         yield dumper
