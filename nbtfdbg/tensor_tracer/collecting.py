@@ -11,7 +11,7 @@ from nbtfdbg.tensor_tracer.flags import TRACE_BACK, Flags
 from nbtfdbg.tensor_tracer.measuring import Probe, RunTracer
 from nbtfdbg.tensor_tracer.passes import Passes
 from nbtfdbg.tensor_tracer.reading import TensorTrace, has_nonfinite
-from nbtfdbg.tensor_tracer.selection import Selection
+from nbtfdbg.tensor_tracer.selection import Device, Selection
 
 _MOST_BYTES = 32 * 2**20  # of the numbers of one set of fetches
 _BYTES_PER_ROW = 256  # beside its numbers
@@ -26,9 +26,9 @@ class _Series:
     ) -> None:
         self._seeks_origin = flags.trace_mode == TRACE_BACK
         graph = fetches[0].graph if fetches else targets[0].graph
-        selection = Selection(graph, fetches, targets, flags, "cpu", takes_any_shape=True)
+        selection = Selection(graph, fetches, targets, flags, Device(), takes_any_shape=True)
         self._columns = tuple(flags.columns or ("nan-inf" if self._seeks_origin else "max-abs",))
-        self.probe = Probe(selection, flags, self._columns)
+        self.probe = Probe(selection, self._columns)
         self.probe.output = self._add if selection.traced else None
         self.runs = self.last_use = 0
         self._rows: dict[int, np.ndarray] = {}  # by step

@@ -38,8 +38,8 @@ class _Places(NamedTuple):
 class Probe:
     """What is taken from each run of one selection, and where it goes."""
 
-    def __init__(self, selection: Selection, flags: Flags, columns: Sequence[str]) -> None:
-        self.flags, self.columns, self.graph = flags, columns, selection.graph
+    def __init__(self, selection: Selection, columns: Sequence[str]) -> None:
+        self.flags, self.columns, self.graph = selection.flags, columns, selection.graph
         self.tensors = selection.traced
         self.cache_indices = {tensor: index for index, tensor in enumerate(self.tensors)}
         self.emitting = frozenset(selection.emitting)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from nbtfdbg.formats.tracer_report import TensorTracerReport
-from nbtfdbg.tensor_tracer.flags import SIGNATURE_PREFIX, Flags
+from nbtfdbg.tensor_tracer.flags import SIGNATURE_PREFIX
 from nbtfdbg.tensor_tracer.selection import Selection
 
 LINE_START = " [>>>TT>>>] "
@@ -15,25 +15,15 @@ PROTO_FILE_PREFIX = "tensor_tracer_report.report_pb."
 _VERSION = "use-outside-compilation"
 
 
-class Device(NamedTuple):
-    """What the caller says that the graph runs on."""
-
-    type: str = "cpu"
-    replicas: int | None = 1
-    replicas_per_host: int | None = 1
-    hosts: int | None = 1
-
-
-def report_text(selection: Selection, flags: Flags, device: Device) -> str:
+def report_text(selection: Selection) -> str:
     lines = []
-    for name, body in _sections(selection, flags, device):
+    for name, body in _sections(selection):
         lines += [f"!!!!!!! section-begin: {name}", *body, f"!!!!!!! section-end: {name}"]
     return "".join(f"{LINE_START}{line}\n" for line in lines)
 
 
-def _sections(
-    selection: Selection, flags: Flags, device: Device
-) -> Iterator[tuple[str, list[str]]]:
+def _sections(selection: Selection) -> Iterator[tuple[str, list[str]]]:
+    flags, device = selection.flags, selection.device
     ops, tensors, traced = selection.ops, selection.tensors, selection.traced
     index = {op.name: i for i, op in enumerate(ops)} | {t.name: i for i, t in enumerate(tensors)}
 
@@ -70,7 +60,8 @@ def _sections(
     yield "graph", [f"topological-sort-succeed: {not selection.unsorted}", *rows]
 
 
-def report_proto(selection: Selection, flags: Flags, device: Device) -> Any:
+def report_proto(selection: Selection) -> Any:
+    flags, device, reasons = selection.flags, selection.device, selection.reasons
     report = TensorTracerReport(
         config={
             "version": _VERSION,
@@ -93,9 +84,7 @@ def report_proto(selection: Selection, flags: Flags, device: Device) -> Any:
             entry.name, entry.is_traced = name, name in cache_indices
             entry.cache_index = cache_indices.get(name, 0)
             entry.trace_point_name = marks.get(name, "")
-            entry.explanation = selection.reasons.get(name) or selection.reasons.get(
-                tensor.op.name, ""
-            )
+            entry.explanation = reasons.get(name) or reasons.get(tensor.op.name, "")
     report.fingerprint = hashlib.sha256(report.SerializeToString(deterministic=True)).hexdigest()
     report.graphdef.ParseFromString(selection.graph.as_graph_def().SerializeToString())
     return report

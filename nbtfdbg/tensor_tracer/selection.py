@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
@@ -25,6 +26,15 @@ def reason(op_idx: int, details: str) -> str:
     return f"{int(op_idx)} {details}"
 
 
+class Device(NamedTuple):
+    """What the caller says that the graph runs on."""
+
+    type: str = "cpu"
+    replicas: int | None = 1
+    replicas_per_host: int | None = 1
+    hosts: int | None = 1
+
+
 class Selection:
     """Applies the rules to a whole graph.
 
@@ -38,11 +48,11 @@ class Selection:
         fetches: Sequence[Tensor],
         targets: Sequence[Operation],
         flags: Flags,
-        device: str,
+        device: Device,
         takes_any_shape: bool = False,
     ) -> None:
         self._takes_any_shape = takes_any_shape or flags.trace_mode in NUMBER_MODES
-        self.graph, self._flags, self._device = graph, flags, device
+        self.graph, self.flags, self.device = graph, flags, device
         self.ops, self.unsorted = _topological_order(graph.get_operations())
         self.tensors = [tensor for op in self.ops for tensor in op.outputs]
         self.tracepoints: list[tuple[Tensor, str]] = graph.get_collection(TRACEPOINTS)
@@ -53,8 +63,8 @@ class Selection:
             )
         )
         self._included = self._included_ops()
-        prints_on_tpu = device == "tpu" and flags.trace_mode not in (*NUMBER_MODES, *EVENT_MODES)
-        avoids_control_flow = flags.use_temp_cache or prints_on_tpu
+        prints = flags.trace_mode not in (*NUMBER_MODES, *EVENT_MODES)
+        avoids_control_flow = flags.use_temp_cache or (prints and device.type == "tpu")
         self._in_control_flow = _in_control_flow(self.ops, roots) if avoids_control_flow else set()
 
         self.reasons: dict[str, str] = {}
@@ -83,14 +93,14 @@ class Selection:
 
     def _op_verdict(self, index: int, op: Operation) -> str:
         """The first rule that applies, or "" if the op's outputs decide."""
-        flags = self._flags
+        flags = self.flags
         if while_loop_op(op):
             return "not-traced-special-whileloop-op"
         if op_kinds.control_flow_op(op):
             return "not-traced-control-flow-op"
         if op_kinds.unsafe_op(op):
             return "not-traced-unsafe-op"
-        if op_kinds.device_mismatch(self._device, op):
+        if op_kinds.device_mismatch(self.device.type, op):
             return "not-traced-device-mismatch"
         if op not in self._path:
             return "not-traced-not-in-exec-path"
@@ -117,13 +127,13 @@ class Selection:
             return "traced-tensor" if self._takes_any_shape else "not-traced-dynamic-shape"
         if tensor.shape.rank > 0:  # type: ignore[operator]
             return "traced-tensor"
-        if not self._flags.trace_scalar:
+        if not self.flags.trace_scalar:
             return "not-traced-scalar"
         is_unsafe = op_kinds.unsafe_scalar_trace(tensor.op)
         return "not-traced-unsafe-scalar" if is_unsafe else "traced-scalar"
 
     def _is_interesting(self, op: Operation) -> bool:
-        flags = self._flags
+        flags = self.flags
         if flags.include_less_interesting_ops:
             return True
         if flags.trace_level is None and flags.trace_mode == TRACE_BACK:
@@ -132,7 +142,7 @@ class Selection:
         return op_kinds.op_priority(op.type) <= level
 
     def _included_ops(self) -> set[Operation]:
-        flags = self._flags
+        flags = self.flags
         named = {
             op for op in self.ops if _matches(op, flags.included_opnames, flags.included_optypes)
         }

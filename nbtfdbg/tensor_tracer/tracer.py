@@ -30,12 +30,9 @@ from nbtfdbg.tensor_tracer.flags import (
 from nbtfdbg.tensor_tracer.host_call import host_call
 from nbtfdbg.tensor_tracer.measuring import Probe, RunTracer
 from nbtfdbg.tensor_tracer.outputs import EventOutput, TextOutput
-from nbtfdbg.tensor_tracer.reading import (
-    TensorTrace,
-    read_trace_file,
-)
-from nbtfdbg.tensor_tracer.report import PROTO_FILE_PREFIX, Device, report_proto, report_text
-from nbtfdbg.tensor_tracer.selection import TRACEPOINTS, Selection, reason
+from nbtfdbg.tensor_tracer.reading import TensorTrace, read_trace_file
+from nbtfdbg.tensor_tracer.report import PROTO_FILE_PREFIX, report_proto, report_text
+from nbtfdbg.tensor_tracer.selection import TRACEPOINTS, Device, Selection, reason
 
 _TRACED = ("traced by a TensorTracer",)  # a graph collection that is empty until then
 _REPLICAS_PER_HOST = 8
@@ -165,10 +162,10 @@ class TensorTracer:
                 with graph.control_dependencies(None), graph.name_scope(None):
                     api.constant(0, name="tt_replica_id")
             selection = _selection(graph, fetches, targets, flags, device)
-            self._probe = probe = Probe(selection, flags, flags.columns)
+            self._probe = probe = Probe(selection, flags.columns)
             self._report, self._report_path, self._host_calls = None, None, {}
             start = self._start_events if flags.trace_mode in EVENT_MODES else self._start_text
-            probe.output = self._output = output = start(selection, flags, device)
+            probe.output = self._output = output = start(selection)
             with graph.name_scope("tensor_tracer"):
                 results = [api.identity(tensor) for tensor in fetches]
                 markers = [tensor.op for tensor in results]
@@ -181,16 +178,18 @@ class TensorTracer:
             return results[0]
         return getattr(tensor_fetches, "_make", type(tensor_fetches))(results)
 
-    def _start_text(self, selection: Selection, flags: Flags, device: Device) -> TextOutput:
+    def _start_text(self, selection: Selection) -> TextOutput:
+        flags = selection.flags
         if flags.writes_report and flags.report_file:
-            _write(flags.report_file, report_text(selection, flags, device).encode())
+            _write(flags.report_file, report_text(selection).encode())
         elif flags.writes_report and _log.isEnabledFor(logging.INFO):
-            _log.info("%s", report_text(selection, flags, device))
-        return TextOutput(flags, "unknown" if device.replicas is None else "0")
+            _log.info("%s", report_text(selection))
+        return TextOutput(flags, "unknown" if selection.device.replicas is None else "0")
 
-    def _start_events(self, selection: Selection, flags: Flags, device: Device) -> EventOutput:
+    def _start_events(self, selection: Selection) -> EventOutput:
+        flags = selection.flags
         assert flags.trace_dir is not None
-        self._report, folder = report_proto(selection, flags, device), flags.trace_dir
+        self._report, folder = report_proto(selection), flags.trace_dir
         if flags.use_fingerprint_subdirectory:
             folder /= self._report.fingerprint
         graph_tag = uuid.uuid4().hex
@@ -235,7 +234,7 @@ def _selection(
             trace_tensor(graph.get_tensor_by_name(tensor.name), name)
         fetches = [graph.get_tensor_by_name(tensor.name) for tensor in fetches]
         targets = [graph.get_operation_by_name(op.name) for op in targets]
-    return Selection(graph, fetches, targets, flags, device.type)
+    return Selection(graph, fetches, targets, flags, device)
 
 
 def _is_operand(item: Any) -> bool:
