@@ -9,13 +9,15 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from nbtfdbg import tf
 from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.nesting import pack_like
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.runtime.engines import SessionTools, let_watchers_in, tools_for, watching_every_run
+from nbtfdbg.runtime.engines import let_watchers_in, tools_for, watching_every_run
 from nbtfdbg.runtime.observer import GRAPH_WATCHERS
 from nbtfdbg.tensor_tracer import op_kinds
 from nbtfdbg.tensor_tracer.collecting import Collector
@@ -145,18 +147,21 @@ class TensorTracer:
 
     def _trace(self, graph: Graph, tensor_fetches: Any, op_fetches: Any, device: Device) -> Any:
         engine = tools_for(graph)
-        _check_graph(graph, engine)
+        api = engine.api if engine else tf
+        if engine and (hasattr(graph, "structured_outputs") or hasattr(graph, "python_function")):
+            raise TypeError("Trace a tf.function by calling it inside `with tracer.collect()`.")
+        if not isinstance(graph, api.Graph):
+            raise TypeError(f"graph must be a tf.Graph, not {graph!r:.60}.")
         if graph.get_collection(_TRACED):
             warn("This graph is traced already, so the call changes nothing.")
             return tensor_fetches
         flags = read_flags(self._keywords)
         if flags.trace_mode in EVENT_MODES and flags.trace_dir is None:
             raise ValueError(f"The mode {flags.trace_mode} writes events, so it needs a trace_dir.")
-        fetches, targets = _tensors(graph, tensor_fetches), _targets(graph, op_fetches)
+        fetches, targets = _tensors(api, graph, tensor_fetches), _targets(graph, op_fetches)
         if graph.finalized:
             raise RuntimeError("Tracing adds its fetches to the graph, so do it before finalize().")
         _dump_graph(graph, flags, "graph_before_tt.pbtxt")
-        api = engine.api if engine else tf
         with graph.as_default():
             if device.type == "tpu" and device.replicas is not None:
                 with graph.control_dependencies(None), graph.name_scope(None):
@@ -174,9 +179,7 @@ class TensorTracer:
                     self._host_calls = {"tensor_tracer_host_call": call}
         _attach(graph, probe, {op.name for op in markers})
         _dump_graph(graph, flags, "graph_after_tt.pbtxt")
-        if not isinstance(tensor_fetches, list | tuple):
-            return results[0]
-        return getattr(tensor_fetches, "_make", type(tensor_fetches))(results)
+        return pack_like(tensor_fetches, results)
 
     def _start_text(self, selection: Selection) -> TextOutput:
         flags = selection.flags
@@ -217,13 +220,6 @@ def tensor_tracepoint(tensor: Tensor, checkpoint_name: str) -> Tensor:
     return trace_tensor(tensor, checkpoint_name)
 
 
-def _check_graph(graph: Any, engine: SessionTools | None) -> None:
-    if engine and (hasattr(graph, "structured_outputs") or hasattr(graph, "python_function")):
-        raise TypeError("Trace a tf.function by calling it inside `with tracer.collect()`.")
-    if not isinstance(graph, engine.api.Graph if engine else Graph):
-        raise TypeError(f"graph must be a tf.Graph, not {graph!r:.60}.")
-
-
 def _selection(
     graph: Graph, fetches: list[Tensor], targets: list[Operation], flags: Flags, device: Device
 ) -> Selection:
@@ -242,14 +238,13 @@ def _is_operand(item: Any) -> bool:
     return hasattr(item, "dtype") and hasattr(item, "op")
 
 
-def _tensors(graph: Graph, fetches: Any) -> list[Tensor]:
+def _tensors(api: ModuleType, graph: Graph, fetches: Any) -> list[Tensor]:
     items = fetches if isinstance(fetches, list | tuple) else [fetches]
     if not items or not all(map(_is_operand, items)):
         raise RuntimeError(
             f"tensor_fetches must be a tensor, or a list or tuple of some, not {fetches!r:.80}. "
             "Give ops as op_fetches."
         )
-    api = engine.api if (engine := tools_for(graph)) else tf
     with graph.as_default():
         return [graph.as_graph_element(api.convert_to_tensor(item)) for item in items]
 
