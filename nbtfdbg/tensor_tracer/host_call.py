@@ -27,7 +27,7 @@ def host_call(
     flushes = probe.flags.flush_summaries
 
     def hand_over() -> list[np.ndarray]:
-        run, arrays = probe.current_run, {}
+        run, arrays = probe.current.run, {}
         if run is not None:
             run.was_handed_to_host = not flushes
             arrays = {"step": np.array([run.step], np.int64), **summary_arrays(run)}

@@ -35,6 +35,12 @@ class _Places(NamedTuple):
     key: bytes  # the same for layouts of the same tensors, whatever their shapes
 
 
+class _Current(threading.local):
+    """The run that this thread is making, for the ops that hand its trace to the host."""
+
+    run: RunTracer | None = None
+
+
 class Probe:
     """What is taken from each run of one selection, and where it goes."""
 
@@ -49,16 +55,7 @@ class Probe:
         self._places: dict[TableLayout, _Places] = {}
         self._layouts: tuple[TableLayout, ...] = ()
         self._fixed: list[np.ndarray] = []
-        self._thread = threading.local()
-
-    @property
-    def current_run(self) -> RunTracer | None:
-        """The run that this thread is making, for the ops that hand its trace to the host."""
-        return getattr(self._thread, "run", None)
-
-    @current_run.setter
-    def current_run(self, run: RunTracer | None) -> None:
-        self._thread.run = run
+        self.current = _Current()
 
     def move_to(self, graph: Graph) -> None:
         """Another engine's graph is copied anew as it grows, and runs are of any of the copies."""
@@ -132,7 +129,7 @@ class RunTracer(Observer):
         self._newest: dict[bytes, tuple[TableLayout, np.ndarray]] = {}
         self._sparsities: dict[int, float] = {}
         self._latest: dict[Tensor, tuple[np.ndarray, bool]] = {}
-        self._outer_run, probe.current_run = probe.current_run, self
+        self._outer_run, probe.current.run = probe.current.run, self
         self.step = _global_step(probe, executor.state) if _shows_steps(probe.flags) else 0
         if self.wants_values:
             for tensor, value in request.feeds.items():
@@ -154,7 +151,7 @@ class RunTracer(Observer):
         if not self._is_active:
             return
         probe, self.is_complete = self.probe, error is None
-        probe.current_run = self._outer_run
+        probe.current.run = self._outer_run
         try:
             if probe.output is not None:
                 probe.output(self)
