@@ -177,26 +177,25 @@ class _RunWriter(Observer):
         self._outputs: dict[Operation, list[_Output]] = {}
         self._scopes = {""}
         self._time = 0
-        self._status: str | None = None
+        self._folder: str | None = None  # until the run has begun
 
     def run_started(self, executor: Executor, request: Request) -> None:
         place = self._place
-        self._folder = place if isinstance(place, str) else _new_folder(place, request)
-        if self._folder is None or request.refusal is not None:
+        folder = place if isinstance(place, str) else _new_folder(place, request)
+        if folder is None or request.refusal is not None:
             return
         try:
             plan = self._dumper.plan_for(executor, request, self._watch)
         except OpError as error:
             request.refusal = error  # a watch that cannot be had stops the run before it starts
             return
-        self._outputs = plan.outputs
-        self._device = f"{self._folder}/{dump_files.device_folder(dump_files.DEVICE)}/"
+        self._folder, self._outputs = folder, plan.outputs
+        self._device = f"{folder}/{dump_files.device_folder(dump_files.DEVICE)}/"
         self._dumper.run_count += 1
         index, disk, now = self._dumper.run_count, self._disk, self._next_time()
-        self._status = f"{self._folder}/{dump_files.STATUS_FILE}"
-        disk.write(self._status, b"{}")
+        disk.write(f"{folder}/{dump_files.STATUS_FILE}", b"{}")
         core = json.dumps(dump_files.CoreMetadata(-1, index, 0, *plan.names)._asdict())
-        core_path = f"{self._folder}/{dump_files.CORE_PREFIX}sessionrun{index:014}_{now}"
+        core_path = f"{folder}/{dump_files.CORE_PREFIX}sessionrun{index:014}_{now}"
         disk.write(core_path, dump_files.message_event(core, now))
         disk.make_folder(self._device)
         graph = Event(wall_time=now, graph_def=plan.graph).SerializeToString()
@@ -210,8 +209,9 @@ class _RunWriter(Observer):
                 self._write(output, iteration, outputs[output.slot])
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
-        if self._folder is None or self._status is None:
+        if self._folder is None:
             return
+        path = f"{self._folder}/{dump_files.STATUS_FILE}"
         status: dict[str, Any] = {"stopped": self._disk.stopped} if self._disk.stopped else {}
         disclosed = self._dumper.disclosed
         if error is not None:
@@ -222,10 +222,10 @@ class _RunWriter(Observer):
             status.update(op=error.op and error.op.name, fix=fix)
         with contextlib.suppress(OSError):  # the status that is there says "unfinished"
             if status:
-                write_whole(f"{self._status}~", json.dumps(status).encode())
-                os.replace(f"{self._status}~", self._status)
+                write_whole(f"{path}~", json.dumps(status).encode())
+                os.replace(f"{path}~", path)
             else:
-                os.unlink(self._status)
+                os.unlink(path)
                 self._disk.give_back_block()
         self._disk.warn_if_stopped(self._folder)
 
