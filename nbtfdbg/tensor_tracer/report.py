@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from nbtfdbg.formats.tracer_report import TensorTracerReport
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.tensor_tracer.flags import SIGNATURE_PREFIX
 from nbtfdbg.tensor_tracer.selection import Selection
 
@@ -16,19 +17,15 @@ _VERSION = "use-outside-compilation"
 
 
 def report_text(selection: Selection) -> str:
-    lines = []
-    for name, body in _sections(selection):
-        lines += [f"!!!!!!! section-begin: {name}", *body, f"!!!!!!! section-end: {name}"]
-    return "".join(f"{LINE_START}{line}\n" for line in lines)
-
-
-def _sections(selection: Selection) -> Iterator[tuple[str, list[str]]]:
     flags, device = selection.flags, selection.device
     ops, tensors, traced = selection.ops, selection.tensors, selection.traced
     index = {op.name: i for i, op in enumerate(ops)} | {t.name: i for i, t in enumerate(tensors)}
 
-    def row(start: str, names: list[str]) -> str:
-        return " ".join([start, *(str(index[name]) for name in names)])
+    def row(start: str, elements: Iterable[Operation | Tensor]) -> str:
+        return " ".join([start, *(str(index[each.name]) for each in elements)])
+
+    def users(tensor: Tensor) -> list[Operation]:
+        return sorted((op for op in tensor.consumers() if op.name in index), key=lambda op: op.name)
 
     settings = {
         "version": _VERSION,
@@ -39,25 +36,23 @@ def _sections(selection: Selection) -> Iterator[tuple[str, list[str]]]:
         "num-replicas-per-host": device.replicas_per_host,
         "num-hosts": device.hosts,
     }
-    yield "configuration", [f"{name}: {value}" for name, value in settings.items()]
-    rows = [
-        row(f'{i} "{op.name}" {op.type}', [tensor.name for tensor in op.outputs])
-        for i, op in enumerate(ops)
-    ]
-    yield "op-list", [f"number-of-ops: {len(ops)}", *rows]
-    rows = [
-        row(
-            f'{i} "{tensor.name}"', sorted(op.name for op in tensor.consumers() if op.name in index)
-        )
-        for i, tensor in enumerate(tensors)
-    ]
-    yield "tensor-list", [f"number-of-tensors: {len(tensors)}", *rows]
-    yield "tensor_tracer_checkpoint", [f"{t.name} {name}" for t, name in selection.tracepoints]
-    rows = [row(str(i), [tensor.name]) for i, tensor in enumerate(traced)]
-    yield "cache-index-map", [f"number-of-indices: {len(traced)}", *rows]
-    yield "reason", [f'"{name}" {reason}' for name, reason in sorted(selection.reasons.items())]
-    rows = [f'{i} "{op.name}"' for i, op in enumerate(selection.unsorted or ops)]
-    yield "graph", [f"topological-sort-succeed: {not selection.unsorted}", *rows]
+    op_rows = [row(f'{i} "{op.name}" {op.type}', op.outputs) for i, op in enumerate(ops)]
+    tensor_rows = [row(f'{i} "{t.name}"', users(t)) for i, t in enumerate(tensors)]
+    cache_rows = [row(str(i), [tensor]) for i, tensor in enumerate(traced)]
+    order = [f'{i} "{op.name}"' for i, op in enumerate(selection.unsorted or ops)]
+    sections = {
+        "configuration": [f"{name}: {value}" for name, value in settings.items()],
+        "op-list": [f"number-of-ops: {len(ops)}", *op_rows],
+        "tensor-list": [f"number-of-tensors: {len(tensors)}", *tensor_rows],
+        "tensor_tracer_checkpoint": [f"{t.name} {name}" for t, name in selection.tracepoints],
+        "cache-index-map": [f"number-of-indices: {len(traced)}", *cache_rows],
+        "reason": [f'"{name}" {reason}' for name, reason in sorted(selection.reasons.items())],
+        "graph": [f"topological-sort-succeed: {not selection.unsorted}", *order],
+    }
+    lines = []
+    for name, body in sections.items():
+        lines += [f"!!!!!!! section-begin: {name}", *body, f"!!!!!!! section-end: {name}"]
+    return "".join(f"{LINE_START}{line}\n" for line in lines)
 
 
 def report_proto(selection: Selection) -> Any:
