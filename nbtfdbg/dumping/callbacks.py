@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +47,7 @@ class OnRunStartResponse(WatchOptions):
         self,
         action: str,
         debug_urls: list[str],
-        debug_ops: Any = IDENTITY,
+        debug_ops: str | Sequence[str] | None = IDENTITY,
         *more: Any,
         **named: Any,
     ) -> None:

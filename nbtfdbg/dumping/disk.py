@@ -8,6 +8,7 @@ import os
 import threading
 import time
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -124,7 +125,7 @@ class SessionRoot:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
 
-    def new_run(self, fetches: Any, feed_dict: Any) -> str | None:
+    def new_run(self, fetches: Any, feed_dict: Mapping[Any, Any] | None) -> str | None:
         """The folder with its two info files, or None if dumping has stopped."""
         with self._lock:  # so that the order of the times is that of the numbers
             folder = os.path.join(self.path, f"run_{time.time_ns() // 1000}_{next(self._numbers)}")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from nbtfdbg.dumping.graph_queries import GraphQueries, only_device
 from nbtfdbg.formats import dump_files
@@ -24,7 +25,7 @@ class WatchKeyDoesNotExistInDebugDumpDirError(ValueError):
     """The dump has nothing from that node, slot and debug op."""
 
 
-def has_inf_or_nan(datum: DebugTensorDatum, tensor: Any) -> bool:
+def has_inf_or_nan(datum: DebugTensorDatum, tensor: object) -> bool:
     """A predicate for `DebugDumpDir.find`."""
     return isinstance(tensor, np.ndarray | np.generic) and has_nonfinite(np.asarray(tensor))
 
@@ -39,7 +40,7 @@ class DebugDumpDir(GraphQueries):
     def __init__(
         self,
         dump_root: str | os.PathLike[str],
-        partition_graphs: Iterable[Any] | None = None,
+        partition_graphs: Iterable[GraphDef] | None = None,
         validate: bool = True,
     ) -> None:
         path = Path(dump_root).expanduser()
@@ -159,6 +160,6 @@ def _one_or_list(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-def _device_of(graph: Any, folder: RunFolder) -> str:
+def _device_of(graph: GraphDef, folder: RunFolder) -> str:
     stated = (node.device for node in graph.node if node.device in folder.devices)
     return next(stated, None) or next(iter(folder.devices), dump_files.DEVICE)

@@ -12,6 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from nbtfdbg.formats.dump_graphs import without_debug_nodes
 from nbtfdbg.formats.graph_import import split_tensor_name
 from nbtfdbg.graph import registry
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.storage.dumps.folder import DebugTensorDatum
 
 Item = TypeVar("Item")
@@ -46,9 +47,9 @@ class _Node:
 class GraphQueries:
     """TensorFlow's copy and debug nodes are hidden. `device_name` is for a name on two devices."""
 
-    def __init__(self, graphs: Mapping[str, Any]) -> None:
+    def __init__(self, graphs: Mapping[str, GraphDef]) -> None:
         self._graphs = dict(graphs)
-        self._python_graph: Any = None
+        self._python_graph: Graph | None = None
         self._plain: dict[str, GraphDef] = {}
         self._nodes: dict[str, dict[str, _Node]] = collections.defaultdict(dict)
         for device, graph in graphs.items():
@@ -142,11 +143,11 @@ class GraphQueries:
                 return [_node_name(name) for name in reversed(path)]
         return None
 
-    def set_python_graph(self, python_graph: Any) -> None:
+    def set_python_graph(self, python_graph: Graph) -> None:
         self._python_graph = python_graph
 
     @property
-    def python_graph(self) -> Any:
+    def python_graph(self) -> Graph | None:
         return self._python_graph
 
     def node_traceback(self, element_name: str) -> Any:

@@ -15,6 +15,7 @@ from nbtfdbg.graph.errors import FailedPreconditionError
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.statistics import tensor_stats
 
+Regex = str | re.Pattern[str] | None
 _FILTERS = ("node_name", "op_type", "tensor_dtype")
 _DEBUG_OP = re.compile(r"(\w+)(?:\((.*)\))?")
 
@@ -28,14 +29,14 @@ class WatchOptions:
     def __init__(
         self,
         debug_ops: str | Sequence[str] | None = None,
-        node_name_regex_allowlist: Any = None,
-        op_type_regex_allowlist: Any = None,
-        tensor_dtype_regex_allowlist: Any = None,
+        node_name_regex_allowlist: Regex = None,
+        op_type_regex_allowlist: Regex = None,
+        tensor_dtype_regex_allowlist: Regex = None,
         tolerate_debug_op_creation_failures: bool = False,
         *,
-        node_name_regex_whitelist: Any = None,
-        op_type_regex_whitelist: Any = None,
-        tensor_dtype_regex_whitelist: Any = None,
+        node_name_regex_whitelist: Regex = None,
+        op_type_regex_whitelist: Regex = None,
+        tensor_dtype_regex_whitelist: Regex = None,
     ) -> None:
         self.debug_ops = debug_ops or [IDENTITY]
         self.node_name_regex_allowlist = node_name_regex_allowlist or node_name_regex_whitelist
@@ -61,7 +62,7 @@ class Watch(NamedTuple):
     is_tolerant: bool
 
     @classmethod
-    def of(cls, options: Any) -> Watch:
+    def of(cls, options: WatchOptions) -> Watch:
         names = [options.debug_ops] if isinstance(options.debug_ops, str) else options.debug_ops
         regexes = (getattr(options, f"{name}_regex_allowlist") for name in _FILTERS)
         patterns = tuple(re.compile(regex) if regex else None for regex in regexes)

@@ -7,7 +7,7 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tensorboard.compat.proto.config_pb2 import RunMetadata, RunOptions
@@ -83,9 +83,9 @@ class BaseDebugWrapperSession(SessionDelegate, abc.ABC):
     def run(
         self,
         fetches: Any,
-        feed_dict: Any = None,
+        feed_dict: Mapping[Any, Any] | None = None,
         options: Any = None,
-        run_metadata: Any = None,
+        run_metadata: RunMetadata | None = None,
         callable_runner: Callable[..., Any] | None = None,
         callable_runner_args: Sequence[Any] | None = None,
         callable_options: Any = None,
