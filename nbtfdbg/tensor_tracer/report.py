@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from nbtfdbg.formats.tracer_report import TensorTracerReport
-from nbtfdbg.tensor_tracer.flags import SIGNATURE_PREFIX, Flags
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.tensor_tracer.flags import SIGNATURE_PREFIX
 from nbtfdbg.tensor_tracer.selection import Selection
 
 LINE_START = " [>>>TT>>>] "
@@ -15,30 +16,16 @@ PROTO_FILE_PREFIX = "tensor_tracer_report.report_pb."
 _VERSION = "use-outside-compilation"
 
 
-class Device(NamedTuple):
-    """What the caller says that the graph runs on."""
-
-    type: str = "cpu"
-    replicas: int | None = 1
-    replicas_per_host: int | None = 1
-    hosts: int | None = 1
-
-
-def report_text(selection: Selection, flags: Flags, device: Device) -> str:
-    lines = []
-    for name, body in _sections(selection, flags, device):
-        lines += [f"!!!!!!! section-begin: {name}", *body, f"!!!!!!! section-end: {name}"]
-    return "".join(f"{LINE_START}{line}\n" for line in lines)
-
-
-def _sections(
-    selection: Selection, flags: Flags, device: Device
-) -> Iterator[tuple[str, list[str]]]:
+def report_text(selection: Selection) -> str:
+    flags, device = selection.flags, selection.device
     ops, tensors, traced = selection.ops, selection.tensors, selection.traced
     index = {op.name: i for i, op in enumerate(ops)} | {t.name: i for i, t in enumerate(tensors)}
 
-    def row(start: str, names: list[str]) -> str:
-        return " ".join([start, *(str(index[name]) for name in names)])
+    def row(start: str, elements: Iterable[Operation | Tensor]) -> str:
+        return " ".join([start, *(str(index[each.name]) for each in elements)])
+
+    def users(tensor: Tensor) -> list[Operation]:
+        return sorted((op for op in tensor.consumers() if op.name in index), key=lambda op: op.name)
 
     settings = {
         "version": _VERSION,
@@ -49,28 +36,27 @@ def _sections(
         "num-replicas-per-host": device.replicas_per_host,
         "num-hosts": device.hosts,
     }
-    yield "configuration", [f"{name}: {value}" for name, value in settings.items()]
-    rows = [
-        row(f'{i} "{op.name}" {op.type}', [tensor.name for tensor in op.outputs])
-        for i, op in enumerate(ops)
-    ]
-    yield "op-list", [f"number-of-ops: {len(ops)}", *rows]
-    rows = [
-        row(
-            f'{i} "{tensor.name}"', sorted(op.name for op in tensor.consumers() if op.name in index)
-        )
-        for i, tensor in enumerate(tensors)
-    ]
-    yield "tensor-list", [f"number-of-tensors: {len(tensors)}", *rows]
-    yield "tensor_tracer_checkpoint", [f"{t.name} {name}" for t, name in selection.tracepoints]
-    rows = [row(str(i), [tensor.name]) for i, tensor in enumerate(traced)]
-    yield "cache-index-map", [f"number-of-indices: {len(traced)}", *rows]
-    yield "reason", [f'"{name}" {reason}' for name, reason in sorted(selection.reasons.items())]
-    rows = [f'{i} "{op.name}"' for i, op in enumerate(selection.unsorted or ops)]
-    yield "graph", [f"topological-sort-succeed: {not selection.unsorted}", *rows]
+    op_rows = [row(f'{i} "{op.name}" {op.type}', op.outputs) for i, op in enumerate(ops)]
+    tensor_rows = [row(f'{i} "{t.name}"', users(t)) for i, t in enumerate(tensors)]
+    cache_rows = [row(str(i), [tensor]) for i, tensor in enumerate(traced)]
+    order = [f'{i} "{op.name}"' for i, op in enumerate(selection.unsorted or ops)]
+    sections = {
+        "configuration": [f"{name}: {value}" for name, value in settings.items()],
+        "op-list": [f"number-of-ops: {len(ops)}", *op_rows],
+        "tensor-list": [f"number-of-tensors: {len(tensors)}", *tensor_rows],
+        "tensor_tracer_checkpoint": [f"{t.name} {name}" for t, name in selection.tracepoints],
+        "cache-index-map": [f"number-of-indices: {len(traced)}", *cache_rows],
+        "reason": [f'"{name}" {reason}' for name, reason in sorted(selection.reasons.items())],
+        "graph": [f"topological-sort-succeed: {not selection.unsorted}", *order],
+    }
+    lines = []
+    for name, body in sections.items():
+        lines += [f"!!!!!!! section-begin: {name}", *body, f"!!!!!!! section-end: {name}"]
+    return "".join(f"{LINE_START}{line}\n" for line in lines)
 
 
-def report_proto(selection: Selection, flags: Flags, device: Device) -> Any:
+def report_proto(selection: Selection) -> Any:
+    flags, device, reasons = selection.flags, selection.device, selection.reasons
     report = TensorTracerReport(
         config={
             "version": _VERSION,
@@ -93,9 +79,7 @@ def report_proto(selection: Selection, flags: Flags, device: Device) -> Any:
             entry.name, entry.is_traced = name, name in cache_indices
             entry.cache_index = cache_indices.get(name, 0)
             entry.trace_point_name = marks.get(name, "")
-            entry.explanation = selection.reasons.get(name) or selection.reasons.get(
-                tensor.op.name, ""
-            )
+            entry.explanation = reasons.get(name) or reasons.get(tensor.op.name, "")
     report.fingerprint = hashlib.sha256(report.SerializeToString(deterministic=True)).hexdigest()
     report.graphdef.ParseFromString(selection.graph.as_graph_def().SerializeToString())
     return report

@@ -9,13 +9,15 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from nbtfdbg import tf
 from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.nesting import pack_like
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.runtime.engines import SessionTools, let_watchers_in, tools_for, watching_every_run
+from nbtfdbg.runtime.engines import let_watchers_in, tools_for, watching_every_run
 from nbtfdbg.runtime.observer import GRAPH_WATCHERS
 from nbtfdbg.tensor_tracer import op_kinds
 from nbtfdbg.tensor_tracer.collecting import Collector
@@ -30,12 +32,9 @@ from nbtfdbg.tensor_tracer.flags import (
 from nbtfdbg.tensor_tracer.host_call import host_call
 from nbtfdbg.tensor_tracer.measuring import Probe, RunTracer
 from nbtfdbg.tensor_tracer.outputs import EventOutput, TextOutput
-from nbtfdbg.tensor_tracer.reading import (
-    TensorTrace,
-    read_trace_file,
-)
-from nbtfdbg.tensor_tracer.report import PROTO_FILE_PREFIX, Device, report_proto, report_text
-from nbtfdbg.tensor_tracer.selection import TRACEPOINTS, Selection, reason
+from nbtfdbg.tensor_tracer.reading import TensorTrace, read_trace_file
+from nbtfdbg.tensor_tracer.report import PROTO_FILE_PREFIX, report_proto, report_text
+from nbtfdbg.tensor_tracer.selection import TRACEPOINTS, Device, Selection, reason
 
 _TRACED = ("traced by a TensorTracer",)  # a graph collection that is empty until then
 _REPLICAS_PER_HOST = 8
@@ -148,27 +147,30 @@ class TensorTracer:
 
     def _trace(self, graph: Graph, tensor_fetches: Any, op_fetches: Any, device: Device) -> Any:
         engine = tools_for(graph)
-        _check_graph(graph, engine)
+        api = engine.api if engine else tf
+        if engine and (hasattr(graph, "structured_outputs") or hasattr(graph, "python_function")):
+            raise TypeError("Trace a tf.function by calling it inside `with tracer.collect()`.")
+        if not isinstance(graph, api.Graph):
+            raise TypeError(f"graph must be a tf.Graph, not {graph!r:.60}.")
         if graph.get_collection(_TRACED):
             warn("This graph is traced already, so the call changes nothing.")
             return tensor_fetches
         flags = read_flags(self._keywords)
         if flags.trace_mode in EVENT_MODES and flags.trace_dir is None:
             raise ValueError(f"The mode {flags.trace_mode} writes events, so it needs a trace_dir.")
-        fetches, targets = _tensors(graph, tensor_fetches), _targets(graph, op_fetches)
+        fetches, targets = _tensors(api, graph, tensor_fetches), _targets(graph, op_fetches)
         if graph.finalized:
             raise RuntimeError("Tracing adds its fetches to the graph, so do it before finalize().")
         _dump_graph(graph, flags, "graph_before_tt.pbtxt")
-        api = engine.api if engine else tf
         with graph.as_default():
             if device.type == "tpu" and device.replicas is not None:
                 with graph.control_dependencies(None), graph.name_scope(None):
                     api.constant(0, name="tt_replica_id")
             selection = _selection(graph, fetches, targets, flags, device)
-            self._probe = probe = Probe(selection, flags, flags.columns)
+            self._probe = probe = Probe(selection, flags.columns)
             self._report, self._report_path, self._host_calls = None, None, {}
             start = self._start_events if flags.trace_mode in EVENT_MODES else self._start_text
-            probe.output = self._output = output = start(selection, flags, device)
+            probe.output = self._output = output = start(selection)
             with graph.name_scope("tensor_tracer"):
                 results = [api.identity(tensor) for tensor in fetches]
                 markers = [tensor.op for tensor in results]
@@ -177,20 +179,20 @@ class TensorTracer:
                     self._host_calls = {"tensor_tracer_host_call": call}
         _attach(graph, probe, {op.name for op in markers})
         _dump_graph(graph, flags, "graph_after_tt.pbtxt")
-        if not isinstance(tensor_fetches, list | tuple):
-            return results[0]
-        return getattr(tensor_fetches, "_make", type(tensor_fetches))(results)
+        return pack_like(tensor_fetches, results)
 
-    def _start_text(self, selection: Selection, flags: Flags, device: Device) -> TextOutput:
+    def _start_text(self, selection: Selection) -> TextOutput:
+        flags = selection.flags
         if flags.writes_report and flags.report_file:
-            _write(flags.report_file, report_text(selection, flags, device).encode())
+            _write(flags.report_file, report_text(selection).encode())
         elif flags.writes_report and _log.isEnabledFor(logging.INFO):
-            _log.info("%s", report_text(selection, flags, device))
-        return TextOutput(flags, "unknown" if device.replicas is None else "0")
+            _log.info("%s", report_text(selection))
+        return TextOutput(flags, "unknown" if selection.device.replicas is None else "0")
 
-    def _start_events(self, selection: Selection, flags: Flags, device: Device) -> EventOutput:
+    def _start_events(self, selection: Selection) -> EventOutput:
+        flags = selection.flags
         assert flags.trace_dir is not None
-        self._report, folder = report_proto(selection, flags, device), flags.trace_dir
+        self._report, folder = report_proto(selection), flags.trace_dir
         if flags.use_fingerprint_subdirectory:
             folder /= self._report.fingerprint
         graph_tag = uuid.uuid4().hex
@@ -218,13 +220,6 @@ def tensor_tracepoint(tensor: Tensor, checkpoint_name: str) -> Tensor:
     return trace_tensor(tensor, checkpoint_name)
 
 
-def _check_graph(graph: Any, engine: SessionTools | None) -> None:
-    if engine and (hasattr(graph, "structured_outputs") or hasattr(graph, "python_function")):
-        raise TypeError("Trace a tf.function by calling it inside `with tracer.collect()`.")
-    if not isinstance(graph, engine.api.Graph if engine else Graph):
-        raise TypeError(f"graph must be a tf.Graph, not {graph!r:.60}.")
-
-
 def _selection(
     graph: Graph, fetches: list[Tensor], targets: list[Operation], flags: Flags, device: Device
 ) -> Selection:
@@ -235,7 +230,7 @@ def _selection(
             trace_tensor(graph.get_tensor_by_name(tensor.name), name)
         fetches = [graph.get_tensor_by_name(tensor.name) for tensor in fetches]
         targets = [graph.get_operation_by_name(op.name) for op in targets]
-    return Selection(graph, fetches, targets, flags, device.type)
+    return Selection(graph, fetches, targets, flags, device)
 
 
 def _is_operand(item: Any) -> bool:
@@ -243,14 +238,13 @@ def _is_operand(item: Any) -> bool:
     return hasattr(item, "dtype") and hasattr(item, "op")
 
 
-def _tensors(graph: Graph, fetches: Any) -> list[Tensor]:
+def _tensors(api: ModuleType, graph: Graph, fetches: Any) -> list[Tensor]:
     items = fetches if isinstance(fetches, list | tuple) else [fetches]
     if not items or not all(map(_is_operand, items)):
         raise RuntimeError(
             f"tensor_fetches must be a tensor, or a list or tuple of some, not {fetches!r:.80}. "
             "Give ops as op_fetches."
         )
-    api = engine.api if (engine := tools_for(graph)) else tf
     with graph.as_default():
         return [graph.as_graph_element(api.convert_to_tensor(item)) for item in items]
 
