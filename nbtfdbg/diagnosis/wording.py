@@ -12,7 +12,7 @@ from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
-from nbtfdbg.replay.causes import TracedElement
+from nbtfdbg.replay.causes import TracedElement, op_behind
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Position, Value
 
@@ -56,7 +56,7 @@ def element(spot: TracedElement) -> ElementValue:
 
 
 def link(value: Value, role: str, summary: str | None = None) -> Link:
-    op = value.tensor.op if value.event is None else value.event.op
+    op = op_behind(value)
     return Link(
         op.name, op.type, value.name, role, summary or summary_of(tensor_stats(value.array))
     )

@@ -16,6 +16,7 @@ from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import listed, some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, POS_INF
+from nbtfdbg.replay.causes import op_behind
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.store import RunStore
@@ -86,7 +87,13 @@ class Comparison:
         gap = gap_between(a.array, b.array)
         differs = gap.absolute > _allowance(a, b, gap, self._tolerance)
         return Difference(
-            key.tensor, _op(a).name, *key[1:], gap.absolute, gap.relative, gap.position, differs
+            key.tensor,
+            op_behind(a).name,
+            *key[1:],
+            gap.absolute,
+            gap.relative,
+            gap.position,
+            differs,
         )
 
     def _explained(self, first: Difference) -> tuple[Difference, str]:
@@ -111,13 +118,13 @@ class Comparison:
 
     def _counterpart(self, a: Value, b: Value) -> Value:
         """A changed op shifts the numbers in later names, so inputs identify it better."""
-        names = _input_names(_op(a))
-        if not names or names == _input_names(_op(b)):
+        names = _input_names(op_behind(a))
+        if not names or names == _input_names(op_behind(b)):
             return b
         alike = (
             value
             for value in self._values[1].values()
-            if _input_names(_op(value)) == names and not _op(value).forward
+            if _input_names(op_behind(value)) == names and not op_behind(value).forward
         )
         return next(alike, b)
 
@@ -237,7 +244,7 @@ def _is_one_engine(a: StoredRun, b: StoredRun) -> bool:
 
 
 def _gradient_wiring(values: Values) -> set[tuple[str, ...]]:
-    ops = filter(is_of_gradient, {_op(value) for value in values.values()})
+    ops = filter(is_of_gradient, {op_behind(value) for value in values.values()})
     return {(op.name, op.type, *_input_names(op)) for op in ops}
 
 
@@ -249,13 +256,13 @@ def _without_gradient_parts(ours: Values, theirs: Values) -> tuple[Values, Value
         return {
             (op.name, op.inputs.index(value.tensor), key.iteration): key
             for key, value in values.items()
-            if is_of_gradient(_op(value))
+            if is_of_gradient(op_behind(value))
             for op in value.tensor.consumers()
             if not is_of_gradient(op)
         }
 
     def forward(values: Values) -> Values:
-        return {key: value for key, value in values.items() if not is_of_gradient(_op(value))}
+        return {key: value for key, value in values.items() if not is_of_gradient(op_behind(value))}
 
     their_uses = uses(theirs)
     finished = {
@@ -281,16 +288,12 @@ def _unmatched(ours: Values, theirs: Values) -> list[str]:
     return list(dict.fromkeys(key.tensor for key in ours if key not in theirs))
 
 
-def _op(value: Value) -> Operation:
-    return value.event.op if value.event else value.tensor.op
-
-
 def _input_names(op: Operation) -> list[str]:
     return [tensor.name for tensor in op.inputs]
 
 
 def _cause(a: Value, b: Value) -> str:
-    ours, theirs = _op(a), _op(b)
+    ours, theirs = op_behind(a), op_behind(b)
     if a.event is None:
         return (
             f"Variable {ours.name} begins differently."

@@ -16,7 +16,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.graph.wording import some_of
-from nbtfdbg.replay.causes import TracedElement, direct_sources, element_at
+from nbtfdbg.replay.causes import TracedElement, direct_sources, element_at, op_behind, sources_of
 from nbtfdbg.replay.rerun import Rerun
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Value
@@ -151,7 +151,7 @@ class _Ranking:
             vanished = self._vanished(value) - max(map(self._vanished, sources), default=0.0)
         elif self._digits(value, error, inherited) >= 1:
             value, error, inherited = self._blamed(value, error, inherited)
-        op = value.event.op if value.event else value.tensor.op
+        op = op_behind(value)
         if not self.has_nonfinite and largest(self._exact[value]) < _NOISE * largest(value.array):
             self.harmless.add(op.name)
         digits = self._digits(value, error, inherited)
@@ -159,8 +159,7 @@ class _Ranking:
         return op, Rounding(op.name, op.type, op.source, *numbers)
 
     def _sources(self, event: Event | None) -> list[Value]:
-        given = (*event.inputs, *(each.source for each in event.recalled)) if event else ()
-        return [value for value in given if value in self._exact]
+        return [value for value in sources_of(event) if value in self._exact] if event else []
 
     def _digits(self, value: Value, error: float, inherited: float) -> float:
         last_place = float(ml_dtypes.finfo(self._narrow or value.array.dtype).eps) / 2

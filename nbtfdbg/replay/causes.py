@@ -40,12 +40,26 @@ class TracedElement(NamedTuple):
         return self.value.array[self.position]
 
     @property
+    def op(self) -> Operation:
+        return op_behind(self.value)
+
+    @property
     def badness(self) -> str:
         return badness(self.number) if self.value.is_floating else ""
 
 
 def badness(number: Any) -> str:
     return "NaN" if np.isnan(number) else "Inf" if np.isinf(number) else ""
+
+
+def op_behind(value: Value) -> Operation:
+    """The op that computed or wrote a value, or else its placeholder or variable."""
+    return value.tensor.op if value.event is None else value.event.op
+
+
+def sources_of(event: Event) -> list[Value]:
+    """An op's inputs, and the values that it took out of a container."""
+    return [*event.inputs, *(each.source for each in event.recalled)]
 
 
 def is_data(value: Value) -> bool:
@@ -112,8 +126,7 @@ def bad_causes(spot: TracedElement) -> list[TracedElement]:
     """The non-finite input elements that made `spot` what it is. None if its op did that alone."""
     event = spot.value.event
     assert event is not None
-    sources = [*event.inputs, *(each.source for each in event.recalled)]
-    if not any(source.has_nonfinite for source in sources):
+    if not any(source.has_nonfinite for source in sources_of(event)):
         return []
     direct = direct_sources(spot)
     if direct is not None:

@@ -32,10 +32,6 @@ _ACCOUNT_OF_A_GAP = Explanation(
 )
 
 
-def op_of(spot: TracedElement) -> Operation:
-    return spot.value.tensor.op if spot.value.event is None else spot.value.event.op
-
-
 def culprit_of(
     start: Start, spots: Sequence[TracedElement], is_refused: bool = False
 ) -> TracedElement | None:
@@ -46,7 +42,7 @@ def culprit_of(
         return turned
     # Masked scores may well be fetched. An infinite loss, or weight, is never meant.
     end = spots[-1].value
-    in_gradient = next((spot for spot in spots if op_of(spot).forward), None)
+    in_gradient = next((spot for spot in spots if spot.op.forward), None)
     mixed = next((spot for spot in spots[1:] if not _passes_on(spot.value.event)), in_gradient)
     if is_refused or (mixed and (in_gradient or end.variable or end.array.size == 1)):
         return spots[0] if is_data(spots[0].value) else mixed or spots[0]
@@ -105,7 +101,7 @@ def _first_of_each_op(spots: Sequence[TracedElement]) -> list[TracedElement]:
     """A path may go round a loop many times."""
     firsts: dict[Operation, TracedElement] = {}
     for spot in spots:
-        firsts.setdefault(op_of(spot), spot)
+        firsts.setdefault(spot.op, spot)
     return list(firsts.values())
 
 
@@ -115,7 +111,7 @@ def _counted(
     """A finding with its bad elements and no words. The one that was traced comes first."""
     others = (element_at(spot.value, flat) for flat in np.flatnonzero(is_new)[:_MOST_ELEMENTS])
     elements = tuple(map(element, dict.fromkeys([spot, *others])))[:_MOST_ELEMENTS]
-    return finding_at(op_of(spot), kind, run, "", "", count=int(is_new.sum()), elements=elements)
+    return finding_at(spot.op, kind, run, "", "", count=int(is_new.sum()), elements=elements)
 
 
 def _holding(spot: TracedElement) -> str:
@@ -144,7 +140,7 @@ def _fed(run: StoredRun, spot: TracedElement) -> Finding:
 def _constant(run: StoredRun, spot: TracedElement) -> Finding:
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array)),
-        message=f"The constant {op_of(spot).name} has {_holding(spot)}.",
+        message=f"The constant {spot.op.name} has {_holding(spot)}.",
         fix=advice_for(run, Fix("check_constant")),
     )
 
@@ -153,7 +149,7 @@ def _assigned(run: StoredRun, spot: TracedElement) -> Finding:
     counts = nonfinite_counts(tensor_stats(spot.value.array))
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array)),
-        message=f"Variable {op_of(spot).name} had {counts} when this step began. It was set while "
+        message=f"Variable {spot.op.name} had {counts} when this step began. It was set while "
         "recording, but outside the steps that were seen.",
         fix=advice_for(run, Fix("check_assignment")),
     )
@@ -169,7 +165,7 @@ def _at_start(run: StoredRun, trace: Trace, spot: TracedElement) -> Finding:
         also = f", and {others} more variable{'s were' if others > 1 else ' was'} bad too"
     return dataclasses.replace(
         _counted(run, spot, ~np.isfinite(spot.value.array), "nonfinite_at_start"),
-        message=f"Variable {op_of(spot).name} already had {counts} when the recording began{also}.",
+        message=f"Variable {spot.op.name} already had {counts} when the recording began{also}.",
         fix=advice_for(run, Fix("start_again")),
     )
 
@@ -267,7 +263,7 @@ def _general_account(event: Event, fault: Fault, before: Sequence[TracedElement]
 def _on_purpose(before: Sequence[TracedElement]) -> tuple[str, ...]:
     if not before:
         return ()
-    source = op_of(before[0])
+    source = before[0].op
     line = f" ({source.source})" if source.source else ""
     told = f"The infinity comes from {source.name}{line}, and is harmless until this op."
     if before[0].value.array.dtype == np.float16:
@@ -277,7 +273,7 @@ def _on_purpose(before: Sequence[TracedElement]) -> tuple[str, ...]:
 
 def _upstream(evidence: Sequence[TracedElement], event: Event) -> list[Value]:
     """The input most to blame, and the computed values just before it, nearest first."""
-    computed = [spot.value for spot in evidence if op_of(spot).type != "Const"]
+    computed = [spot.value for spot in evidence if spot.op.type != "Const"]
     zero = [spot.value for spot in evidence if spot.number == 0 and spot.value in computed]
     values = (zero[-1:] or computed or [x for x in event.inputs if x.is_floating])[:1]
     while values and len(values) < _INPUT_LINKS and values[-1].event is not None:

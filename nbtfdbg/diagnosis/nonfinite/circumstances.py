@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding, Growth
+from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.diagnosis.wording import advice_for, place
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.causes import element_at
+from nbtfdbg.replay.causes import element_at, sources_of
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -132,13 +133,7 @@ def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> Fix:
 
 
 def _feeds_behind(event: Event, trace: Trace) -> list[Value]:
-    seen: set[Value] = set()
-    pending = [event]
-    for current in pending:
-        for source in (*current.inputs, *(each.source for each in current.recalled)):
-            if source not in seen:
-                seen.add(source)
-                pending += [source.event] if source.event else []
+    seen = set(ancestors(sources_of(event), sources_of))
     return [feed for feed in trace.feeds.values() if feed in seen and feed.is_floating]
 
 

@@ -112,7 +112,7 @@ class LoudFaults:
             source = spots[0].value.tensor.op
             self.on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
             return True
-        op = nonfinite.op_of(culprit).original  # an op shares its fault with its gradient
+        op = culprit.op.original  # an op shares its fault with its gradient
         if op not in self.blamed and (finding := nonfinite.describe(run, trace, path)):
             self.blamed.add(op)
             if not self._is_aftermath(finding):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
-from nbtfdbg.diagnosis.nonfinite.accounts import culprit_of, op_of
+from nbtfdbg.diagnosis.nonfinite.accounts import culprit_of
 from nbtfdbg.diagnosis.nonfinite.origins import Start
 from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.graph import dtypes
@@ -50,7 +50,7 @@ def is_only_kept(spots: Sequence[TracedElement]) -> bool:
     """
     if culprit_of(Start.ON_PURPOSE, spots) is not None:
         return False
-    types = (op_of(spot).type for spot in spots[1:])
+    types = (spot.op.type for spot in spots[1:])
     return spots[-1].value.variable is None or not any(map(_ARITHMETIC.search, types))
 
 

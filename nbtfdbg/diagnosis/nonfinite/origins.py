@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from nbtfdbg.replay.causes import TracedElement, bad_causes
+from nbtfdbg.replay.causes import TracedElement, bad_causes, sources_of
 from nbtfdbg.runs.trace import Trace, Value
 
 
@@ -60,8 +60,7 @@ class Search:
         # For each event, a rank that no path through it can beat.
         self._bounds: list[float] = []
         for event in trace.events:
-            sources = [*event.inputs, *(each.source for each in event.recalled)]
-            inherited = [self._bound(source) for source in sources if source.has_nonfinite]
+            inherited = [self._bound(value) for value in sources_of(event) if value.has_nonfinite]
             self._bounds.append(min(inherited, default=event.number))
 
     def _bound(self, value: Value) -> float:

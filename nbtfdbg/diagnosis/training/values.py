@@ -10,6 +10,7 @@ from nbtfdbg.diagnosis.training.op_types import RESHAPES
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import some_of
+from nbtfdbg.replay.causes import sources_of
 from nbtfdbg.runs.trace import Event, Value
 
 _SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape")
@@ -57,9 +58,7 @@ def made_by(value: Value, *types: str) -> Event | None:
 
 
 def operands(event: Event) -> list[Value]:
-    if event.op.type in _SHAPE_READERS:
-        return []
-    return [*event.inputs, *(each.source for each in event.recalled)]
+    return [] if event.op.type in _SHAPE_READERS else sources_of(event)
 
 
 def ancestors(
