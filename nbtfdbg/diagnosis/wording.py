@@ -47,16 +47,11 @@ def place(position: Position) -> str:
 
 
 def element(spot: TracedElement) -> ElementValue:
-    number = spot.number
-    return ElementValue(
-        spot.value.name,
-        spot.position,
-        number if number.dtype.kind in "iu" else float(as_real(number)),
-    )
+    number = spot.number if spot.number.dtype.kind in "iu" else float(as_real(spot.number))
+    return ElementValue(spot.value.name, spot.position, number)
 
 
 def link(value: Value, role: str, summary: str | None = None) -> Link:
     op = op_behind(value)
-    return Link(
-        op.name, op.type, value.name, role, summary or summary_of(tensor_stats(value.array))
-    )
+    summary = summary or summary_of(tensor_stats(value.array))
+    return Link(op.name, op.type, value.name, role, summary)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +14,7 @@ from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.diagnosis.nonfinite import circumstances
 from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing, forward_iteration
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Start
-from nbtfdbg.diagnosis.wording import advice_for, element, finding_at, link, place
+from nbtfdbg.diagnosis.wording import element, finding_at, link, place
 from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -25,7 +26,6 @@ from nbtfdbg.runs.screening import Sink
 from nbtfdbg.runs.trace import Event, Trace, Value
 
 _MOST_ELEMENTS = 8
-_INPUT_LINKS = 2
 _ACCOUNT_OF_A_GAP = Explanation(
     "of its own arithmetic or of inputs that the dump lacks; it is the first such op in the dump",
     Fix("dump_more_tensors"),
@@ -65,11 +65,16 @@ def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False)
     if is_data(value):
         finding = _fed(run, culprit)
     elif path.start is Start.ASSIGNED:
-        finding = _assigned(run, culprit)
+        message = (
+            f"Variable {culprit.op.name} had {_counts(value.array)} when this step began. It was "
+            "set while recording, but outside the steps that were seen."
+        )
+        finding = _counted(run, culprit, message, Fix("check_assignment"))
     elif value.event is None:
         finding = _at_start(run, trace, culprit)
     elif value.event.op.type == "Const":
-        finding = _constant(run, culprit)
+        message = f"The constant {culprit.op.name} has {_holding(culprit)}."
+        finding = _counted(run, culprit, message, Fix("check_constant"))
     else:
         finding = _made(run, trace, culprit, spots[:number])
     carriers = []
@@ -106,20 +111,31 @@ def _first_of_each_op(spots: Sequence[TracedElement]) -> list[TracedElement]:
 
 
 def _counted(
-    run: StoredRun, spot: TracedElement, is_new: np.ndarray, kind: str = "nonfinite"
+    run: StoredRun,
+    spot: TracedElement,
+    message: str,
+    fix: Fix,
+    is_new: np.ndarray | None = None,
+    kind: str = "nonfinite",
+    **more: Any,
 ) -> Finding:
-    """A finding with its bad elements and no words. The one that was traced comes first."""
-    others = (element_at(spot.value, flat) for flat in np.flatnonzero(is_new)[:_MOST_ELEMENTS])
-    elements = tuple(map(element, dict.fromkeys([spot, *others])))[:_MOST_ELEMENTS]
-    return finding_at(spot.op, kind, run, "", "", count=int(is_new.sum()), elements=elements)
+    """A finding on the bad elements of a value, or on the new ones. The traced one comes first."""
+    bad = np.flatnonzero(~np.isfinite(spot.value.array) if is_new is None else is_new)
+    others = (element_at(spot.value, flat) for flat in bad[:_MOST_ELEMENTS])
+    shown = tuple(map(element, dict.fromkeys([spot, *others])))[:_MOST_ELEMENTS]
+    return finding_at(spot.op, kind, run, message, fix, count=len(bad), elements=shown, **more)
+
+
+def _counts(array: np.ndarray) -> str:
+    return nonfinite_counts(tensor_stats(array))
 
 
 def _holding(spot: TracedElement) -> str:
-    counts = nonfinite_counts(tensor_stats(spot.value.array))
     if not spot.position:
         return format_number(spot.number)
     is_one = np.count_nonzero(~np.isfinite(spot.value.array)) == 1
-    return f"{counts}, {'in' if is_one else 'such as the one in'} {place(spot.position)}"
+    where = "in" if is_one else "such as the one in"
+    return f"{_counts(spot.value.array)}, {where} {place(spot.position)}"
 
 
 def _fed(run: StoredRun, spot: TracedElement) -> Finding:
@@ -128,46 +144,19 @@ def _fed(run: StoredRun, spot: TracedElement) -> Finding:
     if spot.badness == "Inf" and value.array.itemsize <= 4:
         largest = format_number(ml_dtypes.finfo(value.array.dtype).max)
         details += (f"A number beyond {largest} also becomes Inf when fed as {value.array.dtype}.",)
-    return dataclasses.replace(
-        _counted(run, spot, ~np.isfinite(value.array)),
-        op_type="Placeholder",
-        message=f"The data fed for {value.name} has {_holding(spot)}.",
-        fix=advice_for(run, Fix("clean_data")),
-        details=details,
-    )
-
-
-def _constant(run: StoredRun, spot: TracedElement) -> Finding:
-    return dataclasses.replace(
-        _counted(run, spot, ~np.isfinite(spot.value.array)),
-        message=f"The constant {spot.op.name} has {_holding(spot)}.",
-        fix=advice_for(run, Fix("check_constant")),
-    )
-
-
-def _assigned(run: StoredRun, spot: TracedElement) -> Finding:
-    counts = nonfinite_counts(tensor_stats(spot.value.array))
-    return dataclasses.replace(
-        _counted(run, spot, ~np.isfinite(spot.value.array)),
-        message=f"Variable {spot.op.name} had {counts} when this step began. It was set while "
-        "recording, but outside the steps that were seen.",
-        fix=advice_for(run, Fix("check_assignment")),
-    )
+    message = f"The data fed for {value.name} has {_holding(spot)}."
+    return _counted(run, spot, message, Fix("clean_data"), op_type="Placeholder", details=details)
 
 
 def _at_start(run: StoredRun, trace: Trace, spot: TracedElement) -> Finding:
     inputs = (source for event in trace.events for source in (*event.inputs, *event.outputs))
     spoiled = {v.variable for v in inputs if v.variable and v.event is None and v.has_nonfinite}
-    others = len(spoiled) - 1
-    counts = nonfinite_counts(tensor_stats(spot.value.array))
+    counts, others = _counts(spot.value.array), len(spoiled) - 1
     also = ""
     if others > 0:
         also = f", and {others} more variable{'s were' if others > 1 else ' was'} bad too"
-    return dataclasses.replace(
-        _counted(run, spot, ~np.isfinite(spot.value.array), "nonfinite_at_start"),
-        message=f"Variable {spot.op.name} already had {counts} when the recording began{also}.",
-        fix=advice_for(run, Fix("start_again")),
-    )
+    message = f"Variable {spot.op.name} already had {counts} when the recording began{also}."
+    return _counted(run, spot, message, Fix("start_again"), kind="nonfinite_at_start")
 
 
 def _made(
@@ -176,8 +165,7 @@ def _made(
     """`before` is the path of an infinity that was written on purpose, if there is one."""
     event, result = spot.value.event, as_real(spot.value.array)
     assert event is not None
-    op = event.op
-    inputs = event.inputs
+    op, inputs = event.op, event.inputs
     if op.forward and event.iteration:
         inputs = [behind_plumbing(source) for source in inputs]
     names = None if inputs is event.inputs else [source.name for source in inputs]
@@ -188,7 +176,6 @@ def _made(
         explanation = _own_account(fault) or _general_account(event, fault, before)
     evidence = [TracedElement(inputs[index], position) for index, position in explanation.evidence]
     is_new = _newly_bad(event, spot, bool(before))
-    counts = nonfinite_counts(tensor_stats(result[is_new]))
     subject = f"The gradient of {op.original.name}" if op.forward else op.name
     target = f" in {spot.value.variable.name}" if spot.value.variable else ""
     passes = forward_iteration(trace, event)
@@ -197,10 +184,12 @@ def _made(
     if any(tensor.dtype.is_complex for tensor in op.inputs):
         reason += " (complex values are given as magnitudes)"
     upstream = _upstream(before[-1:] or evidence, event)
-    finding = dataclasses.replace(
-        _counted(run, spot, is_new),
-        message=f"{subject} made {counts}{target}{when}, because {reason}.",
-        fix=advice_for(run, explanation.fix),
+    finding = _counted(
+        run,
+        spot,
+        f"{subject} made {_counts(result[is_new])}{target}{when}, because {reason}.",
+        explanation.fix,
+        is_new,
         iteration=event.iteration,
         inputs=tuple(map(element, evidence or before[-1:])),
         chain=tuple(_input_link(value, evidence) for value in reversed(upstream)),
@@ -235,10 +224,7 @@ def _own_account(fault: Fault) -> Explanation | None:
 def _general_account(event: Event, fault: Fault, before: Sequence[TracedElement]) -> Explanation:
     """For an op that has no way to go wrong but overflow, or whose definition names none."""
     if before:
-        return Explanation(
-            f"it computes with {element(before[-1])}",
-            Fix("finite_operand"),
-        )
+        return Explanation(f"it computes with {element(before[-1])}", Fix("finite_operand"))
     numbers = [i for i, x in enumerate(event.inputs) if x.is_floating and x.array.size]
     if not numbers:
         return Explanation("that is what it gave", Fix("check_op"))
@@ -272,16 +258,13 @@ def _on_purpose(before: Sequence[TracedElement]) -> tuple[str, ...]:
 
 
 def _upstream(evidence: Sequence[TracedElement], event: Event) -> list[Value]:
-    """The input most to blame, and the computed values just before it, nearest first."""
+    """The input most to blame, and then the computed value just before it."""
     computed = [spot.value for spot in evidence if spot.op.type != "Const"]
     zero = [spot.value for spot in evidence if spot.number == 0 and spot.value in computed]
     values = (zero[-1:] or computed or [x for x in event.inputs if x.is_floating])[:1]
-    while values and len(values) < _INPUT_LINKS and values[-1].event is not None:
-        sources = (x for x in values[-1].event.inputs if x.is_floating)
-        source = next((x for x in sources if x.tensor.op.type != "Const"), None)
-        if source is None:
-            break
-        values.append(source)
+    if values and values[0].event is not None:
+        sources = (x for x in values[0].event.inputs if x.is_floating)
+        values += [x for x in sources if x.tensor.op.type != "Const"][:1]
     return values
 
 

@@ -52,15 +52,9 @@ def describe(
         at = f", {place(first.position)}" if first.position else ""
         message += f" The value came from the feed {first.value.name}{at}"
         message += "." if first.number == spot.number else f", where it was {first.number}."
-    return finding_at(
-        op,
-        "error",
-        run,
-        message,
-        fix,
-        inputs=tuple(map(element, dict.fromkeys([spot, first]))),
-        chain=tuple(link(each.value, "input") for each in way),
-    )
+    inputs = tuple(map(element, dict.fromkeys([spot, first])))
+    chain = tuple(link(each.value, "input") for each in way)
+    return finding_at(op, "error", run, message, fix, inputs=inputs, chain=chain)
 
 
 def _way_back(spot: TracedElement) -> list[TracedElement]:
