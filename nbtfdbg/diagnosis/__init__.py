@@ -1,6 +1,5 @@
 """From a recording's statistics and replays to findings.
 
-`screening` picks the runs worth replaying. `origins` walks back from a bad element by the single
-steps of `causes`. `nonfinite`, `errors` and `harmless` put the result into words.
-`silent` looks for faults that stay finite, and `verdict` gathers it all.
+`nonfinite` accounts for NaN, Inf and errors, `training` looks for faults that stay finite, and
+`verdict` gathers both into a `Report`.
 """

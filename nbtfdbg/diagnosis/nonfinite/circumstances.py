@@ -88,15 +88,14 @@ def add_history(
     finding: Finding, trace: Trace, event: Event, upstream: Sequence[Value], is_overflow: bool
 ) -> Finding:
     """Adds what led up to a fault in `event`. `upstream` has the values that it came from."""
-    run, feeds = finding.run, _feeds_behind(event, trace)
+    run, behind = finding.run, set(ancestors(sources_of(event), sources_of))
+    feeds = [feed for feed in trace.feeds.values() if feed in behind and feed.is_floating]
     jumps = tuple(filter(None, (_jump(run, feed) for feed in feeds)))
     finding = dataclasses.replace(finding, details=(*finding.details, *jumps))
     # Real TensorFlow's earlier runs have statistics of their results only.
     results = run.series.fetches if run.is_recomputed else ()
-    for tensor in (
-        *(value.tensor for value in upstream),
-        *(t for t in results if t.dtype.is_floating),
-    ):
+    floats = (tensor for tensor in results if tensor.dtype.is_floating)
+    for tensor in (*(value.tensor for value in upstream), *floats):
         by_iteration = _by_iteration(run, trace, tensor, event.iteration)
         if growth := _growth(tensor, "iteration", by_iteration):
             cure = Fix("bound_loop_state")
@@ -114,27 +113,16 @@ def add_history(
 
 
 def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> Fix:
-    rates = (
-        source.array
-        for event in trace.events
-        if event.written
-        for source, argument in zip(event.inputs, event.op.input_arguments())
-        if argument.name in ("lr", "alpha")
-    )
-    rate = next(rates, None)
-    if rate is None and not any(event.written for event in trace.events):
+    if not (updates := [event for event in trace.events if event.written]):
         return Fix("bound_feedback")
+    named = (pair for event in updates for pair in zip(event.inputs, event.op.input_arguments()))
+    rate = next((x.array for x, argument in named if argument.name in ("lr", "alpha")), None)
     cure = Fix("diverges", from_rate="" if rate is None else f" from {format_number(rate)}")
     for feed in feeds:
         largest = np.abs(feed.array[np.isfinite(feed.array)]).max(initial=0)
         if largest > _UNSCALED:
             return cure.then(Fix("standardise_too", feed=feed.name, largest=format_number(largest)))
     return cure
-
-
-def _feeds_behind(event: Event, trace: Trace) -> list[Value]:
-    seen = set(ancestors(sources_of(event), sources_of))
-    return [feed for feed in trace.feeds.values() if feed in seen and feed.is_floating]
 
 
 def _jump(run: StoredRun, feed: Value) -> str | None:

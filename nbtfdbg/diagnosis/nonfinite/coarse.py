@@ -14,9 +14,6 @@ from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE, Sink
 
 _READS = (*DECLARATION_TYPES, "ReadVariableOp")
-FOR_DUMPS = Fix("dump_whole_tensors")
-FOR_FAILED_REPLAYS = Fix("allow_replay")
-FOR_LONG_LOOPS = Fix("larger_budget")
 
 
 def describe(run: StoredRun, sink: Sink, fix: Fix) -> Finding | None:

@@ -102,16 +102,15 @@ def _trials_of_inputs(finding: Finding, event: Event) -> Iterator[_Trial]:
     }
     # A zero or an infinity is a likelier culprit than the ordinary number that it meets.
     for tensor, (_, element) in sorted(blamed.items(), key=lambda item: _rank(*item[1])):
-        if np.isfinite(element.value) and abs(element.value) > 1:
+        is_finite, size = np.isfinite(element.value), abs(element.value)
+        if is_finite and size > 1:
             yield _Trial(tensor, _bounded, f"{tensor.name} clipped to [-1, 1]")
-        elif element.value < 0 and not finding.growth and np.isfinite(element.value):
-            yield _Trial(tensor, _made_positive, f"{_STAND_IN} for all up to 0 in {tensor.name}")
-        elif finding.growth and 0 < abs(element.value) <= 1:  # a weight, by which something grows
+        if finding.growth and 0 < size <= 1:  # a weight, by which something grows
             yield _Trial(tensor, lambda array: array / 10, f"a tenth of {tensor.name}")
-        else:
-            yield _replacing(tensor, element, _STAND_IN)
-        if element.value < -1 and np.isfinite(element.value):
+        elif is_finite and element.value < 0:
             yield _Trial(tensor, _made_positive, f"{_STAND_IN} for all up to 0 in {tensor.name}")
+        elif not is_finite or size <= 1:
+            yield _replacing(tensor, element, _STAND_IN)
 
 
 def _rank(value: Value, element: ElementValue) -> tuple[bool, bool, int, float]:

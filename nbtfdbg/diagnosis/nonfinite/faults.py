@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
-from nbtfdbg.diagnosis.nonfinite import accounts as nonfinite
-from nbtfdbg.diagnosis.nonfinite import coarse, errors, harmless
+from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
 from nbtfdbg.replay.causes import TracedElement, element_at
@@ -86,7 +86,7 @@ class LoudFaults:
         if error := (run.error if is_failure(run.error) else trace.error):
             spot = errors.offending_spot(run, trace)
             path = search.path_to(spot) if spot and spot.badness else None
-            cause = nonfinite.describe(run, trace, path, is_refused=True) if path else None
+            cause = accounts.describe(run, trace, path, is_refused=True) if path else None
             finding = errors.describe(run, trace, spot, cause)
             self._report((type(error), run.graph, finding.op), finding, trace)
             if path and cause and path.start is not Start.KNOWN_FAULT:
@@ -106,14 +106,16 @@ class LoudFaults:
         if path.start is Start.KNOWN_FAULT:
             return False
         spots = path.spots()
-        may_be_meant = path.start in _FOUND_BAD and self._may_be_meant(run, spots[0])
-        culprit = nonfinite.culprit_of(path.start, spots)
+        # A function's graph lacks the initialisers that would tell whether an Inf is meant.
+        began_infinite = path.start in _FOUND_BAD and spots[0].badness == "Inf"
+        may_be_meant = began_infinite and run.series.function is not None
+        culprit = accounts.culprit_of(path.start, spots)
         if culprit is None or (may_be_meant and harmless.is_only_kept(spots)):
             source = spots[0].value.tensor.op
             self.on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
             return True
         op = culprit.op.original  # an op shares its fault with its gradient
-        if op not in self.blamed and (finding := nonfinite.describe(run, trace, path)):
+        if op not in self.blamed and (finding := accounts.describe(run, trace, path)):
             self.blamed.add(op)
             if not self._is_aftermath(finding):
                 self._report(_dedup_key(finding), finding, trace)
@@ -135,19 +137,15 @@ class LoudFaults:
 
     def _report_untraced(self, run: StoredRun, trace: Trace, sink: Sink) -> None:
         if trace.is_partial:
-            if finding := coarse.describe(run, sink, coarse.FOR_DUMPS):
+            if finding := coarse.describe(run, sink, Fix("dump_whole_tensors")):
                 self._report(_dedup_key(finding), finding)
         elif not self.findings:
-            remedy = coarse.FOR_FAILED_REPLAYS if run.has_values else coarse.FOR_LONG_LOOPS
+            remedy = Fix("allow_replay") if run.has_values else Fix("larger_budget")
             finding = coarse.describe(run, sink, remedy)
             # Where only some tensors have statistics, only a feed is sure to be the first.
             if finding is None or (run.has_partial_statistics and finding.op_type != "Placeholder"):
-                finding = nonfinite.untraced(run, trace, sink)
+                finding = accounts.untraced(run, trace, sink)
             self._report(run, finding)
-
-    def _may_be_meant(self, run: StoredRun, spot: TracedElement) -> bool:
-        """A function's graph lacks the initialisers that would tell whether an Inf is meant."""
-        return run.series.function is not None and spot.badness == "Inf"
 
     def _was_infinite_already(self, run: StoredRun, trace: Trace, sink: Sink) -> bool:
         """For a variable that a replay, which stopped early, did not get to."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from nbtfdbg.replay.causes import TracedElement, bad_causes, sources_of
 from nbtfdbg.runs.trace import Trace, Value
@@ -44,7 +44,11 @@ class Path:
 class _Visit:
     spot: TracedElement
     causes: Iterator[TracedElement]
-    best: Path | None = field(default=None)
+    best: Path | None = None
+
+    def offer(self, path: Path) -> None:
+        if self.best is None or path.rank < self.best.rank:
+            self.best = path
 
 
 class Search:
@@ -72,14 +76,13 @@ class Search:
             visit = visits[-1]
             cause = next(visit.causes, None)
             if cause is None or (visit.best and visit.best.rank <= self._bound(cause.value)):
-                path = self._paths[visit.spot.value, visit.spot.badness] = self._finish(
-                    visits.pop()
-                )
+                path = self._finish(visits.pop())
+                self._paths[path.spot.value, path.spot.badness] = path
                 if not visits:
                     return path
-                _offer(visits[-1], path)
+                visits[-1].offer(path)
             elif known := self._paths.get((cause.value, cause.badness)):
-                _offer(visit, known)
+                visit.offer(known)
             else:
                 visits.append(self._visit(cause))
 
@@ -95,10 +98,6 @@ class Search:
             rank = math.inf if start is Start.ON_PURPOSE else -1 if event is None else event.number
             return Path(spot, None, start, rank)
         # An infinity written on purpose is at fault only from where it turns into NaN.
-        turns = best.rank == math.inf and spot.badness == "NaN" and event is not None
-        return Path(spot, best, best.start, event.number if turns and event else best.rank)
-
-
-def _offer(visit: _Visit, path: Path) -> None:
-    if visit.best is None or path.rank < visit.best.rank:
-        visit.best = path
+        if best.rank == math.inf and spot.badness == "NaN" and event is not None:
+            return Path(spot, best, best.start, event.number)
+        return Path(spot, best, best.start, best.rank)
