@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+from collections import defaultdict
 from typing import NamedTuple
 
 import ml_dtypes
@@ -62,16 +63,14 @@ class Comparison:
                 "gradient were not compared."
             )
         self._values = ours, theirs
-        self._tolerance = _default_tolerance(a, b) if tolerance is None else tolerance
+        self._tolerance = _tolerance_for(a, b, tolerance)
         self.tensors = [self._measure(key, ours[key], theirs[key]) for key in ours if key in theirs]
         if not self.tensors:
             raise NotKeptError(f"Runs {a.index} and {b.index} have no values under the same names.")
         self.only_in_a, self.only_in_b = _unmatched(ours, theirs), _unmatched(theirs, ours)
         self.scope = ""
-        self.first = next((each for each in self.tensors if each.differs), None)
-        self._reason = ""
-        if self.first is not None:
-            self.first, self._reason = self._explained(self.first)
+        first = next((each for each in self.tensors if each.differs), None)
+        self.first, self._reason = self._explained(first) if first else (None, "")
 
     @property
     def step(self) -> int | None:
@@ -98,23 +97,23 @@ class Comparison:
 
     def _explained(self, first: Difference) -> tuple[Difference, str]:
         """An op that was swapped for another has no namesake, so its user is seen to differ."""
-        key = key_of(first)
-        (ours, theirs), pending = self._values, True
-        a, b = ours[key], theirs[key]
-        while pending and a.event and b.event and len(a.event.inputs) == len(b.event.inputs):
-            pending = False
-            for x, y in zip(a.event.inputs, b.event.inputs):
-                earlier = Key(x.name, x.event.iteration if x.event else ())
-                is_lone = (
-                    earlier in ours and earlier not in theirs and isinstance(y.array, np.ndarray)
-                )
-                if is_lone and (found := self._measure(earlier, x, y)).differs:
-                    first, a, b, pending = found, x, y, True
-                    break
+        a, b = (side[key_of(first)] for side in self._values)
+        while swapped := self._swapped_input(a, b):
+            first, a, b = swapped
         other = self._counterpart(a, b)
         if other is not b and (found := self._measure(key_of(first), a, other)).differs:
             first, b = found, other
         return first, f"{_cause(a, other)} {_evidence(first, a, b)}"
+
+    def _swapped_input(self, a: Value, b: Value) -> tuple[Difference, Value, Value] | None:
+        ours, theirs = self._values
+        if a.event and b.event and len(a.event.inputs) == len(b.event.inputs):
+            for x, y in zip(a.event.inputs, b.event.inputs):
+                key = Key(x.name, x.event.iteration if x.event else ())
+                is_lone = key in ours and key not in theirs and isinstance(y.array, np.ndarray)
+                if is_lone and (found := self._measure(key, x, y)).differs:
+                    return found, x, y
+        return None
 
     def _counterpart(self, a: Value, b: Value) -> Value:
         """A changed op shifts the numbers in later names, so inputs identify it better."""
@@ -129,19 +128,16 @@ class Comparison:
         return next(alike, b)
 
     def summary(self) -> Summary:
-        differing = [each for each in self.tensors if each.differs]
         if self.first is None:
-            is_exact = not any(each.absolute for each in self.tensors)
-            how = "are equal" if is_exact else "agree within the tolerance"
+            shown = [each for each in self.tensors if each.absolute]
+            shown.sort(key=lambda each: -each.absolute)
+            how = "agree within the tolerance" if shown else "are equal"
             summary = f"{self.scope}All {len(self.tensors):,} tensors that both have {how}."
-            shown = sorted(self.tensors, key=lambda each: -each.absolute)
-            shown = [each for each in shown if each.absolute]
         else:
-            count = f"{len(differing):,} of {len(self.tensors):,} tensors differ."
-            summary, shown = f"{self.scope}{self._reason} {count}", differing
-        rows: list[list[str | float]] = [
-            [label(each), each.absolute, each.relative] for each in shown
-        ]
+            shown = [each for each in self.tensors if each.differs]
+            count = f"{len(shown):,} of {len(self.tensors):,} tensors differ."
+            summary = f"{self.scope}{self._reason} {count}"
+        rows = [(label(each), each.absolute, each.relative) for each in shown]
         sides = {"first": self.only_in_a, "second": self.only_in_b}
         lone = [f"Only the {side} has {some_of(names)}." for side, names in sides.items() if names]
         columns = ["Tensor", "Absolute error", "Relative error"]
@@ -202,12 +198,10 @@ def _paired(a: RunStore, b: RunStore) -> list[tuple[StoredRun, StoredRun]]:
     """Runs that were asked for the same things, in order; failing that, all runs in order."""
     a.finalize()
     b.finalize()
-    waiting: dict[frozenset[str], list[StoredRun]] = {}
+    waiting = defaultdict(list)
     for run in reversed(b.runs):
-        waiting.setdefault(frozenset(run.series.names), []).append(run)
-    pairs = [
-        (run, runs.pop()) for run in a.runs if (runs := waiting.get(frozenset(run.series.names)))
-    ]
+        waiting[frozenset(run.series.names)].append(run)
+    pairs = [(run, runs.pop()) for run in a.runs if (runs := waiting[frozenset(run.series.names)])]
     # What an initialiser did shows in the first step, and there under the variable's own name.
     steps = [pair for pair in pairs if not _only_sets_up(pair[0])]
     others = [[run for run in side.runs if not _only_sets_up(run)] for side in (a, b)]
@@ -226,16 +220,16 @@ def _look_different(a: StoredRun, b: StoredRun, tolerance: float | None) -> bool
     if not (common := [key for key in ours if key in theirs]):
         return True
     x, y = (np.array([side[key] for key in common])[:, _SCREENED] for side in (ours, theirs))
-    tolerance = _default_tolerance(a, b) if tolerance is None else tolerance
+    tolerance = _tolerance_for(a, b, tolerance)
     scale = np.nan_to_num(np.abs(x[:, :2]), posinf=0).max(axis=1, keepdims=True)
     if tolerance is None:
         tolerance, scale = _TOLERANCES[4], np.maximum(scale, _SMALLEST_SCALE)
     return bool((differences(x, y) > tolerance * scale).any())
 
 
-def _default_tolerance(a: StoredRun, b: StoredRun) -> float | None:
+def _tolerance_for(a: StoredRun, b: StoredRun, given: float | None) -> float | None:
     """None stands for that of each dtype."""
-    return 0.0 if _is_one_engine(a, b) else None
+    return 0.0 if given is None and _is_one_engine(a, b) else given
 
 
 def _is_one_engine(a: StoredRun, b: StoredRun) -> bool:
@@ -294,12 +288,10 @@ def _input_names(op: Operation) -> list[str]:
 
 def _cause(a: Value, b: Value) -> str:
     ours, theirs = op_behind(a), op_behind(b)
+    if a.event is None and a.variable:
+        return f"Variable {ours.name} begins differently."
     if a.event is None:
-        return (
-            f"Variable {ours.name} begins differently."
-            if a.variable
-            else f"The data fed for {a.name} differs."
-        )
+        return f"The data fed for {a.name} differs."
     subject = f"{ours.name}{f' ({ours.source})' if ours.source else ''}"
     if ours.type != theirs.type:
         other = f", {theirs.name}" if theirs.name != ours.name else ""

@@ -33,7 +33,7 @@ class Gap(NamedTuple):
 
 def keyed_values(trace: Trace) -> dict[Key, Value]:
     """Every array of a step: feeds, variables, results in the order of execution, updates."""
-    found = sorted(_values(trace), key=lambda item: _order(*item))
+    found = sorted(_values(trace), key=lambda item: _order(item[1]))
     return {key: value for key, value in found if isinstance(value.array, np.ndarray)}
 
 
@@ -46,7 +46,7 @@ def _values(trace: Trace) -> Iterator[tuple[Key, Value]]:
         yield Key(value.name, (), value.event is not None), value
 
 
-def _order(key: Key, value: Value) -> int:
+def _order(value: Value) -> int:
     return value.event.number if value.event else -1 if value.variable else -2
 
 

@@ -80,17 +80,9 @@ class PrecisionCheck:
             scope = "" if self._is_whole else "that was checked "
             summary = f"No op {scope}{harm} in step {self._step}, by a replay in {self.dtype.name}."
         columns = ["Op", "Line", "Digits lost", "Error", "Of inputs", "Overflows", "Vanished"]
-        rows: list[list[str | float]] = [
-            [
-                *(each.op, str(each.source or ""), round(each.digits_lost, 1)),
-                *(each.error, each.input_error, each.overflows, f"{each.vanished:.0%}"),
-            ]
-            for each in self.ops
-        ]
         width = len(columns) if self._narrows else 5
-        return Summary(
-            summary, is_alarming, columns[:width], [r[:width] for r in rows], self.caveats
-        )
+        rows = [_row(each)[:width] for each in self.ops]
+        return Summary(summary, is_alarming, columns[:width], rows, self.caveats)
 
     def _on_rounding(self) -> str:
         if not self.ops or self.ops[0].op in self._ranking.harmless:
@@ -121,7 +113,9 @@ class _Ranking:
     """A subtraction that cancels is itself exact, and only magnifies the errors of its inputs.
     So each op is judged by how much worse its result is than they are."""
 
-    def __init__(self, rough: dict[Key, Value], exact: dict[Key, Value], narrow: Any) -> None:
+    def __init__(
+        self, rough: dict[Key, Value], exact: dict[Key, Value], narrow: np.dtype | None
+    ) -> None:
         self._narrow = narrow
         self._exact = {
             value: exact[key].array
@@ -135,7 +129,7 @@ class _Ranking:
     def ops(self) -> list[Rounding]:
         worst: dict[Operation, Rounding] = {}
         for value in self._exact:
-            if self._errors[value] or self._vanished(value):
+            if self._errors[value]:
                 op, found = self._judged(value)
                 if op not in worst or _severity(found) > _severity(worst[op]):
                     worst[op] = found
@@ -172,9 +166,8 @@ class _Ranking:
         while spot.value.event is not None and spot.value.variable is None:
             sources = [s for s in direct_sources(spot) or () if s.value in self._exact]
             source = max(sources, key=self._element_error, default=None)
-            if source is None or self._element_error(source) < _INHERITED * self._element_error(
-                spot
-            ):
+            least = _INHERITED * self._element_error(spot)
+            if source is None or self._element_error(source) < least:
                 break
             spot = source
         if spot is start:
@@ -197,15 +190,21 @@ class _Ranking:
         return 0 if any(map(self._too_large, sources)) else self._too_large(value)
 
     def _too_large(self, value: Value) -> int:
+        if self._narrow is None or not self._spoiled(value):
+            return 0
         true = self._exact[value]
-        count = (np.isfinite(true) & ~np.isfinite(rounded(true, self._narrow))).sum()
-        return int(count) if self._spoiled(value) else 0
+        return int((np.isfinite(true) & ~np.isfinite(rounded(true, self._narrow))).sum())
 
     def _vanished(self, value: Value) -> float:
         if self._narrow is None or not self._errors[value]:
             return 0.0
         is_nonzero = self._exact[value] != 0
         return float((is_nonzero & (value.array == 0)).sum() / max(is_nonzero.sum(), 1))
+
+
+def _row(found: Rounding) -> list[str | float]:
+    numbers = round(found.digits_lost, 1), found.error, found.input_error, found.overflows
+    return [found.op, str(found.source or ""), *numbers, f"{found.vanished:.0%}"]
 
 
 def _severity(found: Rounding) -> tuple[bool, float, float]:

@@ -13,9 +13,9 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.values import as_strings
 from nbtfdbg.graph.wording import some_of, summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
-from nbtfdbg.replay.rerun import Change, Rerun, differing_inputs
+from nbtfdbg.replay.rerun import Change, Rerun
 from nbtfdbg.runs.run import StoredRun
-from nbtfdbg.runs.trace import Trace, Value
+from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.execution import holds_array
 
 
@@ -53,7 +53,7 @@ class WhatIf(StoredRun):
             op.name
             for op in outcome.recalled
             if any(tensor.consumers() for tensor in op.outputs)
-            if differing_inputs(rerun.events[op.name], _events_of(op.name, outcome.trace))
+            if _was_given_other_arrays(rerun.events[op.name], outcome.trace)
         ]
         if stale:
             self.caveats.append(
@@ -91,8 +91,13 @@ class WhatIf(StoredRun):
         return Summary(summary, bool(self.error or self.nonfinite), columns, rows, self.caveats)
 
 
-def _events_of(name: str, trace: Trace) -> list[Any]:
-    return [event for event in trace.events if event.op.name == name]
+def _was_given_other_arrays(recorded: Sequence[Event], trace: Trace) -> bool:
+    again = (event for event in trace.events if event.op.name == recorded[0].op.name)
+    return any(
+        isinstance(a.array, np.ndarray) and not np.array_equal(a.array, b.array, a.is_floating)
+        for one, other in zip(recorded, again)
+        for a, b in zip(one.inputs, other.inputs)
+    )
 
 
 def _results(trace: Trace, fetches: Sequence[Tensor]) -> dict[str, Value]:

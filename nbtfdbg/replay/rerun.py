@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from nbtfdbg.ops.state.variables import Declaration
 from nbtfdbg.replay.replayer import TracingContext
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
-from nbtfdbg.runs.trace import Event, Trace, Tracer, Value, has_nonfinite
+from nbtfdbg.runs.trace import Event, Trace, Tracer, has_nonfinite
 from nbtfdbg.runtime.execution import as_list, evaluate
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.loop_limit import LoopLimit
@@ -97,7 +97,10 @@ class Rerun:
         context = _Context(state, tracer if is_traced else None, self.events)
         executor = Executor(self.graph, state, lambda op: self._definition(op, patches.get(op)))
         request, results, error = dataclasses.replace(self.request, feeds=feeds), {}, None
-        observers = [tracer, *self._limits()] if is_traced else self._limits()
+        observers: list[Observer] = [tracer] if is_traced else []
+        # A change can keep a loop from ending.
+        if in_loops := sum(len(events) for events in self.events.values() if events[0].iteration):
+            observers.append(LoopLimit(_SPARE_OPS + _LOOP_FACTOR * in_loops, "a changed step"))
         try:
             fetched = executor.run(request, observers, context)
             results = {tensor.name: value for tensor, value in zip(request.fetches, fetched)}
@@ -107,13 +110,6 @@ class Rerun:
             error = raised.with_traceback(None)
         results |= {each.op.outputs[0].name: each.array for each in state.variables.values()}
         return Outcome(results, error, tracer.trace, context.recalled)
-
-    def _limits(self) -> list[Observer]:
-        """A change can keep a loop from ending."""
-        in_loops = sum(len(events) for events in self.events.values() if events[0].iteration)
-        if not in_loops:
-            return []
-        return [LoopLimit(_SPARE_OPS + _LOOP_FACTOR * in_loops, "a changed step")]
 
     def _result_of_control_flow(self, tensor: Tensor) -> np.ndarray:
         events = self.events.get(tensor.op.name, ())
@@ -200,13 +196,10 @@ class _Context(TracingContext):
 
 
 def _starting_values(trace: Trace) -> dict[Operation, np.ndarray]:
-    seen: Iterable[Value] = (
-        *trace.variables.values(),
-        *(value for event in trace.events for value in (*event.inputs, *event.outputs)),
-    )
+    used = (value for event in trace.events for value in (*event.inputs, *event.outputs))
     return trace.unreached | {
         value.variable: value.array
-        for value in seen
+        for value in (*trace.variables.values(), *used)
         if value.variable is not None and value.event is None and value.array is not None
     }
 
@@ -220,12 +213,3 @@ def _beyond_gaps(trace: Trace) -> dict[Tensor, Any]:
         if not isinstance(tensor.op.definition, Declaration) and not role_of(tensor.op)
         if value.event is None or value.event.has_gaps
     }
-
-
-def differing_inputs(first: Sequence[Event], second: Sequence[Event]) -> bool:
-    """Whether an op was given other arrays in one run than in another."""
-    return any(
-        isinstance(a.array, np.ndarray) and not np.array_equal(a.array, b.array, a.is_floating)
-        for one, other in zip(first, second)
-        for a, b in zip(one.inputs, other.inputs)
-    )
