@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
 from nbtfdbg.diagnosis.ignoring import Ignored
@@ -38,7 +37,7 @@ class Verdict:
         self._loud = LoudFaults(store.runs)
         self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
-        self._silent: tuple[SilentCheck, Any] = SilentCheck((), ignored.covers), None
+        self._silent: tuple[SilentCheck, object] = SilentCheck((), ignored.covers), None
 
     def loud_findings(self) -> list[Finding]:
         """The NaNs, Infs and errors so far. Unlike `report`, it is cheap enough for every step."""

@@ -69,7 +69,7 @@ def is_data(value: Value) -> bool:
     return value.event.op.type in _ITERATOR_OUTLETS and not value.event.recalled
 
 
-def element_at(value: Value, flat_index: Any) -> TracedElement:
+def element_at(value: Value, flat_index: int | np.integer) -> TracedElement:
     return TracedElement(value, tuple(map(int, np.unravel_index(flat_index, value.array.shape))))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -52,10 +52,10 @@ def excerpt_of(finding: Finding) -> Excerpt:
         raise NotKeptError(f"The values with which {finding.op} went wrong are not to be had.")
     trace, rows = _with_fewest_rows(finding, trace, origin)
     event, value = _origin(finding, trace) or origin
-    if value is None and not (event and is_plain(event, is_origin=True)):
+    roots = [event] if event and is_plain(event, is_origin=True) else []
+    if value is None and not roots:
         raise ValueError(f"{finding.op} ({finding.op_type}) cannot run outside its program.")
     shown = [source_of(value), *_carriers(finding, trace)] if value else []
-    roots = [event] if event and is_plain(event, is_origin=True) else []
     roots += [each.event for each in shown[1:] if each.event]
     choices = (_behind(roots, most) for most in _MOST_OPS)
     events = next((each for each in choices if _is_robust(finding, trace, each)), _behind(roots, 0))
@@ -94,7 +94,9 @@ def _with_fewest_rows(
         cut = functools.partial(np.take, indices=rows, axis=0)
         outcome = rerun.run({value.tensor: cut for value in data if len(value.array) == batch})
         smaller = _origin(finding, outcome.trace)
-        is_alike = finding.kind != "error" or _says_the_same(finding, outcome.error)
+        # A smaller batch can raise an error of its own, about shapes.
+        blames_a_value = outcome.error is not None and outcome.error.element is not None
+        is_alike = finding.kind != "error" or (blames_a_value and bool(finding.inputs))
         if smaller and is_alike and _is_same_fault(origin, smaller, rows, batch):
             return outcome.trace, rows
     return trace, None
@@ -108,11 +110,6 @@ def _choices_of_rows(finding: Finding, batch: int) -> Iterator[list[int]]:
     while count < batch:
         yield sorted(order[:count])
         count *= 2
-
-
-def _says_the_same(finding: Finding, error: Any) -> bool:
-    """A smaller batch can raise an error of its own, about shapes."""
-    return error is not None and error.element is not None and bool(finding.inputs)
 
 
 def _is_same_fault(whole: _Origin, part: _Origin, rows: list[int], batch: int) -> bool:
@@ -193,8 +190,7 @@ def _behind(roots: list[Event], most: int) -> list[Event]:
     events = list(dict.fromkeys(roots))
     for event in events:
         for value in map(source_of, event.inputs):
-            maker = value.event
-            is_new = maker is not None and value.variable is None and maker not in events
-            if maker and is_new and len(events) < most and is_plain(maker):
+            maker = None if value.variable else value.event
+            if maker and maker not in events and len(events) < most and is_plain(maker):
                 events.append(maker)
     return sorted(events, key=lambda event: event.number)

@@ -91,11 +91,10 @@ def export(finding: Finding, path: str | os.PathLike[str]) -> Path:
     story = [f"Step {finding.step}: {finding.message}", finding.fix]
     if excerpt.rows is not None:
         story.append(f"Of the batch, the data has only rows {excerpt.rows}, so positions differ.")
+    purpose = "Raises the error." if excerpt.failing else "The tensor at fault, and what it spoils."
     text = _SCRIPT.format(
         story="\n#\n".join(_comment(each) for each in story if each),
-        purpose="Raises the error."
-        if excerpt.failing
-        else "The tensor at fault, and what it spoils.",
+        purpose=purpose,
         body=textwrap.indent("\n".join(writer.lines), " " * 8),
         check=_CHECK_ERROR if excerpt.failing else _CHECK_VALUES,
     )
@@ -154,14 +153,10 @@ class _Writer:
         if not all(word.isidentifier() for word in (op.type, *keywords)):
             raise ValueError(f"{op.name} has a type or an attribute that Python cannot name.")
         arguments = (f"{keyword_of(op.type, key)}={text}" for key, text in keywords.items())
-        call = f"ops.{op.type}({', '.join(arguments)})"
+        call, comma = f"ops.{op.type}({', '.join(arguments)})", ""
         if any(argument.is_list for argument in definition.arguments.outputs):
             call, comma = f"tf.nest.flatten({call})", "," if len(op.outputs) == 1 else ""
-        else:
-            comma = ""
-        names = [self._identifier(tensor.name) for tensor in op.outputs] or [
-            self._identifier(op.name)
-        ]
+        names = [self._identifier(each.name) for each in op.outputs or [op]]
         self._names |= {v: n for v, n in zip(event.outputs, names) if v.variable is None}
         self.lines.append(f"{', '.join(names)}{comma} = {call}")
         return names[0]
@@ -171,20 +166,16 @@ class _Writer:
         if number not in event.handles:
             return self._use(source_of(value))
         start, dtype = self._use(value), _literal(_dtype(value))
-        name, kind = (
-            self._identifier(f"{start}_variable"),
-            f"{list(value.array.shape)}, dtype={dtype}",
-        )
+        name = self._identifier(f"{start}_variable")
+        kind = f"{list(value.array.shape)}, dtype={dtype}"
         if event.op.inputs[number].dtype is dtypes.resource:
             declared = f"VarHandleOp(shape={kind}, shared_name={name!r})"
             assigned = f"AssignVariableOp(resource={name}, value={start})"
             read = f"ops.ReadVariableOp(resource={name}, dtype={dtype})"
         else:
-            declared, assigned, read = (
-                f"VariableV2(shape={kind})",
-                f"Assign(ref={name}, value={start})",
-                name,
-            )
+            declared = f"VariableV2(shape={kind})"
+            assigned = f"Assign(ref={name}, value={start})"
+            read = name
         self.lines += [f"{name} = ops.{declared}", f"session.run(ops.{assigned}, feeds)"]
         if number in event.written:
             self._names[event.written[number]] = read
