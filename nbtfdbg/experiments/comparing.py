@@ -51,6 +51,8 @@ class Comparison:
     """`tensors` has all that both runs have, in the order of `a`. `first` is where they part, or
     None. `only_in_a` and `only_in_b` name the rest."""
 
+    first: Difference | None
+
     def __init__(self, a: StoredRun, b: StoredRun, tolerance: float | None) -> None:
         self.a, self.b = a, b
         traces = self._traces = a.trace(), b.trace()  # they own the values' events

@@ -56,8 +56,8 @@ def is_only_kept(spots: Sequence[TracedElement]) -> bool:
 
 def on_purpose_note(run: StoredRun, spots: Sequence[TracedElement]) -> Finding:
     source, end = spots[0].value.tensor.op, spots[-1]
-    origin = "it began with" if end.value is spots[0].value and end.value.variable else None
-    origin = origin or f"{source.name} puts there"
+    is_untouched = end.value is spots[0].value and end.value.variable
+    origin = "it began with" if is_untouched else f"{source.name} puts there"
     message = f"{end.value.name} has {format_number(end.number)}, which {origin}."
     return finding_at(source, KIND, run, message, "")
 
