@@ -46,9 +46,9 @@ def place(position: Position) -> str:
     return f"row {position[0]}"
 
 
-def element(spot: TracedElement) -> ElementValue:
-    number = spot.number if spot.number.dtype.kind in "iu" else float(as_real(spot.number))
-    return ElementValue(spot.value.name, spot.position, number)
+def element_value(element: TracedElement) -> ElementValue:
+    number = element.number if element.number.dtype.kind in "iu" else float(as_real(element.number))
+    return ElementValue(element.value.name, element.position, number)
 
 
 def link(value: Value, role: str, summary: str | None = None) -> Link:

@@ -162,21 +162,22 @@ class _Ranking:
     def _blamed(self, value: Value, error: float, inherited: float) -> tuple[Value, float, float]:
         """A few small elements that are all wrong hardly show in their tensor's error, until an
         op such as a division makes them large. This follows the worst back to where it began."""
-        start = spot = element_at(value, differences(value.array, self._exact[value]).argmax())
-        while spot.value.event is not None and spot.value.variable is None:
-            sources = [s for s in direct_sources(spot) or () if s.value in self._exact]
+        start = element = element_at(value, differences(value.array, self._exact[value]).argmax())
+        while element.value.event is not None and element.value.variable is None:
+            sources = [s for s in direct_sources(element) or () if s.value in self._exact]
             source = max(sources, key=self._element_error, default=None)
-            least = _INHERITED * self._element_error(spot)
+            least = _INHERITED * self._element_error(element)
             if source is None or self._element_error(source) < least:
                 break
-            spot = source
-        if spot is start:
+            element = source
+        if element is start:
             return value, error, inherited
-        errors = [self._errors[source] for source in self._sources(spot.value.event)]
-        return spot.value, max(self._errors[spot.value], error), max(errors, default=0.0)
+        errors = [self._errors[source] for source in self._sources(element.value.event)]
+        return element.value, max(self._errors[element.value], error), max(errors, default=0.0)
 
-    def _element_error(self, spot: TracedElement) -> float:
-        return _error(np.asarray(spot.number), np.asarray(self._exact[spot.value][spot.position]))
+    def _element_error(self, element: TracedElement) -> float:
+        exact = self._exact[element.value][element.position]
+        return _error(np.asarray(element.number), np.asarray(exact))
 
     def _spoiled(self, value: Value) -> int:
         if not value.has_nonfinite:

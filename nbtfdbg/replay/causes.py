@@ -73,14 +73,14 @@ def element_at(value: Value, flat_index: int | np.integer) -> TracedElement:
     return TracedElement(value, tuple(map(int, np.unravel_index(flat_index, value.array.shape))))
 
 
-def direct_sources(spot: TracedElement) -> list[TracedElement] | None:
-    """The few elements that `spot` was made from, or None if its op mixes many."""
-    value, event = spot.value, spot.value.event
+def direct_sources(element: TracedElement) -> list[TracedElement] | None:
+    """The few elements that `element` was made from, or None if its op mixes many."""
+    value, event = element.value, element.value.event
     assert event is not None
     for source in event.inputs:
         if source.array is value.array:
-            return [TracedElement(source, spot.position)]
-    flat = int(np.ravel_multi_index(spot.position, value.array.shape))
+            return [TracedElement(source, element.position)]
+    flat = int(np.ravel_multi_index(element.position, value.array.shape))
     recalled = [
         element_at(each.source, each.source_offset + flat - each.offset)
         for each in event.recalled
@@ -89,23 +89,23 @@ def direct_sources(spot: TracedElement) -> list[TracedElement] | None:
     if recalled:
         return recalled
     if isinstance(event.definition, Movement):
-        return _moved_from(event, event.definition, spot)
+        return _moved_from(event, event.definition, element)
     if event.definition is not None and event.definition.is_elementwise:
         arrays = [source for source in event.inputs if isinstance(source.array, np.ndarray)]
-        return [TracedElement(source, _broadcast_from(source, spot)) for source in arrays]
+        return [TracedElement(source, _broadcast_from(source, element)) for source in arrays]
     return None
 
 
-def _broadcast_from(source: Value, spot: TracedElement) -> Position:
-    shape, full = source.array.shape, spot.value.array.shape
+def _broadcast_from(source: Value, element: TracedElement) -> Position:
+    shape, full = source.array.shape, element.value.array.shape
     picks_rows = len(shape) == 1 and source.array.dtype == bool and shape == full[:1]
-    if picks_rows and spot.value.event is not None and spot.value.event.op.type == "Select":
-        return spot.position[:1]
-    aligned = spot.position[len(full) - len(shape) :]
+    if picks_rows and element.op.type == "Select":
+        return element.position[:1]
+    aligned = element.position[len(full) - len(shape) :]
     return tuple(0 if size == 1 else index for index, size in zip(aligned, shape))
 
 
-def _moved_from(event: Event, definition: Movement, spot: TracedElement) -> list[TracedElement]:
+def _moved_from(event: Event, definition: Movement, element: TracedElement) -> list[TracedElement]:
     """Runs the op on the numbers of its inputs' elements, counted from 1."""
     inputs, moved, firsts, count = [], [], [], 1
     for source, is_moved in zip(event.inputs, definition.moved_flags(event.op)):
@@ -117,35 +117,35 @@ def _moved_from(event: Event, definition: Movement, spot: TracedElement) -> list
             count += array.size
         inputs.append(array)
     outputs = as_list(event.op, definition.compute(event.op, *inputs))
-    number = int(outputs[event.outputs.index(spot.value)][spot.position])
+    number = int(outputs[event.outputs.index(element.value)][element.position])
     which = bisect.bisect(firsts, number) - 1
     return [element_at(moved[which], number - firsts[which])] if number else []
 
 
-def bad_causes(spot: TracedElement) -> list[TracedElement]:
-    """The non-finite input elements that made `spot` what it is. None if its op did that alone."""
-    event = spot.value.event
+def bad_causes(element: TracedElement) -> list[TracedElement]:
+    """The non-finite input elements that made this one what it is. None if its op did that alone."""
+    event = element.value.event
     assert event is not None
     if not any(source.has_nonfinite for source in sources_of(event)):
         return []
-    direct = direct_sources(spot)
+    direct = direct_sources(element)
     if direct is not None:
         direct = list(dict.fromkeys(source for source in direct if source.badness))
         if len(direct) < 2 or event.recalled:
             return direct
     try:
-        return _Experiments(event, spot, direct).causes()
+        return _Experiments(event, element, direct).causes()
     except OpError:
-        return _likely_causes(event, spot)
+        return _likely_causes(event, element)
 
 
-def _likely_causes(event: Event, spot: TracedElement) -> list[TracedElement]:
+def _likely_causes(event: Event, element: TracedElement) -> list[TracedElement]:
     """For an op that cannot be run again on other inputs, such as the user's function."""
     causes = []
     for source in event.inputs:
-        is_aligned = source.has_nonfinite and source.array.shape == spot.value.array.shape
-        if is_aligned and (not event.has_gaps or TracedElement(source, spot.position).badness):
-            causes.append(TracedElement(source, spot.position))
+        is_aligned = source.has_nonfinite and source.array.shape == element.value.array.shape
+        if is_aligned and (not event.has_gaps or TracedElement(source, element.position).badness):
+            causes.append(TracedElement(source, element.position))
         elif source.has_nonfinite:
             causes.append(element_at(source, np.argmin(np.isfinite(source.array))))
     return [cause for cause in causes if cause.badness]
@@ -163,10 +163,10 @@ class _Experiments:
     """
 
     def __init__(
-        self, event: Event, spot: TracedElement, direct: list[TracedElement] | None
+        self, event: Event, element: TracedElement, direct: list[TracedElement] | None
     ) -> None:
         self._event = event
-        self._spot = spot
+        self._result = element
         self._tames_the_rest = False
         self._direct = {source.value: source for source in direct or ()}
         suspects = [*self._direct] or [source for source in event.inputs if source.has_nonfinite]
@@ -182,15 +182,15 @@ class _Experiments:
                 return []
         sufficient = [s for s in suspects if len(suspects) == 1 or self._recurs(self._all_of([s]))]
         if sufficient:
-            return [self._element(source, [source]) for source in sufficient]
+            return [self._cause_in(source, [source]) for source in sufficient]
         # As in Inf - Inf, it took more than one.
         needed = [s for s in suspects if not self._recurs(self._all_of(set(suspects) - {s}))]
-        return [self._element(source, suspects) for source in needed or suspects]
+        return [self._cause_in(source, suspects) for source in needed or suspects]
 
     def _all_of(self, sources: Collection[Value]) -> dict[Value, int]:
         return {source: len(self._bad[source]) for source in sources}
 
-    def _element(self, source: Value, among: list[Value]) -> TracedElement:
+    def _cause_in(self, source: Value, among: list[Value]) -> TracedElement:
         """The last of the fewest leading bad elements of `source` with which the fault recurs."""
         if self._direct:
             return self._direct[source]
@@ -226,9 +226,9 @@ class _Experiments:
             inputs.append(array)
         with flushing_denormals(), np.errstate(all="ignore"), within_memory():
             outputs = evaluate(event.op, event.definition, _SealedContext(state), inputs)
-        value, position = self._spot
+        value, position = self._result
         if value.variable is not None:
-            result = state.variable(value.variable).read()
+            again = state.variable(value.variable).read()
         else:
-            result = outputs[event.outputs.index(value)]
-        return result.shape == value.array.shape and badness(result[position]) == self._spot.badness
+            again = outputs[event.outputs.index(value)]
+        return again.shape == value.array.shape and badness(again[position]) == self._result.badness

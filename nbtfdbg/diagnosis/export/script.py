@@ -156,7 +156,8 @@ class _Writer:
         call, comma = f"ops.{op.type}({', '.join(arguments)})", ""
         if any(argument.is_list for argument in definition.arguments.outputs):
             call, comma = f"tf.nest.flatten({call})", "," if len(op.outputs) == 1 else ""
-        names = [self._identifier(name) for name in [t.name for t in op.outputs] or [op.name]]
+        results = [tensor.name for tensor in op.outputs] or [op.name]
+        names = [self._identifier(name) for name in results]
         self._names |= {v: n for v, n in zip(event.outputs, names) if v.variable is None}
         self.lines.append(f"{', '.join(names)}{comma} = {call}")
         return names[0]

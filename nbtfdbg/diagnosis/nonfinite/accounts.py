@@ -14,7 +14,7 @@ from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.diagnosis.nonfinite import circumstances
 from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing, forward_iteration
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Start
-from nbtfdbg.diagnosis.wording import element, finding_at, link, place
+from nbtfdbg.diagnosis.wording import element_value, finding_at, link, place
 from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -33,19 +33,19 @@ _ACCOUNT_OF_A_GAP = Explanation(
 
 
 def culprit_of(
-    start: Start, spots: Sequence[TracedElement], is_refused: bool = False
+    start: Start, elements: Sequence[TracedElement], is_refused: bool = False
 ) -> TracedElement | None:
     """The element to blame, or None if an infinity written on purpose has only been passed on."""
     if start is not Start.ON_PURPOSE:
-        return spots[0]
-    if turned := next((spot for spot in spots if spot.badness == "NaN"), None):
+        return elements[0]
+    if turned := next((each for each in elements if each.badness == "NaN"), None):
         return turned
     # Masked scores may well be fetched. An infinite loss, or weight, is never meant.
-    end = spots[-1].value
-    in_gradient = next((spot for spot in spots if spot.op.forward), None)
-    mixed = next((spot for spot in spots[1:] if not _passes_on(spot.value.event)), in_gradient)
+    end = elements[-1].value
+    in_gradient = next((each for each in elements if each.op.forward), None)
+    mixed = next((each for each in elements[1:] if not _passes_on(each.value.event)), in_gradient)
     if is_refused or (mixed and (in_gradient or end.variable or end.array.size == 1)):
-        return spots[0] if is_data(spots[0].value) else mixed or spots[0]
+        return elements[0] if is_data(elements[0].value) else mixed or elements[0]
     return None
 
 
@@ -57,11 +57,11 @@ def _passes_on(event: Event | None) -> bool:
 
 def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False) -> Finding | None:
     """`is_refused` says that the path ends at an op which raised an error because of it."""
-    spots = path.spots()
-    culprit = culprit_of(path.start, spots, is_refused)
+    elements = path.elements()
+    culprit = culprit_of(path.start, elements, is_refused)
     if culprit is None:
         return None
-    value, number = culprit.value, spots.index(culprit)
+    value, number = culprit.value, elements.index(culprit)
     if is_data(value):
         finding = _fed(run, culprit)
     elif path.start is Start.ASSIGNED:
@@ -76,25 +76,26 @@ def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False)
         message = f"The constant {culprit.op.name} has {_holding(culprit)}."
         finding = _counted(run, culprit, message, Fix("check_constant"))
     else:
-        finding = _made(run, trace, culprit, spots[:number])
+        finding = _made(run, trace, culprit, elements[:number])
     carriers = []
-    for spot in _first_of_each_op(spots[number:])[1:]:
-        carriers.append(link(spot.value, "carrier"))
+    for element in _first_of_each_op(elements[number:])[1:]:
+        carriers.append(link(element.value, "carrier"))
         trace.spill.unload()
     chain = (*finding.chain, link(value, "origin"), *carriers)
-    return dataclasses.replace(finding, chain=chain, rows=_rows(trace, spots[number:]))
+    return dataclasses.replace(finding, chain=chain, rows=_rows(trace, elements[number:]))
 
 
-def _rows(trace: Trace, spots: Sequence[TracedElement]) -> tuple[int, ...]:
+def _rows(trace: Trace, elements: Sequence[TracedElement]) -> tuple[int, ...]:
     """The examples at fault, as long as the path keeps to tensors with one row for each."""
     sizes = {len(v.array) for v in trace.feeds.values() if np.ndim(v.array)}
-    sizes |= {len(spots[0].value.array)} if is_data(spots[0].value) and spots[0].position else set()
-    batched = itertools.takewhile(lambda s: s.position and len(s.value.array) in sizes, spots)
-    if not (found := [spot for spot in batched if spot.value.variable is None]):
+    if is_data(elements[0].value) and elements[0].position:
+        sizes.add(len(elements[0].value.array))
+    batched = itertools.takewhile(lambda e: e.position and len(e.value.array) in sizes, elements)
+    if not (found := [each for each in batched if each.value.variable is None]):
         return ()
     # Rows that were masked on the way are bad in the first tensor only, and rows that a
     # statistic over the batch spoiled in the last only.
-    first, last = (_bad_rows(spot.value.array) for spot in (found[0], found[-1]))
+    first, last = (_bad_rows(each.value.array) for each in (found[0], found[-1]))
     return tuple(sorted(first & last or first))
 
 
@@ -102,17 +103,17 @@ def _bad_rows(array: np.ndarray) -> set[int]:
     return set(np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1)).tolist())
 
 
-def _first_of_each_op(spots: Sequence[TracedElement]) -> list[TracedElement]:
+def _first_of_each_op(elements: Sequence[TracedElement]) -> list[TracedElement]:
     """A path may go round a loop many times."""
     firsts: dict[Operation, TracedElement] = {}
-    for spot in spots:
-        firsts.setdefault(spot.op, spot)
+    for element in elements:
+        firsts.setdefault(element.op, element)
     return list(firsts.values())
 
 
 def _counted(
     run: StoredRun,
-    spot: TracedElement,
+    element: TracedElement,
     message: str,
     fix: Fix,
     is_new: np.ndarray | None = None,
@@ -120,64 +121,65 @@ def _counted(
     **more: Any,
 ) -> Finding:
     """A finding on the bad elements of a value, or on the new ones. The traced one comes first."""
-    bad = np.flatnonzero(~np.isfinite(spot.value.array) if is_new is None else is_new)
-    others = (element_at(spot.value, flat) for flat in bad[:_MOST_ELEMENTS])
-    shown = tuple(map(element, dict.fromkeys([spot, *others])))[:_MOST_ELEMENTS]
-    return finding_at(spot.op, kind, run, message, fix, count=len(bad), elements=shown, **more)
+    bad = np.flatnonzero(~np.isfinite(element.value.array) if is_new is None else is_new)
+    others = (element_at(element.value, flat) for flat in bad[:_MOST_ELEMENTS])
+    shown = tuple(map(element_value, dict.fromkeys([element, *others])))[:_MOST_ELEMENTS]
+    return finding_at(element.op, kind, run, message, fix, count=len(bad), elements=shown, **more)
 
 
 def _counts(array: np.ndarray) -> str:
     return nonfinite_counts(tensor_stats(array))
 
 
-def _holding(spot: TracedElement) -> str:
-    if not spot.position:
-        return format_number(spot.number)
-    is_one = np.count_nonzero(~np.isfinite(spot.value.array)) == 1
+def _holding(element: TracedElement) -> str:
+    if not element.position:
+        return format_number(element.number)
+    is_one = np.count_nonzero(~np.isfinite(element.value.array)) == 1
     where = "in" if is_one else "such as the one in"
-    return f"{_counts(spot.value.array)}, {where} {place(spot.position)}"
+    return f"{_counts(element.value.array)}, {where} {place(element.position)}"
 
 
-def _fed(run: StoredRun, spot: TracedElement) -> Finding:
-    value = spot.value
+def _fed(run: StoredRun, element: TracedElement) -> Finding:
+    value = element.value
     details = circumstances.earlier_harmless(run, value)
-    if spot.badness == "Inf" and value.array.itemsize <= 4:
+    if element.badness == "Inf" and value.array.itemsize <= 4:
         largest = format_number(ml_dtypes.finfo(value.array.dtype).max)
         details += (f"A number beyond {largest} also becomes Inf when fed as {value.array.dtype}.",)
-    message = f"The data fed for {value.name} has {_holding(spot)}."
-    return _counted(run, spot, message, Fix("clean_data"), op_type="Placeholder", details=details)
+    message = f"The data fed for {value.name} has {_holding(element)}."
+    fix = Fix("clean_data")
+    return _counted(run, element, message, fix, op_type="Placeholder", details=details)
 
 
-def _at_start(run: StoredRun, trace: Trace, spot: TracedElement) -> Finding:
+def _at_start(run: StoredRun, trace: Trace, element: TracedElement) -> Finding:
     inputs = (source for event in trace.events for source in (*event.inputs, *event.outputs))
     spoiled = {v.variable for v in inputs if v.variable and v.event is None and v.has_nonfinite}
-    counts, others = _counts(spot.value.array), len(spoiled) - 1
+    counts, others = _counts(element.value.array), len(spoiled) - 1
     also = ""
     if others > 0:
         also = f", and {others} more variable{'s were' if others > 1 else ' was'} bad too"
-    message = f"Variable {spot.op.name} already had {counts} when the recording began{also}."
-    return _counted(run, spot, message, Fix("start_again"), kind="nonfinite_at_start")
+    message = f"Variable {element.op.name} already had {counts} when the recording began{also}."
+    return _counted(run, element, message, Fix("start_again"), kind="nonfinite_at_start")
 
 
 def _made(
-    run: StoredRun, trace: Trace, spot: TracedElement, before: Sequence[TracedElement]
+    run: StoredRun, trace: Trace, element: TracedElement, before: Sequence[TracedElement]
 ) -> Finding:
     """`before` is the path of an infinity that was written on purpose, if there is one."""
-    event, result = spot.value.event, as_real(spot.value.array)
+    event, result = element.value.event, as_real(element.value.array)
     assert event is not None
     op, inputs = event.op, event.inputs
     if op.forward and event.iteration:
         inputs = [behind_plumbing(source) for source in inputs]
     names = None if inputs is event.inputs else [source.name for source in inputs]
-    fault = Fault(op, [as_real(source.array) for source in inputs], result, spot.position, names)
+    fault = Fault(op, [as_real(source.array) for source in inputs], result, element.position, names)
     if event.has_gaps:
         explanation = _ACCOUNT_OF_A_GAP
     else:
         explanation = _own_account(fault) or _general_account(event, fault, before)
     evidence = [TracedElement(inputs[index], position) for index, position in explanation.evidence]
-    is_new = _newly_bad(event, spot, bool(before))
+    is_new = _newly_bad(event, element, bool(before))
     subject = f"The gradient of {op.original.name}" if op.forward else op.name
-    target = f" in {spot.value.variable.name}" if spot.value.variable else ""
+    target = f" in {element.value.variable.name}" if element.value.variable else ""
     passes = forward_iteration(trace, event)
     when = f" in iteration {', '.join(map(str, passes))}" if passes else ""
     reason = explanation.reason
@@ -186,27 +188,27 @@ def _made(
     upstream = _upstream(before[-1:] or evidence, event)
     finding = _counted(
         run,
-        spot,
+        element,
         f"{subject} made {_counts(result[is_new])}{target}{when}, because {reason}.",
         explanation.fix,
         is_new,
         iteration=event.iteration,
-        inputs=tuple(map(element, evidence or before[-1:])),
+        inputs=tuple(map(element_value, evidence or before[-1:])),
         chain=tuple(_input_link(value, evidence) for value in reversed(upstream)),
-        details=(*_on_purpose(before), *circumstances.earlier_harmless(run, spot.value)),
+        details=(*_on_purpose(before), *circumstances.earlier_harmless(run, element.value)),
     )
     return circumstances.add_history(finding, trace, event, upstream, explanation.overflow)
 
 
-def _newly_bad(event: Event, spot: TracedElement, only_nan: bool) -> np.ndarray:
+def _newly_bad(event: Event, element: TracedElement, only_nan: bool) -> np.ndarray:
     """The bad elements of a result, less those that plainly came in bad."""
-    is_finite = (lambda x: ~np.isnan(x)) if only_nan and spot.badness == "NaN" else np.isfinite
-    is_new = np.array(~is_finite(spot.value.array))
+    is_finite = (lambda x: ~np.isnan(x)) if only_nan and element.badness == "NaN" else np.isfinite
+    is_new = np.array(~is_finite(element.value.array))
     if event.definition is not None and event.definition.is_elementwise:
         for source in event.inputs:
             if source.has_nonfinite:
                 is_new &= is_finite(source.array)
-    is_new[spot.position] = True
+    is_new[element.position] = True
     return is_new
 
 
@@ -224,7 +226,7 @@ def _own_account(fault: Fault) -> Explanation | None:
 def _general_account(event: Event, fault: Fault, before: Sequence[TracedElement]) -> Explanation:
     """For an op that has no way to go wrong but overflow, or whose definition names none."""
     if before:
-        return Explanation(f"it computes with {element(before[-1])}", Fix("finite_operand"))
+        return Explanation(f"it computes with {element_value(before[-1])}", Fix("finite_operand"))
     numbers = [i for i, x in enumerate(event.inputs) if x.is_floating and x.array.size]
     if not numbers:
         return Explanation("that is what it gave", Fix("check_op"))
@@ -259,8 +261,8 @@ def _on_purpose(before: Sequence[TracedElement]) -> tuple[str, ...]:
 
 def _upstream(evidence: Sequence[TracedElement], event: Event) -> list[Value]:
     """The input most to blame, and then the computed value just before it."""
-    computed = [spot.value for spot in evidence if spot.op.type != "Const"]
-    zero = [spot.value for spot in evidence if spot.number == 0 and spot.value in computed]
+    computed = [each.value for each in evidence if each.op.type != "Const"]
+    zero = [each.value for each in evidence if each.number == 0 and each.value in computed]
     values = (zero[-1:] or computed or [x for x in event.inputs if x.is_floating])[:1]
     if values and values[0].event is not None:
         sources = (x for x in values[0].event.inputs if x.is_floating)
@@ -269,7 +271,7 @@ def _upstream(evidence: Sequence[TracedElement], event: Event) -> list[Value]:
 
 
 def _input_link(value: Value, evidence: Sequence[TracedElement]) -> Link:
-    if value.array.size > 1 and any(spot.value is value and spot.number == 0 for spot in evidence):
+    if value.array.size > 1 and any(each.value is value and each.number == 0 for each in evidence):
         zeros = tensor_stats(value.array).zeros
         return link(value, "input", "1 zero" if zeros == 1 else f"{zeros:,} zeros")
     return link(value, "input")

@@ -130,10 +130,10 @@ def _jump(run: StoredRun, feed: Value) -> str | None:
     now = sizes.pop(run.step, 0)
     if not sizes or not feed.array.ndim or now < _UNUSUAL * max(sizes.values()):
         return None
-    spot = element_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
+    element = element_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
     return (
-        f"This batch is unusual: {feed.name} has {format_number(spot.number)} in "
-        f"{place(spot.position)}, and on earlier steps never passed "
+        f"This batch is unusual: {feed.name} has {format_number(element.number)} in "
+        f"{place(element.position)}, and on earlier steps never passed "
         f"{format_number(max(sizes.values()))}."
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbtfdbg.diagnosis.findings import Finding
-from nbtfdbg.diagnosis.wording import advice_for, element, finding_at, link, place
+from nbtfdbg.diagnosis.wording import advice_for, element_value, finding_at, link, place
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.replay.causes import TracedElement, direct_sources, is_data
@@ -19,7 +19,7 @@ def _op_of(run: StoredRun, trace: Trace) -> Operation | None:
     return op if isinstance(op, Operation) else next(iter(wanted), None)
 
 
-def offending_spot(run: StoredRun, trace: Trace) -> TracedElement | None:
+def offending_element(run: StoredRun, trace: Trace) -> TracedElement | None:
     offender = getattr(trace.error or run.error, "element", None)
     if offender is None or not trace.events or trace.events[-1].op is not _op_of(run, trace):
         return None
@@ -27,9 +27,9 @@ def offending_spot(run: StoredRun, trace: Trace) -> TracedElement | None:
 
 
 def describe(
-    run: StoredRun, trace: Trace, spot: TracedElement | None, cause: Finding | None
+    run: StoredRun, trace: Trace, element: TracedElement | None, cause: Finding | None
 ) -> Finding:
-    """`cause` is the account of `spot`, if that is NaN or Inf."""
+    """`cause` is the account of `element`, if that is NaN or Inf."""
     error, op = trace.error or run.error, _op_of(run, trace)
     said = getattr(error, "message", None) or str(error)
     message = f"{op.name if op else 'The run'} raised {type(run.error).__name__}: {said}"
@@ -44,23 +44,23 @@ def describe(
     if cause is not None:
         told = {"chain": cause.chain, "inputs": cause.inputs, "details": (cause.message,)}
         return finding_at(op, "error", run, message, cause.fix, **told)
-    if spot is None or spot.value.array.dtype.kind not in "iuf":
+    if element is None or element.value.array.dtype.kind not in "iuf":
         return finding_at(op, "error", run, message, fix)
-    way = _way_back(spot)
+    way = _way_back(element)
     first = way[0]
     if is_data(first.value):
         at = f", {place(first.position)}" if first.position else ""
         message += f" The value came from the feed {first.value.name}{at}"
-        message += "." if first.number == spot.number else f", where it was {first.number}."
-    inputs = tuple(map(element, dict.fromkeys([spot, first])))
+        message += "." if first.number == element.number else f", where it was {first.number}."
+    inputs = tuple(map(element_value, dict.fromkeys([element, first])))
     chain = tuple(link(each.value, "input") for each in way)
     return finding_at(op, "error", run, message, fix, inputs=inputs, chain=chain)
 
 
-def _way_back(spot: TracedElement) -> list[TracedElement]:
-    """The elements from a feed to `spot`, if ops only moved or changed them one by one."""
-    consumers: dict[TracedElement, TracedElement | None] = {spot: None}
-    pending = [spot]
+def _way_back(element: TracedElement) -> list[TracedElement]:
+    """The elements from a feed to `element`, if ops only moved or changed them one by one."""
+    consumers: dict[TracedElement, TracedElement | None] = {element: None}
+    pending = [element]
     for current in pending:
         if is_data(current.value):
             way = [current]
@@ -71,4 +71,4 @@ def _way_back(spot: TracedElement) -> list[TracedElement]:
             if source not in consumers and source.value.array.dtype.kind in "iuf":
                 consumers[source] = current
                 pending.append(source)
-    return [spot]
+    return [element]

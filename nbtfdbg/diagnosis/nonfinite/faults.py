@@ -84,17 +84,17 @@ class LoudFaults:
         run = suspect.run
         search = Search(trace, functools.partial(self._start_of, run))
         if error := (run.error if is_failure(run.error) else trace.error):
-            spot = errors.offending_spot(run, trace)
-            path = search.path_to(spot) if spot and spot.badness else None
+            element = errors.offending_element(run, trace)
+            path = search.path_to(element) if element and element.badness else None
             cause = accounts.describe(run, trace, path, is_refused=True) if path else None
-            finding = errors.describe(run, trace, spot, cause)
+            finding = errors.describe(run, trace, element, cause)
             self._report((type(error), run.graph, finding.op), finding, trace)
             if path and cause and path.start is not Start.KNOWN_FAULT:
                 self._report(_dedup_key(cause), cause, trace)
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
-            if spot := _first_bad_spot(trace, sink):
-                is_harmless = self._judge(run, trace, search.path_to(spot))
+            if element := _first_bad_element(trace, sink):
+                is_harmless = self._judge(run, trace, search.path_to(element))
             elif not (is_harmless := self._was_infinite_already(run, trace, sink)):
                 self._report_untraced(run, trace, sink)
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
@@ -105,14 +105,14 @@ class LoudFaults:
         """Reports a path if it is news, and tells whether it is harmless."""
         if path.start is Start.KNOWN_FAULT:
             return False
-        spots = path.spots()
+        elements = path.elements()
         # A function's graph lacks the initialisers that would tell whether an Inf is meant.
-        began_infinite = path.start in _FOUND_BAD and spots[0].badness == "Inf"
+        began_infinite = path.start in _FOUND_BAD and elements[0].badness == "Inf"
         may_be_meant = began_infinite and run.series.function is not None
-        culprit = accounts.culprit_of(path.start, spots)
-        if culprit is None or (may_be_meant and harmless.is_only_kept(spots)):
-            source = spots[0].value.tensor.op
-            self.on_purpose.setdefault(source, harmless.on_purpose_note(run, spots))
+        culprit = accounts.culprit_of(path.start, elements)
+        if culprit is None or (may_be_meant and harmless.is_only_kept(elements)):
+            source = elements[0].value.tensor.op
+            self.on_purpose.setdefault(source, harmless.on_purpose_note(run, elements))
             return True
         op = culprit.op.original  # an op shares its fault with its gradient
         if op not in self.blamed and (finding := accounts.describe(run, trace, path)):
@@ -154,8 +154,8 @@ class LoudFaults:
         is_initial = run.series.function is not None or harmless.starts_infinite(sink.holder)
         return is_initial and has_nonfinite(trace.unreached.get(sink.holder))
 
-    def _start_of(self, run: StoredRun, spot: TracedElement) -> Start:
-        value, is_infinite = spot.value, spot.badness == "Inf"
+    def _start_of(self, run: StoredRun, element: TracedElement) -> Start:
+        value, is_infinite = element.value, element.badness == "Inf"
         if value.event is not None:
             is_written = is_infinite and value.event.op.type == "Const"
             return Start.ON_PURPOSE if is_written else Start.OP
@@ -185,7 +185,7 @@ def _dedup_key(finding: Finding) -> Any:
     return op if is_data else (run.graph, op.type, op.stack, finding.fix)
 
 
-def _first_bad_spot(trace: Trace, sink: Sink) -> TracedElement | None:
+def _first_bad_element(trace: Trace, sink: Sink) -> TracedElement | None:
     if isinstance(sink.holder, Operation):
         value = trace.variables.get(sink.holder)
     else:

@@ -43,20 +43,20 @@ def starts_infinite(variable: Operation) -> bool:
     return False
 
 
-def is_only_kept(spots: Sequence[TracedElement]) -> bool:
+def is_only_kept(elements: Sequence[TracedElement]) -> bool:
     """Whether an Inf that a variable began with does no harm, and is not summed into a variable.
 
     A best loss so far and a mask are like that. A weight or a total that overflowed is not.
     """
-    if culprit_of(Start.ON_PURPOSE, spots) is not None:
+    if culprit_of(Start.ON_PURPOSE, elements) is not None:
         return False
-    types = (spot.op.type for spot in spots[1:])
-    return spots[-1].value.variable is None or not any(map(_ARITHMETIC.search, types))
+    types = (each.op.type for each in elements[1:])
+    return elements[-1].value.variable is None or not any(map(_ARITHMETIC.search, types))
 
 
-def on_purpose_note(run: StoredRun, spots: Sequence[TracedElement]) -> Finding:
-    source, end = spots[0].value.tensor.op, spots[-1]
-    is_untouched = end.value is spots[0].value and end.value.variable
+def on_purpose_note(run: StoredRun, elements: Sequence[TracedElement]) -> Finding:
+    source, end = elements[0].value.tensor.op, elements[-1]
+    is_untouched = end.value is elements[0].value and end.value.variable
     origin = "it began with" if is_untouched else f"{source.name} puts there"
     message = f"{end.value.name} has {format_number(end.number)}, which {origin}."
     return finding_at(source, KIND, run, message, "")

@@ -26,23 +26,23 @@ class Start(enum.Enum):
 class Path:
     """A bad element, and the path that led to it. `rank` is lower for a likelier culprit."""
 
-    spot: TracedElement
+    element: TracedElement
     before: Path | None
     start: Start
     rank: float
 
-    def spots(self) -> list[TracedElement]:
+    def elements(self) -> list[TracedElement]:
         """From the beginning on."""
-        spots, path = [], self
+        elements, path = [], self
         while path.before is not None:
-            spots.append(path.spot)
+            elements.append(path.element)
             path = path.before
-        return [path.spot, *reversed(spots)]
+        return [path.element, *reversed(elements)]
 
 
 @dataclass(eq=False, slots=True)
 class _Visit:
-    spot: TracedElement
+    element: TracedElement
     causes: Iterator[TracedElement]
     best: Path | None = None
 
@@ -70,14 +70,14 @@ class Search:
     def _bound(self, value: Value) -> float:
         return -1 if value.event is None else self._bounds[value.event.number]
 
-    def path_to(self, spot: TracedElement) -> Path:
-        visits = [self._visit(spot)]
+    def path_to(self, element: TracedElement) -> Path:
+        visits = [self._visit(element)]
         while True:
             visit = visits[-1]
             cause = next(visit.causes, None)
             if cause is None or (visit.best and visit.best.rank <= self._bound(cause.value)):
                 path = self._finish(visits.pop())
-                self._paths[path.spot.value, path.spot.badness] = path
+                self._paths[path.element.value, path.element.badness] = path
                 if not visits:
                     return path
                 visits[-1].offer(path)
@@ -86,18 +86,18 @@ class Search:
             else:
                 visits.append(self._visit(cause))
 
-    def _visit(self, spot: TracedElement) -> _Visit:
-        causes = [] if spot.value.event is None else bad_causes(spot)
+    def _visit(self, element: TracedElement) -> _Visit:
+        causes = [] if element.value.event is None else bad_causes(element)
         self._spill.unload()
-        return _Visit(spot, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))
+        return _Visit(element, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))
 
     def _finish(self, visit: _Visit) -> Path:
-        spot, best, event = visit.spot, visit.best, visit.spot.value.event
+        element, best, event = visit.element, visit.best, visit.element.value.event
         if best is None:
-            start = self._start_of(spot)
+            start = self._start_of(element)
             rank = math.inf if start is Start.ON_PURPOSE else -1 if event is None else event.number
-            return Path(spot, None, start, rank)
+            return Path(element, None, start, rank)
         # An infinity written on purpose is at fault only from where it turns into NaN.
-        if best.rank == math.inf and spot.badness == "NaN" and event is not None:
-            return Path(spot, best, best.start, event.number)
-        return Path(spot, best, best.start, best.rank)
+        if best.rank == math.inf and element.badness == "NaN" and event is not None:
+            return Path(element, best, best.start, event.number)
+        return Path(element, best, best.start, best.rank)
