@@ -139,7 +139,7 @@ class Comparison:
             shown = [each for each in self.tensors if each.differs]
             count = f"{len(shown):,} of {len(self.tensors):,} tensors differ."
             summary = f"{self.scope}{self._reason} {count}"
-        rows = [(label(each), each.absolute, each.relative) for each in shown]
+        rows: list[list[str | float]] = [[label(e), e.absolute, e.relative] for e in shown]
         sides = {"first": self.only_in_a, "second": self.only_in_b}
         lone = [f"Only the {side} has {some_of(names)}." for side, names in sides.items() if names]
         columns = ["Tensor", "Absolute error", "Relative error"]

@@ -123,7 +123,7 @@ def _moved_from(event: Event, definition: Movement, element: TracedElement) -> l
 
 
 def bad_causes(element: TracedElement) -> list[TracedElement]:
-    """The non-finite input elements that made this one what it is. None if its op did that alone."""
+    """The non-finite input elements that made this one bad. None if its op did that alone."""
     event = element.value.event
     assert event is not None
     if not any(source.has_nonfinite for source in sources_of(event)):
