@@ -12,7 +12,7 @@ from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
-from nbtfdbg.replay.causes import TracedElement
+from nbtfdbg.replay.causes import TracedElement, op_behind
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Position, Value
 
@@ -46,17 +46,12 @@ def place(position: Position) -> str:
     return f"row {position[0]}"
 
 
-def element(spot: TracedElement) -> ElementValue:
-    number = spot.number
-    return ElementValue(
-        spot.value.name,
-        spot.position,
-        number if number.dtype.kind in "iu" else float(as_real(number)),
-    )
+def element_value(element: TracedElement) -> ElementValue:
+    number = element.number if element.number.dtype.kind in "iu" else float(as_real(element.number))
+    return ElementValue(element.value.name, element.position, number)
 
 
 def link(value: Value, role: str, summary: str | None = None) -> Link:
-    op = value.tensor.op if value.event is None else value.event.op
-    return Link(
-        op.name, op.type, value.name, role, summary or summary_of(tensor_stats(value.array))
-    )
+    op = op_behind(value)
+    summary = summary or summary_of(tensor_stats(value.array))
+    return Link(op.name, op.type, value.name, role, summary)

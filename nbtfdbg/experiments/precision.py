@@ -16,7 +16,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.graph.wording import some_of
-from nbtfdbg.replay.causes import TracedElement, direct_sources, element_at
+from nbtfdbg.replay.causes import TracedElement, direct_sources, element_at, op_behind, sources_of
 from nbtfdbg.replay.rerun import Rerun
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Value
@@ -80,17 +80,9 @@ class PrecisionCheck:
             scope = "" if self._is_whole else "that was checked "
             summary = f"No op {scope}{harm} in step {self._step}, by a replay in {self.dtype.name}."
         columns = ["Op", "Line", "Digits lost", "Error", "Of inputs", "Overflows", "Vanished"]
-        rows: list[list[str | float]] = [
-            [
-                *(each.op, str(each.source or ""), round(each.digits_lost, 1)),
-                *(each.error, each.input_error, each.overflows, f"{each.vanished:.0%}"),
-            ]
-            for each in self.ops
-        ]
         width = len(columns) if self._narrows else 5
-        return Summary(
-            summary, is_alarming, columns[:width], [r[:width] for r in rows], self.caveats
-        )
+        rows = [_row(each)[:width] for each in self.ops]
+        return Summary(summary, is_alarming, columns[:width], rows, self.caveats)
 
     def _on_rounding(self) -> str:
         if not self.ops or self.ops[0].op in self._ranking.harmless:
@@ -121,7 +113,9 @@ class _Ranking:
     """A subtraction that cancels is itself exact, and only magnifies the errors of its inputs.
     So each op is judged by how much worse its result is than they are."""
 
-    def __init__(self, rough: dict[Key, Value], exact: dict[Key, Value], narrow: Any) -> None:
+    def __init__(
+        self, rough: dict[Key, Value], exact: dict[Key, Value], narrow: np.dtype | None
+    ) -> None:
         self._narrow = narrow
         self._exact = {
             value: exact[key].array
@@ -135,7 +129,7 @@ class _Ranking:
     def ops(self) -> list[Rounding]:
         worst: dict[Operation, Rounding] = {}
         for value in self._exact:
-            if self._errors[value] or self._vanished(value):
+            if self._errors[value]:
                 op, found = self._judged(value)
                 if op not in worst or _severity(found) > _severity(worst[op]):
                     worst[op] = found
@@ -151,7 +145,7 @@ class _Ranking:
             vanished = self._vanished(value) - max(map(self._vanished, sources), default=0.0)
         elif self._digits(value, error, inherited) >= 1:
             value, error, inherited = self._blamed(value, error, inherited)
-        op = value.event.op if value.event else value.tensor.op
+        op = op_behind(value)
         if not self.has_nonfinite and largest(self._exact[value]) < _NOISE * largest(value.array):
             self.harmless.add(op.name)
         digits = self._digits(value, error, inherited)
@@ -159,8 +153,7 @@ class _Ranking:
         return op, Rounding(op.name, op.type, op.source, *numbers)
 
     def _sources(self, event: Event | None) -> list[Value]:
-        given = (*event.inputs, *(each.source for each in event.recalled)) if event else ()
-        return [value for value in given if value in self._exact]
+        return [value for value in sources_of(event) if value in self._exact] if event else []
 
     def _digits(self, value: Value, error: float, inherited: float) -> float:
         last_place = float(ml_dtypes.finfo(self._narrow or value.array.dtype).eps) / 2
@@ -169,22 +162,22 @@ class _Ranking:
     def _blamed(self, value: Value, error: float, inherited: float) -> tuple[Value, float, float]:
         """A few small elements that are all wrong hardly show in their tensor's error, until an
         op such as a division makes them large. This follows the worst back to where it began."""
-        start = spot = element_at(value, differences(value.array, self._exact[value]).argmax())
-        while spot.value.event is not None and spot.value.variable is None:
-            sources = [s for s in direct_sources(spot) or () if s.value in self._exact]
+        start = element = element_at(value, differences(value.array, self._exact[value]).argmax())
+        while element.value.event is not None and element.value.variable is None:
+            sources = [s for s in direct_sources(element) or () if s.value in self._exact]
             source = max(sources, key=self._element_error, default=None)
-            if source is None or self._element_error(source) < _INHERITED * self._element_error(
-                spot
-            ):
+            least = _INHERITED * self._element_error(element)
+            if source is None or self._element_error(source) < least:
                 break
-            spot = source
-        if spot is start:
+            element = source
+        if element is start:
             return value, error, inherited
-        errors = [self._errors[source] for source in self._sources(spot.value.event)]
-        return spot.value, max(self._errors[spot.value], error), max(errors, default=0.0)
+        errors = [self._errors[source] for source in self._sources(element.value.event)]
+        return element.value, max(self._errors[element.value], error), max(errors, default=0.0)
 
-    def _element_error(self, spot: TracedElement) -> float:
-        return _error(np.asarray(spot.number), np.asarray(self._exact[spot.value][spot.position]))
+    def _element_error(self, element: TracedElement) -> float:
+        exact = self._exact[element.value][element.position]
+        return _error(np.asarray(element.number), np.asarray(exact))
 
     def _spoiled(self, value: Value) -> int:
         if not value.has_nonfinite:
@@ -198,15 +191,21 @@ class _Ranking:
         return 0 if any(map(self._too_large, sources)) else self._too_large(value)
 
     def _too_large(self, value: Value) -> int:
+        if self._narrow is None or not self._spoiled(value):
+            return 0
         true = self._exact[value]
-        count = (np.isfinite(true) & ~np.isfinite(rounded(true, self._narrow))).sum()
-        return int(count) if self._spoiled(value) else 0
+        return int((np.isfinite(true) & ~np.isfinite(rounded(true, self._narrow))).sum())
 
     def _vanished(self, value: Value) -> float:
         if self._narrow is None or not self._errors[value]:
             return 0.0
         is_nonzero = self._exact[value] != 0
         return float((is_nonzero & (value.array == 0)).sum() / max(is_nonzero.sum(), 1))
+
+
+def _row(found: Rounding) -> list[str | float]:
+    numbers = round(found.digits_lost, 1), found.error, found.input_error, found.overflows
+    return [found.op, str(found.source or ""), *numbers, f"{found.vanished:.0%}"]
 
 
 def _severity(found: Rounding) -> tuple[bool, float, float]:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding, Growth
+from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.diagnosis.wording import advice_for, place
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.causes import element_at
+from nbtfdbg.replay.causes import element_at, sources_of
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -87,15 +88,14 @@ def add_history(
     finding: Finding, trace: Trace, event: Event, upstream: Sequence[Value], is_overflow: bool
 ) -> Finding:
     """Adds what led up to a fault in `event`. `upstream` has the values that it came from."""
-    run, feeds = finding.run, _feeds_behind(event, trace)
+    run, behind = finding.run, set(ancestors(sources_of(event), sources_of))
+    feeds = [feed for feed in trace.feeds.values() if feed in behind and feed.is_floating]
     jumps = tuple(filter(None, (_jump(run, feed) for feed in feeds)))
     finding = dataclasses.replace(finding, details=(*finding.details, *jumps))
     # Real TensorFlow's earlier runs have statistics of their results only.
     results = run.series.fetches if run.is_recomputed else ()
-    for tensor in (
-        *(value.tensor for value in upstream),
-        *(t for t in results if t.dtype.is_floating),
-    ):
+    floats = (tensor for tensor in results if tensor.dtype.is_floating)
+    for tensor in (*(value.tensor for value in upstream), *floats):
         by_iteration = _by_iteration(run, trace, tensor, event.iteration)
         if growth := _growth(tensor, "iteration", by_iteration):
             cure = Fix("bound_loop_state")
@@ -113,16 +113,10 @@ def add_history(
 
 
 def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> Fix:
-    rates = (
-        source.array
-        for event in trace.events
-        if event.written
-        for source, argument in zip(event.inputs, event.op.input_arguments())
-        if argument.name in ("lr", "alpha")
-    )
-    rate = next(rates, None)
-    if rate is None and not any(event.written for event in trace.events):
+    if not (updates := [event for event in trace.events if event.written]):
         return Fix("bound_feedback")
+    named = (pair for event in updates for pair in zip(event.inputs, event.op.input_arguments()))
+    rate = next((x.array for x, argument in named if argument.name in ("lr", "alpha")), None)
     cure = Fix("diverges", from_rate="" if rate is None else f" from {format_number(rate)}")
     for feed in feeds:
         largest = np.abs(feed.array[np.isfinite(feed.array)]).max(initial=0)
@@ -131,26 +125,15 @@ def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> Fix:
     return cure
 
 
-def _feeds_behind(event: Event, trace: Trace) -> list[Value]:
-    seen: set[Value] = set()
-    pending = [event]
-    for current in pending:
-        for source in (*current.inputs, *(each.source for each in current.recalled)):
-            if source not in seen:
-                seen.add(source)
-                pending += [source.event] if source.event else []
-    return [feed for feed in trace.feeds.values() if feed in seen and feed.is_floating]
-
-
 def _jump(run: StoredRun, feed: Value) -> str | None:
     sizes = _by_step(run, feed.tensor)
     now = sizes.pop(run.step, 0)
     if not sizes or not feed.array.ndim or now < _UNUSUAL * max(sizes.values()):
         return None
-    spot = element_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
+    element = element_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
     return (
-        f"This batch is unusual: {feed.name} has {format_number(spot.number)} in "
-        f"{place(spot.position)}, and on earlier steps never passed "
+        f"This batch is unusual: {feed.name} has {format_number(element.number)} in "
+        f"{place(element.position)}, and on earlier steps never passed "
         f"{format_number(max(sizes.values()))}."
     )
 
