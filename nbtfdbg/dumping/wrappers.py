@@ -218,12 +218,11 @@ class NonInteractiveDebugWrapperSession(BaseDebugWrapperSession):
     def on_run_start(self, request: callbacks.OnRunStartRequest) -> Any:
         urls = self.prepare_run_debug_urls(request.fetches, request.feed_dict)
         watch = self._watch_fn(request.fetches, request.feed_dict)
-        regexes = (pattern and pattern.pattern for pattern in watch.patterns)
         return callbacks.OnRunStartResponse(
             OnRunStartAction.DEBUG_RUN,
             [urls] if isinstance(urls, str) else urls,
             list(watch.debug_ops),
-            *regexes,
+            *watch.patterns,
             watch.is_tolerant,
         )
 

@@ -30,6 +30,7 @@ from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import VariableBuffer
 from nbtfdbg.graph.walks import get_backward_walk_ops, oldest_first
+from nbtfdbg.ops.state.variables import DECLARATION_TYPES
 from nbtfdbg.runtime.engines import watching_every_run
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request
@@ -129,7 +130,7 @@ def _with_infinite_initializers(ops: list[Operation]) -> list[Operation]:
     seeds = [
         user
         for op in ops
-        if op.type in ("VariableV2", "VarHandleOp") and starts_infinite(op)
+        if op.type in DECLARATION_TYPES and starts_infinite(op)
         for user in op.outputs[0].consumers()
         if user.name == f"{op.name}/Assign"
     ]

@@ -48,6 +48,12 @@ def test_the_layout_is_tfdbgs(m, tmp_path):
     assert not dump.debug_watch_keys("x")
 
 
+def test_a_compiled_regex_keeps_its_flags(m, tmp_path):
+    watch = WatchOptions(node_name_regex_allowlist=re.compile("LOSS$", re.IGNORECASE))
+    Wrapper(m.session, tmp_path, watch_fn=lambda *_: watch).run(m.loss, {m.x: X})
+    assert last_dump(tmp_path).debug_watch_keys("loss") == ["loss:0:DebugIdentity"]
+
+
 def test_bad_arguments(m, tmp_path):
     (tmp_path / "notes").touch()
     for root in (tmp_path, tmp_path / "notes"):

@@ -9,7 +9,7 @@ from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import SIZE
-from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runs.run import StoredRun, TensorName
 from nbtfdbg.runtime.observer import Iteration
 from nbtfdbg.views.queries.listing import measure, selectable
 
@@ -68,7 +68,7 @@ def telling_tensor(run: StoredRun) -> str | None:
     return fetch.name
 
 
-def place_of_tensor(recording: Analysis, tensor: object, step: int | None) -> Place:
+def place_of_tensor(recording: Analysis, tensor: TensorName, step: int | None) -> Place:
     """In the series that the debugger opens on if that computes it, or else the longest that does.
 
     Without a `step`, it is that of the first finding, or else the last.
