@@ -179,8 +179,8 @@ def _change(old, new):
 def added_remarks(expected, actual):
     """Those of `actual` beyond `expected`. Some come once in a process, so fewer are no fault."""
     allowed, added = Counter(_INCIDENTAL.sub("", line) for line in expected), []
-    # How often a progress bar is redrawn depends on the time.
-    for line in (line for line in actual if not _UNFINISHED_BAR.search(line)):
+    # How often a progress bar is rubbed out and redrawn depends on the time.
+    for line in (line for line in actual if line.strip("\b") and not _UNFINISHED_BAR.search(line)):
         allowed[key := _INCIDENTAL.sub("", line)] -= 1
         if key and allowed[key] < 0:
             added.append(line)
