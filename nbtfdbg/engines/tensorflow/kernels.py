@@ -29,6 +29,8 @@ UNDER_XLA = "_under_xla"
 
 _READS_VARIABLE = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized")
 _CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Placeholder")
+# TensorFlow calls it stateful only so that two of them never share memory.
+_ALLOCATION = "Empty"
 # Each of these has a twin for resource variables, whose name starts with "Resource".
 _WRITES_REFERENCE = ("Apply", "SparseApply", "ScatterNdMax", "ScatterNdMin")
 _WRITES_VARIABLE = (
@@ -60,7 +62,7 @@ def reach_of(op_type: str) -> Reach:
         touches_variables = any(argument.is_ref for argument in theirs.input_arg)
         if not (touches_variables or isinstance(ours, ContainerOp)):
             return Reach.NOTHING
-    if op_type in _CHECKS:
+    if op_type in (*_CHECKS, _ALLOCATION):
         return Reach.NOTHING
     if isinstance(ours, Random):
         return Reach.RANDOM_STATE
