@@ -108,7 +108,10 @@ class Trainer(keras.callbacks.Callback):
 def serve(pipe):
     trainer = Trainer(pipe)
     while True:
-        method, *arguments = pipe.recv()
+        try:
+            method, *arguments = pipe.recv()
+        except EOFError:  # the benchmark is over
+            return
         trainer.started = time.perf_counter()
         result = getattr(trainer, method)(*arguments)
         pipe.send((True, time.perf_counter() - trainer.started if method == "fit" else result))

@@ -195,10 +195,10 @@ class Graph:
             obj = self.get_tensor_by_name(obj) if names_tensor else self.get_operation_by_name(obj)
         elif hasattr(obj, "_as_graph_element"):
             obj = obj._as_graph_element()  # noqa: SLF001 (TensorFlow's protocol)
-        choices = {Tensor: allow_tensor, Operation: allow_operation}
-        allowed: tuple[type[Any], ...] = tuple(kind for kind in choices if choices[kind])
-        if not isinstance(obj, allowed):
-            kinds = " or ".join(kind.__name__ for kind in allowed)
+        is_tensor, is_operation = isinstance(obj, Tensor), isinstance(obj, Operation)
+        if not ((is_tensor and allow_tensor) or (is_operation and allow_operation)):
+            choices = {"Tensor": allow_tensor, "Operation": allow_operation}
+            kinds = " or ".join(kind for kind in choices if choices[kind])
             raise TypeError(f"Expected a {kinds}, or its name, but got {obj!r:.80}.")
         self._check_member(obj)
         return obj

@@ -128,8 +128,11 @@ class Guarded(Observer):
         self.wants_values = self.observer.wants_values
 
     def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        with guard(_UNSEEN, self._give_up):
+        try:
             self.observer.statistics(layout, iteration, table)
+        except Exception:  # a loop calls this on every pass, so the guard is made only when needed
+            with guard(_UNSEEN, self._give_up):
+                raise
 
     def before_op(self, op: Operation, iteration: Iteration, inputs: Sequence[Any]) -> None:
         with guard(_UNSEEN, self._give_up):
