@@ -5,6 +5,7 @@ from differential.programs import (  # noqa: F401
     callbacks,
     data,
     faults,
+    function_bodies,
     functions,
     layers,
     losses,
