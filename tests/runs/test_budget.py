@@ -112,3 +112,16 @@ def test_only_the_run_that_was_opened_last_keeps_its_tensors():
             session.run(x * 2, {x: 1})
     first, second = (weakref.ref(held(run).trace()) for run in recording.runs)
     assert first() is None and second() is not None
+
+
+def test_a_sweep_of_failing_models_keeps_only_the_first_few():
+    with nbtfdbg.record(memory_budget=2**20) as recording:
+        for _ in range(10):
+            with tf.Graph().as_default():
+                model = regression(width=2048)  # 0.4 MiB of variables
+                feed = model.feed(0)
+                feed[model.x][3, 5] = np.nan
+                model.step(0, feed)
+    failed = [held(run) for run in recording.runs if held(run).series.fetches]
+    assert [run.has_values for run in failed[:7]] == [True] * 3 + [False] * 4
+    assert recording.status == "FAILED"
