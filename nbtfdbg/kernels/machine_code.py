@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 import threading
 
 import llvmlite.binding as llvm
@@ -19,6 +20,7 @@ releasing_gil = ctypes.CFUNCTYPE(*_ENTRY_CTYPES)
 holding_gil = ctypes.PYFUNCTYPE(*_ENTRY_CTYPES)
 
 _BIND_RUNTIME_CALLS_EAGERLY = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
+_LIBRARY_FUNCTION = re.compile(r"^declare (?!.*@llvm\.).*", re.MULTILINE)
 
 # Held while compiling or loading. A fork waits for it, so no child inherits half a compilation.
 lock = threading.RLock()
@@ -69,11 +71,10 @@ def optimize(module: llvm.ModuleRef, entry: str) -> None:
 def emit_object(module: llvm.ModuleRef) -> bytes:
     """The object file of `module`."""
     # The loader reserves no room for lazily bound calls, and aborts the process when it meets one.
-    module.link_in(llvm.parse_assembly(_BIND_RUNTIME_CALLS_EAGERLY))
-    for function in module.functions:
-        if function.is_declaration and not function.name.startswith("llvm."):
-            function.add_function_attribute("nonlazybind")
-    return _machine().emit_object(module)
+    # This goes by the text, as some releases of llvmlite put a function's attribute on its result.
+    eager = llvm.parse_assembly(_LIBRARY_FUNCTION.sub(r"\g<0> nonlazybind", str(module)))
+    eager.link_in(llvm.parse_assembly(_BIND_RUNTIME_CALLS_EAGERLY))
+    return _machine().emit_object(eager)
 
 
 def load(object_file: bytes, entry: str) -> int:
