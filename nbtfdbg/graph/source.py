@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-import os
 import sys
-import sysconfig
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
+from nbtfdbg.graph.libraries import PACKAGE, Owner, is_users, owner_of
 from nbtfdbg.graph.source_files import SourceFile, file_named, file_of
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LIBRARIES = tuple({sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib", "platlib")})
 _MOST_FRAMES = 8
 _INSTRUCTION_BYTES = 2
 
@@ -49,15 +45,6 @@ class SourceLine(NamedTuple):
         return f"{label_of(self.filename)}:{self.lineno}"
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_library(filename: str) -> bool:
-    return filename.startswith(_LIBRARIES) or filename.startswith("<frozen ")
-
-
-def is_users(filename: str) -> bool:
-    return not (filename.startswith(_PACKAGE) or _is_library(filename))
-
-
 def users_frames(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
     """Those of `frames`, innermost first, that the user wrote, with their present text."""
     return tuple(line._replace(filename=file_named(line.filename)) for line in _chosen(frames))
@@ -68,8 +55,7 @@ def users_files() -> dict[str, SourceFile]:
     modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
     names = (vars(module).get("__file__") for module in modules)
     sources = (name for name in names if isinstance(name, str) and name.endswith(".py"))
-    known = (_PACKAGE, *_LIBRARIES)
-    return {name: file_named(name) for name in sources if not name.startswith(known)}
+    return {name: file_named(name) for name in sources if is_users(name)}
 
 
 def user_stack() -> tuple[SourceLine, ...]:
@@ -81,11 +67,12 @@ def _chosen(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
     found: list[SourceLine] = []
     installed: tuple[SourceLine, ...] = ()
     for frame in frames:
-        if is_users(frame.filename):
+        owner = owner_of(frame.filename)
+        if owner is Owner.USER:
             found.append(frame)
             if frame.function == "<module>" or len(found) == _MOST_FRAMES:
                 break
-        elif not installed:
+        elif owner is Owner.LIBRARY and not installed:
             installed = (frame,)
     return tuple(found) or installed
 
@@ -115,7 +102,7 @@ def _callers() -> Iterator[SourceLine]:
     frame = inspect.currentframe()
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE):
+        if not code.co_filename.startswith(PACKAGE):
             if (sites := _sites.get(id(code))) is None:
                 sites = _sites[id(code)] = _Sites(code)
             yield sites[frame.f_lasti]

@@ -15,7 +15,7 @@ from nbtfdbg.engines.patches import Patches
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.functions import functions_of
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
-from nbtfdbg.graph.source import is_users
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.runtime.guard import guard
 
 _UNCHECKED = (

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from nbtfdbg.engines.keras.training import layer_lines
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.source import SourceLine, is_users, users_frames
+from nbtfdbg.graph.source import SourceLine, users_frames
 
 _NUMBER = re.compile(r"_\d+$")
 _NOT_A_LAYER = re.compile(r"(while|cond|map|scan|replica)(_\d+)?")

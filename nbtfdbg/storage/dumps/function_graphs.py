@@ -11,12 +11,13 @@ from nbtfdbg.formats.debug_events import FileSet
 from nbtfdbg.formats.graph_import import MOST_OUTPUTS, MOST_TENSORS, split_tensor_name
 from nbtfdbg.graph import dtypes, registry
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.graph.source_files import SourceFile
 
 OpKey = tuple[str, str]  # the id of a function's graph, and the op's name in it
-_LIBRARY = re.compile(r"[\\/](site|dist)-packages[\\/]|[\\/]lib[\\/]python3|^<frozen|__autograph_")
+_GENERATED = "__autograph_"  # in the name of a file that AutoGraph wrote
 _MOST_FRAMES = 8
 
 
@@ -36,7 +37,7 @@ class Program:
         for event, _ in files.events("stack_frames"):
             place = event.stack_frame_with_id.file_line_col
             source = sources[place.file_index] if 0 <= place.file_index < len(sources) else None
-            if source is not None and not _LIBRARY.search(source):
+            if source is not None and is_users(source) and _GENERATED not in source:
                 self._lines[event.stack_frame_with_id.id] = SourceLine(
                     source, place.line, place.func
                 )
