@@ -15,8 +15,15 @@ __all__ = [name for name in _names if not name.endswith("_ipython_extension")]
 
 
 def __getattr__(name: str) -> object:
-    with _collector.pausing_collection():
-        return _import_name(name)
+    if name not in _names:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import nbtfdbg.kernels  # noqa: F401  (which refuses a platform that it cannot run on)
+
+    try:
+        with _collector.pausing_collection():
+            return _import_name(name)
+    except AttributeError as error:  # Python would drop it, and say that the name does not exist
+        raise ImportError(f"nbtfdbg.{name} could not be imported: {error}") from error
 
 
 def __dir__() -> list[str]:

@@ -24,6 +24,11 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
+        import nbtfdbg.kernels  # noqa: F401
+    except ImportError as refusal:  # of the platform, for that file imports nothing else
+        print(refusal, file=sys.stderr)
+        return 1
+    try:
         return int(options.act(options))
     except KeyboardInterrupt:
         return 130
