@@ -10,7 +10,7 @@ import numpy as np
 from nbtfdbg.experiments.summaries import Summary, doubts
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.graph.values import as_strings
+from nbtfdbg.graph.values import as_strings, require_in_range
 from nbtfdbg.graph.wording import some_of, summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
 from nbtfdbg.replay.rerun import Change, Rerun
@@ -127,6 +127,7 @@ def _as_change(tensor: Tensor, replacement: Any) -> Change:
         try:
             if given is None:
                 raise TypeError("it is None")
+            require_in_range(given, old.dtype)
             new = (
                 as_strings(given) if old.dtype == object else np.array(given, old.dtype, order="C")
             )

@@ -11,6 +11,8 @@ import gc
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+import numpy as np
+
 from nbtfdbg.kernels import denormals
 
 Arguments = ParamSpec("Arguments")
@@ -37,8 +39,10 @@ def keeping_settings(function: Callable[Arguments, Result]) -> Callable[Argument
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         was_collecting, was_flushing = gc.isenabled(), denormals.is_flushing()
+        errors = np.geterr()  # NumPy 1 keeps these with the thread, and not in the context
 
         def restore() -> None:
+            np.seterr(**errors)
             if was_collecting:
                 gc.enable()
             if denormals.is_flushing() != was_flushing:

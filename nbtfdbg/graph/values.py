@@ -8,9 +8,24 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.dtypes import DType
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.shapes import Dimension, TensorShape
 
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2, "c": 3}  # "V" is bfloat16
+_NUMPY_WRAPS_INTEGERS = np.lib.NumpyVersion(np.__version__) < "2.0.0"
+
+
+def require_in_range(value: object, numpy_type: np.dtype) -> None:
+    """Call this before NumPy converts Python numbers. NumPy 1 makes 44 of 300, as a uint8."""
+    if not _NUMPY_WRAPS_INTEGERS or numpy_type.kind not in "iu":
+        return
+    limits, pending = np.iinfo(numpy_type), [value]
+    below, above = limits.min - 1, limits.max + 1
+    for item in pending:
+        if isinstance(item, list | tuple | range):
+            pending += item
+        elif isinstance(item, int | float) and (item <= below or item >= above):
+            raise OverflowError(f"Python integer {int(item)} out of bounds for {numpy_type}")
 
 
 def as_strings(value: Any) -> np.ndarray:
@@ -25,6 +40,7 @@ def as_strings(value: Any) -> np.ndarray:
     return np.array([encode(item) for item in items.flat], dtype=object).reshape(items.shape)
 
 
+@keeping_settings
 def as_constant(value: Any, dtype: DType | None = None) -> np.ndarray:
     """A new array for a `Const`. Python floats become float32 and ints int32 where they fit.
 

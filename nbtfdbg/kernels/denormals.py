@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+import ml_dtypes
+import numpy as np
 from llvmlite import ir
 
 from nbtfdbg.kernels import machine_code, target
@@ -18,6 +20,11 @@ _X86_FLUSH_BITS = 0x8040  # MXCSR: flush-to-zero and denormals-are-zero
 _ARM_FLUSH_BITS = 1 << 24  # FPCR.FZ covers both inputs and results
 FLUSH = _X86_FLUSH_BITS if target.IS_X86 else _ARM_FLUSH_BITS
 KEEP = 0
+
+# A type's limits are worked out on first use and kept for the whole process. Within a run, its
+# smallest denormal would come out as zero.
+for _type in (ml_dtypes.bfloat16, np.float32, np.float64):
+    ml_dtypes.finfo(_type)
 
 
 def emit_switch(builder: ir.IRBuilder, mode: ir.Value) -> ir.Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -125,11 +124,11 @@ class _LiveContext(RunContext):
         super().__init__(executor.state)
         self._executor = executor
         self._observers = observers
-        self._callers_context = contextvars.copy_context()  # has NumPy's error settings
+        self._callers_errors = np.geterr()
 
     def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
         try:
-            warnings = np.errstate(**self._callers_context.run(np.geterr))
+            warnings = np.errstate(**self._callers_errors)
             with self._executor.giving_way(), keeping_denormals(), warnings:
                 outputs = function()
         except BaseException as error:

@@ -10,8 +10,9 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.operation import Operand, Tensor
-from nbtfdbg.graph.values import as_strings
+from nbtfdbg.graph.values import as_strings, require_in_range
 from nbtfdbg.ops.builder.sparse_tensors import SparseTensor
 
 
@@ -65,11 +66,13 @@ def _as_fed(tensor: Tensor, value: Any) -> np.ndarray:
     return array
 
 
+@keeping_settings
 def _converted(tensor: Tensor, value: Any) -> np.ndarray:
     dtype = tensor.dtype.base_dtype
     try:
         if dtype is dtypes.string:
             return as_strings(value)
+        require_in_range(value, dtype.numpy)
         # A value too large for the dtype becomes Inf, as in TensorFlow; the verdict will say so.
         with np.errstate(over="ignore"):
             return np.asarray(value, None if dtype is dtypes.unknown else dtype.numpy, order="C")

@@ -118,7 +118,8 @@ def test_debug_ops_give_tensorflows_values(tmp_path, real_tf, tf_debug, debug_op
     ours, theirs = dumps
     assert ours.keys() == theirs.keys() and len(ours) >= 3
     for key, value in theirs.items():
-        np.testing.assert_allclose(ours[key], value, 1e-6, strict=True, err_msg=key)
+        assert (ours[key].dtype, ours[key].shape) == (value.dtype, value.shape), key
+        np.testing.assert_allclose(ours[key], value, 1e-6, err_msg=key)
 
 
 def test_find(folder):

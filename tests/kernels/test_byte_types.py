@@ -47,4 +47,13 @@ def test_rounding_and_overflow(dtype):
 @pytest.mark.parametrize("dtype", BYTE_INTEGERS, ids=str)
 def test_integers_wrap(dtype):
     x = np.arange(-300, 300, dtype=np.int32)
-    np.testing.assert_array_equal(converted(x, dtype).view(np.uint8), x.astype(dtype).view("u1"))
+    expected = x.astype(dtype).view(np.uint8) % 2 ** ml_dtypes.iinfo(dtype).bits
+    np.testing.assert_array_equal(converted(x, dtype).view(np.uint8), expected)
+
+
+@pytest.mark.parametrize("dtype", BYTE_INTEGERS, ids=str)
+def test_the_spare_bits_of_an_integer_are_ignored(dtype):
+    """`ml_dtypes` 0.3 leaves them unwritten."""
+    values = every_value(dtype)
+    soiled = (values.view(np.uint8) | 0xA0).view(dtype)
+    np.testing.assert_array_equal(converted(soiled, np.float32), values.astype(np.float32))

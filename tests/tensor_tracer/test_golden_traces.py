@@ -40,7 +40,8 @@ def assert_same_trace(ours, theirs):
     assert (sorted(ours.names), ours.signatures) == (sorted(theirs.names), theirs.signatures)
     assert ours.names and ours.steps.tolist() == theirs.steps.tolist()
     for name in theirs.names:
-        np.testing.assert_allclose(ours[name], theirs[name], rtol=2e-6, err_msg=name, strict=True)
+        assert (ours[name].dtype, ours[name].shape) == (theirs[name].dtype, theirs[name].shape)
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=2e-6, err_msg=name)
 
 
 def layout_of(path):

@@ -156,7 +156,8 @@ def test_any_numeric_dtype_and_rank_is_read_back(trace, mode):
     for tensor, array in feed.items():
         expected = np.linalg.norm(np.complex128(array).ravel()) if mode == "norm" else array
         (actual,) = np.complex128(found[tensor.name])
-        np.testing.assert_allclose(actual, np.complex128(expected), rtol=1e-6, strict=True)
+        assert actual.shape == np.shape(expected)
+        np.testing.assert_allclose(actual, np.complex128(expected), rtol=1e-6)
 
 
 def test_only_included_cores_print(x, trace):

@@ -116,7 +116,7 @@ class Svd(_Decomposition):
 
     def factors(self, op: Operation, matrices: np.ndarray) -> Any:
         if not op.attrs["compute_uv"]:
-            return [np.linalg.svdvals(matrices)]
+            return [np.linalg.svd(matrices, compute_uv=False)]
         left, values, right = np.linalg.svd(matrices, op.attrs["full_matrices"])
         return values, left, right.swapaxes(-1, -2)
 

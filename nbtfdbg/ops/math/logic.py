@@ -64,7 +64,7 @@ define(
     "PopulationCount",
     "x: T -> y: uint8",
     None,
-    numpy=lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")),
+    numpy=lambda x: np.unpackbits(np.array(x[..., None], order="C").view(np.uint8), -1).sum(-1),
     allowed_types=INTEGERS,
 )
 

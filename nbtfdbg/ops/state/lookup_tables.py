@@ -18,6 +18,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef, register
 from nbtfdbg.graph.shapes import Shape, TensorShape, describe
 from nbtfdbg.graph.state import LookupTable, RunContext, variable_name
+from nbtfdbg.graph.values import require_in_range
 from nbtfdbg.ops.control.containers import ContainerOp, as_container
 
 WHOLE_LINE, LINE_NUMBER = -2, -1  # in place of a column of a text file
@@ -252,7 +253,9 @@ def _column(op: Operation, name: str, lines: list[bytes], index: int, dtype: DTy
     parse: Any = bytes if dtype is dtypes.string else int if dtype.is_integer else float
     for number, line in enumerate(lines):
         try:
-            column[number] = parse(line if index == WHOLE_LINE else line.split(delimiter)[index])
+            value = parse(line if index == WHOLE_LINE else line.split(delimiter)[index])
+            require_in_range(value, column.dtype)
+            column[number] = value
         except (IndexError, OverflowError, ValueError):
             place = f"line {number + 1} of {name}, {line!r:.80},"
             raise ValueError(f"{place} has no {dtype.name} in column {max(index, 0)}") from None

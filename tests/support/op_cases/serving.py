@@ -58,7 +58,8 @@ def _tables(version):
 def example(**features):
     fields = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
     listed = {name: {fields[type(v[0])]: {"value": v}} if v else {} for name, v in features.items()}
-    return our_tf.train.Example(features={"feature": listed}).SerializeToString()
+    messages = {name: our_tf.train.Feature(**fields) for name, fields in listed.items()}
+    return our_tf.train.Example(features={"feature": messages}).SerializeToString()
 
 
 def _examples(rng):
