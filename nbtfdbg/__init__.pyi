@@ -14,6 +14,7 @@ from .api.handles import compare as compare
 from .api.opening import open as open
 from .api.recording import Recording as Recording
 from .api.recording import record as record
+from .api.stand_in import as_tensorflow as as_tensorflow
 from .api.stop_on_fault import StopOnFaultHook as StopOnFaultHook
 from .diagnosis.training.registry import silent_rule as silent_rule
 from .dumping.dump_dir import DebugDumpDir as DebugDumpDir

@@ -52,8 +52,13 @@ def _parser() -> argparse.ArgumentParser:
         _run_script,
         f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault "
         f"or {_NOTHING_CHECKED} if nothing was checked",
-        usage="nbtfdbg run [--save FILE] [--whole-sources] [--ignore NAMES] [--json] "
+        usage="nbtfdbg run [--embedded] [--save FILE] [--whole-sources] [--ignore NAMES] [--json] "
         "SCRIPT [ARGUMENT ...]",
+    )
+    run.add_argument(
+        "--embedded",
+        action="store_true",
+        help="make `import tensorflow` give the embedded runtime, for a TensorFlow 1 project",
     )
     run.add_argument("--save", metavar="FILE", type=Path, help="save the recording there")
     run.add_argument(
@@ -107,7 +112,8 @@ def _run_script(options: argparse.Namespace) -> int:
 
     stdout = sys.stdout
     output = _own_output(is_exclusive=options.json)
-    with nbtfdbg.record(ignore=options.ignore) as recording:
+    runtime = nbtfdbg.as_tensorflow if options.embedded else contextlib.nullcontext
+    with nbtfdbg.record(ignore=options.ignore) as recording, runtime():
         status, raised = run_script(source, words)
         if raised is not None:
             held(recording).store.note_stop(raised, "script")

@@ -13,6 +13,7 @@ from typing import Any, overload
 
 from nbtfdbg.api.display import mimebundle, views
 from nbtfdbg.api.handles import Finding, Run, handle_of, with_handle
+from nbtfdbg.api.stand_in import real_frameworks
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.verdict import Verdict
@@ -152,7 +153,7 @@ def record(
     watches = [engine.recording(store) for engine in engines()]
     try:
         for watch in watches:
-            with guard("Some runs could not be watched", store.admit):
+            with guard("Some runs could not be watched", store.admit), real_frameworks():
                 watch.start()
         yield recording
     except (Exception, KeyboardInterrupt) as error:

@@ -14,6 +14,7 @@ from typing import Any
 
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runtime.engines import is_imported
 from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.runtime.observer import Observer
 
@@ -111,7 +112,7 @@ def _patch_libraries() -> None:
     _patches.on_undo(remove_finder)
     sys.meta_path.insert(0, finder)
     for library in _INSTALLERS:
-        if sys.modules.get(library) is not None:
+        if is_imported(library):
             _install(library)
 
 

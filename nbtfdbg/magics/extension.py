@@ -67,6 +67,12 @@ class DebuggerMagics(Magics):
         "running a cell again adds its ops to the graph again, as in TensorFlow.",
     )
     @argument(
+        "--embedded",
+        action="store_true",
+        help="Make `import tensorflow` give the embedded runtime, in this cell and the modules "
+        "that it imports, so that a TensorFlow 1 project runs unedited.",
+    )
+    @argument(
         "--memory",
         metavar="SIZE",
         type=_byte_count,
@@ -148,6 +154,7 @@ class DebuggerMagics(Magics):
             cell,
             options.output,
             options.fresh,
+            options.embedded,
             options.memory,
             options.trace,
             options.ignore or [],

@@ -7,7 +7,7 @@ import contextlib
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbtfdbg import record
+from nbtfdbg import as_tensorflow, record
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.body import Body
@@ -23,6 +23,7 @@ def run_recorded(
     text: str,
     output: str | None,
     is_fresh: bool,
+    is_embedded: bool,
     memory: int | None,
     trace_mode: str | None,
     ignore: list[str],
@@ -55,7 +56,9 @@ def run_recorded(
                     reporter = NotebookProgress if is_notebook else Progress
                     with guard("Progress cannot be shown", warn):
                         progress.enter_context(reporter(recording.runs).watching())
-                    if (error := body.run()) is not None:
+                    with as_tensorflow() if is_embedded else contextlib.nullcontext():
+                        error = body.run()
+                    if error is not None:
                         held(recording).store.note_stop(error)
             finally:
                 if output and recording is not None:

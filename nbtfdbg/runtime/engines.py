@@ -79,12 +79,18 @@ def tools_for(thing: Any) -> SessionTools | None:
     return next((_engine(name).session_tools() for name in others), None)
 
 
+def is_imported(library: str) -> bool:
+    """Whether another's library is. The embedded runtime may stand under its name."""
+    module = sys.modules.get(library)
+    return module is not None and not getattr(module, "__name__", "").startswith("nbtfdbg")
+
+
 def imported_tools() -> list[SessionTools]:
     """A version that we cannot follow must not hinder a program that does not use it."""
     found = []
     for library in ENGINES:
         with contextlib.suppress(ImportError):
-            if library != "nbtfdbg" and sys.modules.get(library):
+            if is_imported(library):
                 found.append(_engine(library).session_tools())
     return [tools for tools in found if tools is not None]
 

@@ -30,6 +30,7 @@ from nbtfdbg.tf import (
     app,
     bitwise,
     compat,
+    contrib,
     debugging,
     distributions,
     dtypes,

@@ -29,7 +29,6 @@ def test_every_name_that_public_scripts_use(shared):
         "keras",
         "function",
         "estimator",
-        "contrib",
         "FIFOQueue",
         "TextLineReader",
         "train.start_queue_runners",

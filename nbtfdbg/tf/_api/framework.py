@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,24 +63,37 @@ __all__ = [
 ]
 
 
+class Behavior(NamedTuple):
+    """The switches between the habits of TensorFlow 1 and 2."""
+
+    resource_variables: bool
+    gives_dimensions: bool
+
+
 @dataclass
-class _Behavior:
-    resource_variables: bool = True
+class _Variables:
+    are_resources: bool = True
 
 
-_behavior = _Behavior()
+_variables = _Variables()
+
+
+def swap_behavior(new: Behavior) -> Behavior:
+    old = Behavior(_variables.are_resources, TensorShape.gives_dimensions)
+    _variables.are_resources, TensorShape.gives_dimensions = new
+    return old
 
 
 def resource_variables_enabled() -> bool:
-    return _behavior.resource_variables
+    return _variables.are_resources
 
 
 def enable_resource_variables() -> None:
-    _behavior.resource_variables = True
+    _variables.are_resources = True
 
 
 def disable_resource_variables() -> None:
-    _behavior.resource_variables = False
+    _variables.are_resources = False
 
 
 def enable_v2_tensorshape() -> None:

@@ -15,7 +15,8 @@ _ROOT = "nbtfdbg.tf"
 # What the embedded runtime leaves to TensorFlow on purpose.
 _OUT_OF_SCOPE = re.compile(
     r"""tf\.(
-        data | keras | estimator | contrib | feature_column | distribute | tpu | lite | compat\.v2
+        (python\.)?(data | keras | estimator | feature_column | distribute | tpu | lite)
+        | compat\.v2 | python\.eager
         | function | GradientTape | Module | enable_eager_execution | enable_v2_behavior
         | queue | \w*Queue(Base)? | \w+Reader | python_io
         | train\.(
@@ -52,6 +53,32 @@ def _public_names() -> dict[str, str]:
     }
 
 
+def missing(name: str) -> str:
+    """The error for a name or module that we lack, with what to do about it."""
+    spelling = re.sub(r"^tensorflow(\.compat\.v1)?\b", "tf", name)
+    sentence = f"nbtfdbg's runtime has no {name}."
+    if _OUT_OF_SCOPE.fullmatch(spelling) or not spelling.startswith("tf."):
+        return (
+            f"{sentence} Run this program on real TensorFlow, under the same %%tfrun magic: write "
+            "`import tensorflow.compat.v1 as tf` in place of `from nbtfdbg import tf`, and leave "
+            "out --embedded or as_tensorflow()."
+        )
+    if spelling.startswith("tf.examples"):
+        return f"{sentence} TensorFlow 2 has dropped it too, so load the data with NumPy."
+    prefix, _, last = spelling.rpartition(".")
+    names = _public_names()
+    nearest = [
+        min(
+            (full for full in names if names[full] == part),
+            key=lambda full: (not full.startswith(prefix), "contrib" in full, len(full)),
+        )
+        for part in difflib.get_close_matches(last, sorted(set(names.values())), n=3)
+    ]
+    if spelling.startswith("tf.contrib."):
+        sentence += " It has a small part of tf.contrib, and TensorFlow 2 has none."
+    return f"{sentence} Did you mean {' or '.join(nearest)}?" if nearest else sentence
+
+
 def namespace(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A module's `__getattr__` and `__dir__`.
 
@@ -61,28 +88,14 @@ def namespace(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list
     prefix = module_name.replace(_ROOT, "tf")
 
     def handler(name: str) -> Any:
+        if name == "__path__":  # as a package, so that a failed import of a part can name it
+            return []
         if name.startswith("_"):
             raise AttributeError(name)
         if name in (borrowed := _extension_names(module_name)):
             vars(sys.modules[module_name]).update(borrowed)
             return borrowed[name]
-        if _OUT_OF_SCOPE.fullmatch(f"{prefix}.{name}"):
-            raise AttributeError(
-                f"nbtfdbg's runtime has no {prefix}.{name}. Run this program on real TensorFlow, "
-                "under the same %%tfrun magic: write `import tensorflow.compat.v1 as tf` in place "
-                "of `from nbtfdbg import tf`.",
-                name="",
-            )
-        names = _public_names()
-        nearest = [
-            min(
-                (full for full in names if names[full] == part),
-                key=lambda full: (not full.startswith(prefix), len(full)),
-            )
-            for part in difflib.get_close_matches(name, sorted(set(names.values())), n=3)
-        ]
-        hint = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
         # Naming the attribute ourselves would make Python append a second suggestion.
-        raise AttributeError(f"nbtfdbg's runtime has no {prefix}.{name}.{hint}", name="")
+        raise AttributeError(missing(f"{prefix}.{name}"), name="")
 
     return handler, lambda: [*_own_names(sys.modules[module_name]), *_extension_names(module_name)]

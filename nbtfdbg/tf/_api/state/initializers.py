@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 # The standard deviation that a unit normal keeps when it is cut off at two.
-_TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(2**0.5))
+TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(2**0.5))
 
 
 class Initializer:
@@ -165,7 +165,7 @@ class VarianceScaling(Initializer):
             return random_uniform(shape, -limit, limit, dtype, self.seed)
         if self.distribution == "untruncated_normal":
             return random_normal(shape, 0.0, math.sqrt(variance), dtype, self.seed)
-        stddev = math.sqrt(variance) / _TRUNCATED_STDDEV
+        stddev = math.sqrt(variance) / TRUNCATED_STDDEV
         return truncated_normal(shape, 0.0, stddev, dtype, self.seed)
 
 

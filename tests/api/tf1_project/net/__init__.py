@@ -1,0 +1,3 @@
+from .model import Classifier
+
+__all__ = ["Classifier"]
