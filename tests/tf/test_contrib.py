@@ -65,12 +65,13 @@ def test_initializers_have_contribs_spread():
     assert abs(normal).max() == pytest.approx(2 * (1.3 * 2 / 200) ** 0.5, rel=0.002)
 
 
-@pytest.mark.parametrize(
-    ("collection", "variance"), [(None, [1.5, 9.5]), (tf.GraphKeys.UPDATE_OPS, [1, 5])]
-)
-def test_batch_norm_moves_its_averages(collection, variance):
+@pytest.mark.parametrize("collection", [None, tf.GraphKeys.UPDATE_OPS])
+@pytest.mark.parametrize(("fused", "variance"), [(None, [1.5, 9.5]), (False, [1, 5])])
+def test_batch_norm_moves_its_averages(collection, fused, variance):
     is_training = tf.placeholder(tf.bool, [])
-    output = layers.batch_norm(ROWS, 0.5, updates_collections=collection, is_training=is_training)
+    output = layers.batch_norm(
+        ROWS, 0.5, updates_collections=collection, is_training=is_training, fused=fused
+    )
     updates, session = tf.get_collection(tf.GraphKeys.UPDATE_OPS), started()
     assert len(updates) == (2 if collection else 0)
     value, _ = session.run([output, updates], {is_training: True})

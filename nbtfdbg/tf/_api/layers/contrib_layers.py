@@ -235,8 +235,8 @@ def batch_norm(
     with variable_scope(scope, "BatchNorm", [inputs], reuse=reuse) as own:
         x = inputs = convert(inputs)
         axis = 1 if is_channels_first else -1
-        if updates_collections != GraphKeys.UPDATE_OPS and x.shape.rank == 2:
-            # Only then does contrib fuse a matrix too, which corrects the variance for its size.
+        if fused is not False and x.shape.rank == 2:
+            # contrib fuses a matrix too, which corrects the variance for its size.
             x, axis = reshape(x, [-1, 1, 1, x.shape.as_list()[1]]), -1
         layer = basic_layers.BatchNormalization(
             axis, decay, epsilon, center, scale, fused=fused, trainable=trainable, _scope=own,
