@@ -1,7 +1,11 @@
 """What NumPy 1 and NumPy 2 do differently, and the runtime must not. CI runs this on both."""
 
+import ast
+import operator
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +14,15 @@ from support.interrupts import sweep
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.graph.values import as_constant
+
+
+def test_numpy_has_every_name_that_the_package_uses():
+    files = Path(nbtfdbg.__file__).parent.rglob("*.py")
+    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_bytes())))
+    dotted = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+    names = [found[1] for text in dotted if (found := re.fullmatch(r"np\.([\w.]+)", text))]
+    assert "linalg.svd" in names
+    operator.attrgetter(*names)(np)
 
 
 @pytest.mark.parametrize("value", [256, -1, 256.0, [[1], [300]], (0, -1), range(300)], ids=repr)
