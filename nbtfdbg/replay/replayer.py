@@ -1,119 +1,126 @@
-"""Recomputes a run from a keyframe and the feeds since, on state that no session has."""
+"""The one way from a span's keyframe to the values of its runs, whichever engine made them."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph.errors import AbortedError, OpError
-from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.graph.state import LookupTable, RunContext, State
+from nbtfdbg.graph.errors import OpError, ResourceExhaustedError
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, statistics_row
-from nbtfdbg.runs.memory import lasting_copy
+from nbtfdbg.replay.fork import Fork, Measured
+from nbtfdbg.runs.calls import Call, Keyframe
+from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Table
 from nbtfdbg.runs.trace import Trace, Tracer
-from nbtfdbg.runtime.executor import Executor
-from nbtfdbg.runtime.nodes import KernelProvider
-from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
+from nbtfdbg.runtime.observer import Iteration, TableLayout
 from nbtfdbg.runtime.profile import Profile, Profiler
 
-Outcome = tuple[Operation, list[Any] | BaseException]
 _TOLERANCE = 0.02  # of a result's range; float16 under XLA needs this much
 
 
-@dataclass(frozen=True, eq=False)
-class Keyframe:
-    """A copy of a `State`."""
+class Replayer:
+    """Each method takes a span, as its keyframe and calls, and the number of one of those. Each may
+    raise `NotKeptError`. It remembers where its fork stands, so stepping forward is quick."""
 
-    variables: dict[Operation, np.ndarray]
-    tables: dict[str, LookupTable]
-    random_counters: dict[str, int]
-    entropy: int
+    def __init__(self, new_fork: Callable[[], Fork]) -> None:
+        self._new_fork = new_fork
+        self._fork = new_fork()
+        self._lock = threading.RLock()
+        self._calls: Sequence[Call] | None = None  # None while the fork moves: Ctrl-C may come
+        self._done = 0
 
-    @classmethod
-    def of(cls, state: State, earlier: Keyframe | None = None) -> Keyframe:
-        """Shares with `earlier` the variables that have not changed."""
-        before = earlier.variables if earlier else {}
-        variables = {
-            buffer.op: lasting_copy(buffer.array, before.get(buffer.op))
-            for buffer in state.variables.values()
-            if buffer.array is not None
-        }
-        return cls(variables, state.share_tables(), dict(state.random_counters), state.entropy)
+    def keyframe_before(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Keyframe:
+        with self._lock:
+            self._roll_forward(keyframe, calls, number)
+            start = self._fork.keyframe(calls[number])
+            if not self._fork.is_exact:  # it holds a copy of the variables on the program's device
+                self.forget(calls)
+            return start
 
-    def holdings(self) -> list[Any]:
-        """What takes up its memory."""
-        return [*self.variables.values(), *self.tables.values()]
+    def after(
+        self, keyframe: Keyframe, calls: Sequence[Call], number: int
+    ) -> tuple[Keyframe, Sequence[Any] | None]:
+        """The state that a call left, and its results."""
+        with self._lock:
+            self._roll_forward(keyframe, calls, number)
+            self._calls = None
+            results = self._advance(calls[number], with_results=True)
+            self._calls, self._done = calls, number + 1
+            return self._fork.keyframe(), results
 
-    def restore(self, state: State) -> None:
-        for buffer in state.variables.values():
-            if buffer.op not in self.variables:
-                buffer.clear()
-        for op, array in self.variables.items():
-            state.variable(op).assign(array)
-        state.tables = dict(self.tables)
-        state.random_counters, state.entropy = dict(self.random_counters), self.entropy
+    def fork(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Fork:
+        """One for the caller to keep, in the state that a call began with."""
+        fork = self._new_fork()
+        fork.restore(self.keyframe_before(keyframe, calls, number))
+        return fork
+
+    def trace(
+        self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]
+    ) -> Trace:
+        """Its `doubt` says if it does not agree with the `recorded` statistics."""
+        call, fork, tracer, checker = calls[number], self._fork, Tracer(), _Checker(recorded)
+        with self._lock:
+            self._roll_forward(keyframe, calls, number)
+            self._calls, trace = None, tracer.trace
+            trace.stopped_by = fork.recompute(call, [tracer, checker][: 1 + fork.is_exact])
+            if fork.is_exact and trace.stopped_by is None:
+                self._calls, self._done = calls, number + 1
+        if checker.differing:
+            trace.doubt = f"its replay gave another value for {checker.differing}"
+        is_comparable = not (fork.is_exact or trace.stopped_by)
+        if is_comparable and (name := _first_difference(trace, call.request.fetches, recorded)):
+            trace.doubt = f"recomputed op by op, {name} is not what TensorFlow gave"
+        return trace
+
+    def profile(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Profile:
+        """Times a replay. The user's functions are not called, so their ops take no time."""
+        cold, warm = Profiler(), Profiler()  # the first finds its memory cold
+        with self._lock:
+            start = self.keyframe_before(keyframe, calls, number)
+            self._calls = None
+            for profiler in cold, warm:
+                self._fork.restore(start)
+                self._fork.recompute(calls[number], [profiler])
+        warm.profile.compile_seconds += cold.profile.compile_seconds
+        return warm.profile
+
+    def forget(self, calls: Sequence[Call]) -> None:
+        """Frees what it holds for these calls."""
+        with self._lock:
+            if self._calls is calls:
+                self._calls = None
+                self._fork.release()
+
+    def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
+        start = self._done if self._calls is calls and self._done <= number else None
+        self._calls = None
+        if start is None:
+            self._fork.restore(keyframe)
+        for call in calls[start:number]:
+            self._advance(call)
+        self._calls, self._done = calls, number
+
+    def _advance(self, call: Call, with_results: bool = False) -> Sequence[Any] | None:
+        try:
+            return self._fork.advance(call, with_results)
+        except OpError as error:
+            self._fork.release()
+            raise NotKeptError(f"A step cannot be taken again, since {reason(error)}.") from None
 
 
-@dataclass(eq=False, slots=True)
-class Call:
-    """What a run took from outside: its feeds, and what each call of the user's code gave."""
-
-    request: Request
-    outcomes: Sequence[Outcome] = ()
-    changed_state: bool = True
-
-    def arrays(self) -> Iterator[Any]:
-        yield from self.request.feeds.values()
-        for _, outcome in self.outcomes:
-            yield from outcome if isinstance(outcome, list) else ()
+def reason(error: OpError) -> str:
+    """Why a replay stopped, to follow "since"."""
+    if isinstance(error, ResourceExhaustedError):
+        return "there is not enough memory for a replay"
+    return error.message.strip().partition("\n")[0].rstrip(".")
 
 
-class TracingContext(RunContext):
-    """Tells a tracer what goes into containers and comes out."""
-
-    def __init__(self, state: State, tracer: Tracer | None) -> None:
-        super().__init__(state)
-        self._tracer = tracer
-
-    def keep(self, value: np.ndarray, input: int, offset: int = 0) -> np.ndarray:
-        kept = super().keep(value, input, offset)
-        if self._tracer:
-            self._tracer.keep(kept, input, offset)
-        return kept
-
-    def recall(self, kept: np.ndarray, offset: int = 0) -> np.ndarray:
-        if self._tracer:
-            self._tracer.recall(kept, offset)
-        return kept
-
-
-class _ReplayContext(TracingContext):
-    def __init__(self, state: State, call: Call, tracer: Tracer | None = None) -> None:
-        super().__init__(state, tracer)
-        # By op, since a saved recording may be replayed in another order of ops.
-        self._outcomes: dict[Operation, list[Any]] = collections.defaultdict(list)
-        for op, outcome in reversed(call.outcomes):
-            self._outcomes[op].append(outcome)
-
-    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
-        outcome = self._outcomes[op].pop() if self._outcomes[op] else None
-        if not isinstance(outcome, list):
-            raise AbortedError(None, op, "The recorded run got no result here.")
-        return outcome
-
-
-class _Checker(Observer):
+class _Checker(Measured):
     """Compares a replay's statistics with the recorded ones, bit for bit."""
-
-    wants_statistics = True
 
     def __init__(self, recorded: Sequence[Table]) -> None:
         self.differing: str | None = None
@@ -130,7 +137,7 @@ class _Checker(Observer):
                 self.differing = self.differing or tensor.name
 
 
-def first_difference(
+def _first_difference(
     trace: Trace, fetches: Sequence[Tensor], recorded: Sequence[Table]
 ) -> str | None:
     """The fetch that other kernels than the program's got wrong by more than rounding."""
@@ -147,72 +154,3 @@ def first_difference(
             ):
                 return tensor.name
     return None
-
-
-class Replayer:
-    """Replays runs of one graph. It remembers where it stands, so stepping forward is quick."""
-
-    def __init__(self, graph: Graph, provider: KernelProvider) -> None:
-        self._executor = Executor(graph, State(), provider)
-        self._lock = threading.RLock()
-        self._calls: Sequence[Call] | None = None
-        self._done = 0
-
-    def forget(self, calls: Sequence[Call]) -> None:
-        """These will not be replayed again."""
-        with self._lock:
-            if self._calls is calls:
-                self._calls = None
-
-    def keyframe_before(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Keyframe:
-        """The state in which `calls[number]` began, given the one in which `calls[0]` did."""
-        with self._lock:
-            self._roll_forward(keyframe, calls, number)
-            return Keyframe.of(self._executor.state, keyframe)
-
-    def trace(
-        self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]
-    ) -> Trace:
-        call = calls[number]
-        with self._lock:
-            self._roll_forward(keyframe, calls, number)
-            tracer, checker = Tracer(), _Checker(recorded)
-            self._calls = None
-            try:
-                self._replay(call, [tracer, checker], tracer)
-                self._calls, self._done = calls, number + 1
-            except OpError as error:  # the trace of a failed run ends where it did
-                tracer.trace.stopped_by = error.with_traceback(None)
-            if checker.differing:
-                tracer.trace.doubt = f"its replay gave another value for {checker.differing}"
-            return tracer.trace
-
-    def profile(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Profile:
-        """Times a replay. The user's functions are not called, so their ops take no time."""
-        call, profiles = calls[number], []
-        with self._lock:
-            start = self.keyframe_before(keyframe, calls, number)
-            self._calls = None
-            for profiler in Profiler(), Profiler():  # the first finds its memory cold
-                start.restore(self._executor.state)
-                with contextlib.suppress(OpError):
-                    self._replay(call, [profiler])
-                profiles.append(profiler.profile)
-        cold, warm = profiles
-        warm.compile_seconds += cold.compile_seconds
-        return warm
-
-    def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
-        context = _ReplayContext(self._executor.state, call, tracer)
-        self._executor.run(call.request, observers, context)
-
-    def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
-        start = self._done if self._calls is calls and self._done <= number else None
-        self._calls = None  # in case of an interrupt
-        if start is None:
-            keyframe.restore(self._executor.state)
-        for call in calls[start:number]:
-            if call.changed_state:
-                # Measured like a traced run, so that the two share a plan and its buffers.
-                self._replay(call, [_Checker(())])
-        self._calls, self._done = calls, number

@@ -1,29 +1,30 @@
-"""Runs a step again with changes, from nothing but its `Trace`, on state that no session has."""
+"""Runs a step again with changes, from nothing but its `Trace`, which is all that a dump has."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.graph.errors import AbortedError, OpError
+from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
-from nbtfdbg.graph.state import State
+from nbtfdbg.graph.state import RunContext
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.ops.state.random import Random
 from nbtfdbg.ops.state.variables import Declaration
-from nbtfdbg.replay.replayer import TracingContext
+from nbtfdbg.replay.fork import ExecutorFork, as_recorded
+from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Tracer, has_nonfinite
 from nbtfdbg.runtime.execution import as_list, evaluate
-from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.loop_limit import LoopLimit
 from nbtfdbg.runtime.observer import Observer, Request
 
@@ -82,34 +83,41 @@ class Rerun:
     def run(self, changes: Mapping[Tensor, Change], is_traced: bool = True) -> Outcome:
         """A change to a variable is to the value that it begins with. One to a tensor in a loop
         is made on every pass."""
-        feeds, state, tracer = dict(self.request.feeds), State(entropy=0), Tracer()
+        feeds, tracer, variables = dict(self.request.feeds), Tracer(), dict(self.variables)
         patches: dict[Operation, dict[int, Change]] = defaultdict(dict)
-        for op, array in self.variables.items():
-            change = changes.get(op.outputs[0])
-            state.variable(op).assign(array if change is None else change(array))
         for tensor, change in changes.items():
             if tensor in feeds:
                 feeds[tensor] = change(feeds[tensor])
             elif role_of(tensor.op):  # has no kernel to change
                 feeds[tensor] = change(self._result_of_control_flow(tensor))
-            elif tensor.op not in self.variables:
+            elif tensor.op in variables:
+                variables[tensor.op] = change(variables[tensor.op])
+            else:
                 patches[tensor.op][tensor.value_index] = change
-        context = _Context(state, tracer if is_traced else None, self.events)
-        executor = Executor(self.graph, state, lambda op: self._definition(op, patches.get(op)))
-        request, results, error = dataclasses.replace(self.request, feeds=feeds), {}, None
+        mistakes: list[Exception] = []  # raised by a change, so not the step's own errors
+        provider = functools.cache(lambda op: self._definition(op, patches.get(op), mistakes))
+        fork, results, error = ExecutorFork(self.graph, provider), {}, None
+        fork.restore(Keyframe(variables))
+        call = Call(dataclasses.replace(self.request, feeds=feeds), self._outcomes)
         observers: list[Observer] = [tracer] if is_traced else []
         # A change can keep a loop from ending.
         if in_loops := sum(len(events) for events in self.events.values() if events[0].iteration):
             observers.append(LoopLimit(_SPARE_OPS + _LOOP_FACTOR * in_loops, "a changed step"))
         try:
-            fetched = executor.run(request, observers, context)
-            results = {tensor.name: value for tensor, value in zip(request.fetches, fetched)}
+            fetched = fork.run(call, observers)
+            results = {tensor.name: value for tensor, value in zip(call.request.fetches, fetched)}
         except OpError as raised:
-            if context.mistake is not None:
-                raise context.mistake from None
+            if mistakes:
+                raise mistakes[-1] from None
             error = raised.with_traceback(None)
-        results |= {each.op.outputs[0].name: each.array for each in state.variables.values()}
-        return Outcome(results, error, tracer.trace, context.recalled)
+        results |= {each.op.outputs[0].name: each.array for each in fork.state.variables.values()}
+        return Outcome(results, error, tracer.trace, fork.recalled)
+
+    @functools.cached_property
+    def _outcomes(self) -> list[tuple[Operation, list[Any]]]:
+        events = itertools.chain.from_iterable(self.events.values())
+        whole = (event for event in events if len(event.outputs) == len(event.op.outputs))
+        return [(event.op, [value.array for value in event.outputs]) for event in whole]
 
     def _result_of_control_flow(self, tensor: Tensor) -> np.ndarray:
         events = self.events.get(tensor.op.name, ())
@@ -120,18 +128,21 @@ class Rerun:
             )
         return events[0].outputs[tensor.value_index].array
 
-    def _definition(self, op: Operation, patches: Mapping[int, Change] | None) -> OpDef | None:
+    def _definition(
+        self, op: Operation, patches: Mapping[int, Change] | None, mistakes: list[Exception]
+    ) -> OpDef | None:
         """The kernel that the step was traced with, whichever engine that belongs to."""
         events = self.events.get(op.name)
         definition = (events[0].definition if events else None) or op.definition
         if definition is None:
             return None
         if isinstance(definition, Random):
-            definition = _with_kernel(definition, _draw_as_recorded, stateful=True)
+            draw = functools.partial(_draw_as_recorded, iter(events or ()))
+            definition = _with_kernel(definition, draw, stateful=True)
         elif definition.stateful and "Table" in op.type:  # a trace lacks the tables' contents
-            definition = _with_kernel(definition, _as_recorded)
+            definition = _with_kernel(definition, as_recorded)
         if patches:
-            kernel = functools.partial(_patched, definition, patches)
+            kernel = functools.partial(_patched, definition, patches, mistakes)
             definition = _with_kernel(definition, kernel, is_view=False)
         return definition
 
@@ -141,58 +152,32 @@ def _with_kernel(definition: OpDef, execute: Callable[..., Any], **flags: bool) 
 
 
 def _patched(
-    definition: OpDef, patches: Mapping[int, Change], op: Operation, context: _Context, *inputs: Any
+    definition: OpDef,
+    patches: Mapping[int, Change],
+    mistakes: list[Exception],
+    op: Operation,
+    context: RunContext,
+    *inputs: Any,
 ) -> list[Any]:
     outputs = evaluate(op, definition, context, list(inputs))
     try:
         return [patches[i](output) if i in patches else output for i, output in enumerate(outputs)]
     except Exception as error:
-        context.mistake = error
+        mistakes.append(error)
         raise
 
 
-def _as_recorded(op: Operation, context: _Context, *inputs: Any) -> list[Any]:
-    return context.call_outside(op, list)
-
-
-def _draw_as_recorded(op: Operation, context: _Context, *inputs: np.ndarray) -> list[Any]:
+def _draw_as_recorded(
+    events: Iterator[Event], op: Operation, context: RunContext, *inputs: np.ndarray
+) -> list[Any]:
     """Draws anew only if other numbers are asked for, as by a smaller batch."""
-    event = context.next_event(op)
-    if event is not None and all(
-        then.is_floating or np.array_equal(then.array, now)
-        for then, now in zip(event.inputs, inputs)
-    ):
-        context.recalled.add(op)
-        return [value.array for value in event.outputs]
+    event = next(events, None)
+    if event is not None and event.outputs:
+        recorded, pairs = as_recorded(op, context), zip(event.inputs, inputs)
+        if all(then.is_floating or np.array_equal(then.array, now) for then, now in pairs):
+            return recorded
     assert op.definition is not None
     return as_list(op, op.definition.execute(op, context, *inputs))
-
-
-class _Context(TracingContext):
-    """Stands in for the world, which a step must not touch twice."""
-
-    def __init__(
-        self, state: State, tracer: Tracer | None, events: Mapping[str, list[Event]]
-    ) -> None:
-        super().__init__(state, tracer)
-        self.recalled: set[Operation] = set()
-        self.mistake: Exception | None = None  # raised by a change, so not the step's own error
-        self._events = events
-        self._calls: Counter[Operation] = Counter()
-
-    def next_event(self, op: Operation) -> Event | None:
-        events, number = self._events.get(op.name, ()), self._calls[op]
-        self._calls[op] += 1
-        is_whole = number < len(events) and len(events[number].outputs) == len(op.outputs)
-        return events[number] if is_whole else None
-
-    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
-        event = self.next_event(op)
-        if event is None and op.outputs:
-            message = f"{op.name} ({op.type}) cannot be run again, and has no recorded result here."
-            raise AbortedError(None, op, message)
-        self.recalled.add(op)
-        return [value.array for value in event.outputs] if event else []
 
 
 def _starting_values(trace: Trace) -> dict[Operation, np.ndarray]:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import Memory
 from nbtfdbg.runs.run import Series, StoredRun, Table
 from nbtfdbg.runs.trace import Trace
-from nbtfdbg.runtime.observer import Request
 from nbtfdbg.runtime.profile import Profile
+
+if TYPE_CHECKING:
+    from nbtfdbg.replay.fork import Fork
+    from nbtfdbg.replay.replayer import Replayer
 
 # A span ends when replaying it would take this long, unless keyframes would then cost more than
 # the given share of the running time. It also ends when its calls fill a share of the budget.
@@ -23,43 +27,6 @@ _CALL_BYTES = 500  # of Python objects around each call
 
 def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> float:
     return max(_SPAN_SECONDS, keyframe_seconds / share)
-
-
-class StartingState(Protocol):
-    """A keyframe: the state that a span begins with."""
-
-    def holdings(self) -> Iterable[object]:
-        """What takes up its memory."""
-
-
-class RecordedCall(Protocol):
-    """All that a run took from outside."""
-
-    request: Request
-
-    def arrays(self) -> Iterable[object]:
-        """What takes up its memory."""
-
-
-State = TypeVar("State", bound=StartingState)
-Call = TypeVar("Call", bound=RecordedCall, contravariant=True)
-
-
-class Replayer(Protocol[State, Call]):
-    """One engine's way from a span to the values of its run `number`. Each method may raise
-    `NotKeptError`."""
-
-    def keyframe_before(self, keyframe: State, calls: Sequence[Call], number: int) -> State: ...
-
-    def trace(
-        self, keyframe: State, calls: Sequence[Call], number: int, recorded: Sequence[Table]
-    ) -> Trace:
-        """Its `doubt` says if it does not agree with the `recorded` statistics."""
-
-    def profile(self, keyframe: State, calls: Sequence[Call], number: int) -> Profile: ...
-
-    def forget(self, calls: Sequence[Call]) -> None:
-        """Frees what it holds for these calls."""
 
 
 class ReplayedRun(StoredRun):
@@ -93,10 +60,24 @@ class ReplayedRun(StoredRun):
             )
         return self.place
 
-    def portable(self) -> tuple[Any, Any]:
+    def starting_state(self) -> Keyframe:
+        span, number = self.kept_place()
+        return span.replayer.keyframe_before(span.keyframe, span.calls, number)
+
+    def taken_again(self) -> tuple[Keyframe, Sequence[Any] | None]:
+        """The state that it left, and its results, from a replay."""
+        span, number = self.kept_place()
+        return span.replayer.after(span.keyframe, span.calls, number)
+
+    def fork(self) -> Fork:
+        """One in the state that it began with."""
+        span, number = self.kept_place()
+        return span.replayer.fork(span.keyframe, span.calls, number)
+
+    def portable(self) -> tuple[Keyframe, Call]:
         """What our own kernels need to repeat this run alone, whichever engine made it."""
         span, number = self.kept_place()
-        return span.replayer.keyframe_before(span.keyframe, span.calls, number), span.calls[number]
+        return self.starting_state(), span.calls[number]
 
     def profile(self) -> Profile:
         span, number = self.kept_place()
@@ -116,19 +97,17 @@ class ReplayedRun(StoredRun):
 class Span:
     """Consecutive runs of one engine, with no change to the state between them."""
 
-    def __init__(
-        self, replayer: Replayer[Any, Any], keyframe: StartingState, memory: Memory
-    ) -> None:
+    def __init__(self, replayer: Replayer, keyframe: Keyframe, memory: Memory) -> None:
         self.replayer = replayer
-        self.keyframe: Any = keyframe
-        self.calls: list[Any] = []
+        self.keyframe = keyframe
+        self.calls: list[Call] = []
         self.runs: list[ReplayedRun] = []
         self.seconds = 0.0
         self.call_bytes = 0
         self.is_dropped = False
         self._memory = memory
 
-    def add(self, run: ReplayedRun, call: RecordedCall) -> None:
+    def add(self, run: ReplayedRun, call: Call) -> None:
         """Appends the run, or finishes doing so. The keyframe counts from the first on."""
         memory = self._memory
         if not self.calls:
@@ -157,11 +136,10 @@ class Span:
     def pinned(self, wanted: Container[StoredRun]) -> Iterator[ReplayedRun]:
         return (run for run in self.runs if run in wanted and run.place and run.place[0] is self)
 
-    def start_of(self, run: ReplayedRun) -> tuple[Span, RecordedCall]:
+    def start_of(self, run: ReplayedRun) -> tuple[Span, Call]:
         """An empty span that begins where one of its runs did, and that run's call."""
-        number = run.kept_place()[1]
-        keyframe = self.replayer.keyframe_before(self.keyframe, self.calls, number)
-        return Span(self.replayer, keyframe, self._memory), self.calls[number]
+        start = Span(self.replayer, run.starting_state(), self._memory)
+        return start, self.calls[run.kept_place()[1]]
 
     def drop(self) -> None:
         """Its runs lose their values, unless they have moved to another span."""

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, Protocol
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
+from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes, size_of
 from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
-from nbtfdbg.runs.spans import RecordedCall, ReplayedRun, Span
+from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.guard import guard
 
 _MOST_BLIND_SPOTS = 100
@@ -75,7 +76,7 @@ class RunStore:
         self._old_spans: list[tuple[int, int, Span]] = []  # a heap; the next to drop is first
         self._pinned_spans: dict[Span, None] = {}  # of one run each
         self._spared: dict[StoredRun, None] = {}  # archived, but with all their statistics
-        self._adding: tuple[StoredRun, Span | None, RecordedCall | None] | None = None
+        self._adding: tuple[StoredRun, Span | None, Call | None] | None = None
         self._is_torn = False
 
     def admit(self, sentence: str) -> None:
@@ -96,9 +97,7 @@ class RunStore:
             self._graphs.add(series.graph)
         return self.series.setdefault(key, series)
 
-    def add(
-        self, run: StoredRun, span: Span | None = None, call: RecordedCall | None = None
-    ) -> None:
+    def add(self, run: StoredRun, span: Span | None = None, call: Call | None = None) -> None:
         """Numbers a run, unless that is done. With a span and its call, it can be replayed."""
         self._repair()
         if run.index < 0:
@@ -108,7 +107,7 @@ class RunStore:
                 self.memory.statistics_bytes += run_bytes(run)
             self._is_torn, self._adding = False, None
 
-    def _finish_adding(self, run: StoredRun, span: Span | None, call: RecordedCall | None) -> None:
+    def _finish_adding(self, run: StoredRun, span: Span | None, call: Call | None) -> None:
         self.number(run)
         if span is not None and not span.is_dropped:
             assert isinstance(run, ReplayedRun) and call is not None
@@ -202,7 +201,7 @@ class RunStore:
         has_room = sum(map(size_of, held.values())) <= self.memory.budget
         return has_room or len(self._pinned_spans) < _PINNED_WHATEVER_THE_BUDGET
 
-    def _pin(self, run: ReplayedRun, span: Span, call: RecordedCall) -> None:
+    def _pin(self, run: ReplayedRun, span: Span, call: Call) -> None:
         self._pinned_spans[span] = None
         span.add(run, call)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from nbtfdbg.graph.errors import AbortedError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import LookupTable
-from nbtfdbg.replay.replayer import Call, Keyframe, Outcome
+from nbtfdbg.replay.replayer import Replayer
+from nbtfdbg.runs.calls import Call, Keyframe, Outcome
 from nbtfdbg.runs.memory import Memory
 from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.observer import Request
 from nbtfdbg.storage.container import ArrayReader, ArrayWriter, UnsavableError, is_storable
-from nbtfdbg.storage.replayers import CheckedReplayer, Recomputer
+from nbtfdbg.storage.forks import CheckedFork, ForeignFork
 from nbtfdbg.storage.values import counts, decode, encode
 
 
@@ -93,7 +95,7 @@ class SpanReader:
     def place(self, runs: Sequence[ReplayedRun], memory: Memory) -> None:
         """Gives the runs their means of replay."""
         passes = max((len({table.iteration for table in run.tables}) for run in runs), default=0)
-        replayers = [CheckedReplayer(graph, passes) for graph in self._graphs]
+        replayers = [Replayer(partial(CheckedFork, graph, passes)) for graph in self._graphs]
         for encoded in self._encoded["spans"]:
             graph = self._graphs[encoded["graph"]]
             span = Span(replayers[encoded["graph"]], self._keyframe(encoded, graph), memory)
@@ -101,7 +103,7 @@ class SpanReader:
                 span.calls.append(self._call(runs[index], graph, *call))
                 runs[index].place = span, number
             if encoded["recomputed"]:
-                span.replayer = Recomputer(graph, span.calls)
+                span.replayer = Replayer(partial(ForeignFork, graph, span.calls))
 
     def _request(self, encoded: dict[str, Any]) -> tuple[Any, ...]:
         graph = self._graphs[encoded["graph"]]

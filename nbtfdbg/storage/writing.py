@@ -14,7 +14,7 @@ from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.interrupts import keeping_settings
-from nbtfdbg.replay.replayer import Keyframe
+from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.spans import ReplayedRun, Span
@@ -102,7 +102,7 @@ def _add_own(spans: SpanWriter, runs: Sequence[ReplayedRun]) -> list[ReplayedRun
             members[run.place[0]][run.place[1]] = run
     foreign: list[ReplayedRun] = []
     for span, placed in members.items():
-        if isinstance(span.keyframe, Keyframe):
+        if type(span.calls[0]) is Call:  # and not what another engine has added to
             spans.add(span.keyframe, [(placed[n], call) for n, call in enumerate(span.calls)])
         else:
             foreign += placed.values()

@@ -7,7 +7,7 @@ from support.op_cases.serving import example
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.graph.state import State
-from nbtfdbg.replay.replayer import Keyframe
+from nbtfdbg.runs.calls import Keyframe
 
 
 @pytest.fixture

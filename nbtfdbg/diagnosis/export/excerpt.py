@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.shapes import TensorShape
+from nbtfdbg.ops.control.assertions import CHECK_TYPES
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.replay.causes import is_data
 from nbtfdbg.replay.rerun import Rerun
@@ -21,7 +22,6 @@ from nbtfdbg.runs.trace import Event, Trace, Value
 _MOST_OPS = (40, 20, 10, 5)  # tried in turn
 _MOST_CARRIERS = 8
 _PASS_ON = ("Identity", "ReadVariableOp", "StopGradient", "PlaceholderWithDefault")
-_CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2")
 
 
 class Excerpt(NamedTuple):
@@ -158,7 +158,7 @@ def is_plain(event: Event, is_origin: bool = False) -> bool:
     op, definition = event.op, event.definition
     if definition is None or role_of(op) or op.type.startswith(("_", "Const", "Placeholder")):
         return False
-    has_state = definition.stateful and op.type not in _CHECKS
+    has_state = definition.stateful and op.type not in CHECK_TYPES
     if has_state and not (is_origin and event.handles):
         return False
     attrs = (value for name, value in op.attrs.items() if not name.startswith("_"))

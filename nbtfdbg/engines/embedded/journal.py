@@ -16,7 +16,9 @@ from nbtfdbg.graph.state import State
 from nbtfdbg.graph.walks import upstream
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
 from nbtfdbg.ops.control.control_flow import has_loops
-from nbtfdbg.replay.replayer import Call, Keyframe, Outcome, Replayer
+from nbtfdbg.replay.fork import ExecutorFork
+from nbtfdbg.replay.replayer import Replayer
+from nbtfdbg.runs.calls import Call, Keyframe, Outcome
 from nbtfdbg.runs.memory import lasting_copy
 from nbtfdbg.runs.run import Series, Table, without_traceback
 from nbtfdbg.runs.spans import ReplayedRun, Span, longest_span
@@ -47,7 +49,7 @@ class Entry:
 class EmbeddedJournal:
     def __init__(self, graph: Graph, provider: KernelProvider, store: RunStore) -> None:
         self._graph = graph
-        self._replayer = Replayer(graph, provider)
+        self._replayer = Replayer(lambda: ExecutorFork(graph, provider))
         self._store = store
         self._span: Span | None = None
         self._longest = 0.0

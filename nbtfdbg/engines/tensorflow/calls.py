@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from nbtfdbg.engines.tensorflow.replay import Values
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runs.calls import Outcome, Values
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import Ending
 
@@ -23,7 +23,7 @@ class Taken(NamedTuple):
     """
 
     results: Sequence[Any] | None
-    tapped: dict[Operation, list[Any]] = {}
+    tapped: Sequence[Outcome] = ()
     feeds: Mapping[Tensor, Any] | None = None
     is_kept: bool = True
 

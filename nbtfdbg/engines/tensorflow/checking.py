@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.engines.tensorflow.replay import Call, Values
+from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.runs import TensorFlowRun, as_numbers, layout_of
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row
+from nbtfdbg.runs.calls import Values
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Table
 from nbtfdbg.runs.trace import has_nonfinite
@@ -36,7 +37,7 @@ class Unchecked:
     span gets the `badness` after it, once all are checked."""
 
     run: TensorFlowRun
-    call: Call
+    call: StepCall
     results: Sequence[Any] | None
     after: Values
     badness: Badness | None = None
@@ -74,8 +75,8 @@ class Checker:
             is_whole = results is not None and all(k in each.after for k in call.variables.values())
             if not (is_whole or call.has_failed) and number < measured:
                 try:
-                    values, replayed = each.run.taken_again()
-                    results = replayed if results is None else results
+                    state, replayed = each.run.taken_again()
+                    values, results = state.variables, replayed if results is None else results
                 except NotKeptError as error:
                     measured = number
                     self._admit(f"{_NOT_CHECKED}. {error}")
@@ -121,7 +122,7 @@ def _may_hide_a_fault(each: Unchecked) -> bool:
     return is_unseen and not step.leaves_faults_in_variables and not step.inexact()
 
 
-def _take_resets(call: Call, badness: Badness) -> Sequence[Any]:
+def _take_resets(call: StepCall, badness: Badness) -> Sequence[Any]:
     """The bad variables that were set to finite values, so that the call begins with none. While
     others stay bad, as weights do when Keras resets its metrics, nothing new can be learnt."""
     bad = [key for key in call.variables.values() if badness.get(key, _FINITE) != _FINITE]

@@ -19,6 +19,7 @@ from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.containers import ContainerOp
+from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.sequence import Runs
@@ -121,7 +122,8 @@ class FunctionStep(Step):
     def can_advance(self) -> bool:
         return self._can_advance
 
-    def advance(self, feeds: Mapping[Tensor, Any], handles: Mapping[Operation, Any]) -> list[Any]:
+    def advance(self, call: Call, handles: Mapping[Operation, Any]) -> list[Any]:
+        feeds = call.request.feeds
         if any(feeds[self.fed_inputs[number]] is None for number in self.table_inputs):
             raise NotKeptError("A step cannot be taken again, since its table was not copied.")
         inputs = {number: as_tensor(feeds[tensor]) for number, tensor in self.fed_inputs.items()}

@@ -19,11 +19,11 @@ from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
 from nbtfdbg.engines.tensorflow.kernels import as_array, value_of
 from nbtfdbg.engines.tensorflow.mirror import listener_for
 from nbtfdbg.engines.tensorflow.relay import Relay, relay_for
-from nbtfdbg.engines.tensorflow.replay import Values
 from nbtfdbg.engines.tensorflow.steps import admit_gaps
 from nbtfdbg.engines.tensorflow.tables import TableCopy
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.runs.calls import Values
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runtime.guard import guard
@@ -165,7 +165,7 @@ class _Call:
             self._batches = self._relay.batches()
             self._relay.clear()
         steps = [
-            Taken(None, {}, captures | dict(zip(step.fed, map(as_array, batch or ()))), bool(batch))
+            Taken(None, (), captures | dict(zip(step.fed, map(as_array, batch or ()))), bool(batch))
             for batch in self._batches
         ]
         if steps and ending.results and ending.error is None:

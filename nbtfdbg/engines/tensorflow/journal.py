@@ -18,10 +18,12 @@ from nbtfdbg.engines.activation import this_thread
 from nbtfdbg.engines.tensorflow import checking, internals
 from nbtfdbg.engines.tensorflow.calls import Plan, Reader
 from nbtfdbg.engines.tensorflow.checking import Badness, Checker, Unchecked
-from nbtfdbg.engines.tensorflow.replay import Call, Replayer, Snapshot, Values
+from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
 from nbtfdbg.engines.tensorflow.runs import TensorFlowRun
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.blocks import PreparedBlocks
+from nbtfdbg.runs.calls import Keyframe, Values
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import can_share, size_of
 from nbtfdbg.runs.spans import BUDGET_SHARE, Span, longest_span
@@ -59,7 +61,7 @@ class Journal:
         self._finalize_all = store.finalize
         self._read = read
         self._sees_writes = sees_writes
-        self._replayer = Replayer()
+        self._replayer = Replayer(TensorFlowFork)
         self._checker = Checker(store.admit)
         self._blocks = PreparedBlocks(store.memory.budget // _BLOCKS_IN_BUDGET)
         self._feeds: weakref.WeakValueDictionary[Tensor, np.ndarray] = weakref.WeakValueDictionary()
@@ -126,7 +128,7 @@ class Journal:
             self._span = span if len(self._entries) == 1 else None
 
     def _new_span(self, values: Values) -> Span:
-        keyframe = Snapshot(values)
+        keyframe = Keyframe(values)
         cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
         self._longest = max(_SHORTEST_SPAN, longest_span(cost))
         return Span(self._replayer, keyframe, self._store.memory)
@@ -168,12 +170,21 @@ class Journal:
     def _runs_of(self, entry: _Entry) -> list[Unchecked]:
         step, variables, span = entry.plan.step, entry.plan.variables, entry.span
         span.seconds += time.perf_counter() - entry.started
-        taken, calls = entry.plan.taken(entry.ending), list[Call]()
+        taken, calls = entry.plan.taken(entry.ending), list[StepCall]()
         for each in taken:
             feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds)
             request = Request(step.series.fetches, step.series.targets, feeds)
             reads = {} if calls else entry.fresh_reads
-            calls.append(Call(step, request, variables, reads, each.tapped, is_kept=each.is_kept))
+            calls.append(
+                StepCall(
+                    request,
+                    each.tapped,
+                    step=step,
+                    variables=variables,
+                    fresh_reads=reads,
+                    is_kept=each.is_kept,
+                )
+            )
         error = entry.ending.error
         if isinstance(error, Exception) and taken and taken[0].feeds is not None:
             failing = self._first_to_fail(span, calls)
@@ -196,14 +207,14 @@ class Journal:
             span.call_bytes += sum(map(_size_of, (*(last.results or ()), *last.after.values())))
         return runs
 
-    def _first_to_fail(self, span: Span, more: Sequence[Call]) -> int | None:
+    def _first_to_fail(self, span: Span, more: Sequence[StepCall]) -> int | None:
         """Of the steps whose batches one call drew. None if it was the drawing that failed."""
         calls = [*span.calls, *more]
         for number, call in enumerate(more):
             if not call.is_kept:
                 return len(more) - 1  # whose batch, or the one after it, was drawn last
             try:
-                self._replayer.after(span.keyframe, calls, len(span.calls) + number + 1, True)
+                self._replayer.after(span.keyframe, calls, len(span.calls) + number)
             except NotKeptError:
                 return number
         self._replayer.forget(calls)

@@ -20,6 +20,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.graph.state import RunContext, VariableBuffer
+from nbtfdbg.ops.control.assertions import CHECK_TYPES
 from nbtfdbg.ops.control.containers import ContainerOp
 from nbtfdbg.ops.state.random import Random
 from nbtfdbg.ops.state.variables import Declaration
@@ -28,7 +29,6 @@ from nbtfdbg.ops.state.variables import Declaration
 UNDER_XLA = "_under_xla"
 
 _READS_VARIABLE = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized")
-_CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Placeholder")
 # TensorFlow calls it stateful only so that two of them never share memory.
 _ALLOCATION = "Empty"
 # Each of these has a twin for resource variables, whose name starts with "Resource".
@@ -62,7 +62,7 @@ def reach_of(op_type: str) -> Reach:
         touches_variables = any(argument.is_ref for argument in theirs.input_arg)
         if not (touches_variables or isinstance(ours, ContainerOp)):
             return Reach.NOTHING
-    if op_type in (*_CHECKS, _ALLOCATION):
+    if op_type in (*CHECK_TYPES, "Placeholder", _ALLOCATION):
         return Reach.NOTHING
     if isinstance(ours, Random):
         return Reach.RANDOM_STATE
@@ -155,7 +155,10 @@ def _table_read(op_type: str) -> OpDef | None:
 
 def _is_exact(definition: OpDef) -> bool:
     """Whether an op computes nothing, so that the engine makes no difference."""
-    is_plumbing = definition.type in ("Const", "NoOp", *_CHECKS) or definition.reads_only_shapes
+    is_plumbing = (
+        definition.type in ("Const", "NoOp", *CHECK_TYPES, "Placeholder")
+        or definition.reads_only_shapes
+    )
     return is_plumbing or definition.moves_elements
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from nbtfdbg.engines.activation import Watch
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Reader
 from nbtfdbg.engines.tensorflow.journal import Journal
-from nbtfdbg.engines.tensorflow.replay import Call, Snapshot, recompute
-from nbtfdbg.graph import errors
+from nbtfdbg.engines.tensorflow.replay import StepCall, as_our_error
+from nbtfdbg.runs.calls import Values
 from nbtfdbg.runtime.guard import Admit
 from nbtfdbg.runtime.observer import Ending, Observer, Request
 
@@ -31,7 +31,7 @@ class Mirror:
         self.admit = admit
         self._observers = observers
         self._read = read
-        self._open: dict[Ending, tuple[Plan, Snapshot]] = {}
+        self._open: dict[Ending, tuple[Plan, Values]] = {}
 
     def before_write(self, variable: Any) -> None:
         pass
@@ -40,7 +40,7 @@ class Mirror:
         pass
 
     def begin(self, plan: Plan, ending: Ending) -> None:
-        self._open[ending] = plan, Snapshot(self._read(list(plan.variables.values())))
+        self._open[ending] = plan, self._read(list(plan.variables.values()))
 
     def end(self) -> Exception | None:
         refusal = None
@@ -50,18 +50,20 @@ class Mirror:
                 refusal = self._show(*opened, ending)
         return refusal
 
-    def _show(self, plan: Plan, start: Snapshot, ending: Ending) -> Exception | None:
-        step, state, error = plan.step, None, None
-        failure = _as_our_error(ending.error) if ending.error else None
+    def _show(self, plan: Plan, start: Values, ending: Ending) -> Exception | None:
+        step, fork, error = plan.step, None, None
+        failure = as_our_error(ending.error) if ending.error else None
         for taken in plan.taken(ending):
             if not taken.is_kept:
                 self.admit("Some steps were left out, since their batches did not fit in memory.")
                 return None
             feeds = plan.feeds if taken.feeds is None else taken.feeds
             request = Request(step.series.fetches, step.series.targets, feeds, callers=step.callers)
-            call = Call(step, request, plan.variables, {}, taken.tapped)
-            state = state or start.as_state(call)
-            error = recompute(call, state, self._observers(), failure)
+            call = StepCall(
+                request, taken.tapped, step=step, variables=plan.variables, failure=failure
+            )
+            fork = fork or call.on_executor(start)
+            error = fork.recompute(call, self._observers())
             if request.refusal is not None:
                 return request.refusal
             if error is not None:
@@ -70,8 +72,3 @@ class Mirror:
             how = f"stopped ({error.message})" if error else "lacks TensorFlow's error"
             self.admit(f"The replay of {', '.join(step.series.names):.80} {how}.")
         return None
-
-
-def _as_our_error(error: BaseException) -> errors.OpError:
-    kind = getattr(errors, type(error).__name__, errors.UnknownError)
-    return kind(None, None, getattr(error, "message", str(error)))

@@ -6,7 +6,6 @@ program had. The op-by-op values of the opened step may differ from it in their 
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,126 +16,77 @@ import tensorflow as tf
 from nbtfdbg.engines.tensorflow import internals, kernels
 from nbtfdbg.engines.tensorflow.kernels import Reach, reach_of
 from nbtfdbg.engines.tensorflow.steps import Step
+from nbtfdbg.graph import errors
 from nbtfdbg.graph.errors import AbortedError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.state import State
-from nbtfdbg.replay.replayer import TracingContext, first_difference
-from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Table
+from nbtfdbg.ops.control.assertions import CHECK_TYPES
+from nbtfdbg.replay.fork import ExecutorFork
+from nbtfdbg.replay.replayer import reason
+from nbtfdbg.runs.calls import Call, Keyframe, Values
 from nbtfdbg.runs.spill import Spill
 from nbtfdbg.runs.trace import Trace, Tracer
-from nbtfdbg.runtime.executor import Executor
-from nbtfdbg.runtime.observer import Observer, Request
-from nbtfdbg.runtime.profile import Profile, Profiler
-
-# An array for each variable, under any object that stands for it. One with no value has None.
-Values = dict[Any, Any]
-_CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2")  # which XLA leaves out
+from nbtfdbg.runtime.observer import Observer
 
 
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    variables: Values
+@dataclass(eq=False, slots=True, kw_only=True)
+class StepCall(Call):
+    """One call of a step. `fresh_reads` are the variables that the span did not yet imply.
 
-    def holdings(self) -> list[Any]:
-        return list(self.variables.values())
-
-    @property
-    def nbytes(self) -> int:
-        return sum(
-            value.nbytes for value in self.variables.values() if isinstance(value, np.ndarray)
-        )
-
-    def as_state(self, call: Call) -> State:
-        """Copies of the variables of `call`, for our executor."""
-        state = State(entropy=0)
-        for op, key in call.variables.items():
-            if isinstance(value := self.variables.get(key), np.ndarray):
-                state.variable(op).assign(value)
-        return state
-
-
-@dataclass(eq=False, slots=True)
-class Call:
-    """One call of a step. `fresh_reads` are the variables that the span did not yet imply."""
+    If it is known to have ended in `failure`, so does its replay at a result that was not kept.
+    """
 
     step: Step
-    request: Request
     variables: dict[Operation, Any]
-    fresh_reads: Values
-    tapped: dict[Operation, list[Any]] = field(default_factory=dict)
+    fresh_reads: Values = field(default_factory=dict)
     has_failed: bool = False
+    failure: OpError | None = None
     is_kept: bool = True
 
-    def arrays(self) -> Iterator[Any]:
-        yield from self.request.feeds.values()
+    def arrays(self) -> Iterator[object]:
+        yield from Call.arrays(self)
         yield from self.fresh_reads.values()
-        for outputs in self.tapped.values():
-            yield from outputs
 
-
-class _Context(TracingContext):
-    def __init__(
-        self, state: State, call: Call, tracer: Tracer | None, failure: OpError | None
-    ) -> None:
-        super().__init__(state, tracer)
-        self._tapped = call.tapped
-        self._failure = failure
-
-    def call_outside(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+    def without_outcome(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
+        """Here `function` is ours, and gives a substitute where there is one."""
         try:
-            return self._tapped[op] if op in self._tapped else function()
+            return function()
         except AbortedError:
-            if self._failure is None:
+            if self.failure is None:
                 raise
-            raise type(self._failure)(None, op, self._failure.message) from None
+            raise type(self.failure)(None, op, self.failure.message) from None
+
+    def by_op(self, values: Values) -> Keyframe:
+        """Its own variables, as our executor knows them."""
+        found = ((op, values.get(key)) for op, key in self.variables.items())
+        return Keyframe({op: value for op, value in found if isinstance(value, np.ndarray)})
+
+    def on_executor(self, values: Values) -> ExecutorFork:
+        fork = ExecutorFork(self.step.translation.annotated, kernels.provider)
+        fork.restore(self.by_op(values))
+        fork.release()
+        return fork
 
 
-class Replayer:
-    """Serves `Span`s of TensorFlow's calls. It remembers where it stands."""
+class TensorFlowFork:
+    is_exact = False
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._calls: Sequence[Call] | None = None
-        self._done = 0
         self._values: Values = {}
-        self._copies: dict[Any, Any] = {}  # handles of variables of ours, superseding `_values`
+        self._copies: dict[Any, tf.Tensor] = {}  # handles of variables that supersede `_values`
 
-    def after(
-        self, keyframe: Snapshot, calls: Sequence[Call], count: int, with_results: bool = False
-    ) -> tuple[Values, list[Any] | None]:
-        """The variables after the first `count` calls, and the last one's results if asked."""
-        with self._lock:
-            can_go_on = self._calls is calls and self._done + with_results <= count
-            start, results = self._done if can_go_on else None, None
-            self._calls = None  # in case of an interrupt
-            try:
-                if start is None:
-                    self._values, self._copies = dict(keyframe.variables), {}
-                for call in calls[start:count]:
-                    results = self._advance(call, with_results and call is calls[count - 1])
-                values = self._present_values()
-            except (OpError, tf.errors.OpError) as error:
-                self._values, self._copies = {}, {}
-                raise NotKeptError(
-                    f"A step cannot be taken again, since {_reason(error)}."
-                ) from None
-            self._calls, self._done = calls, count
-            return values, results
+    def restore(self, keyframe: Keyframe) -> None:
+        self._values, self._copies = dict(keyframe.variables), {}
 
-    def forget(self, calls: Sequence[Call]) -> None:
-        """Frees the copies of the variables, if they are of these calls."""
-        with self._lock:
-            if self._calls is calls:
-                self._calls, self._values, self._copies = None, {}, {}
+    def release(self) -> None:
+        self._values, self._copies = {}, {}
 
-    def _present_values(self) -> Values:
-        copies = self._copies.items()
-        return self._values | {key: kernels.value_of(handle, key.dtype) for key, handle in copies}
+    def keyframe(self, call: StepCall | None = None) -> Keyframe:
+        copies = {key: kernels.value_of(handle, key.dtype) for key, handle in self._copies.items()}
+        return Keyframe(self._values | copies | (call.fresh_reads if call else {}))
 
-    def _advance(self, call: Call, with_results: bool) -> list[Any] | None:
+    def advance(self, call: StepCall, with_results: bool = False) -> Sequence[Any] | None:
         for key, value in call.fresh_reads.items():
             self._values[key] = value
             self._copies.pop(key, None)
@@ -144,91 +94,60 @@ class Replayer:
             return None
         if not call.step.can_advance:
             return self._advance_op_by_op(call)
-        for key in call.variables.values():
-            if key not in self._copies:
-                value = kernels.as_tensor(self._values[key])
-                self._copies[key] = internals.new_variable(key.dtype, value, key.shape, key.device)
-        handles = {op: self._copies[key] for op, key in call.variables.items()}
-        return call.step.advance(call.request.feeds, handles)
+        try:
+            return call.step.advance(call, {op: self._copy(k) for op, k in call.variables.items()})
+        except tf.errors.OpError as error:
+            raise as_our_error(error) from None
 
-    def _advance_op_by_op(self, call: Call) -> list[Any]:
+    def _copy(self, key: Any) -> tf.Tensor:
+        if key not in self._copies:
+            value = kernels.as_tensor(self._values[key])
+            self._copies[key] = internals.new_variable(key.dtype, value, key.shape, key.device)
+        return self._copies[key]
+
+    def _advance_op_by_op(self, call: StepCall) -> list[Any]:
         """For steps between which the variables could not be read."""
-        self._values, self._copies = self._present_values(), {}
-        state = Snapshot(self._values).as_state(call)
-        results = _run(call, state, ())
-        self._values.update((key, state.variable(op).array) for op, key in call.variables.items())
+        self.restore(self.keyframe())
+        fork = call.on_executor(self._values)
+        results = fork.run(call, ())
+        self._values |= {key: fork.state.variable(op).array for op, key in call.variables.items()}
         return results
 
-    def keyframe_before(self, keyframe: Snapshot, calls: Sequence[Call], number: int) -> Snapshot:
-        with self._lock:
-            values = self.after(keyframe, calls, number)[0]
-            self.forget(calls)
-            return Snapshot(values | calls[number].fresh_reads)
-
-    def trace(
-        self, keyframe: Snapshot, calls: Sequence[Call], number: int, recorded: Sequence[Table]
-    ) -> Trace:
-        call = calls[number]
-        with self._lock:
-            tracer = Tracer()
-            start = self.keyframe_before(keyframe, calls, number)
-            # A trace has each variable as the step found it, and as it left it.
-            tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
-            state = start.as_state(call)
-            del start  # or the replay would hold the variables twice
-            error = recompute(call, state, [tracer])
-            _judge(tracer.trace, call, error, recorded)
-            return tracer.trace
-
-    def profile(self, keyframe: Snapshot, calls: Sequence[Call], number: int) -> Profile:
-        call, profiler = calls[number], Profiler()
-        recompute(call, self.keyframe_before(keyframe, calls, number).as_state(call), [profiler])
-        return profiler.profile
+    def recompute(self, call: StepCall, observers: Sequence[Observer]) -> OpError | None:
+        start = self.keyframe(call)
+        self.release()
+        traces = [each.trace for each in observers if isinstance(each, Tracer)]
+        for trace in traces:  # it has each variable as the step found it, and as it left it
+            trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
+        fork = call.on_executor(start.variables)
+        del start  # or the replay would hold the variables twice
+        error = fork.recompute(call, observers)
+        for trace in traces:
+            _judge(trace, call, error)
+        return error
 
 
-def recompute(
-    call: Call, state: State, observers: Sequence[Observer], failure: OpError | None = None
-) -> OpError | None:
-    """If TensorFlow's call ended in `failure`, so does this one at a result that was not kept."""
-    try:
-        _run(call, state, observers, failure)
-    except OpError as error:
-        return error.with_traceback(None)
-    return None
+def as_our_error(error: BaseException) -> OpError:
+    kind = getattr(errors, type(error).__name__, errors.UnknownError)
+    return kind(None, None, getattr(error, "message", str(error)))
 
 
-def _run(
-    call: Call, state: State, observers: Sequence[Observer], failure: OpError | None = None
-) -> list[Any]:
-    executor = Executor(call.step.translation.annotated, state, kernels.provider)
-    tracer = next((each for each in observers if isinstance(each, Tracer)), None)
-    return executor.run(call.request, observers, _Context(state, call, tracer, failure))
-
-
-def _reason(error: Any) -> str:
-    if isinstance(error, ResourceExhaustedError | tf.errors.ResourceExhaustedError):
-        return "there is not enough memory for a replay"
-    return error.message.strip().partition("\n")[0].rstrip(".")
-
-
-def _judge(trace: Trace, call: Call, error: OpError | None, recorded: Sequence[Table]) -> None:
+def _judge(trace: Trace, call: StepCall, error: OpError | None) -> None:
     """Notes in the trace how far it can be trusted."""
-    step = call.step
     if error is not None and _is_the_programs(error, call):
         trace.error = error
     elif error is not None:
-        trace.doubt = f"its replay stopped, since {_reason(error)}"
-    elif differing := first_difference(trace, step.series.fetches, recorded):
-        trace.doubt = f"recomputed op by op, {differing} is not what TensorFlow gave"
-    for op in step.inexact()[:1]:
+        trace.doubt = f"its replay stopped, since {reason(error)}"
+    for op in call.step.inexact()[:1]:
         trace.gap = op, _account_of_gap(op)
 
 
-def _is_the_programs(error: OpError, call: Call) -> bool:
+def _is_the_programs(error: OpError, call: StepCall) -> bool:
     """Whether a replay's error is a fault of the step, and not a failure of the replay."""
     if isinstance(error, AbortedError | ResourceExhaustedError):
         return False
-    refuses_a_value = error.element is not None or (error.op and error.op.type in _CHECKS)
+    # XLA leaves out the ops that check, and does not look at indices.
+    refuses_a_value = error.element is not None or (error.op and error.op.type in CHECK_TYPES)
     return call.has_failed or bool(refuses_a_value and not call.step.inexact())
 
 

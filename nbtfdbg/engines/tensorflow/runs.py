@@ -9,16 +9,16 @@ import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow.kernels import UNDER_XLA, as_array
-from nbtfdbg.engines.tensorflow.replay import Call, Replayer, Values
+from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, statistics_row
 from nbtfdbg.ops.control.optionals import Optional
-from nbtfdbg.replay import replayer as replay
+from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.run import IterationChoice, Table, TensorName
 from nbtfdbg.runs.spans import ReplayedRun
-from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
+from nbtfdbg.runtime.observer import DEAD, TableLayout
 
 
 class TensorFlowRun(ReplayedRun):
@@ -30,7 +30,7 @@ class TensorFlowRun(ReplayedRun):
 
     def __init__(
         self,
-        call: Call,
+        call: StepCall,
         error: BaseException | None,
         position: Mapping[str, int] | None,
         finalize: Callable[[], None],
@@ -51,12 +51,6 @@ class TensorFlowRun(ReplayedRun):
         if self.resolve(name) in self.series.fetches:
             self._measure_results()
         return super().stats(name, iteration)
-
-    def taken_again(self) -> tuple[Values, list[Any] | None]:
-        """The variables after it, and its results, from a replay."""
-        span, number = self.kept_place()
-        assert isinstance(span.replayer, Replayer)
-        return span.replayer.after(span.keyframe, span.calls, number + 1, with_results=True)
 
     def _measure_results(self) -> None:
         """A call that takes several steps returns the results of its last only."""
@@ -84,11 +78,10 @@ class TensorFlowRun(ReplayedRun):
     def was_assigned(self, variable: Operation) -> bool:
         return getattr(self.identity(variable), "first_assigned", np.inf) <= self.index
 
-    def portable(self) -> tuple[replay.Keyframe, replay.Call]:
+    def portable(self) -> tuple[Keyframe, Call]:
         """An op that we lack or cannot repeat has its results kept. Opaque ones become None."""
-        start: Any = super().portable()[0]
-        values = ((op, start.variables.get(key)) for op, key in self._variables.items())
-        variables = {op: value for op, value in values if isinstance(value, np.ndarray)}
+        start, call = super().portable()
+        assert isinstance(call, StepCall)
         outside = set(self._step.outside)
         outcomes = [
             (event.op, [x if isinstance(x, np.ndarray | Optional) else None for x in results])
@@ -97,8 +90,7 @@ class TensorFlowRun(ReplayedRun):
             for results in [[value.array for value in event.outputs]]
             if len(results) == len(event.op.outputs) and not any(x is DEAD for x in results)
         ]
-        request = Request(self.series.fetches, self.series.targets, self.fed_values())
-        return replay.Keyframe(variables, {}, {}, 0), replay.Call(request, outcomes)
+        return call.by_op(start.variables), Call(call.request, outcomes)
 
 
 def _needs_tensorflow(op: Operation) -> bool:

@@ -20,13 +20,13 @@ from nbtfdbg.engines.embedded.recorder import RunRecorder
 from nbtfdbg.engines.tensorflow import internals, taps
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Taken, listened_to
 from nbtfdbg.engines.tensorflow.mirror import listener_for
-from nbtfdbg.engines.tensorflow.replay import Values
 from nbtfdbg.engines.tensorflow.steps import Step, Translation, admit_gaps, definition_of
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.graph.values import as_strings
+from nbtfdbg.runs.calls import Values
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runtime.guard import guard, warn

@@ -18,6 +18,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import users_files
 from nbtfdbg.ops.state.variables import Declaration
+from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.nodes import Subgraph
@@ -106,7 +107,7 @@ class Step:
     def can_advance(self) -> bool:
         return False
 
-    def advance(self, feeds: Mapping[Tensor, Any], handles: Mapping[Operation, Any]) -> list[Any]:
+    def advance(self, call: Call, handles: Mapping[Operation, Any]) -> list[Any]:
         """Has TensorFlow take the step again on other variables. Gives the same results."""
         raise NotImplementedError
 

@@ -15,6 +15,7 @@ from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.graph import dtypes, signature
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.control.optionals import Optional
+from nbtfdbg.runs.calls import Outcome
 
 _OPTIONALS = ("IteratorGetNextAsOptional",)
 _STATE_IS_ELSEWHERE = ("PyFunc", "EagerPyFunc", "Print", "Timestamp", "ReadFile", "WriteFile")
@@ -64,10 +65,10 @@ def _can_be_copied(op: Operation) -> bool:
     return (takes_resource and not takes_function) or op.type.startswith(_STATE_IS_ELSEWHERE)
 
 
-def by_op(taps: Sequence[Operation], values: Sequence[Any]) -> dict[Operation, list[Any]]:
+def by_op(taps: Sequence[Operation], values: Sequence[Any]) -> list[Outcome]:
     """The extra results of a call, as the outputs that our executor expects of each op."""
     remaining = iter(values)
-    return {op: [_lasting(op, next(remaining)) for _ in op.outputs] for op in taps}
+    return [(op, [_lasting(op, next(remaining)) for _ in op.outputs]) for op in taps]
 
 
 def _lasting(op: Operation, value: Any) -> Any:

@@ -23,6 +23,9 @@ from nbtfdbg.ops.common.checks import first_position
 from nbtfdbg.ops.common.precision import FLOATS
 from nbtfdbg.ops.data.printing import first_elements
 
+# Stateful only in that they raise.
+CHECK_TYPES = ("Assert", "CheckNumerics", "CheckNumericsV2")
+
 
 @register
 class Assert(OpDef):

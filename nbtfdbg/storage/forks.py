@@ -7,23 +7,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nbtfdbg.graph import signature
-from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
-from nbtfdbg.graph.state import RunContext
 from nbtfdbg.ops.control.control_flow import has_loops
-from nbtfdbg.replay.replayer import Call, Keyframe, Replayer, first_difference
-from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Table
-from nbtfdbg.runs.trace import Trace, Tracer
+from nbtfdbg.replay.fork import ExecutorFork, as_recorded
+from nbtfdbg.runs.calls import Call
 from nbtfdbg.runtime.loop_limit import LoopLimit
 from nbtfdbg.runtime.observer import Observer
 
 _SPARE_PASSES = 1000  # for runs whose loops left no statistics, as TensorFlow's do not
 
 
-class CheckedReplayer(Replayer):
+class CheckedFork(ExecutorFork):
     """Gives no kernel an op that does not fit its signature, and lets no loop run for ever.
 
     `passes` is the most that any run is recorded to have made through loops.
@@ -34,35 +30,22 @@ class CheckedReplayer(Replayer):
         ops = len(graph.get_operations())
         self._most_ops = ops * (2 * passes + _SPARE_PASSES) if has_loops(graph) else 0
 
-    def _replay(self, call: Call, observers: list[Observer], tracer: Tracer | None = None) -> None:
+    def run(self, call: Call, observers: Sequence[Observer]) -> list[Any]:
         limits = [LoopLimit(self._most_ops, "this recording")] if self._most_ops else []
-        super()._replay(call, [*observers, *limits], tracer)
+        return super().run(call, [*observers, *limits])
 
     def _definition(self, op: Operation) -> OpDef | None:
         return op.definition if _fits(op) else None
 
-    def _roll_forward(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> None:
-        try:
-            super()._roll_forward(keyframe, calls, number)
-        except OpError as error:
-            message = f"An earlier run cannot be replayed here, so this one has no values: {error}"
-            raise NotKeptError(message) from None
 
-
-class Recomputer(CheckedReplayer):
+class ForeignFork(CheckedFork):
     """Runs TensorFlow's steps on our kernels. Ops whose results the file has are not run."""
+
+    is_exact = False
 
     def __init__(self, graph: Graph, calls: Sequence[Call]) -> None:
         super().__init__(graph, passes=0)
         self._given = {op for call in calls for op, _ in call.outcomes}
-
-    def trace(
-        self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]
-    ) -> Trace:
-        trace = super().trace(keyframe, calls, number, ())
-        if differing := first_difference(trace, calls[number].request.fetches, recorded):
-            trace.doubt = f"recomputed on nbtfdbg's kernels, {differing} is not what it was"
-        return trace
 
     def _definition(self, op: Operation) -> OpDef | None:
         ours = super()._definition(op)
@@ -70,11 +53,7 @@ class Recomputer(CheckedReplayer):
             return ours
         sides = (_spelled("input", op.inputs), _spelled("output", op.outputs))
         described = ours or OpDef().variant(op.type, signature=" -> ".join(sides))
-        return described.variant(op.type, execute=_as_saved, can_bind=_never, stateful=True)
-
-
-def _as_saved(op: Operation, context: RunContext, *_: Any) -> list[Any]:
-    return context.call_outside(op, list)
+        return described.variant(op.type, execute=as_recorded, can_bind=_never, stateful=True)
 
 
 def _never(op: Operation) -> bool:
