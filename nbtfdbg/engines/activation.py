@@ -12,16 +12,17 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from nbtfdbg.engines.keras.versions import LIBRARIES
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.engines import is_imported
 from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.runtime.observer import Observer
 
-# The modules that patch each library. Each has a function `install(patches)`.
+# The modules that patch each library. Each has a function `install(patches, library)`.
 _INSTALLERS = {
     "tensorflow": ("tensorflow.functions", "tensorflow.session_patches", "tensorflow.eager"),
-    "keras": ("keras.training",),
+    **dict.fromkeys(LIBRARIES, ("keras.training",)),
 }
 
 
@@ -124,7 +125,9 @@ def _install(library: str) -> None:
     )
     for installer in _INSTALLERS[library]:
         with guard(failure, _failures.append):
-            importlib.import_module(f"{__package__}.{installer}").install(_patches)
+            importlib.import_module(f"{__package__}.{installer}").install(
+                _patches, sys.modules[library]
+            )
     for sentence in _failures:
         admit_blind_spot(sentence)
 

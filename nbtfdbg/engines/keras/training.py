@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
+from types import ModuleType
 from typing import Any
 
 from nbtfdbg.engines.activation import admit_blind_spot, this_thread, watches
@@ -15,9 +16,7 @@ layer_lines: dict[str, tuple[SourceLine, ...]] = {}
 _epochs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
-def install(patches: Patches) -> None:
-    import keras
-
+def install(patches: Patches, keras: ModuleType) -> None:
     patches.observe(keras.layers.Layer, "__init__", after=_note_layer)
     callbacks = keras.callbacks.CallbackList
     patches.observe(callbacks, "on_epoch_begin", before=_begin_epoch)
@@ -45,7 +44,7 @@ def _begin_epoch(callbacks: Any, epoch: int, logs: Any = None) -> None:
 def _begin_batch(callbacks: Any, batch: int, logs: Any = None) -> None:
     epoch = {"epoch": _epochs[callbacks]} if callbacks in _epochs else {}
     this_thread.position = {**epoch, "batch": batch}
-    backend = sys.modules["keras"].backend.backend()
+    backend = sys.modules[type(callbacks).__module__.partition(".")[0]].backend.backend()
     if backend != "tensorflow":
         admit_blind_spot(f"Keras ran on its {backend} backend. Only its TensorFlow one is checked.")
 

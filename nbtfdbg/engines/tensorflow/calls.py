@@ -13,6 +13,7 @@ from nbtfdbg.runtime.observer import Ending
 
 # Gives the present values of variables, and leaves out those that it cannot read.
 Reader = Callable[[Collection[Any]], Values]
+Results = Sequence[Any] | None
 
 
 class Taken(NamedTuple):
@@ -22,7 +23,7 @@ class Taken(NamedTuple):
     was no room for the feeds.
     """
 
-    results: Sequence[Any] | None
+    results: Results
     tapped: Sequence[Outcome] = ()
     feeds: Mapping[Tensor, Any] | None = None
     is_kept: bool = True
@@ -35,6 +36,7 @@ class Plan(NamedTuple):
     feeds: Mapping[Tensor, Any]
     variables: dict[Operation, Any]
     taken: Callable[[Ending], Sequence[Taken]]
+    is_loop: bool = False  # its error may come from any of its steps, or from drawing a batch
 
 
 class Listener(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Sequence
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import tensorflow as tf
@@ -43,7 +43,7 @@ _ONLY_READ = frozenset(
 )
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches, library: ModuleType) -> None:
     callbacks = internals.op_callback_list()
     patches.on_undo(lambda: internals.remove_op_callback(_op_ran, callbacks))
     internals.op_callbacks.add_op_callback(_op_ran)

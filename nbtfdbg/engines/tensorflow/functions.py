@@ -7,6 +7,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
@@ -14,11 +15,13 @@ import tensorflow as tf
 from nbtfdbg.engines.activation import Watch, admit_blind_spot, this_thread, watches
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.engines.tensorflow import internals, taps
-from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Taken, listened_to
-from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
+from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Results, Taken, listened_to
+from nbtfdbg.engines.tensorflow.drawing import Drawing, drawing_of
+from nbtfdbg.engines.tensorflow.function_steps import FunctionStep, Inputs
+from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.kernels import as_array, value_of
 from nbtfdbg.engines.tensorflow.mirror import listener_for
-from nbtfdbg.engines.tensorflow.relay import Relay, relay_for
+from nbtfdbg.engines.tensorflow.relay import Batch, relay_for
 from nbtfdbg.engines.tensorflow.steps import admit_gaps
 from nbtfdbg.engines.tensorflow.tables import TableCopy
 from nbtfdbg.graph import dtypes
@@ -29,8 +32,6 @@ from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import Ending
 
-# With `steps_per_execution`, Keras calls the first of these, which calls the second in a loop.
-_KERAS_LOOP, _KERAS_STEP = "multi_step_on_iterator", "one_step_on_data"
 _NOT_RECORDED = "A call of a function was not recorded"
 # A table that is larger than this is copied only so many times, since it may change on every step.
 _SMALL_TABLE, _MOST_COPIES = 2**20, 4
@@ -49,7 +50,7 @@ class _Calling(threading.local):
 _calling = _Calling()
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches, library: ModuleType) -> None:
     patches.wrap(internals.Function, "_call", _noting("function"))
     patches.wrap(internals.ConcreteFunction, "_call_flat", _noting("concrete"))
     patches.wrap(internals.Context, "call_function", _call_function)
@@ -69,7 +70,11 @@ def _noting(role: str) -> Callable[..., Any]:
 
 
 def _call_function(
-    original: Callable[..., Any], context: Any, name: bytes, tensor_inputs: Any, num_outputs: int
+    original: Callable[..., Any],
+    context: internals.Context,
+    name: bytes,
+    tensor_inputs: list[tf.Tensor],
+    num_outputs: int,
 ) -> Any:
     call = None
     with guard(_NOT_RECORDED, admit_blind_spot):
@@ -93,22 +98,24 @@ def _call_function(
 class _Call:
     """What to call in place of what the program asked for, and who is to hear of it."""
 
-    def __init__(self, name: bytes, inputs: list[Any], output_count: int) -> None:
+    def __init__(self, name: bytes, inputs: list[tf.Tensor], output_count: int) -> None:
         self.name, self.inputs, self.tap_count = name, inputs, 0
         self.listeners: list[tuple[Listener, Plan]] = []
         self._output_count = output_count
-        self._relay: Relay | None = None
-        self._batches: list[list[Any] | None] | None = None
+        self._drawing: Drawing | None = None
+        self._batches: list[Batch | None] | None = None
         concrete, (owner, arguments) = _calling.concrete[0], _calling.function
         # In async mode, a call after an error that the program has yet to get does nothing.
         is_step = concrete is not None and concrete.graph.name != internals.INITIALIZER_NAME
         is_step = is_step and internals.async_error() is None
         if is_step:
             self._atomic, self._owner = internals.atomic_of(concrete), owner or concrete
-            self._values = inputs
-            if concrete.graph.name == _KERAS_LOOP and name == self._atomic.name:
+            self._values: Inputs = inputs
+            # Under a gradient tape TensorFlow calls a variant with more outputs.
+            self._is_plain = name == self._atomic.name
+            if self._is_plain:
                 with guard("The batches of some steps were not kept", admit_blind_spot):
-                    self._look_inside_loop(*arguments)
+                    self._relay_batches(arguments)
         for functions in map(functions_of, watches()):
             plan = self._plan_for(functions) if is_step else None
             if plan is None:
@@ -116,74 +123,68 @@ class _Call:
             else:
                 self.listeners.append((functions.listener, plan))
 
-    def _look_inside_loop(self, iterator: Any) -> None:
-        """Makes each step of the loop a run of its own."""
-        loop = _loop_of(self._atomic)
-        if loop is None:
+    def _relay_batches(self, arguments: Sequence[Any]) -> None:
+        """Makes a run of each batch that the function draws."""
+        drawing, inputs = drawing_of(self._atomic, arguments, self.inputs), self.inputs
+        if drawing is None:
             return
-        inner, number = loop
-        graph = inner.graph
-        arguments = graph.inputs[: len(graph.inputs) - len(graph.external_captures)]
-        specs = tf.nest.flatten(iterator.element_spec, expand_composites=True)
-        fits = [each.dtype for each in arguments] == [s.dtype for s in specs if s is not None]
-        budgets = [watch.store.memory.budget for watch in watches() if watch.observers is None]
-        room = max(int(min(budgets, default=DEFAULT_BUDGET) * _BATCHES_SHARE), _LEAST_FOR_BATCHES)
-        if fits and (relay := relay_for(iterator, self.inputs[number], room)):
-            relay.clear()
-            self._values = [*[None] * len(arguments), *graph.external_captures]
-            self._atomic, self._relay = inner, relay
-            self.inputs = [*self.inputs[:number], relay.handle, *self.inputs[number + 1 :]]
+        if relay := relay_for(arguments[0], _room_for_batches() if drawing.is_loop else None):
+            relay.start()
+            self._values = [None if n is None else inputs[n] for n in drawing.sources]
+            self._drawing, self._relay, self.inputs = drawing, relay, [relay.handle, *inputs[1:]]
 
     def _plan_for(self, functions: Functions) -> Plan | None:
-        step = functions.step_for(self._atomic, self._owner, self._values, not self._relay)
+        step = functions.step_for(self._atomic, self._drawing, self._owner, self._values)
         if step is None:
             return None
         feeds = functions.feeds_of(step, self._values)
         variables = functions.variables_of(step, self._values)
-        if self._relay is not None:
-            return Plan(step, {}, variables, functools.partial(self._steps_of_loop, step, feeds))
-        # Under a gradient tape TensorFlow calls a variant with more outputs, which has no taps.
-        if step.tapped_copy is not None and self.name == self._atomic.name:
-            self.name = step.tapped_copy.name
+        if step.tapped_copies and self._is_plain:
+            self.name = step.tapped_copies[0].name
             self.tap_count = sum(len(op.outputs) for op in step.taps)
+        if self._drawing is not None:
+            taken = functools.partial(self._drawn_steps, step, feeds)
+            return Plan(step, {}, variables, taken, self._drawing.is_loop)
         return Plan(step, feeds, variables, functools.partial(self._one_step, step))
 
     def _one_step(self, step: FunctionStep, ending: Ending) -> list[Taken]:
         if ending.results is None or isinstance(ending.error, Exception):
             return [Taken(None)]
-        results = [ending.results[number] for number in step.result_numbers]
-        if not self.tap_count:
-            return [Taken(results)]
-        return [Taken(results, taps.by_op(step.taps, ending.results[self._output_count :]))]
+        outputs, extra = ending.results[: self._output_count], ending.results[self._output_count :]
+        tapped = taps.by_op(step.taps, extra) if self.tap_count else ()
+        return [Taken(self._results_among(outputs, step), tapped)]
 
-    def _steps_of_loop(
+    def _results_among(self, outputs: Sequence[tf.Tensor], step: FunctionStep) -> Results:
+        if (drawing := self._drawing) is None:
+            return [outputs[number] for number in step.result_numbers]
+        if drawing.merges_results:
+            return None
+        if drawing.is_optional and step.output_types:
+            outputs = taps.value_in(outputs[0], step.output_types)
+        by_number = dict(zip(drawing.results, outputs))
+        return [by_number[number] for number in step.result_numbers]
+
+    def _drawn_steps(
         self, step: FunctionStep, captures: dict[Tensor, Any], ending: Ending
     ) -> list[Taken]:
-        """The loop returns the results of its last step only."""
-        assert self._relay is not None
+        """The function returns the results of its last step only."""
+        assert self._drawing is not None
         if self._batches is None:
             self._batches = self._relay.batches()
-            self._relay.clear()
+        fed = [step.fed_inputs[number] for number in self._drawing.batch]
         steps = [
-            Taken(None, (), captures | dict(zip(step.fed, map(as_array, batch or ()))), bool(batch))
+            Taken(None, (), captures | dict(zip(fed, map(as_array, batch or ()))), bool(batch))
             for batch in self._batches
         ]
-        if steps and ending.results and ending.error is None:
-            types = [each.type for each in self._atomic.cached_definition.signature.output_arg]
-            if outputs := types and taps.contents_of(ending.results[0], types):
-                steps[-1] = steps[-1]._replace(results=[outputs[n] for n in step.result_numbers])
+        if steps:
+            (last,) = self._one_step(step, ending)
+            steps[-1] = steps[-1]._replace(results=last.results, tapped=last.tapped)
         return steps
 
 
-def _loop_of(atomic: Any) -> tuple[Any, int] | None:
-    """The step that Keras's loop calls, and which input is the one iterator that it draws from."""
-    steps = [each for each in internals.descendants([atomic]) if each.graph.name == _KERAS_STEP]
-    sources = [
-        number
-        for number, tensor in enumerate(atomic.graph.inputs)
-        if any(op.type == "IteratorGetNextAsOptional" for op in tensor.consumers())
-    ]
-    return (steps[0], sources[0]) if len(steps) == len(sources) == 1 else None
+def _room_for_batches() -> int:
+    budgets = [watch.store.memory.budget for watch in watches() if watch.observers is None]
+    return max(int(min(budgets, default=DEFAULT_BUDGET) * _BATCHES_SHARE), _LEAST_FOR_BATCHES)
 
 
 class Resource:
@@ -193,7 +194,7 @@ class Resource:
     """
 
     dtype: int
-    shape: Any
+    shape: internals.Shape
     device: str
 
     def __init__(self, handle: weakref.ref[Any]) -> None:
@@ -221,23 +222,22 @@ class Functions:
         self._resources: dict[int, Resource] = {}  # by the identity of their handles
 
     def step_for(
-        self, atomic: Any, owner: Any, inputs: Sequence[Any], may_tap: bool
+        self, atomic: AtomicFunction, drawing: Drawing | None, owner: object, inputs: Inputs
     ) -> FunctionStep | None:
-        graph, step = atomic.graph, None
+        graph, step, is_whole = atomic.graph, None, drawing is None
         steps = self._steps.get(graph) or self._steps.setdefault(graph, {})
-        if may_tap not in steps:
+        if is_whole not in steps:
             with guard(f"The function {graph.name} could not be followed", self._store.admit):
-                made = FunctionStep.of(atomic, inputs, self._runs.setdefault(owner, Runs()))
-                if not may_tap:
-                    made.taps, made.tapped_copy = [], None
-                admit_gaps(self._store, made, graph.name)
+                runs = self._runs.setdefault(owner, Runs())
+                made = FunctionStep.of(atomic, drawing, inputs, runs)
+                admit_gaps(self._store, made, made.series.names[0])
                 with self._store.lock:
                     self._store.add_series(made, made.series)
                 step = made
-            steps[may_tap] = step
-        return steps[may_tap]
+            steps[is_whole] = step
+        return steps[is_whole]
 
-    def variables_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Operation, Resource]:
+    def variables_of(self, step: FunctionStep, inputs: Inputs) -> dict[Operation, Resource]:
         """Runs share the result for as long as they have the same variables."""
         known = self._bindings.get(step)
         pairs = step.variable_inputs.items()
@@ -245,7 +245,7 @@ class Functions:
             known = self._bindings[step] = {op: self._variable(inputs[n]) for n, op in pairs}
         return known
 
-    def feeds_of(self, step: FunctionStep, inputs: Sequence[Any]) -> dict[Tensor, Any]:
+    def feeds_of(self, step: FunctionStep, inputs: Inputs) -> dict[Tensor, Any]:
         """An iterator or a dataset is not kept, since it may hold any amount of data."""
         feeds: dict[Tensor, Any] = {}
         for number, tensor in step.fed_inputs.items():
@@ -263,7 +263,7 @@ class Functions:
                 feeds[tensor] = as_array(value)
         return feeds
 
-    def _copy_of_table(self, handle: Any, keys: int, values: int) -> TableCopy | None:
+    def _copy_of_table(self, handle: tf.Tensor, keys: int, values: int) -> TableCopy | None:
         resource = self._resource(handle)
         if resource.table is None and resource.large_copies < _MOST_COPIES:
             resource.table = TableCopy(handle, keys, values)
@@ -275,7 +275,7 @@ class Functions:
             )
         return resource.table
 
-    def before_writes(self, inputs: Sequence[Any]) -> None:
+    def before_writes(self, inputs: Sequence[tf.Tensor]) -> None:
         """Any variable or table among `inputs` is about to be changed outside a recorded call."""
         for value in inputs:
             if value.dtype == tf.resource:
@@ -284,7 +284,7 @@ class Functions:
                     self.listener.before_write(resource)
                 self._note_write(resource)
 
-    def after_writes(self, inputs: Sequence[Any]) -> None:
+    def after_writes(self, inputs: Sequence[tf.Tensor]) -> None:
         for value in inputs:
             if resource := self._resources.get(id(value)):
                 self.listener.after_write(resource)
@@ -294,14 +294,14 @@ class Functions:
         resource.table = None
         resource.first_assigned = min(resource.first_assigned, len(self._store.runs))
 
-    def _resource(self, handle: Any) -> Resource:
+    def _resource(self, handle: tf.Tensor) -> Resource:
         resources, key = self._resources, id(handle)
         known = resources.get(key)
         if known is None or known.handle() is not handle:
             known = resources[key] = Resource(weakref.ref(handle, lambda _: resources.pop(key, 0)))
         return known
 
-    def _variable(self, handle: Any) -> Resource:
+    def _variable(self, handle: tf.Tensor) -> Resource:
         variable = self._resource(handle)
         if not variable.is_variable and (kind := internals.variable_type(handle)):
             variable.dtype, variable.shape = kind

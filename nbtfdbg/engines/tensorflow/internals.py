@@ -1,4 +1,4 @@
-"""The private parts of TensorFlow that this engine uses, as they are in version 2.22.
+"""The private parts of TensorFlow that this engine uses, as they are from version 2.15 to 2.22.
 
 Our own ops go straight to the C library. So no tape, op callback, device scope or graph mode of
 the program's applies to them, and none has to be switched off and on again.
@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession, _FetchMapper
-from tensorflow.python.data.ops import debug_mode
+from tensorflow.python.data.ops import debug_mode, iterator_ops, map_op
 from tensorflow.python.data.util import structure
 from tensorflow.python.eager import context, core, execute
 from tensorflow.python.eager.context import Context
@@ -26,6 +28,7 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicF
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry, ops
+from tensorflow.python.framework.none_tensor import NoneTensorSpec
 from tensorflow.python.framework.stack import default_session
 from tensorflow.python.ops import gen_lookup_ops as lookup_ops
 from tensorflow.python.ops import gen_resource_variable_ops as variable_ops
@@ -37,11 +40,15 @@ from tensorflow.python.training.saver import Saver
 from tensorflow.python.util import tf_stack
 
 __all__ = [
+    "AtomicFunction",
     "BaseSession",
     "ConcreteFunction",
     "Context",
     "Function",
+    "FunctionDef",
     "HookedSession",
+    "NodeDef",
+    "NoneTensorSpec",
     "Saver",
     "WrappedSession",
     "debug_mode",
@@ -53,6 +60,7 @@ __all__ = [
     "variable_ops",
 ]
 
+Shape = list[int | None] | None
 # A function that TensorFlow makes to initialise the variables which a `tf.function` created.
 INITIALIZER_NAME = "initialize_variables"
 # Under this key a monitored session keeps the program's fetches apart from those of its hooks.
@@ -62,7 +70,7 @@ TAPE_FRAME = "_gradient_function"
 
 
 def execute_op(
-    op_type: str, outputs: int, inputs: Sequence[Any], attrs: dict[str, Any], device: str = ""
+    op_type: str, outputs: int, inputs: Sequence[tf.Tensor], attrs: dict[str, Any], device: str = ""
 ) -> Any:
     """Runs an op or a function, now. In async mode it has an executor of its own, since the
     program's would be stopped by our errors, and stop us with the program's."""
@@ -105,17 +113,17 @@ def async_error() -> Exception | None:
     return None
 
 
-def new_tensor(array: np.ndarray) -> Any:
+def new_tensor(array: np.ndarray) -> tf.Tensor:
     context.ensure_initialized()
     return ops.EagerTensor(array, "", tf.string.as_datatype_enum if array.dtype == object else None)
 
 
-def view_of(tensor: Any) -> np.ndarray:
+def view_of(tensor: tf.Tensor) -> np.ndarray:
     """An eager tensor's numbers, with no copy where they are in the host's memory."""
     return np.asarray(tensor._numpy())
 
 
-def size_of(tensor: Any) -> int:
+def size_of(tensor: tf.Tensor) -> int:
     return tensor._num_elements() * _item_size(tensor._datatype_enum())
 
 
@@ -124,7 +132,9 @@ def _item_size(dtype: int) -> int:
     return tf.as_dtype(dtype).size
 
 
-def new_variable(dtype: int, value: Any, shape: Any = None, device: str = "") -> Any:
+def new_variable(
+    dtype: int, value: tf.Tensor | None, shape: Shape = None, device: str = ""
+) -> tf.Tensor:
     """The handle of a variable that lasts as long as the handle does. `value` may be None."""
     attrs = {"dtype": dtype, "shape": shape, "shared_name": context.anonymous_name()}
     (handle,) = execute_op("VarHandleOp", 1, [], attrs, device)
@@ -133,11 +143,11 @@ def new_variable(dtype: int, value: Any, shape: Any = None, device: str = "") ->
     return handle
 
 
-def read_variable(handle: Any, dtype: int) -> Any:
+def read_variable(handle: tf.Tensor, dtype: int) -> tf.Tensor:
     return execute_op("ReadVariableOp", 1, [handle], {"dtype": dtype})[0]
 
 
-def variable_type(handle: Any) -> tuple[int, Any] | None:
+def variable_type(handle: tf.Tensor) -> tuple[int, Shape] | None:
     """The dtype, by its wire number, and the shape that a variable was declared with."""
     data = get_eager_safe_handle_data(handle)
     if data is None or not data.shape_and_type:
@@ -146,12 +156,25 @@ def variable_type(handle: Any) -> tuple[int, Any] | None:
     return data.shape_and_type[0].dtype, None if shape.rank is None else shape.as_list()
 
 
-def is_initialized_variable(handle: Any) -> bool:
+def is_initialized_variable(handle: tf.Tensor) -> bool:
     return bool(view_of(execute_op("VarIsInitializedOp", 1, [handle], {})[0]))
 
 
-def handle_of(iterator: Any) -> Any:
+def handle_of(iterator: tf.data.Iterator) -> tf.Tensor:
     return iterator._iterator_resource
+
+
+def is_plain_iterator(thing: object = None) -> bool:
+    """Whether it has one handle, unlike an iterator that is spread over devices."""
+    return isinstance(thing, iterator_ops.OwnedIterator)
+
+
+def map_until_out_of_range(
+    dataset: tf.data.Dataset, function: Callable[..., Any], has_branches: bool
+) -> tf.data.Dataset:
+    """Unlike `Dataset.map`, it ends where the function does. Without branches, that can run on the
+    thread that draws, which is quicker."""
+    return map_op._MapDataset(dataset, function, has_branches, preserve_cardinality=False)
 
 
 def op_callback_list() -> list[Any]:
@@ -167,7 +190,9 @@ def remove_op_callback(callback: Any, callbacks: list[Any]) -> None:
         execute.execute = execute.quick_execute
 
 
-def traced(function: Callable[..., Any], *arguments: Any, jit_compile: bool = False) -> Any:
+def traced(
+    function: Callable[..., Any], *arguments: Any, jit_compile: bool = False
+) -> AtomicFunction:
     """The `AtomicFunction` of a function of ours. It is traced on a new thread, where the
     program's op callbacks and scopes are not."""
 
@@ -180,13 +205,13 @@ def traced(function: Callable[..., Any], *arguments: Any, jit_compile: bool = Fa
         return pool.submit(trace).result()
 
 
-def atomic_of(concrete: Any) -> Any:
+def atomic_of(concrete: ConcreteFunction) -> AtomicFunction:
     return concrete._inference_function
 
 
-def descendants(functions: Sequence[Any]) -> list[Any]:
+def descendants(functions: Sequence[AtomicFunction]) -> list[AtomicFunction]:
     """Some `AtomicFunction`s, and all that they call."""
-    found: dict[bytes, Any] = {}
+    found: dict[bytes, AtomicFunction] = {}
     pending = list(functions)
     for function in pending:
         if isinstance(function, AtomicFunction) and function.name not in found:
@@ -196,22 +221,26 @@ def descendants(functions: Sequence[Any]) -> list[Any]:
 
 
 class RuntimeFunction:
-    """Keeps a function callable, without its graph, which holds the model's variables."""
+    """Keeps a function callable, without its graph, which holds the model's variables.
 
-    def __init__(self, atomic: Any) -> None:
+    With a `copy` that has other inputs, that is called in its place.
+    """
+
+    def __init__(self, atomic: AtomicFunction, copy: FunctionDef | None = None) -> None:
         eager = context.context()
-        self._name = atomic.name.decode()
+        self._copy = None if copy is None else register_function(copy)
+        self._name = (self._copy or atomic).name.decode()
         self._outputs = len(atomic.cached_definition.signature.output_arg)
         self._attrs, self._device = eager.function_call_options.as_attrs(), eager.device_name
         # The runtime has a function for as long as some `AtomicFunction` has its name.
         self._claims = [AtomicFunction(each.name, eager, None) for each in descendants([atomic])]
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: tf.Tensor) -> list[tf.Tensor]:
         """`inputs` end with its captures, so those can be replaced."""
         return execute_op(self._name, self._outputs, inputs, self._attrs, self._device) or []
 
 
-def register_function(function_def: Any) -> Any:
+def register_function(function_def: FunctionDef) -> AtomicFunction:
     """The runtime has it for as long as the result is kept."""
     eager = context.context()
     if not eager.has_function(function_def.signature.name):
@@ -219,18 +248,18 @@ def register_function(function_def: Any) -> Any:
     return AtomicFunction(function_def.signature.name, eager, None)
 
 
-def is_compiled(function_def: Any) -> bool:
+def is_compiled(function_def: FunctionDef) -> bool:
     return "_XlaMustCompile" in function_def.attr and function_def.attr["_XlaMustCompile"].b
 
 
 SessionCallable = BaseSession._Callable
 
 
-def session_of(callable: Any) -> Any:
+def session_of(callable: BaseSession._Callable) -> BaseSession:
     return callable._session
 
 
-def always_runs(op: Any) -> bool:
+def always_runs(op: tf.Operation) -> bool:
     """Whether an op of a session's graph is outside every `cond` and loop."""
     return op._get_control_flow_context() is None
 
@@ -244,13 +273,13 @@ def is_in_graph_block() -> bool:
     return bool(ops._default_graph_stack.stack)
 
 
-def fetched_names(graph: Any, fetches: Any) -> list[str]:
+def fetched_names(graph: tf.Graph, fetches: Any) -> list[str]:
     """Of the tensors and ops in a nest of anything that a session can fetch."""
     with graph.as_default():
         return [each.name for each in _FetchMapper.for_fetch(fetches).unique_fetches()]
 
 
-def as_c_output(tensor: Any) -> Any:
+def as_c_output(tensor: tf.Tensor) -> Any:
     return tensor._as_tf_output()
 
 
@@ -265,7 +294,7 @@ def c_output_name(output: Any) -> str:
 class Tracebacks:
     """Those of the ops in a graph and all that it calls. An op's own ends with its graph."""
 
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, graph: tf.Graph) -> None:
         functions = descendants(list(graph._functions.values()))
         builder = tf_stack.GraphDebugInfoBuilder()
         for name, each in ("", graph), *((f.name.decode(), f.graph) for f in functions):

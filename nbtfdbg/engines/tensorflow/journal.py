@@ -186,7 +186,7 @@ class Journal:
                 )
             )
         error = entry.ending.error
-        if isinstance(error, Exception) and taken and taken[0].feeds is not None:
+        if isinstance(error, Exception) and taken and entry.plan.is_loop:
             failing = self._first_to_fail(span, calls)
             calls, error = (calls, None) if failing is None else (calls[: failing + 1], error)
         runs = []

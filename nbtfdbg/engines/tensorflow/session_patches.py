@@ -10,6 +10,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 from nbtfdbg.engines.activation import admit_blind_spot
@@ -39,7 +40,7 @@ _holders: set[object] = set()
 _owners: weakref.WeakKeyDictionary[Any, Callable[[], Any]] = weakref.WeakKeyDictionary()
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches, library: ModuleType) -> None:
     holder = object()
     patches.on_undo(functools.partial(_release, holder))
     _hold(holder)

@@ -6,8 +6,8 @@ import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+import tensorflow as tf
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from nbtfdbg.engines.tensorflow import internals, kernels, provenance
@@ -31,7 +31,7 @@ _IN_PART = re.compile("Scatter.*Update|SliceAssign")
 _MOST_STEPS_BACK = 32
 
 
-def definition_of(theirs: Any) -> GraphDef:
+def definition_of(theirs: tf.Graph) -> GraphDef:
     """A TensorFlow graph's message, in the class that our importer takes."""
     return GraphDef.FromString(theirs.as_graph_def().SerializeToString())
 
@@ -42,7 +42,7 @@ class Translation:
     It keeps nothing of `theirs` alive, which would keep the model's variables too.
     """
 
-    def __init__(self, theirs: Any, graph_def: GraphDef, old_names: dict[str, str]) -> None:
+    def __init__(self, theirs: tf.Graph, graph_def: GraphDef, old_names: dict[str, str]) -> None:
         self.graph = Graph()
         self._tracebacks = internals.Tracebacks(theirs)
         self._old_names = old_names
@@ -107,7 +107,7 @@ class Step:
     def can_advance(self) -> bool:
         return False
 
-    def advance(self, call: Call, handles: Mapping[Operation, Any]) -> list[Any]:
+    def advance(self, call: Call, handles: Mapping[Operation, tf.Tensor]) -> list[tf.Tensor]:
         """Has TensorFlow take the step again on other variables. Gives the same results."""
         raise NotImplementedError
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorboard.compat.proto.attr_value_pb2 import NameAttrList
 
-from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.kernels import as_array, describe
+from nbtfdbg.engines.tensorflow import internals, rewriting
+from nbtfdbg.engines.tensorflow.internals import AtomicFunction
+from nbtfdbg.engines.tensorflow.kernels import as_array
 from nbtfdbg.engines.tensorflow.steps import Step
-from nbtfdbg.graph import dtypes, signature
+from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.control.optionals import Optional
 from nbtfdbg.runs.calls import Outcome
@@ -27,29 +28,25 @@ def can_tap(op: Operation) -> bool:
     return op.origin is None and (not is_opaque or op.type in _OPTIONALS)
 
 
-def tap_function(atomic: Any, step: Step) -> tuple[list[Operation], Any]:
-    """The ops that a copy of the function also returns, and that copy.
+def tap_function(
+    function: AtomicFunction, body: AtomicFunction, step: Step, old_names: Mapping[str, str]
+) -> tuple[list[Operation], list[AtomicFunction]]:
+    """The ops of `body` that a copy of `function`, which is or calls it, also returns. Then that
+    copy, and what it needs.
 
     A copy has kernels of its own, and XLA might compile it differently. So there is none where
     that would change the program's results.
     """
-    definition = type(atomic.cached_definition)()
-    definition.CopyFrom(atomic.cached_definition)
+    definition = body.cached_definition
     nodes = {node.name for node in definition.node_def}
-    taps = [op for op in step.worth_tapping() if can_tap(op) and op.name in nodes]
+    names = {op: old_names.get(op.name, op.name) for op in step.worth_tapping() if can_tap(op)}
+    taps = [op for op, name in names.items() if name in nodes]
     if not taps or not all(map(_can_be_copied, step.outside)) or internals.is_compiled(definition):
-        return [], None
-    definition.signature.name += "_tapped"
-    for op in taps:
-        described = describe(op.type)
-        assert described is not None
-        declared = signature.spread(described.arguments.outputs, op.attrs)
-        names = [argument.name for argument, _ in declared]
-        for index, (name, tensor) in enumerate(zip(names, op.outputs)):
-            result = f"tapped_{len(definition.signature.output_arg)}"
-            definition.signature.output_arg.add(name=result, type=tensor.dtype.as_datatype_enum)
-            definition.ret[result] = f"{op.name}:{name}:{index - names.index(name)}"
-    return taps, internals.register_function(definition)
+        return [], []
+    copies = [rewriting.with_outputs(definition, [names[op] for op in taps])]
+    if function is not body:
+        copies.append(rewriting.calling_instead(function.cached_definition, definition, copies[0]))
+    return taps, [*map(internals.register_function, copies)][::-1]
 
 
 def _can_be_copied(op: Operation) -> bool:
@@ -80,9 +77,13 @@ def _lasting(op: Operation, value: Any) -> Any:
     return Optional(None) if parts is None else Optional.of([np.array(as_array(x)) for x in parts])
 
 
-def contents_of(optional: Any, types: Sequence[int]) -> list[Any] | None:
+def contents_of(optional: tf.Tensor, types: Sequence[int]) -> list[tf.Tensor] | None:
     """The tensors in one of TensorFlow's optionals, or None if it is empty."""
     if not as_array(internals.execute_op("OptionalHasValue", 1, [optional], {})[0]):
         return None
+    return value_in(optional, types)
+
+
+def value_in(optional: tf.Tensor, types: Sequence[int]) -> list[tf.Tensor]:
     attrs = {"output_types": list(types), "output_shapes": [None] * len(types)}
     return internals.execute_op("OptionalGetValue", len(types), [optional], attrs)

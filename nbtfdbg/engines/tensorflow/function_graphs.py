@@ -1,0 +1,137 @@
+"""A function's body as a graph of ours, under the names that its author would look for."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+from nbtfdbg.engines.tensorflow.drawing import Drawing
+from nbtfdbg.engines.tensorflow.internals import AtomicFunction
+from nbtfdbg.engines.tensorflow.steps import Translation, definition_of
+from nbtfdbg.graph.operation import Operation
+
+# The name and the dtype's wire number of each input that is a variable.
+Variables = dict[int, tuple[str, int]]
+_LOOP_SCOPE = re.compile(r"^(gradient_tape/)?while/")
+# Keras takes the loss from the logits, so a step may not compute the model's output.
+_LAST_ACTIVATIONS = ("Softmax", "Sigmoid")
+
+
+class FunctionGraph:
+    """`arguments` has an op for each input of `body`, and `results` its outputs by number.
+
+    The `idle_inputs` of a loop's body serve only the loop. They are zeros, or an unused handle.
+    """
+
+    def __init__(
+        self,
+        function: AtomicFunction,
+        body: AtomicFunction,
+        drawing: Drawing | None,
+        variables: Variables,
+    ) -> None:
+        theirs, signature = body.graph, body.cached_definition.signature
+        # A gradient tape adds inputs and outputs to the graph, for another variant of the function.
+        inputs = theirs.inputs[: len(signature.input_arg)]
+        numbers = drawing.results if drawing else range(len(signature.output_arg))
+        outputs = {number: theirs.outputs[number] for number in numbers}
+        named = function.graph if drawing and drawing.draw else theirs
+        self.name: str = named.name
+        self.idle_inputs = _idle_inputs(inputs, drawing) if drawing and drawing.draw else {}
+        graph_def, arguments = definition_of(theirs), [tensor.op.name for tensor in inputs]
+        nodes = {node.name: node for node in graph_def.node}
+        wishes = {}
+        if drawing and drawing.draw:
+            arguments += _feed_instead(graph_def, nodes[drawing.draw])
+            wishes = {n: _LOOP_SCOPE.sub(r"\1", n) for n in nodes if _LOOP_SCOPE.match(n)}
+        for number, zeros in self.idle_inputs.items():
+            if zeros is not None:
+                _declare_constant(nodes[arguments[number]], zeros)
+        for number, (name, dtype) in variables.items():
+            _declare_variable(nodes[arguments[number]], dtype)
+            wishes[arguments[number]] = name
+        wishes |= _result_names(named.structured_outputs, list(outputs.values()))
+        names = _rename(graph_def, wishes)
+        self.old_names = {new: old for old, new in names.items()}
+        self.translation = Translation(theirs, graph_def, self.old_names)
+
+        def ours(name: str) -> Operation:
+            return self.translation.graph.get_operation_by_name(names.get(name, name))
+
+        self.arguments = list(map(ours, arguments))
+        self.results = {n: ours(t.op.name).outputs[t.value_index] for n, t in outputs.items()}
+        unused = (op for op in theirs.get_operations() if op.type in _LAST_ACTIVATIONS)
+        targets = [*theirs.control_outputs, *(op for op in unused if not op.outputs[0].consumers())]
+        self.targets = tuple(ours(op.name) for op in targets)
+
+
+def _idle_inputs(inputs: list[tf.Tensor], drawing: Drawing) -> dict[int, np.ndarray | None]:
+    return {
+        number: None
+        if tensor.dtype == tf.resource
+        else np.zeros([size or 0 for size in tensor.shape], tensor.dtype.as_numpy_dtype)
+        for number, tensor in enumerate(inputs)
+        if drawing.sources[number] is None
+    }
+
+
+def _feed_instead(graph_def: GraphDef, draw: NodeDef) -> list[str]:
+    """Makes the op that draws a batch pass on new placeholders, named as Keras 3 names them."""
+    types, shapes = list(draw.attr["output_types"].list.type), draw.attr["output_shapes"].list.shape
+    names = [f"data_{number}" if number else "data" for number in range(len(types))]
+    taken = {node.name for node in graph_def.node}
+    names = [f"{name}_drawn" if name in taken else name for name in names]
+    for name, dtype, shape in zip(names, types, shapes):
+        placeholder = graph_def.node.add(name=name, op="Placeholder")
+        placeholder.attr["dtype"].type = dtype
+        placeholder.attr["shape"].shape.CopyFrom(shape)
+    draw.op, draw.input[:] = "IdentityN", names
+    draw.ClearField("attr")
+    draw.attr["T"].list.type.extend(types)
+    return names
+
+
+def _result_names(results: object, outputs: list[tf.Tensor]) -> dict[str, str]:
+    """A function that returns a dict, as Keras's do, has its results named by their keys."""
+    if not isinstance(results, dict):
+        return {}
+    flat = [each for each in tf.nest.flatten(results, expand_composites=True) if each is not None]
+    by_identity = {id(value): output for value, output in zip(flat, outputs)}
+    found = ((key, by_identity.get(id(value))) for key, value in results.items())
+    return {output.op.name: str(key) for key, output in found if output is not None}
+
+
+def _rename(graph_def: GraphDef, wishes: dict[str, str]) -> dict[str, str]:
+    """Gives nodes the names wished for, with a number where one is taken. Tells what each got."""
+    taken = {node.name for node in graph_def.node} - set(wishes)
+    names: dict[str, str] = {}
+    for old, wish in wishes.items():
+        name = stem = re.sub(r"[^\w./-]", "_", wish)
+        while name in taken:
+            name = f"{stem}_{len(taken)}" if name == stem else f"{name}_"
+        taken.add(names.setdefault(old, name))
+    for node in graph_def.node:
+        node.name = names.get(node.name, node.name)
+        for index, reference in enumerate(node.input):
+            source = reference.lstrip("^").partition(":")[0]
+            node.input[index] = reference.replace(source, names.get(source, source), 1)
+    return names
+
+
+def _declare_variable(placeholder: NodeDef, dtype: int) -> None:
+    placeholder.op = "VarHandleOp"
+    placeholder.ClearField("attr")
+    placeholder.attr["dtype"].type = dtype
+    placeholder.attr["shape"].shape.unknown_rank = True
+
+
+def _declare_constant(placeholder: NodeDef, value: np.ndarray) -> None:
+    tensor = tf.make_tensor_proto(value)
+    placeholder.op = "Const"
+    placeholder.ClearField("attr")
+    placeholder.attr["dtype"].type = tensor.dtype
+    placeholder.attr["value"].tensor.ParseFromString(tensor.SerializeToString())
