@@ -15,14 +15,10 @@ class Dialect(enum.Enum):
     KERAS = enum.auto()
 
 
-# The functions that Keras traces. `train_on_batch` and its like call them with no position.
-_KERAS_STEPS = ("one_step_on_data", "one_step_on_data_distributed", "multi_step_on_iterator")
-
-
 def dialect_of(run: StoredRun) -> Dialect:
     if run.series.function is None:
         return Dialect.TF1
-    if run.position is not None or run.series.function in _KERAS_STEPS:
+    if run.position is not None or run.job is not None:
         return Dialect.KERAS
     return Dialect.TF2
 

@@ -64,7 +64,7 @@ WORDINGS: dict[str, Wording] = {
     ),
     "standardise_too": ByDialect(
         "Standardise {feed} too, which reaches {largest}.",
-        keras="Standardise {feed} too, which reaches {largest}: inputs with an adapted "
+        keras="Standardise {feed} too, where values reach {largest}: inputs with an adapted "
         "keras.layers.Normalization, targets before they go to fit.",
     ),
 }

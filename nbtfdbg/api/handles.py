@@ -41,13 +41,15 @@ class forwarded(Generic[Member]):
 class Run(Handle[StoredRun]):
     """One call. `index` counts all runs, and `step` those with the same fetches, both from 0.
 
-    `error` is what the call raised, if anything.
+    `error` is what the call raised, if anything. In Keras, `phase` is "training", "validation" or
+    "prediction".
     """
 
     index = forwarded[int]()
     step = forwarded[int]()
     error = forwarded[BaseException | None]()
     graph = forwarded[Graph]()
+    phase = forwarded[str | None]()
 
     @property
     def feeds(self) -> dict[str, np.ndarray]:
@@ -57,6 +59,8 @@ class Run(Handle[StoredRun]):
 
     def tensor(self, name: TensorName, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.
+
+        A Keras layer, or its name, stands for its output.
 
         In a loop, `iteration` says which pass; in nested loops it is a tuple, outermost first.
         Negative numbers count from the end.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.handles import held
+from nbtfdbg.runs.jobs import TRAINING
 
 if TYPE_CHECKING:
     from nbtfdbg.runs.run import StoredRun
@@ -76,6 +77,7 @@ class Finding:
     growth: Growth | None = field(default=None, repr=False)
     details: tuple[str, ...] = field(default=(), repr=False)
     rows: tuple[int, ...] = field(default=(), repr=False)  # of the batch, where they can be told
+    examples: tuple[int, ...] = field(default=(), repr=False)  # in the user's own arrays
     layer: str | None = None
     replica: str | None = None
     # Whether a replay without the blamed values was free of the fault. None if none was made.
@@ -85,6 +87,11 @@ class Finding:
     @property
     def step(self) -> int:
         return self.run.step
+
+    @property
+    def phase(self) -> str | None:
+        """In Keras, "training", "validation" or "prediction"."""
+        return self.run.phase
 
     @property
     def epoch(self) -> int | None:
@@ -104,6 +111,7 @@ class Finding:
 def whereabouts(finding: Finding) -> str:
     """What a step's number does not say, to follow it."""
     known = {
+        "in": None if finding.phase == TRAINING else finding.phase,
         "epoch": finding.epoch,
         "batch": finding.batch,
         "in layer": finding.layer,

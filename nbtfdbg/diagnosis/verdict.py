@@ -104,13 +104,13 @@ class Verdict:
     def _check_silent(self, screen: Screen) -> SilentCheck:
         """Judges each graph by its runs before any NaN or Inf."""
         spoiled = (each.run for each in reversed(self._loud.findings) if each.kind != "error")
-        ends = {run.graph: run.index for run in spoiled}
+        ends = {run.series.program: run.index for run in spoiled}
         loops = {series.runs: None for series in self._store.series.values()}
         runs = [
             run
             for steps in loops
             for run in steps.overview(_MOST_ARCHIVED_STEPS)
-            if run.has_every_tensor and run.index < ends.get(run.graph, screen.count)
+            if run.has_every_tensor and run.index < ends.get(run.series.program, screen.count)
         ]
         silent = SilentCheck(sorted(runs, key=operator.attrgetter("index")), self._ignored.covers)
         for run in silent.failed_replays:
@@ -148,7 +148,7 @@ class Verdict:
 
 def _not_yet_told(silent: Sequence[Finding], loud: LoudFaults) -> Iterator[Finding]:
     """An overflow that shows its growth has already told that the rate is too high."""
-    diverged = {f.run.graph for f in loud.findings if f.growth and f.growth.over == "step"}
+    diverged = {f.run.series.program for f in loud.findings if f.growth and f.growth.over == "step"}
     for finding in silent:
-        if finding.kind != "learning_rate_too_high" or finding.run.graph not in diverged:
+        if finding.kind != "learning_rate_too_high" or finding.run.series.program not in diverged:
             yield finding

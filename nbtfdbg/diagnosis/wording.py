@@ -7,14 +7,16 @@ from typing import Any
 from nbtfdbg.advice.dialects import dialect_of
 from nbtfdbg.advice.wordings import worded
 from nbtfdbg.diagnosis.findings import ElementValue, Finding, Link
-from nbtfdbg.graph.faults import as_real, format_position
+from nbtfdbg.graph.faults import as_real
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.graph.wording import summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
 from nbtfdbg.replay.causes import TracedElement, op_behind
 from nbtfdbg.runs.run import StoredRun
-from nbtfdbg.runs.trace import Position, Value
+from nbtfdbg.runs.trace import Value
 
 
 def advice_for(run: StoredRun, fix: Fix | str) -> str:
@@ -26,24 +28,35 @@ def finding_at(
     op: Operation, kind: str, run: StoredRun, message: str, fix: Fix | str, **more: Any
 ) -> Finding:
     """A finding that blames `op`. `more` may give another `op_type`."""
+    stack, unknown = stack_for(op.original, run)
+    more["details"] = (*more.get("details", ()), *unknown)
     fields: dict[str, Any] = {
         "fix": advice_for(run, fix),
         "op_type": op.type,
         "forward_op": op.original.name if op.forward else None,
-        "callers": op.original.stack[1:],
+        "callers": stack[1:],
         "layer": op.original.layer,
         "replica": op.replica,
     }
-    return Finding(kind, run, op.name, source=op.source, message=message, **fields | more)
+    return Finding(
+        kind, run, op.name, source=next(iter(stack), None), message=message, **fields | more
+    )
 
 
-def place(position: Position) -> str:
-    """A position in data, as people look for it."""
-    if len(position) == 2:
-        return f"row {position[0]}, column {position[1]}"
-    if len(position) > 2:
-        return f"row {position[0]}, at {format_position(position)}"
-    return f"row {position[0]}"
+def stack_for(op: Operation, run: StoredRun) -> tuple[tuple[SourceLine, ...], list[str]]:
+    """In Keras, an op's own lines are followed by the call that is running. Also gives a sentence
+    if the line to change is not known."""
+    if run.job is None:
+        return op.stack, []
+    own = tuple(line for line in op.stack if is_users(line.filename))
+    stack = tuple(dict.fromkeys((*own, *run.job.stack)))
+    if own or not op.inputs:
+        return stack, []
+    maker = f"made the layer {op.layer}" if op.layer else "compiled the model"
+    return stack, [
+        f"The line that {maker} is not known, since it ran before nbtfdbg was loaded or recording. "
+        "The line given is the one that ran the model."
+    ]
 
 
 def element_value(element: TracedElement) -> ElementValue:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import importlib
-import importlib.abc
-import importlib.machinery
-import sys
 import threading
 import weakref
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from nbtfdbg.engines.imports import patch_when_imported
+from nbtfdbg.engines.keras import origins
 from nbtfdbg.engines.keras.versions import LIBRARIES
-from nbtfdbg.engines.patches import Patches
+from nbtfdbg.engines.patches import Patches, SharedPatches
+from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.store import RunStore
-from nbtfdbg.runtime.engines import is_imported
-from nbtfdbg.runtime.guard import guard, warn
+from nbtfdbg.runtime.guard import warn
 from nbtfdbg.runtime.observer import Observer
 
 # The modules that patch each library. Each has a function `install(patches, library)`.
@@ -41,27 +40,16 @@ class Watch:
 
     @property
     def is_active(self) -> bool:
-        return self in _watches
+        return self in watches()
 
     def start(self) -> None:
-        global _watches
-        with _lock:
-            if not _watches:
-                _patches.undo()  # what an interrupt may have left
-                _failures.clear()
-            _watches = (*_watches, self)
-            if len(_watches) == 1:
-                _patch_libraries()
-            for sentence in _failures:
-                self.store.admit(sentence)
+        _patches.hold(self)
+        for sentence in _failures:
+            self.store.admit(sentence)
 
     def stop(self) -> None:
-        global _watches
-        with _lock:
-            _watches = tuple(watch for watch in _watches if watch is not self)
-            if not _watches:
-                _patches.undo()
-            self.parts.clear()
+        _patches.release(self)
+        self.parts.clear()
 
 
 class MirrorWatch(Watch):
@@ -84,76 +72,36 @@ class MirrorWatch(Watch):
 
 
 class _ThisThread(threading.local):
-    position: dict[str, int] | None = None  # the Keras batch that is running
+    job: Job | None = None  # the innermost call of Keras's
+    position: dict[str, int] | None = None  # its batch that is running
 
 
 def watches() -> tuple[Watch, ...]:
-    return _watches
+    return _patches.holders
 
 
 def admit_blind_spot(sentence: str) -> None:
-    for watch in _watches:
+    for watch in watches():
         watch.store.admit(sentence)
 
 
+def _admit_failure(sentence: str) -> None:
+    """A patch that is missing is so for a recording that begins later too."""
+    _failures[sentence] = None
+    admit_blind_spot(sentence)
+
+
+def _patch_libraries(patches: Patches) -> None:
+    _failures.clear()
+    origins.noting.hold_with(patches)
+    patch_when_imported(patches, dict.fromkeys(_INSTALLERS, _install))
+
+
+def _install(patches: Patches, library: ModuleType) -> None:
+    for installer in _INSTALLERS[library.__name__]:
+        importlib.import_module(f"{__package__}.{installer}").install(patches, library)
+
+
 this_thread = _ThisThread()
-_watches: tuple[Watch, ...] = ()
-_failures: list[str] = []
-_lock = threading.RLock()
-_patches = Patches(admit_blind_spot)
-
-
-def _patch_libraries() -> None:
-    finder = _AfterImport()
-
-    def remove_finder() -> None:
-        if finder in sys.meta_path:
-            sys.meta_path.remove(finder)
-
-    _patches.on_undo(remove_finder)
-    sys.meta_path.insert(0, finder)
-    for library in _INSTALLERS:
-        if is_imported(library):
-            _install(library)
-
-
-def _install(library: str) -> None:
-    version = getattr(sys.modules[library], "__version__", "")
-    failure = (
-        f"The internals of {library} {version} differ from those that nbtfdbg knows, so some of "
-        "its steps were not checked"
-    )
-    for installer in _INSTALLERS[library]:
-        with guard(failure, _failures.append):
-            importlib.import_module(f"{__package__}.{installer}").install(
-                _patches, sys.modules[library]
-            )
-    for sentence in _failures:
-        admit_blind_spot(sentence)
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    """Lets the usual finders do the work, and installs the patches once the import is done."""
-
-    def find_spec(self, name: str, *where: Any) -> importlib.machinery.ModuleSpec | None:
-        if name not in _INSTALLERS:
-            return None
-        with guard(f"The import of {name} was missed, so it was not watched", admit_blind_spot):
-            others = (finder for finder in sys.meta_path if finder is not self)
-            spec = next(filter(None, (finder.find_spec(name, *where) for finder in others)), None)
-            if spec is not None and spec.loader is not None:
-                self._patch_after_loading(name, spec.loader)
-            return spec
-        return None
-
-    def _patch_after_loading(self, name: str, loader: importlib.abc.Loader) -> None:
-        execute = loader.exec_module
-
-        def execute_and_patch(module: ModuleType) -> None:
-            del loader.exec_module
-            execute(module)
-            with _lock:
-                if self in sys.meta_path:
-                    _install(name)
-
-        loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+_failures: dict[str, None] = {}
+_patches = SharedPatches(_patch_libraries, _admit_failure)

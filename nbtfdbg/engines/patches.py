@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -17,14 +18,16 @@ class Patches:
     interrupt at any point leaves nothing that `undo` cannot put back."""
 
     def __init__(self, admit: Admit) -> None:
-        self._admit = admit
+        self.admit = admit
+        self.lock = threading.RLock()
         self._undo: list[Callable[[], None]] = []
 
     def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         """Makes calls go to `wrapper(original, *arguments)`, which must guard its own work.
 
-        For a method, the arguments begin with the instance.
+        For a method, the arguments begin with the instance. It is patched in the class that has it.
         """
+        owner = next(each for each in getattr(owner, "__mro__", [owner]) if name in vars(each))
         original = vars(owner)[name]
 
         def call(_: Any, instance: Any, arguments: Any, keywords: Any) -> Any:
@@ -45,7 +48,7 @@ class Patches:
         self, owner: Any, name: str, before: Hook | None = None, after: Hook | None = None
     ) -> None:
         """Gives the arguments of each call to `before`, and if it returns, to `after`."""
-        failure, admit = f"A call of {name} was not followed", self._admit
+        failure, admit = f"A call of {name} was not followed", self.admit
 
         def observed(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
             if before is not None:
@@ -64,6 +67,35 @@ class Patches:
 
     def undo(self) -> None:
         while self._undo:
-            with guard("A patch was not undone", self._admit):
+            with guard("A patch was not undone", self.admit):
                 self._undo[-1]()
             del self._undo[-1]
+
+
+class SharedPatches:
+    """Patches that `install` makes, and that stay for as long as anything holds them."""
+
+    def __init__(self, install: Callable[[Patches], None], admit: Admit) -> None:
+        self._install = install
+        self._patches = Patches(admit)
+        self.holders: tuple[Any, ...] = ()
+
+    def hold(self, holder: object) -> None:
+        with self._patches.lock:
+            if not self.holders:
+                self._patches.undo()  # what an interrupt may have left
+            self.holders = (*self.holders, holder)
+            if len(self.holders) == 1:
+                self._install(self._patches)
+
+    def release(self, holder: object) -> None:
+        with self._patches.lock:
+            self.holders = tuple(each for each in self.holders if each is not holder)
+            if not self.holders:
+                self._patches.undo()
+
+    def hold_with(self, patches: Patches) -> None:
+        """Until those are undone."""
+        holder = object()
+        patches.on_undo(lambda: self.release(holder))
+        self.hold(holder)

@@ -40,7 +40,7 @@ class WhatIf(StoredRun):
         super().__init__(original.series, [], outcome.error)
         self.index, self.step = original.index, original.step
         self.has_partial_statistics = True  # so statistics come from the values
-        self.is_recomputed = original.is_recomputed
+        self.is_recomputed, self.job = original.is_recomputed, original.job
         self._graph, self._fetches, self._changed = rerun.graph, rerun.request.fetches, [*changes]
         self._traced = outcome.trace
         self._before = _results(trace, self._fetches)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from nbtfdbg.graph import registry, shapes, signature, slots
 from nbtfdbg.graph.dtypes import DType
+from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import user_stack
 
@@ -59,6 +60,7 @@ class Graph:
         self.scopes = Scopes()
         self.edits = 0  # counts changes to existing ops, which outdate plans
         self.library: Any = None  # an imported file's function library, kept for export
+        self.model: ModelSpec | None = None  # for a function of TensorFlow's
         self._ops: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}

@@ -11,6 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
 
+from nbtfdbg.engines.keras import origins
 from nbtfdbg.graph.source import cell_labelers
 from nbtfdbg.magics.words import words_of
 
@@ -253,6 +254,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     magics = DebuggerMagics(shell)
     shell.register_magics(magics)
     cell_labelers.append(magics.label_of)
+    origins.noting.hold(magics)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
@@ -261,3 +263,4 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
             for name in names:
                 shell.magics_manager.magics[kind].pop(name, None)
         cell_labelers.remove(magics.label_of)
+        origins.noting.release(magics)

@@ -65,8 +65,10 @@ class Replayer:
         call, fork, tracer, checker = calls[number], self._fork, Tracer(), _Checker(recorded)
         with self._lock:
             self._roll_forward(keyframe, calls, number)
-            self._calls, trace = None, tracer.trace
-            trace.stopped_by = fork.recompute(call, [tracer, checker][: 1 + fork.is_exact])
+            self._calls = None
+            error = fork.recompute(call, [tracer, checker] if fork.is_exact else [tracer])
+            trace = tracer.trace
+            trace.stopped_by = error
             if fork.is_exact and trace.stopped_by is None:
                 self._calls, self._done = calls, number + 1
         if checker.differing:

@@ -14,6 +14,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, stats_from_row, tensor_stats
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.jobs import Batch, Job
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.trace import Trace
 from nbtfdbg.runtime.nodes import only_carries
@@ -25,7 +26,7 @@ IterationChoice = int | tuple[int, ...] | None
 
 
 class Named(Protocol):
-    """A tensor, op or variable of any engine."""
+    """A tensor, op or variable of any engine, or a Keras layer."""
 
     @property
     def name(self) -> str: ...
@@ -57,6 +58,11 @@ class Series:
     trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
 
     @property
+    def program(self) -> object:
+        """Within this, a name means one op: a graph, or all of a function's traces."""
+        return self.graph if self.function is None else self.runs
+
+    @property
     def names(self) -> list[str]:
         if self.function is not None:
             return [self.function]
@@ -83,6 +89,7 @@ class StoredRun:
     is_recomputed = False  # its values come from other kernels than those that the program ran
     is_final = True  # its tables are complete
     position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
+    job: Job | None = None
     has_every_tensor = True  # which the rules for silent faults rely on
     counts_are_exact = True  # some dumps say only whether a tensor has any NaN or Inf
 
@@ -109,6 +116,16 @@ class StoredRun:
     @property
     def graph(self) -> Graph:
         return self.series.graph
+
+    @property
+    def phase(self) -> str | None:
+        return self.job.phase if self.job else None
+
+    def batch(self) -> Batch:
+        """Keras's inputs, targets and sample weights."""
+        model, fed = self.series.graph.model, self.fed_values()
+        fields = model.fields.items() if model else ()
+        return {field: fed[tensor] for tensor, field in fields if np.ndim(fed[tensor])}
 
     def tensor(self, name: TensorName, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.
@@ -202,7 +219,14 @@ class StoredRun:
         }
 
     def resolve(self, name: TensorName) -> Tensor:
-        return self.graph.get_tensor_by_name(_tensor_name(name))
+        """A layer stands for its output, unless an op has its name."""
+        graph = self.graph
+        is_op = isinstance(name, str) and graph.has_op(name.partition(":")[0])
+        if graph.model and not is_op and (tensor := graph.model.tensor_for(name)) is not None:
+            return tensor
+        if hasattr(name, "trainable_weights"):
+            raise KeyError(f"The layer {getattr(name, 'name', '')} is not in run {self.index}.")
+        return graph.get_tensor_by_name(_tensor_name(name))
 
     def _choose(
         self, tensor: Tensor, found: Mapping[Iteration, Item], choice: IterationChoice
@@ -247,7 +271,7 @@ def without_traceback(error: BaseException) -> BaseException:
 
 def _tensor_name(given: TensorName) -> str:
     """An op's name stands for its first output, and a tensor or a variable for its name."""
-    name = getattr(given, "name", given)
+    name = getattr(given, "path", None) or getattr(given, "name", given)
     if not isinstance(name, str):
         raise TypeError(f"Expected a tensor or its name, such as 'loss:0', but got {given!r:.80}.")
     return name if ":" in name else f"{name}:0"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,11 @@ class Sink(NamedTuple):
 
 
 class Suspect(NamedTuple):
+    """`feeds` have NaN for the first time, although no fetch or variable does."""
+
     run: StoredRun
     sinks: list[Sink]
+    feeds: Sequence[Tensor] = ()
 
 
 class Screen:
@@ -76,6 +79,9 @@ class Screen:
             run.is_aftermath = True in badness
         elif run.error is None:
             self._note_oddities(run, has_nonfinite)
+            if feeds := has_nonfinite and self._newly_fed_nan(run):
+                self._ever = self._ever.union((run.series.program, each.name) for each in feeds)
+                self.suspects.append(Suspect(run, [], feeds))
             self.extremes.note(run)
         if run.is_checked:
             self.checked += 1
@@ -91,6 +97,11 @@ class Screen:
                 return
         self._ever = self._ever.union(signs)
         self.suspects.append(Suspect(run, sinks))
+
+    def _newly_fed_nan(self, run: StoredRun) -> list[Tensor]:
+        rows = ((t, rows[n]) for layout, _, rows in run.tables for t, n in layout.rows.items())
+        fed = (tensor for tensor, row in rows if tensor.op.type == "Placeholder" and row[NAN])
+        return [each for each in fed if (run.series.program, each.name) not in self._ever]
 
     def _holders(self, run: StoredRun) -> Iterator[tuple[Any, Tensor | Operation, np.ndarray]]:
         """A fetch is followed within its series, and a variable through all runs."""

@@ -19,6 +19,7 @@ from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.graph.source import SourceLine, lines_of
 from nbtfdbg.graph.source_files import SourceFile
 from nbtfdbg.storage.container import ArrayReader, ArrayWriter
+from nbtfdbg.storage.models import decode_model, encode_model
 from nbtfdbg.storage.values import decode, encode, optional
 
 _COLLECTIONS = (GraphKeys.GLOBAL_VARIABLES, GraphKeys.TRAINABLE_VARIABLES)
@@ -73,7 +74,11 @@ def encode_graph(
         collections[key] = [
             x.name for x in members if isinstance(x, Operation) and x.graph is graph
         ]
-    return {"ops": ops, "collections": collections}
+    return {
+        "ops": ops,
+        "collections": collections,
+        "model": graph.model and encode_model(graph.model),
+    }
 
 
 def decode_graph(encoded: dict[str, Any], arrays: ArrayReader, sources: SourceReader) -> Graph:
@@ -90,6 +95,8 @@ def decode_graph(encoded: dict[str, Any], arrays: ArrayReader, sources: SourceRe
             op.forward = op_named(each["forward"])
     for key in _COLLECTIONS:
         graph.get_collection_ref(key).extend(map(op_named, encoded["collections"][key]))
+    if encoded.get("model") is not None:
+        graph.model = decode_model(encoded["model"], graph)
     return graph
 
 

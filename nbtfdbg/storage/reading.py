@@ -15,6 +15,7 @@ from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.jobs import PHASES, Job
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runs.run import IterationChoice
 from nbtfdbg.runs.spans import ReplayedRun, Span
@@ -44,7 +45,7 @@ def open_saved(path: Path) -> Analysis | None:
 
 
 class SavedRun(ReplayedRun):
-    __slots__ = ("doubts", "is_recomputed", "position")
+    __slots__ = ("doubts", "is_recomputed", "job", "position")
     doubts: dict[int, str]  # by run, shared with the verdict
 
     def tensor(self, name: Any, iteration: IterationChoice = None) -> np.ndarray:
@@ -98,10 +99,11 @@ def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Analysis:
     graphs = [decode_graph(each, arrays, sources) for each in document["graphs"]]
     store = RunStore(DEFAULT_BUDGET)
     store.series.update(decode_series(document, graphs).items())
-    columns, runs = document["runs"], []
-    for tables, number, has_partial_statistics, is_recomputed, position, error in zip(
+    columns, runs, jobs = document["runs"], [], {phase: Job(phase) for phase in PHASES}
+    for tables, number, has_partial_statistics, is_recomputed, position, error, phase in zip(
         decode_statistics(document["statistics"], columns["tables"], graphs, arrays),
         *(columns[name] for name in ("series", "thinned", "recomputed", "position", "error")),
+        columns.get("phase", [None] * len(columns["series"])),
         strict=True,
     ):
         series = store.series[number]
@@ -109,6 +111,7 @@ def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Analysis:
         run.has_partial_statistics = bool(has_partial_statistics)
         run.is_recomputed = bool(is_recomputed)
         run.position = None if position is None else counts(position)
+        run.job = None if phase is None else jobs[phase]
         store.number(run)
         runs.append(run)
     SpanReader(document["replay"], graphs, arrays).place(runs, store.memory)

@@ -77,6 +77,7 @@ def _document(
         "thinned": [run.has_partial_statistics for run in runs],
         "recomputed": [run.is_recomputed for run in runs],
         "position": [run.position for run in runs],
+        "phase": [run.phase for run in runs],
         "error": [run.error and encode_error(run.error, disclosure, run.graph) for run in runs],
     }
     if foreign := _add_own(spans, runs):

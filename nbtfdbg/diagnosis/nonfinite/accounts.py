@@ -10,11 +10,12 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from nbtfdbg.diagnosis.examples import data_name, data_place, field_of
 from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.diagnosis.nonfinite import circumstances
 from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing, forward_iteration
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Start
-from nbtfdbg.diagnosis.wording import element_value, finding_at, link, place
+from nbtfdbg.diagnosis.wording import element_value, finding_at, link
 from nbtfdbg.graph.faults import Explanation, Fault, as_real, format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -73,7 +74,7 @@ def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False)
     elif value.event is None:
         finding = _at_start(run, trace, culprit)
     elif value.event.op.type == "Const":
-        message = f"The constant {culprit.op.name} has {_holding(culprit)}."
+        message = f"The constant {culprit.op.name} has {_holding(run, culprit)}."
         finding = _counted(run, culprit, message, Fix("check_constant"))
     else:
         finding = _made(run, trace, culprit, elements[:number])
@@ -83,6 +84,13 @@ def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False)
         trace.spill.unload()
     chain = (*finding.chain, link(value, "origin"), *carriers)
     return dataclasses.replace(finding, chain=chain, rows=_rows(trace, elements[number:]))
+
+
+def swallowed(run: StoredRun, trace: Trace, element: TracedElement, how: str) -> Finding:
+    """For NaN in the data that reached no result."""
+    finding = _fed(run, element)
+    rows, chain = _rows(trace, [element]), (link(element.value, "origin"),)
+    return dataclasses.replace(finding, message=f"{finding.message} {how}", rows=rows, chain=chain)
 
 
 def _rows(trace: Trace, elements: Sequence[TracedElement]) -> tuple[int, ...]:
@@ -131,12 +139,13 @@ def _counts(array: np.ndarray) -> str:
     return nonfinite_counts(tensor_stats(array))
 
 
-def _holding(element: TracedElement) -> str:
+def _holding(run: StoredRun, element: TracedElement) -> str:
     if not element.position:
         return format_number(element.number)
     is_one = np.count_nonzero(~np.isfinite(element.value.array)) == 1
     where = "in" if is_one else "such as the one in"
-    return f"{_counts(element.value.array)}, {where} {place(element.position)}"
+    place = data_place(run, element.value.tensor, element.position)
+    return f"{_counts(element.value.array)}, {where} {place}"
 
 
 def _fed(run: StoredRun, element: TracedElement) -> Finding:
@@ -145,7 +154,11 @@ def _fed(run: StoredRun, element: TracedElement) -> Finding:
     if element.badness == "Inf" and value.array.itemsize <= 4:
         largest = format_number(ml_dtypes.finfo(value.array.dtype).max)
         details += (f"A number beyond {largest} also becomes Inf when fed as {value.array.dtype}.",)
-    message = f"The data fed for {value.name} has {_holding(element)}."
+    message = f"The data fed for {value.name} has {_holding(run, element)}."
+    if field_of(run, value.tensor) and element.position:
+        where = data_place(run, value.tensor, element.position)
+        number = format_number(element.number)
+        message = f"The data has {number} in the {data_name(run, value.tensor)}, {where}."
     fix = Fix("clean_data")
     return _counted(run, element, message, fix, op_type="Placeholder", details=details)
 

@@ -1,21 +1,25 @@
-"""What the steps before a fault say about it: growth that led up to it, or an unusual batch."""
+"""What the steps before a fault say about it: what grew, and what set that off."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nbtfdbg.diagnosis.examples import data_name
 from nbtfdbg.diagnosis.findings import Finding, Growth
+from nbtfdbg.diagnosis.nonfinite import changes
+from nbtfdbg.diagnosis.training.optimizers import optimizer_of, rate_in
 from nbtfdbg.diagnosis.training.values import ancestors
-from nbtfdbg.diagnosis.wording import advice_for, place
+from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.causes import element_at, sources_of
+from nbtfdbg.replay.causes import sources_of
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -25,7 +29,7 @@ _STEPS_BACK = 2000
 _MOST_POINTS = 64
 # Divergence is at least this much growth, of which this much came before the last step.
 _TOTAL_GROWTH, _EARLIER_GROWTH = 20, 4
-_UNUSUAL = 10  # times the largest value that a feed had on earlier steps
+_ONE_JUMP = 0.8  # of the growth's logarithm
 _UNSCALED = 50  # data this large makes gradient descent unstable at everyday learning rates
 
 
@@ -75,7 +79,16 @@ def _growth(tensor: Tensor, over: str, sizes: dict[int, float]) -> Growth | None
 
 
 def _growth_in_words(growth: Growth) -> str:
+    """A single jump is not told as a rate."""
     (first, *_, last), (low, *_, high) = growth.positions, growth.magnitudes
+    leaps = np.diff(np.log(growth.magnitudes))
+    if leaps.max() >= _ONE_JUMP * leaps.sum():
+        at = int(leaps.argmax())
+        (before, after), (low, high) = growth.positions[at : at + 2], growth.magnitudes[at : at + 2]
+        return (
+            f"{growth.tensor} jumped from {format_number(low)} at {growth.over} {before} to "
+            f"{format_number(high)} at {growth.over} {after}."
+        )
     rate = np.exp((np.log(high) - np.log(low)) / (last - first))
     times = f"{rate:,.0f}" if 100 <= rate < 1e6 else f"{rate:.3g}"
     return (
@@ -90,52 +103,71 @@ def add_history(
     """Adds what led up to a fault in `event`. `upstream` has the values that it came from."""
     run, behind = finding.run, set(ancestors(sources_of(event), sources_of))
     feeds = [feed for feed in trace.feeds.values() if feed in behind and feed.is_floating]
-    jumps = tuple(filter(None, (_jump(run, feed) for feed in feeds)))
-    finding = dataclasses.replace(finding, details=(*finding.details, *jumps))
+    growth = next(_growths(run, trace, event, upstream), None)
+    is_by_step = growth is not None and growth.over == "step"
+    onset = _onset(growth) if growth and is_by_step else run.step
+    # What blew the weights up need not be among what the op is computed from.
+    fed = [feed for feed in trace.feeds.values() if feed.is_floating] if is_by_step else feeds
+    told = [each for feed in fed for each in changes.unusual_batch(run, feed.tensor, onset)]
+    is_learned = any(value.variable for value in behind) and (is_overflow or is_by_step)
+    raised = [*changes.rate_change(run, trace, onset)] if is_learned else []
+    told = [*raised, *told, *(changes.unfrozen_layers(run) if is_learned else ())]
+    finding = dataclasses.replace(finding, growth=growth, details=(*told, *finding.details))
+    story = _growth_in_words(growth) if growth else ""
+    if not (is_overflow and (growth or raised)):
+        return dataclasses.replace(finding, details=(*finding.details, *filter(None, [story])))
+    message = (
+        f"{finding.message} That is only the last straw: {story}" if story else finding.message
+    )
+    if growth and not is_by_step:
+        fix = advice_for(run, Fix("bound_loop_state"))
+        return dataclasses.replace(finding, message=message, fix=fix)
+    fix = advice_for(run, _cure_for_divergence(run, trace, feeds))
+    return _at_optimizer(dataclasses.replace(finding, message=message, fix=fix), trace)
+
+
+def _growths(
+    run: StoredRun, trace: Trace, event: Event, upstream: Sequence[Value]
+) -> Iterator[Growth]:
     # Real TensorFlow's earlier runs have statistics of their results only.
     results = run.series.fetches if run.is_recomputed else ()
     floats = (tensor for tensor in results if tensor.dtype.is_floating)
     for tensor in (*(value.tensor for value in upstream), *floats):
         by_iteration = _by_iteration(run, trace, tensor, event.iteration)
-        if growth := _growth(tensor, "iteration", by_iteration):
-            cure = Fix("bound_loop_state")
-        elif growth := _growth(tensor, "step", _by_step(run, tensor)):
-            cure = _cure_for_divergence(trace, feeds)
-        else:
-            continue
-        story = _growth_in_words(growth)
-        if is_overflow:
-            message = f"{finding.message} That is only the last straw: {story}"
-            fix = advice_for(run, cure)
-            return dataclasses.replace(finding, message=message, fix=fix, growth=growth)
-        return dataclasses.replace(finding, details=(*finding.details, story), growth=growth)
-    return finding
+        growth = _growth(tensor, "iteration", by_iteration)
+        if growth := growth or _growth(tensor, "step", _by_step(run, tensor)):
+            yield growth
 
 
-def _cure_for_divergence(trace: Trace, feeds: Sequence[Value]) -> Fix:
-    if not (updates := [event for event in trace.events if event.written]):
+def _onset(growth: Growth) -> int:
+    """The last step before the magnitude had doubled."""
+    calm = itertools.takewhile(lambda size: size <= 2 * growth.magnitudes[0], growth.magnitudes)
+    return growth.positions[len(list(calm)) - 1]
+
+
+def _at_optimizer(finding: Finding, trace: Trace) -> Finding:
+    """The line to change is not that of the op which happened to overflow first."""
+    optimizers = (optimizer_of(event) for event in trace.events if event.written)
+    stack = next((each.stack for each in optimizers if each), ())
+    if not stack:
+        return finding
+    own = f"The op itself is from {finding.source}." if finding.source != stack[0] else ""
+    details = (*finding.details, *filter(None, [own]))
+    return dataclasses.replace(finding, source=stack[0], callers=stack[1:], details=details)
+
+
+def _cure_for_divergence(run: StoredRun, trace: Trace, feeds: Sequence[Value]) -> Fix:
+    if not any(event.written for event in trace.events):
         return Fix("bound_feedback")
-    named = (pair for event in updates for pair in zip(event.inputs, event.op.input_arguments()))
-    rate = next((x.array for x, argument in named if argument.name in ("lr", "alpha")), None)
+    rate = rate_in(trace)
     cure = Fix("diverges", from_rate="" if rate is None else f" from {format_number(rate)}")
     for feed in feeds:
         largest = np.abs(feed.array[np.isfinite(feed.array)]).max(initial=0)
         if largest > _UNSCALED:
-            return cure.then(Fix("standardise_too", feed=feed.name, largest=format_number(largest)))
+            name = data_name(run, feed.tensor)
+            name = name if name == feed.name else f"the {name}"
+            return cure.then(Fix("standardise_too", feed=name, largest=format_number(largest)))
     return cure
-
-
-def _jump(run: StoredRun, feed: Value) -> str | None:
-    sizes = _by_step(run, feed.tensor)
-    now = sizes.pop(run.step, 0)
-    if not sizes or not feed.array.ndim or now < _UNUSUAL * max(sizes.values()):
-        return None
-    element = element_at(feed, np.nan_to_num(np.abs(feed.array), posinf=0).argmax())
-    return (
-        f"This batch is unusual: {feed.name} has {format_number(element.number)} in "
-        f"{place(element.position)}, and on earlier steps never passed "
-        f"{format_number(max(sizes.values()))}."
-    )
 
 
 def earlier_harmless(run: StoredRun, value: Value) -> tuple[str, ...]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from nbtfdbg.diagnosis.examples import data_name, data_place, field_of
 from nbtfdbg.diagnosis.findings import Finding
-from nbtfdbg.diagnosis.wording import advice_for, element_value, finding_at, link, place
+from nbtfdbg.diagnosis.wording import advice_for, element_value, finding_at, link
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.replay.causes import TracedElement, direct_sources, is_data
@@ -47,14 +48,16 @@ def describe(
     if element is None or element.value.array.dtype.kind not in "iuf":
         return finding_at(op, "error", run, message, fix)
     way = _way_back(element)
-    first = way[0]
+    first, rows = way[0], way[0].position[:1] if is_data(way[0].value) else ()
     if is_data(first.value):
-        at = f", {place(first.position)}" if first.position else ""
-        message += f" The value came from the feed {first.value.name}{at}"
+        tensor = first.value.tensor
+        at = f", {data_place(run, tensor, first.position)}" if first.position else ""
+        source = data_name(run, tensor) if field_of(run, tensor) else f"feed {tensor.name}"
+        message += f" The value came from the {source}{at}"
         message += "." if first.number == element.number else f", where it was {first.number}."
     inputs = tuple(map(element_value, dict.fromkeys([element, first])))
     chain = tuple(link(each.value, "input") for each in way)
-    return finding_at(op, "error", run, message, fix, inputs=inputs, chain=chain)
+    return finding_at(op, "error", run, message, fix, inputs=inputs, chain=chain, rows=rows)
 
 
 def _way_back(element: TracedElement) -> list[TracedElement]:

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.diagnosis.examples import with_examples
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
+from nbtfdbg.diagnosis.nonfinite.swallowed import how_it_was_lost
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
@@ -65,18 +67,19 @@ class LoudFaults:
         run, self._screen = suspect.run, screen
         for replays in dict.fromkeys([may_replay, False]):
             with guard(f"Run {run.index} could not be examined", self.unchecked.append):
-                self._examine(suspect, self._trace_of(run) if replays else Trace())
+                self._examine(suspect, self._trace_of(suspect) if replays else Trace())
                 break
         self.findings.sort(key=lambda finding: finding.run.index)
         return self
 
-    def _trace_of(self, run: StoredRun) -> Trace:
+    def _trace_of(self, suspect: Suspect) -> Trace:
+        run = suspect.run
         try:
             trace = run.trace()
         except NotKeptError as error:
             self.unchecked.append(f"Run {run.index} could not be examined. {error}")
             return Trace()
-        if trace.doubt:
+        if trace.doubt and not suspect.feeds:  # a replay may well pass on a NaN that was lost
             self.unchecked.append(f"The account of run {run.index} may be wrong: {trace.doubt}.")
         return trace
 
@@ -88,9 +91,15 @@ class LoudFaults:
             path = search.path_to(element) if element and element.badness else None
             cause = accounts.describe(run, trace, path, is_refused=True) if path else None
             finding = errors.describe(run, trace, element, cause)
-            self._report((type(error), run.graph, finding.op), finding, trace)
+            self._report((type(error), run.series.program, finding.op), finding, trace)
             if path and cause and path.start is not Start.KNOWN_FAULT:
                 self._report(_dedup_key(cause), cause, trace)
+        for feed in filter(None, map(trace.feeds.get, suspect.feeds)):
+            if how := how_it_was_lost(run, trace, feed):
+                first = element_at(feed, np.isnan(feed.array).argmax())
+                finding = accounts.swallowed(run, trace, first, how)
+                self.blamed.add(feed.tensor.op)
+                self._report(_dedup_key(finding), finding)
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
             if element := _first_bad_element(trace, sink):
@@ -124,7 +133,8 @@ class LoudFaults:
     def _is_aftermath(self, finding: Finding) -> bool:
         """Max pooling turns NaN into the lowest float, which overflows again further on."""
         is_huge = any(_NEARLY_INFINITE < abs(each.value) < np.inf for each in finding.inputs)
-        return is_huge and any(other.run.graph is finding.run.graph for other in self.findings)
+        program = finding.run.series.program
+        return is_huge and any(f.run.series.program is program for f in self.findings)
 
     def _report(self, key: Any, finding: Finding, trace: Trace | None = None) -> None:
         """With the `trace` that it was found in, a finding is put to the test."""
@@ -133,6 +143,8 @@ class LoudFaults:
             if trace is not None and len(self.findings) < _MOST_CONFIRMED:
                 with guard("A finding could not be put to the test", self.unchecked.append):
                     finding = confirmed(finding, trace)
+            with guard("The examples at fault were not found", self.unchecked.append):
+                finding = with_examples(finding)
             self.findings.append(finding)
 
     def _report_untraced(self, run: StoredRun, trace: Trace, sink: Sink) -> None:
@@ -179,10 +191,12 @@ def _dedup_key(finding: Finding) -> Any:
     if finding.kind == "nonfinite_at_start" or finding.op_type in DECLARATION_TYPES:
         return finding.kind
     if finding.growth and finding.growth.over == "step":
-        return run.series  # once training diverges, one op after another overflows
+        return run.series.runs  # once training diverges, one op after another overflows
     op = run.graph.get_operation_by_name(finding.op).original
     is_data = finding.op_type == "Placeholder"
-    return op if is_data else (run.graph, op.type, op.stack, finding.fix)
+    if is_data and run.job and run.job.data:  # training and validation may share the arrays
+        return run.job.data, op.name
+    return run.series.program, op.name if is_data else (op.type, op.stack, finding.fix)
 
 
 def _first_bad_element(trace: Trace, sink: Sink) -> TracedElement | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -15,7 +15,6 @@ from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
 from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.graph.fixes import Fix
-from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Series, StoredRun
@@ -93,12 +92,18 @@ class SilentCheck:
 
 def _loops(runs: Sequence[StoredRun]) -> list[tuple[Structure, Sequence[StoredRun]]]:
     """The steps of each training loop, longest first."""
-    graphs: dict[Graph, dict[Series, list[StoredRun]]] = defaultdict(lambda: defaultdict(list))
+    programs: dict[object, list[StoredRun]] = defaultdict(list)
     for run in runs:
         if run.error is None:
-            graphs[run.graph][run.series].append(run)
+            programs[run.series.program].append(run)
     loops = []
-    for graph, series in graphs.items():
+    for own in programs.values():
+        # A function is traced again for a short last batch. Its usual trace stands for all.
+        usual = Counter(run.series for run in own).most_common(1)[0][0]
+        series: dict[Series, list[StoredRun]] = defaultdict(list)
+        for run in own:
+            series[run.series if usual.function is None else usual].append(run)
+        graph = next(run.graph for run in own if run.series is usual)
         repeated = [each for each in series if len(series[each]) >= FEWEST_STEPS]
         differentiated = {op.forward for op in graph.get_operations()} - {None}
         if not repeated or not differentiated:
@@ -137,9 +142,9 @@ def _finding(evidence: Evidence, kind: str, diagnostic: Diagnostic) -> Finding:
 
 def _grouped(findings: Iterable[Finding]) -> list[Finding]:
     """The first of each kind, which names the others."""
-    groups: dict[tuple[str, Graph], dict[str, Finding]] = defaultdict(dict)
+    groups: dict[tuple[str, object], dict[str, Finding]] = defaultdict(dict)
     for finding in findings:
-        groups[finding.kind, finding.run.graph].setdefault(finding.op, finding)
+        groups[finding.kind, finding.run.series.program].setdefault(finding.op, finding)
     grouped = []
     for first, *others in (group.values() for group in groups.values()):
         places = [

@@ -11,6 +11,7 @@ import numpy as np
 from nbtfdbg.diagnosis.training.baseline import relative_error
 from nbtfdbg.diagnosis.training.completion import completed
 from nbtfdbg.diagnosis.training.graph_model import model_of
+from nbtfdbg.diagnosis.training.keras_model import with_keras_facts
 from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import Structure
@@ -46,14 +47,14 @@ class Evidence:
     """
 
     def __init__(self, structure: Structure, runs: Sequence[StoredRun], alternates: bool) -> None:
-        self.graph = runs[0].graph
+        self.graph = structure.graph
         self.structure = structure
         self.runs = runs  # of a very long loop, not all
         self.step_count = runs[-1].step - runs[0].step + 1
-        self.samples = _replay_a_few(runs)
+        self.samples = _replay_a_few([run for run in runs if run.graph is self.graph])
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
-        self.models = {each: model_of(each) for each in self.samples}
+        self.models = {each: with_keras_facts(model_of(each), each) for each in self.samples}
         self.model = self.models[self.last]
         self.is_adversarial = alternates or len(self.model.objectives) > 1
         self.is_long = len(runs) >= STEPS_FOR_A_TREND

@@ -14,6 +14,7 @@ from nbtfdbg.diagnosis.training.model import (
     Term,
 )
 from nbtfdbg.diagnosis.training.op_types import ADDITIONS, PRODUCTS, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.optimizers import rate_in
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import collection
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, size_of, source_of
@@ -43,7 +44,10 @@ def model_of(sample: Sample) -> ModelInfo:
         loss=_unscaled(sample, objectives[0]) if objectives else None,
         terms=terms,
         fetched_losses=_named_like(sample.run.series, "loss"),
-        optimizers={v: _optimizer(update.event) for v, update in sample.updates.items()},
+        optimizers={
+            v: Optimizer(u.event.op, rate_in(sample.trace, u.event))
+            for v, u in sample.updates.items()
+        },
         trainable=trainable,
         frozen=collection(graph, GraphKeys.GLOBAL_VARIABLES) - trainable,
     )
@@ -118,13 +122,6 @@ def _activations(sample: Sample, hidden: set[Value]) -> Iterator[tuple[Operation
         if event.op in sample.differentiated and (is_hidden or follows_layer):
             is_gate = any(user.op.type == "Mul" for user in sample.users[event.outputs[0]])
             yield event.op, Activation(event, is_hidden, follows_layer, is_gate)
-
-
-def _optimizer(update: Event) -> Optimizer:
-    """Only an optimizer's own op says which input is the rate."""
-    named = zip(update.inputs, update.op.input_arguments())
-    rates = (numbers(value) for value, argument in named if argument.name in ("lr", "alpha"))
-    return Optimizer(update.op, next((rate.item() for rate in rates if rate.size == 1), None))
 
 
 def _unscaled(sample: Sample, value: Value) -> Value:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.trace import Event, Value
 
@@ -74,3 +76,8 @@ class ModelInfo(NamedTuple):
     optimizers: dict[Operation, Optimizer]  # by variable, for each one that the step trained
     trainable: set[Operation]
     frozen: set[Operation]  # a variable of an imported graph is in neither set
+    # The rest is known only where Keras can be asked. `spec` has its layers, losses and metrics.
+    spec: ModelSpec | None = None
+    phase: str | None = None
+    predictions: Sequence[Value] = ()  # as the model gives them, which its loss may not use
+    targets: Sequence[Value] = ()

@@ -56,7 +56,7 @@ class Structure:
     """
 
     def __init__(self, graph: Graph, series: Sequence[Series]) -> None:
-        self.series = series
+        self.graph, self.series = graph, series
         self.ran = needed_by(*series)
         self.initializers: dict[Operation, Operation] = {}
         self.updaters: dict[Operation, list[Operation]] = {}

@@ -1,23 +1,51 @@
-"""What only Keras knows: the epoch and batch, and the line that made each layer."""
+"""Follows `fit`, `evaluate` and `predict`: the job, epoch and batch that each step belongs to."""
 
 from __future__ import annotations
 
-import sys
+import functools
+import inspect
 import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 from nbtfdbg.engines.activation import admit_blind_spot, this_thread, watches
+from nbtfdbg.engines.keras import versions
+from nbtfdbg.engines.keras.data import Arrays, OneBatch
 from nbtfdbg.engines.patches import Patches
-from nbtfdbg.graph.source import SourceLine, user_stack
+from nbtfdbg.graph.source import user_stack
+from nbtfdbg.runs.jobs import PREDICTION, TRAINING, VALIDATION, Job
+from nbtfdbg.runtime.guard import guard
 
-# By layer name. It outlasts a recording: a model is often made in one cell and fit in another.
-layer_lines: dict[str, tuple[SourceLine, ...]] = {}
-_epochs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+JOB_METHODS = {
+    "fit": TRAINING,
+    "evaluate": VALIDATION,
+    "predict": PREDICTION,
+    "train_on_batch": TRAINING,
+    "test_on_batch": VALIDATION,
+    "predict_on_batch": PREDICTION,
+}
+_NOT_FOLLOWED = "A call of Keras was not followed"
+_epochs: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+
+
+@dataclass(eq=False, kw_only=True)
+class KerasJob(Job):
+    model: weakref.ref[versions.Model]
+    is_one_batch: bool = False
+    validation: KerasJob | None = None
+
+
+def running_job() -> KerasJob | None:
+    """The one whose step this thread is taking. Callbacks run between steps."""
+    job = this_thread.job
+    return job if isinstance(job, KerasJob) and (job.is_one_batch or this_thread.position) else None
 
 
 def install(patches: Patches, keras: ModuleType) -> None:
-    patches.observe(keras.layers.Layer, "__init__", after=_note_layer)
+    for method in JOB_METHODS:
+        patches.wrap(keras.Model, method, functools.partial(_follow, method))
     callbacks = keras.callbacks.CallbackList
     patches.observe(callbacks, "on_epoch_begin", before=_begin_epoch)
     for phase in ("train", "test", "predict"):
@@ -29,31 +57,79 @@ def install(patches: Patches, keras: ModuleType) -> None:
     patches.on_undo(_leave_batch)
 
 
-def _note_layer(layer: Any, /, *_: Any, **__: Any) -> None:
-    # A layer of the user's own is made where its constructor is called, not inside that.
-    own: set[Any] = {vars(base).get("__init__") for base in type(layer).__mro__}
-    inside = {(f.__code__.co_filename, "__init__") for f in own if hasattr(f, "__code__")}
-    stack = user_stack()
-    layer_lines[layer.name] = stack[1:] if stack and (stack[0][0], stack[0][2]) in inside else stack
+def _follow(method: str, original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    outer, job = this_thread.job, None
+    with guard(_NOT_FOLLOWED, admit_blind_spot):
+        job = _job_for(method, arguments[0], _by_name(original, arguments, keywords), outer)
+    try:
+        this_thread.job = job
+        return original(*arguments, **keywords)
+    finally:
+        this_thread.job = outer
+        is_part_of_outer = isinstance(outer, KerasJob) and outer.validation is job
+        if job and not (job.is_one_batch or is_part_of_outer):
+            with guard(_NOT_FOLLOWED, admit_blind_spot):
+                _end(job)
 
 
-def _begin_epoch(callbacks: Any, epoch: int, logs: Any = None) -> None:
+_signature_of = functools.lru_cache(maxsize=32)(inspect.signature)
+
+
+def _by_name(method: Callable[..., Any], arguments: Any, keywords: Any) -> dict[str, Any]:
+    """If they do not fit the method, Keras will say so."""
+    return dict(zip(_signature_of(method).parameters, arguments)) | keywords
+
+
+def _job_for(
+    method: str, model: versions.Model, given: dict[str, Any], outer: Job | None
+) -> KerasJob | None:
+    keras = versions.library_of(model)
+    if (backend := keras.backend.backend()) != "tensorflow":
+        admit_blind_spot(f"Keras ran on its {backend} backend. Only its TensorFlow one is checked.")
+        return None
+    is_from_fit = isinstance(given.get("callbacks"), keras.callbacks.CallbackList)
+    if is_from_fit and method == "evaluate" and isinstance(outer, KerasJob) and outer.validation:
+        return outer.validation
+    job = KerasJob(JOB_METHODS[method], user_stack(), model=weakref.ref(model))
+    job.is_one_batch = method.endswith("_on_batch")
+    parts = [given.get(name) for name in ("x", "y", "sample_weight")]
+    job.data = OneBatch(parts) if job.is_one_batch else Arrays(parts)
+    if method == "fit":
+        held_out = given.get("validation_data")
+        data = job.data if held_out is None else Arrays(held_out)  # a split is of the same arrays
+        job.validation = KerasJob(VALIDATION, job.stack, data, model=job.model)
+    return job
+
+
+def _end(job: KerasJob) -> None:
+    """The user's arrays may now be changed or freed, so what a finding needs of them is taken."""
+    jobs = [each for each in (job, job.validation) if each and isinstance(each.data, Arrays)]
+    try:
+        for watch in watches():
+            watch.store.finalize()
+            for run, *_ in watch.store.screened().suspects:
+                if run.job in jobs and run.job.data and run.has_values:
+                    run.job.data.examples_in(run.batch())
+    finally:
+        for each in jobs:
+            assert isinstance(each.data, Arrays)
+            each.data.let_go()
+
+
+def _begin_epoch(callbacks: object, epoch: int, logs: object = None) -> None:
     _epochs[callbacks] = epoch
 
 
-def _begin_batch(callbacks: Any, batch: int, logs: Any = None) -> None:
+def _begin_batch(callbacks: object, batch: int, logs: object = None) -> None:
     epoch = {"epoch": _epochs[callbacks]} if callbacks in _epochs else {}
     this_thread.position = {**epoch, "batch": batch}
-    backend = sys.modules[type(callbacks).__module__.partition(".")[0]].backend.backend()
-    if backend != "tensorflow":
-        admit_blind_spot(f"Keras ran on its {backend} backend. Only its TensorFlow one is checked.")
 
 
-def _leave_batch(*_: Any, **__: Any) -> None:
+def _leave_batch(*_: object, **__: object) -> None:
     this_thread.position = None
 
 
-def _end_training(callbacks: Any, logs: Any = None) -> None:
+def _end_training(callbacks: object, logs: object = None) -> None:
     """Reads the variables before a callback restores others, or the model is discarded."""
     for watch in watches():
         watch.store.finalize()

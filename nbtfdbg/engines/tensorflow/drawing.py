@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from nbtfdbg.engines.keras.data import ROLES, fields_in
 from nbtfdbg.engines.keras.versions import DRAWING_FUNCTIONS, STEP_FUNCTIONS
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.relay import components_of
+from nbtfdbg.graph.model_spec import DataField
 
 _DRAW = "IteratorGetNext"
 _LOOPS = ("While", "StatelessWhile")
@@ -31,6 +33,7 @@ class Drawing(NamedTuple):
     draw: str | None
     sources: list[int | None]
     batch: range
+    fields: list[DataField | None]
     results: list[int]
     is_loop: bool
     merges_results: bool
@@ -86,7 +89,21 @@ def _taken_apart(
         return None
     merges = loop is not None and DRAWING_FUNCTIONS[graph.name]
     is_optional = isinstance(graph.structured_outputs, tf.experimental.Optional)
-    return Drawing(body.name, draw, sources, batch, outputs, loop is not None, merges, is_optional)
+    fields = fields_of(iterator.element_spec)
+    return Drawing(
+        body.name, draw, sources, batch, fields, outputs, loop is not None, merges, is_optional
+    )
+
+
+def fields_of(batch: object) -> list[DataField | None]:
+    """For each tensor in the spec of a batch, its field, unless it is only a part of one."""
+    if isinstance(batch, tuple) and len(batch) > len(ROLES):
+        return []
+    return [
+        field if isinstance(spec, tf.TensorSpec) else None
+        for field, spec in fields_in(batch)
+        for _ in components_of(spec)
+    ]
 
 
 def _draws_in_loop(op: tf.Operation, iterator: tf.Tensor) -> bool:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
+from nbtfdbg.engines.keras.scopes import LAST_ACTIVATIONS
 from nbtfdbg.engines.tensorflow.drawing import Drawing
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.steps import Translation, definition_of
@@ -17,8 +18,6 @@ from nbtfdbg.graph.operation import Operation
 # The name and the dtype's wire number of each input that is a variable.
 Variables = dict[int, tuple[str, int]]
 _LOOP_SCOPE = re.compile(r"^(gradient_tape/)?while/")
-# Keras takes the loss from the logits, so a step may not compute the model's output.
-_LAST_ACTIVATIONS = ("Softmax", "Sigmoid")
 
 
 class FunctionGraph:
@@ -64,7 +63,7 @@ class FunctionGraph:
 
         self.arguments = list(map(ours, arguments))
         self.results = {n: ours(t.op.name).outputs[t.value_index] for n, t in outputs.items()}
-        unused = (op for op in theirs.get_operations() if op.type in _LAST_ACTIVATIONS)
+        unused = (op for op in theirs.get_operations() if op.type in LAST_ACTIVATIONS)
         targets = [*theirs.control_outputs, *(op for op in unused if not op.outputs[0].consumers())]
         self.targets = tuple(ours(op.name) for op in targets)
 

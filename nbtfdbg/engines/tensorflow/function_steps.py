@@ -11,20 +11,26 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from nbtfdbg.engines.activation import admit_blind_spot
+from nbtfdbg.engines.keras.specs import spec_of
+from nbtfdbg.engines.keras.training import running_job
+from nbtfdbg.engines.keras.versions import BATCH_FUNCTIONS
 from nbtfdbg.engines.tensorflow import internals, rewriting, taps
-from nbtfdbg.engines.tensorflow.drawing import Drawing
+from nbtfdbg.engines.tensorflow.drawing import Drawing, fields_of
 from nbtfdbg.engines.tensorflow.function_graphs import FunctionGraph, Variables
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.kernels import UNDER_XLA, Reach, as_tensor, reach_of, source_of
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.containers import ContainerOp
 from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.sequence import Runs
+from nbtfdbg.runtime.guard import guard
 
 Inputs = Sequence[tf.Tensor | None]  # None for one that is not known before the call
 _OPAQUE = (dtypes.resource, dtypes.variant)
@@ -85,6 +91,8 @@ class FunctionStep(Step):
         step.output_types = [each.type for each in body.cached_definition.signature.output_arg]
         step.variable_inputs = {number: arguments[number] for number in variables}
         step._idle_inputs = imported.idle_inputs
+        with guard(f"Keras could not be asked about {imported.name}", admit_blind_spot):
+            graph.model = step._model_spec(body.graph, drawing, inputs)
         returned = (source_of(t) for t in imported.results.values() if t.dtype is dtypes.variant)
         step.returns_containers = any(isinstance(t.op.definition, ContainerOp) for t in returned)
         step._take_tables(inputs)
@@ -107,6 +115,18 @@ class FunctionStep(Step):
         if is_compiled or tf.config.list_logical_devices("GPU"):
             series.index_feeds = _index_feeds(step)
         return step
+
+    def _model_spec(self, body: tf.Graph, drawing: Drawing | None, inputs: Inputs) -> ModelSpec:
+        job = running_job()
+        variables = {id(inputs[number]): op for number, op in self.variable_inputs.items()}
+        spec, fields = spec_of(job.model() if job else None, variables), []
+        if drawing is not None:
+            fields = [*zip(drawing.batch, drawing.fields)]
+        elif body.name in BATCH_FUNCTIONS and job is not None:
+            (batch,), _ = body.structured_input_signature
+            fields = [*enumerate(fields_of(batch[0] if BATCH_FUNCTIONS[body.name] else batch))]
+        spec.fields = {self.fed_inputs[number]: field for number, field in fields if field}
+        return spec
 
     def _repeatable(
         self, body: AtomicFunction, draw: str | None, old_names: Mapping[str, str]

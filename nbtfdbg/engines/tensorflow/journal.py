@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.engines.activation import this_thread
+from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import checking, internals
 from nbtfdbg.engines.tensorflow.calls import Plan, Reader
 from nbtfdbg.engines.tensorflow.checking import Badness, Checker, Unchecked
@@ -25,6 +26,7 @@ from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.blocks import PreparedBlocks
 from nbtfdbg.runs.calls import Keyframe, Values
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.memory import can_share, size_of
 from nbtfdbg.runs.spans import BUDGET_SHARE, Span, longest_span
 from nbtfdbg.runs.store import RunStore
@@ -48,6 +50,7 @@ class _Entry:
     feeds: dict[Tensor, Any]
     fresh_reads: Values
     position: Mapping[str, int] | None
+    job: Job | None
     started: float
     runs: list[Unchecked] | None = None
 
@@ -121,7 +124,8 @@ class Journal:
             if span is None:
                 span = self._new_span(latest | fresh_reads)
             feeds, now = self._lasting(plan.feeds), time.perf_counter()
-            entry = _Entry(plan, ending, span, feeds, fresh_reads, this_thread.position, now)
+            position, job = this_thread.position, running_job()
+            entry = _Entry(plan, ending, span, feeds, fresh_reads, position, job, now)
             self._store.journals[self] = None
             self._entries.append(entry)
             # What overlaps another call cannot be reached by rolling the span forward.
@@ -196,7 +200,7 @@ class Journal:
             if number and position:
                 position = {**position, "batch": position["batch"] + number}
             run = TensorFlowRun(
-                call, error if call.has_failed else None, position, self._finalize_all
+                call, error if call.has_failed else None, position, entry.job, self._finalize_all
             )
             runs.append(Unchecked(run, call, each.results, {}))
         if runs and step.replaced:

@@ -116,14 +116,14 @@ class TensorFlowFork:
     def recompute(self, call: StepCall, observers: Sequence[Observer]) -> OpError | None:
         start = self.keyframe(call)
         self.release()
-        traces = [each.trace for each in observers if isinstance(each, Tracer)]
-        for trace in traces:  # it has each variable as the step found it, and as it left it
-            trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
+        tracers = [each for each in observers if isinstance(each, Tracer)]
+        for tracer in tracers:  # it has each variable as the step found it, and as it left it
+            tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
         fork = call.on_executor(start.variables)
         del start  # or the replay would hold the variables twice
         error = fork.recompute(call, observers)
-        for trace in traces:
-            _judge(trace, call, error)
+        for tracer in tracers:
+            _judge(tracer.trace, call, error)
         return error
 
 

@@ -16,6 +16,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, statistics_row
 from nbtfdbg.ops.control.optionals import Optional
 from nbtfdbg.runs.calls import Call, Keyframe
+from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.run import IterationChoice, Table, TensorName
 from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runtime.observer import DEAD, TableLayout
@@ -25,7 +26,16 @@ class TensorFlowRun(ReplayedRun):
     """It has statistics of its inputs and outputs, once `finalize` is called. All else is
     recomputed."""
 
-    __slots__ = ("_finalize", "_step", "_variables", "is_final", "is_measured", "position", "reset")
+    __slots__ = (
+        "_finalize",
+        "_step",
+        "_variables",
+        "is_final",
+        "is_measured",
+        "job",
+        "position",
+        "reset",
+    )
     is_recomputed = True
 
     def __init__(
@@ -33,11 +43,12 @@ class TensorFlowRun(ReplayedRun):
         call: StepCall,
         error: BaseException | None,
         position: Mapping[str, int] | None,
+        job: Job | None,
         finalize: Callable[[], None],
     ) -> None:
         super().__init__(call.step.series, [], error)
         self.has_partial_statistics, self.is_final, self.is_measured = True, False, False
-        self.position = position
+        self.position, self.job = position, job
         self.reset: Collection[Any] = ()
         self._step, self._variables, self._finalize = call.step, call.variables, finalize
 

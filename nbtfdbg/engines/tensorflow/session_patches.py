@@ -6,7 +6,6 @@ met, or a traced graph, is open.
 
 from __future__ import annotations
 
-import functools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from nbtfdbg.engines.activation import admit_blind_spot
-from nbtfdbg.engines.patches import Patches
+from nbtfdbg.engines.patches import Patches, SharedPatches
 from nbtfdbg.engines.tensorflow import internals, sessions
 from nbtfdbg.engines.tensorflow.sessions import Asked, Described
 from nbtfdbg.hooks.delegate import SessionDelegate, innermost_session
@@ -34,39 +33,18 @@ class _ThisRun(threading.local):
 
 
 _this_run = _ThisRun()
-_lock = threading.RLock()
-_patches = Patches(admit_blind_spot)
-_holders: set[object] = set()
 _owners: weakref.WeakKeyDictionary[Any, Callable[[], Any]] = weakref.WeakKeyDictionary()
 
 
 def install(patches: Patches, library: ModuleType) -> None:
-    holder = object()
-    patches.on_undo(functools.partial(_release, holder))
-    _hold(holder)
+    _patches.hold_with(patches)
 
 
-def hold_while_open(owner: Any) -> None:
-    with _lock:
-        if owner not in _owners:
-            holder = object()
-            _owners[owner] = weakref.finalize(owner, _release, holder)
-            _hold(holder)
-
-
-def _hold(holder: object) -> None:
-    with _lock:
-        if not _holders:
-            _patches.undo()  # what an interrupt may have left
-            _patch(_patches)
-        _holders.add(holder)
-
-
-def _release(holder: object) -> None:
-    with _lock:
-        _holders.discard(holder)
-        if not _holders:
-            _patches.undo()
+def hold_while_open(owner: object) -> None:
+    if owner not in _owners:
+        holder = object()
+        _owners[owner] = weakref.finalize(owner, _patches.release, holder)
+        _patches.hold(holder)
 
 
 def _patch(patches: Patches) -> None:
@@ -81,9 +59,12 @@ def _patch(patches: Patches) -> None:
     patches.wrap(internals.Saver, "save", _save)
 
 
+_patches = SharedPatches(_patch, admit_blind_spot)
+
+
 def _run(
     original: Method,
-    session: Any,
+    session: internals.BaseSession,
     fetches: Any,
     feed_dict: Any = None,
     options: Any = None,
@@ -111,7 +92,7 @@ def _is_from_hooked_session(fetches: Any) -> bool:
 
 def _do_run(
     original: Method,
-    session: Any,
+    session: internals.BaseSession,
     partial_run: Any,
     targets: list[Any],
     fetches: list[Any],
@@ -143,7 +124,13 @@ def _do_run(
 
 
 def _call_library(
-    original: Method, session: Any, options: Any, feeds: Any, fetches: Any, targets: Any, meta: Any
+    original: Method,
+    session: internals.BaseSession,
+    options: Any,
+    feeds: Any,
+    fetches: Any,
+    targets: Any,
+    meta: Any,
 ) -> Any:
     """What `make_callable` gives for a step without feeds comes straight here."""
 
@@ -163,12 +150,12 @@ def _note_callable(callable: Any, /, *_: Any, **__: Any) -> None:
     _pass_unseen(internals.session_of(callable), "a callable that was made from CallableOptions")
 
 
-def _pass_unseen(session: Any, way: str) -> None:
+def _pass_unseen(session: internals.BaseSession, way: str) -> None:
     admit_blind_spot(f"Some steps ran through {way}, and were not checked. Use Session.run.")
     sessions.expect_unseen_writes(session)
 
 
-def _let_go(session: Any) -> None:
+def _let_go(session: internals.BaseSession) -> None:
     if release := _owners.pop(session, None):
         release()
 
@@ -178,7 +165,7 @@ def _let_go(session: Any) -> None:
 
 def _run_hooks(
     original: Method,
-    hooked: Any,
+    hooked: internals.HookedSession,
     fetches: Any,
     feed_dict: Any = None,
     options: Any = None,
@@ -191,18 +178,24 @@ def _run_hooks(
         _this_run.watchers.pop(hooked, None)
 
 
-def _merge_options(original: Method, hooked: Any, options: Any, incoming: Any) -> None:
+def _merge_options(
+    original: Method, hooked: internals.HookedSession, options: Any, incoming: Any
+) -> None:
     _this_run.watchers.setdefault(hooked, []).extend(watchers_of(incoming))
     original(hooked, options, incoming)
 
 
-def _pass_inwards(original: Method, wrapped: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def _pass_inwards(
+    original: Method, wrapped: internals.WrappedSession, /, *arguments: Any, **keywords: Any
+) -> Any:
     if watchers := _this_run.watchers.pop(wrapped, None):
         keywords["options"] = observed(keywords["options"], *watchers)
     return original(wrapped, *arguments, **keywords)
 
 
-def _save(original: Method, saver: Any, /, sess: Any, *arguments: Any, **keywords: Any) -> Any:
+def _save(
+    original: Method, saver: internals.Saver, /, sess: Any, *arguments: Any, **keywords: Any
+) -> Any:
     """A saver refuses what is not derived from TensorFlow's own class of session."""
     if isinstance(sess, SessionDelegate):
         sess = innermost_session(sess)

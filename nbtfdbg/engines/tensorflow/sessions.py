@@ -69,7 +69,9 @@ class Described(NamedTuple):
 
 
 def follow(
-    session: Any, describe: Callable[[], Described], execute: Callable[[Sequence[Any]], Any]
+    session: internals.BaseSession,
+    describe: Callable[[], Described],
+    execute: Callable[[Sequence[Any]], Any],
 ) -> Any:
     """Gives the results of `execute(more fetches)`, and shows the run to all who watch it."""
     run = None
@@ -92,7 +94,11 @@ class _Run:
     """Who is to hear of a run, and what it must fetch for them beside its own `count` tensors."""
 
     def __init__(
-        self, session: Any, asked: Asked, fed: dict[str, np.ndarray], watchers: Sequence[Watcher]
+        self,
+        session: internals.BaseSession,
+        asked: Asked,
+        fed: dict[str, np.ndarray],
+        watchers: Sequence[Watcher],
     ) -> None:
         active: list[Watch] = []
         if is_watched.get():
@@ -121,17 +127,17 @@ def _taken(step: Step, count: int, ending: Ending) -> list[Taken]:
     return [Taken(results, taps.by_op(step.taps, ending.results[count:]))]
 
 
-def finalize(session: Any) -> None:
+def finalize(session: internals.BaseSession) -> None:
     for each in _parts_of(session):
         each.store.finalize()
 
 
-def expect_unseen_writes(session: Any) -> None:
+def expect_unseen_writes(session: internals.BaseSession) -> None:
     for each in _parts_of(session):
         each.forget_variables()
 
 
-def _guest_for(session: Any, observer: Observer) -> Watch:
+def _guest_for(session: internals.BaseSession, observer: Observer) -> Watch:
     """A recorder gets a journal, which costs far less than recomputing each step for it."""
     guests = vars(session).setdefault(_GUESTS, {})
     if isinstance(observer, RunRecorder):
@@ -141,7 +147,7 @@ def _guest_for(session: Any, observer: Observer) -> Watch:
     return guests[MirrorWatch]
 
 
-def _parts_of(session: Any) -> set[_Session]:
+def _parts_of(session: internals.BaseSession) -> set[_Session]:
     known = (*watches(), *vars(session).get(_GUESTS, {}).values())
     return {watch.parts[session] for watch in known if session in watch.parts}
 
@@ -166,7 +172,7 @@ class _Session:
     """What one recording knows of one session, which it does not keep alive. A variable goes by
     this object and its name."""
 
-    def __init__(self, watch: Watch, session: Any) -> None:
+    def __init__(self, watch: Watch, session: internals.BaseSession) -> None:
         self.store = watch.store
         self.listener = listener_for(watch, self._read, lambda: True)
         self._is_mirrored = isinstance(watch, MirrorWatch)
@@ -268,7 +274,7 @@ class _Session:
         return values
 
 
-def _read_of(variable: Any) -> Any:
+def _read_of(variable: tf.Operation) -> tf.Tensor | None:
     """A tensor with the variable's value. Adding an op for it would shift later ops' seeds."""
     handle = variable.outputs[0]
     if handle.dtype != tf.resource:

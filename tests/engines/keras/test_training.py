@@ -42,8 +42,8 @@ def test_recording_changes_no_bit_and_each_step_is_one_run(keras, compiling):
         assert ours.tobytes() == theirs.tobytes()
     assert [run.step for run in recording.runs] == list(range(12))
     assert recording.runs[-1].stats("loss").mean == history.history["loss"][-1]
-    assert recording.runs[6].tensor("net/first/kernel").tobytes() == kernels[1].tobytes()
-    assert recording.runs[5].tensor("net/first/Tanh").shape == (4, 8)
+    assert recording.runs[6].tensor(model.weights[0]).tobytes() == kernels[1].tobytes()
+    assert recording.runs[5].tensor("first").shape == (4, 8)
     assert recording.findings == recording.caveats == []
     assert model.get_weights()[0].tobytes() == plain.get_weights()[0].tobytes()
 
@@ -79,9 +79,9 @@ def test_a_stock_layer_is_blamed_on_the_line_that_made_it(keras):
     assert (finding.epoch, finding.batch, finding.rows) == (None, 2, (4,))
 
 
-def test_a_model_that_was_trained_before_and_a_gradient_inside_it(keras):
+def test_a_model_that_was_trained_before_and_a_gradient_inside_it(keras, tf):
     def distance(target, predicted):
-        return keras.ops.sqrt(keras.ops.square(predicted * target))
+        return tf.sqrt(tf.square(predicted * target))
 
     model = perceptron(keras, distance)
     fit(model)
@@ -120,7 +120,8 @@ def test_a_label_out_of_range_is_traced_to_its_row(keras, tf):
         fit(model, y=labels)
     (finding,) = recording.findings
     assert (finding.kind, finding.batch) == ("error", 1)
-    assert "feed data_1:0, row 5" in finding.message
+    assert "training targets, row 13" in finding.message
+    assert (finding.rows, finding.examples) == ((5,), (13,))
 
 
 def test_divergence_shows_the_growth_of_the_loss(keras):
@@ -173,7 +174,7 @@ def test_a_fit_whose_every_update_is_skipped_is_not_healthy(tf, keras):
     magnitude = keras.layers.Lambda(lambda x: tf.sqrt(x * x), **half)
     layers = [keras.layers.Dense(8, "relu", **half), magnitude, keras.layers.Dense(1, **half)]
     model = keras.Sequential([keras.Input((4,)), *layers])
-    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.Adam()), "mse")
+    model.compile(keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam()), "mse")
     with nbtfdbg.record() as recording:
         fit(model, X[:40], Y[:40], epochs=5)
     assert model.optimizer.inner_optimizer.iterations == 0
@@ -192,7 +193,8 @@ def test_a_loss_computed_after_another_optimizers_update_is_no_fault(tf, keras):
         for model, optimizer, label in turns:
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean(tf.square(critic(maker(x)) - label))
-            optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+            weights = model.trainable_weights
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
         return loss
 
     with nbtfdbg.record() as recording:

@@ -13,8 +13,8 @@ def tf(real_tf):
 
 @pytest.fixture
 def keras(tf):
-    import keras
-
+    """Whichever of the three the environment has."""
+    keras = tf.keras
     keras.utils.set_random_seed(0)
     yield keras
     tf.random.set_seed(None)

@@ -1,0 +1,32 @@
+"""Puts what Keras says of a model in place of what its ops suggest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from nbtfdbg.diagnosis.training.model import ModelInfo
+from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.runs.trace import Value
+
+
+def with_keras_facts(info: ModelInfo, sample: Sample) -> ModelInfo:
+    spec = sample.run.graph.model
+    if spec is None or not spec.layers:
+        return info
+
+    def values(tensors: Iterable[Tensor]) -> list[Value]:
+        return [x for tensor in tensors for x in sample.trace.values.get(tensor, {}).values()]
+
+    trainable = {weight for layer in spec.layers for weight in layer.weights}
+    roots = [layer for layer in spec.layers if layer.parent is None]
+    fetched = [tensor for tensor in sample.run.series.fetches if tensor.op.name == "loss"]
+    return info._replace(
+        spec=spec,
+        phase=sample.run.phase,
+        predictions=values(tensor for root in roots[-1:] for tensor in root.outputs),
+        targets=values(tensor for tensor, field in spec.fields.items() if field.role == "targets"),
+        fetched_losses=fetched or info.fetched_losses,
+        trainable=trainable,
+        frozen={variable for root in roots for variable in root.variables} - trainable,
+    )
