@@ -79,7 +79,7 @@ class Arrays(_Frames):
     def __init__(self, data: object) -> None:
         super().__init__(data)
         self._held = {field: leaf for field, leaf in fields_in(data) if _is_array(leaf)}
-        self._arrays = weakref.WeakValueDictionary(self._held)
+        self._arrays = weakref.WeakValueDictionary[DataField, Any](self._held)
         self._fields = set(self._held)
         self._index: _Index | None = None
 
@@ -99,7 +99,7 @@ class Arrays(_Frames):
         return index.nonfinite.get(field, []) if index else []
 
     def _indexed(self, batch: Batch) -> _Index | None:
-        arrays = dict(self._arrays)
+        arrays = dict(self._arrays.items())
         if self._index is None and arrays.keys() == self._fields:
             given = ((f, _as_rows(np.asarray(x))) for f, x in arrays.items() if f in batch)
             alike = {f: rows for f, rows in given if rows.shape[1] == _as_rows(batch[f]).shape[1]}

@@ -171,7 +171,7 @@ def test_a_custom_loop_finds_its_layers_and_optimizers(keras, tf, loaded):
     updates = [
         op
         for op in run.graph.get_operations()
-        if op.type.startswith(("AssignSub", "ResourceApply"))
+        if op.type.startswith(("Assign", "ResourceApply")) and "dense" in op.inputs[0].name
     ]
     assert [op.source.text.split()[0] for op in updates] == ["gentle"] * 2 + ["wild"] * 2
 
