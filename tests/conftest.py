@@ -29,6 +29,13 @@ def pytest_configure(config):
         guard_pages.install(side)
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "keras" in item.fixturenames:
+            item.add_marker("keras")
+
+
 @pytest.fixture(scope="session")
 def real_tf():
     """`tensorflow.compat.v1`, the oracle. Outside functions it builds `Switch` and `Merge`."""

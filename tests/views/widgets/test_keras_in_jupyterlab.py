@@ -13,6 +13,7 @@ EXAMPLE = Path(__file__).parents[3] / "notebooks/05_keras.ipynb"
 @pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed"
 )
+@pytest.mark.keras3  # the example uses `keras.ops`
 def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_the_line(lab):
     cells = nbformat.read(EXAMPLE, as_version=4).cells
     sources = [cell.source for cell in cells if cell.cell_type == "code"]
