@@ -69,6 +69,8 @@ def _chosen(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
     for frame in frames:
         owner = owner_of(frame.filename)
         if owner is Owner.USER:
+            if frame.function.startswith("<cell line: "):  # IPython 7's name for a cell's top level
+                frame = frame._replace(function="<module>")
             found.append(frame)
             if frame.function == "<module>" or len(found) == _MOST_FRAMES:
                 break

@@ -7,44 +7,39 @@ leave the outer cell marked as a success.
 from __future__ import annotations
 
 import ast
-import contextlib
+import io
 import re
-from typing import Any
+import tokenize
 
-from IPython.core.error import InputRejected, UsageError
+from IPython.core.error import InputRejected
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+
+from nbtfdbg.magics.awaiting import as_python
+from nbtfdbg.magics.labels import CellLabels, request_of
 
 
 class Body:
     """The lines below a `%%magic`, ready to run."""
 
-    def __init__(self, shell: InteractiveShell, text: str) -> None:
+    def __init__(self, shell: InteractiveShell, text: str, labels: CellLabels) -> None:
         self._shell = shell
         # The running cell's result. It is None if a program calls `run_cell_magic` itself.
-        self._cell: Any = shell.displayhook.exec_result
-        code = shell.transform_cell(text)
-        if shell.should_run_async(text, transformed_cell=code):
-            raise UsageError(
-                "A cell magic cannot run `await` at the top level. "
-                "Put the code inside `with nbtfdbg.record() as rec:` in a plain cell."
-            )
-        self._source = self._lines_above(text) + code
+        self._cell: ExecutionResult | None = shell.displayhook.exec_result
+        self._source = self._lines_above(text) + as_python(shell, text)
+        number = (self._cell and self._cell.execution_count) or shell.execution_count
+        self._filename = shell.compile.cache(self._source, number)
+        labels.add(number, self._source)
 
-    def run(self) -> BaseException | None:
+    async def run(self) -> BaseException | None:
         """Shows the last value or the traceback, and returns the error if there is one."""
-        shell, result = self._shell, ExecutionResult(None)
-        number = self._cell.execution_count if self._cell else None
-        filename = shell.compile.cache(self._source, number or shell.execution_count)
+        shell, filename, result = self._shell, self._filename, ExecutionResult(None)
         try:
             tree: ast.Module = shell.transform_ast(shell.compile.ast_parse(self._source, filename))
         except (SyntaxError, ValueError, InputRejected) as error:
             shell.showtraceback()
             return error
-        is_quiet = shell.displayhook.semicolon_at_end_of_expression(self._source)
-        shown = "none" if is_quiet else shell.ast_node_interactivity
-        running = shell.run_ast_nodes(tree.body, filename, shown, shell.compile, result)
-        with contextlib.suppress(StopIteration):
-            running.send(None)  # With no `await` in it, the coroutine ends at once.
+        shown = "none" if _ends_in_semicolon(self._source) else shell.ast_node_interactivity
+        await shell.run_ast_nodes(tree.body, filename, shown, shell.compile, result)
         return result.error_before_exec or result.error_in_exec
 
     def fail(self, error: BaseException) -> None:
@@ -58,15 +53,21 @@ class Body:
             shell.events.unregister("post_run_cell", correct_the_shell)
             shell.last_execution_succeeded = False
 
-        if not self._cell.info.silent:
+        if not request_of(self._cell).silent:
             shell.events.register("post_run_cell", correct_the_shell)
 
     def _lines_above(self, text: str) -> str:
         """Comments in place of the magic's line and the blank ones that IPython drops."""
-        whole = self._cell.info.raw_cell if self._cell else ""
+        whole = (self._cell and request_of(self._cell).raw_cell) or ""
         start = whole.rfind(text.strip())
         if start <= 0:
             whole = "\n" + text
             start = len(whole) - len(whole.lstrip())
         above = whole[:start].rpartition("\n")[0] + "\n"
         return re.sub(r"(?m)^(?=.)", "# ", above)
+
+
+def _ends_in_semicolon(source: str) -> bool:
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    words = [each.string for each in tokens if each.type != tokenize.COMMENT]
+    return "".join(words).rstrip().endswith(";")

@@ -8,11 +8,21 @@ import re
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magic import (
+    Magics,
+    cell_magic,
+    line_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
 from IPython.core.magic_arguments import argument, magic_arguments
 
 from nbtfdbg.engines.keras import origins
 from nbtfdbg.graph.source import cell_labelers
+from nbtfdbg.magics import awaiting
+from nbtfdbg.magics.body import Body
+from nbtfdbg.magics.labels import CellLabels
 from nbtfdbg.magics.words import words_of
 
 _VALUE = r"""[ =]+(?:"[^"]*"|'[^']*'|\S+)"""
@@ -52,6 +62,10 @@ def _regex(text: str) -> str:
 @magics_class
 class DebuggerMagics(Magics):
     shell: InteractiveShell
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.labels = CellLabels(shell)
 
     @magic_arguments()
     @argument(
@@ -141,7 +155,24 @@ class DebuggerMagics(Magics):
         Afterwards, rec.findings lists what went wrong, and rec.runs[0].tensor("x:0") gives the
         value of any tensor in any run.
         """
-        options = self.tfrun.parser.parse_args(words_of(self.shell, "%%tfrun", line))
+        if awaiting.awaits(self.shell, cell):
+            raise UsageError(
+                "Top-level `await` needs a cell that begins with %%tfrun. "
+                "Elsewhere, put the code inside `with nbtfdbg.record() as rec:`."
+            )
+        awaiting.run_without_loop(self._recorded(line, cell))
+
+    async def tfrun_async(self, line: str, cell: str) -> None:
+        """What a `%%tfrun` cell with a top-level `await` calls."""
+        await awaiting.run_within_cell(self.shell, self._recorded(line, cell))
+
+    def await_tfrun(self, lines: list[str]) -> list[str]:
+        """An input transformer."""
+        magics = f"get_ipython().magics_manager.registry[{type(self).__name__!r}]"
+        return awaiting.rewritten(self.shell, lines, "tfrun", f"{magics}.tfrun_async")
+
+    async def _recorded(self, line: str, cell: str) -> None:
+        options = self.tfrun.parser.parse_args(words_of(self.shell.user_ns, "%%tfrun", line))
         dump = options.dump, options.watch, options.disk, options.whole_sources
         if options.dump is None and dump != (None, None, None, False):
             raise UsageError(
@@ -150,9 +181,9 @@ class DebuggerMagics(Magics):
 
         from nbtfdbg.magics.tfrun import run_recorded
 
-        run_recorded(
+        await run_recorded(
             self.shell,
-            cell,
+            Body(self.shell, cell, self.labels),
             options.output,
             options.fresh,
             options.embedded,
@@ -166,10 +197,12 @@ class DebuggerMagics(Magics):
     @argument("path", metavar="DIR", type=_path, help="A tfdbg dump, of TensorFlow 1 or 2.")
     @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the Recording.")
     @no_var_expand
+    @needs_local_scope
     @line_magic
-    def tfdump(self, line: str) -> None:
+    def tfdump(self, line: str, local_ns: dict[str, object]) -> None:
         """Show the verdict on a dump that exists already."""
-        options = self.tfdump.parser.parse_args(words_of(self.shell, "%tfdump", line))
+        words = words_of({**self.shell.user_ns, **local_ns}, "%tfdump", line)
+        options = self.tfdump.parser.parse_args(words)
 
         from nbtfdbg.magics.dumps import open_dump
         from nbtfdbg.magics.tfrun import show_recording
@@ -206,8 +239,9 @@ class DebuggerMagics(Magics):
     @argument("--svg", metavar="FILE", type=_path, help="Also write the picture to this file.")
     @argument("what", nargs="?", help="A path, a tensor's name, or Python. Default: the graph.")
     @no_var_expand
+    @needs_local_scope
     @line_magic
-    def tfgraph(self, line: str) -> None:
+    def tfgraph(self, line: str, local_ns: dict[str, object]) -> None:
         """Explore a graph, with no run needed. TensorFlow's own objects work too.
 
         Examples::
@@ -222,7 +256,8 @@ class DebuggerMagics(Magics):
             given, what = line, ""
         elif last := _LAST_OPTIONS.search(what):
             given, what = given + last[0], what[: last.start()]
-        options = self.tfgraph.parser.parse_args(words_of(self.shell, "%tfgraph", given))
+        words = words_of({**self.shell.user_ns, **local_ns}, "%tfgraph", given)
+        options = self.tfgraph.parser.parse_args(words)
 
         from nbtfdbg.magics.graphs import show_graph
 
@@ -234,26 +269,25 @@ class DebuggerMagics(Magics):
     @argument("--checkpoint", metavar="PATH", type=_path, help="Take the variables from here.")
     @argument("--tags", type=lambda text: text.split(","), help="Of the graph, as in serve,gpu.")
     @no_var_expand
+    @needs_local_scope
     @line_magic
-    def tfload(self, line: str) -> None:
+    def tfload(self, line: str, local_ns: dict[str, object]) -> None:
         """Open a saved model, and show its signatures, variables, unsupported ops and graph."""
-        options = self.tfload.parser.parse_args(words_of(self.shell, "%tfload", line))
+        words = words_of({**self.shell.user_ns, **local_ns}, "%tfload", line)
+        options = self.tfload.parser.parse_args(words)
 
         from nbtfdbg.magics.graphs import show_model
 
         show_model(self.shell, options.path, options.output, options.checkpoint, options.tags)
-
-    def label_of(self, filename: str) -> str | None:
-        """`In[4]` for the file name under which that cell was compiled."""
-        kind_and_label = self.shell.compile.format_code_name(filename)
-        return kind_and_label[1] if kind_and_label else None
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     unload_ipython_extension(shell)
     magics = DebuggerMagics(shell)
     shell.register_magics(magics)
-    cell_labelers.append(magics.label_of)
+    shell.input_transformers_post.append(magics.await_tfrun)
+    shell.events.register("post_run_cell", magics.labels.add_result)
+    cell_labelers.append(magics.labels.label_of)
     origins.noting.hold(magics)
 
 
@@ -262,5 +296,7 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
         for kind, names in magics.magics.items():
             for name in names:
                 shell.magics_manager.magics[kind].pop(name, None)
-        cell_labelers.remove(magics.label_of)
+        shell.input_transformers_post.remove(magics.await_tfrun)
+        shell.events.unregister("post_run_cell", magics.labels.add_result)
+        cell_labelers.remove(magics.labels.label_of)
         origins.noting.release(magics)

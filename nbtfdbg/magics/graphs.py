@@ -69,7 +69,7 @@ def _source(shell: InteractiveShell, text: str) -> Any:
             return get_default_graph().get_tensor_by_name(name)
         except KeyError as error:
             raise UsageError(f"%tfgraph: {error.args[0]}") from None
-    path = " ".join(words_of(shell, "%tfgraph", text))
+    path = " ".join(words_of(shell.user_ns, "%tfgraph", text))
     where = os.path.expanduser(path)
     if text[0] in "${" or os.path.exists(where) or os.path.exists(f"{where}.index"):
         return Path(path)

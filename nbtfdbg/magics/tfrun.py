@@ -10,6 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from nbtfdbg import as_tensorflow, record
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
+from nbtfdbg.magics.awaiting import cause_of
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import NotebookProgress, Progress
 from nbtfdbg.runs.handles import held
@@ -18,9 +19,9 @@ from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.views.notebook import Output, prepare, show
 
 
-def run_recorded(
+async def run_recorded(
     shell: InteractiveShell,
-    text: str,
+    body: Body,
     output: str | None,
     is_fresh: bool,
     is_embedded: bool,
@@ -29,7 +30,6 @@ def run_recorded(
     ignore: list[str],
     dump: tuple[str, str | None, int | None, bool] | None,
 ) -> None:
-    body = Body(shell, text)
     is_notebook = hasattr(shell, "kernel")
     with guard("The widget could not be prepared", warn):
         prepare()
@@ -57,9 +57,9 @@ def run_recorded(
                     with guard("Progress cannot be shown", warn):
                         progress.enter_context(reporter(recording.runs).watching())
                     with as_tensorflow() if is_embedded else contextlib.nullcontext():
-                        error = body.run()
+                        error = await body.run()
                     if error is not None:
-                        held(recording).store.note_stop(error)
+                        held(recording).store.note_stop(cause_of(error))
             finally:
                 if output and recording is not None:
                     shell.user_ns[output] = recording

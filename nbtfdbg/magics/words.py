@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Mapping
 
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.text import DollarFormatter
 
 _WORD = r"""(?:"[^"]*"|'[^']*'|\\ |[^\s"'])+"""
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|\\( )""")
@@ -13,7 +15,7 @@ _REGEX_OPTION = re.compile(rf"(?<!\S)(--watch(?:=|\s+))({_WORD})")
 _VARIABLE = re.compile(r"\$(\w+)|\{([^\W\d]\w*)\}")
 
 
-def words_of(shell: InteractiveShell, magic: str, line: str) -> list[str]:
+def words_of(names: Mapping[str, object], magic: str, line: str) -> list[str]:
     """Expands `$name` and `{expression}`, and drops quotes and a comment.
 
     Backslashes stay, for regexes and Windows paths. The regex of `--watch` is taken as it is,
@@ -24,12 +26,15 @@ def words_of(shell: InteractiveShell, magic: str, line: str) -> list[str]:
     def set_aside(match: re.Match[str]) -> str:
         regex = _unquoted(match[2])
         name = (variable := _VARIABLE.fullmatch(regex)) and (variable[1] or variable[2])
-        value = shell.user_ns.get(name, regex)
+        value = names.get(name or "", regex)
         regexes.append(str(getattr(value, "pattern", value)))
         return "--watch=\0"
 
-    rest = shell.var_expand(_REGEX_OPTION.sub(set_aside, line), depth=3).strip()
-    words = []
+    rest = _REGEX_OPTION.sub(set_aside, line)
+    # The shell's `var_expand` counts frames, of which its versions put different numbers above us.
+    with contextlib.suppress(Exception):  # As there, a line that cannot be expanded stays.
+        rest = DollarFormatter().vformat(rest, [], dict(names))
+    rest, words = rest.strip(), []
     while rest and not rest.startswith("#"):
         match = re.match(_WORD, rest)
         if match is None:

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -30,13 +31,18 @@ def test_the_verdict_follows_the_cells_own_output(shell, capsys):
     assert result.success and result.result == 42 == shell.user_ns["_"]
     assert out.index("begun") < out.index("Out[2]: 42") < out.index("FAILED at step 2 of 3")
     assert "In[2]:4  loss = tf.reduce_sum(tf.log(x))" in out
-    assert shell.user_ns["rec"].findings[0].op == "Log" and shell.user_ns["value"] == 0
+    (finding,) = shell.user_ns["rec"].findings
+    assert finding.source.function == "<module>" and not finding.callers
+    assert finding.op == "Log" and shell.user_ns["value"] == 0
 
 
 @pytest.mark.parametrize(
     "body",
     [
         "1 + 1;",
+        "1 + 1;  # quiet",
+        "1 + 1  # loud;",
+        "';'",
         "1 + 1",
         "y = 3",
         "%precision 3",
@@ -77,18 +83,20 @@ def test_an_error_fails_the_cell_once_and_still_gives_a_verdict(shell, capsys, l
     result = run(shell, f"%%tfrun -o rec\n{LOG_OF_ZERO}{line}\nreached = True")
     out = capsys.readouterr().out
     assert isinstance(result.error_in_exec, kind) and not shell.last_execution_succeeded
-    assert out.count("Traceback") == 1 and "In[2], line 7" in out and "run_cell_magic" not in out
+    assert out.count("Traceback") == 1 and "run_cell_magic" not in out
+    assert re.search(rf"(In\[2\]|ipython-input-2-).*\n(.*\n)*-+> 7 {line}", out)
     assert "FAILED at step 2" in out and words in out
     assert len(shell.user_ns["rec"].runs) == 3 and "reached" not in shell.user_ns
     assert not watchers and not compile_listeners
     assert run(shell, "pass").success and shell.last_execution_succeeded
 
 
-@pytest.mark.parametrize("line", ["def (", "return 3"])
+@pytest.mark.parametrize("line", ["def (", "return 3", "  pass"])
 def test_a_syntax_error_names_its_line(shell, capsys, line):
     assert not run(shell, f"%%tfrun\npass\n{line}").success
     out = capsys.readouterr().out
-    assert "In[2], line 3" in out and "nothing was checked" in out
+    assert re.search(r'(In\[2\]|ipython-input-2-\w+>"), line 3', out)
+    assert "nothing was checked" in out
 
 
 def test_a_program_that_calls_the_magic_gets_the_error(shell):
@@ -143,13 +151,20 @@ def test_options(shell, options, budget):
         ("--memory lots", "not a size"),
         ("--memory 99999999999TB", "not a size"),
         ("--colour", "unrecognized"),
-        ("\nawait thing()", "nbtfdbg.record()"),
     ],
 )
 def test_misuse_gets_one_line_and_runs_nothing(shell, capsys, rest, words):
     assert not run(shell, f"%%tfrun {rest}\nreached = True").success
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("UsageError") and words in line and "reached" not in shell.user_ns
+
+
+def test_variables_in_options_are_the_users_whatever_they_are_called(shell):
+    for name in "f", "a", "k", "args", "func", "line":
+        shell.user_ns[name] = f"from_{name}"
+        assert run(shell, f"%%tfrun -o ${name}\npass").success and f"from_{name}" in shell.user_ns
+    result = run(shell, "def opened(folder):\n    %tfdump {folder}\nopened('nowhere')")
+    assert "nowhere" in str(result.error_in_exec)
 
 
 def test_help_covers_every_option(shell):
@@ -162,6 +177,7 @@ def test_reloading_and_unloading(shell):
     assert len(cell_labelers) == 1 and run(shell, "%%tfrun\npass").success
     run(shell, "%unload_ext nbtfdbg")
     assert not cell_labelers and shell.find_cell_magic("tfrun") is None
+    assert not shell.input_transformers_post and not shell.events.callbacks["post_run_cell"]
     run(shell, "%load_ext nbtfdbg")
     assert run(shell, "%%tfrun\npass").success
 

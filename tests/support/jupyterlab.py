@@ -1,9 +1,10 @@
-"""A real JupyterLab on the loopback interface, and a headless browser that drives it."""
+"""A real Jupyter server on the loopback interface, and a headless browser that drives it."""
 
 import contextlib
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,26 +12,14 @@ import time
 from pathlib import Path
 
 import nbformat
+from support.front_ends import PATIENCE, installed
 
-PATIENCE = 180  # seconds; a busy machine with an empty kernel cache needs many
-THEMES = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}
 _BROWSER_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
     "--disable-quic",
     "--disable-sync",
-]
-_SERVER_FLAGS = [
-    "--no-browser",
-    "--allow-root",
-    "--expose-app-in-browser",
-    "--JupyterNotebookApp.expose_app_in_browser=True",
-    "--ServerApp.ip=127.0.0.1",
-    "--ServerApp.port=0",
-    "--LabApp.news_url=None",
-    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    "--LabApp.extension_manager=readonly",
 ]
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -84,7 +73,9 @@ def _server(folder):
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTER_TOKEN": token,
     }
-    command = [sys.executable, "-m", "jupyterlab", *_SERVER_FLAGS]
+    command = [sys.executable, "-m", *installed()[0].server, "--no-browser", "--allow-root"]
+    with socket.create_server(("127.0.0.1", 0)) as free:  # Notebook 6 cannot choose a port itself.
+        command += ["--ip=127.0.0.1", f"--port={free.getsockname()[1]}"]
     with log.open("w") as output:
         server = subprocess.Popen(
             command, cwd=folder / "notebooks", env=environment, stdout=output, stderr=output
@@ -100,88 +91,32 @@ def _url_of(server, runtime, log):
     """The server writes its address to a file once it listens."""
     deadline = time.monotonic() + PATIENCE
     while server.poll() is None and time.monotonic() < deadline:
-        for path in runtime.glob("jpserver-*.json"):
+        for path in runtime.glob("*server-*.json"):
             with contextlib.suppress(json.JSONDecodeError):
                 return json.loads(path.read_text())["url"]
         time.sleep(0.1)
-    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+    raise RuntimeError(f"Jupyter did not start:\n{log.read_text()}")
 
 
 class Lab:
     def __init__(self, browser, url, token, folder):
         self._browser, self._url, self._token, self._folder = browser, url, token, folder
+        self._tabs = []
 
-    def open(self, notebook, width=1100, height=1400, scale=1, in_notebook_7=False):
+    def open(self, notebook, width=1100, height=1400, scale=1, front_end=None):
         """Opens a copy of `notebook` on a new kernel. Outputs that it comes with are untrusted."""
-        name = secrets.token_hex(4)
+        name, front_end = secrets.token_hex(4), front_end or installed()[0]
         nbformat.write(notebook, self._folder / f"{name}.ipynb")
         viewport = {"width": width, "height": height}
-        tab = Tab(self._browser.new_page(viewport=viewport, device_scale_factor=scale))
-        route = "notebooks" if in_notebook_7 else f"lab/workspaces/{name}/tree"
-        tab.page.goto(f"{self._url}{route}/{name}.ipynb?token={self._token}")
-        tab.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
-        )
-        tab.page.wait_for_selector("#jupyterlab-splash", state="detached")
-        tab.page.evaluate("jupyterapp.shell.collapseLeft()")
-        if in_notebook_7:
-            tab.page.evaluate("async () => { await jupyterapp.restored }")
-            tab.errors.clear()  # Notebook 7 logs errors of its own as it starts, on any notebook.
+        tab = front_end(self._browser.new_page(viewport=viewport, device_scale_factor=scale))
+        tab.page.goto(f"{self._url}{front_end.route.format(name=name)}?token={self._token}")
+        tab.wait_until_ready()
+        self._tabs.append(tab)
         return tab
 
     def close_tabs(self):
         """Also ends their kernels."""
-        for context in self._browser.contexts:
-            for page in context.pages:
-                page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-            context.close()
-
-
-class Tab:
-    """One open notebook. `errors` gathers what the page throws or logs as an error."""
-
-    def __init__(self, page):
-        self.page = page
-        self.errors = []
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("console", lambda entry: entry.type == "error" and self.errors.append(entry.text))
-
-    def command(self, name, **arguments):
-        """Runs one of JupyterLab's commands, and waits for it to end."""
-        script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
-        self.page.evaluate(script, [name, arguments])
-
-    def run_all(self):
-        self.command("notebook:run-all-cells")
-
-    def settle(self):
-        """Waits until every panel has its answers, and has painted them."""
-        frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
-        while True:
-            self.page.wait_for_selector(".nb-panel[aria-busy=true]", state="detached", strict=False)
-            self.page.evaluate(frames)
-            if not self.page.locator(".nb-panel[aria-busy=true]").count():
-                return
-
-    def python(self, code):
-        """Runs code in the notebook's kernel, and gives what it printed."""
-        script = """async code => {
-            const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session
-            const request = kernel.requestExecute({code, store_history: false})
-            let text = ""
-            request.onIOPub = ({content}) => { text += content.text ?? content.evalue ?? "" }
-            await request.done
-            return text
-        }"""
-        return self.page.evaluate(script, code).strip()
-
-    def set_theme(self, theme):
-        self.command("apputils:change-theme", theme=THEMES[theme])
-        self.page.wait_for_selector(f"body[data-jp-theme-name='{THEMES[theme]}']", state="attached")
-        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
-
-    def contents(self):
-        """The notebook as it would be saved."""
-        script = "JSON.stringify(jupyterapp.shell.currentWidget.model.toJSON())"
-        return nbformat.reads(self.page.evaluate(script), as_version=4)
+        while self._tabs:
+            tab = self._tabs.pop()
+            tab.shut_down()
+            tab.page.context.close()
