@@ -210,7 +210,9 @@ def _section(content: str) -> str:
 
 
 def _fold(title: str, content: str, style: str) -> str:
-    return f"<details>{_tag('summary', f'cursor:pointer;{style}', title)}{content}</details>"
+    # Without the `display`, Notebook 6 draws no triangle.
+    summary = _tag("summary", f"display:list-item;cursor:pointer;{style}", title)
+    return f"<details>{summary}{content}</details>"
 
 
 def _tag(name: str, style: str, content: str) -> str:

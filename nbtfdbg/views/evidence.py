@@ -30,7 +30,7 @@ def evidence_html(recording: Analysis) -> str:
     return (
         f'<details {state} class="nbtfdbg-evidence tex2jax_ignore '
         'mathjax_ignore" style="max-width:960px;font-size:13px">'
-        '<summary style="cursor:pointer;opacity:0.72">'
+        '<summary style="display:list-item;cursor:pointer;opacity:0.72">'
         f"Saved evidence. Run the cell to browse every tensor of every step.</summary>"
         f"{evidence_parts(recording)}</details>"
     )

@@ -147,7 +147,8 @@ def _table_html(table: Table) -> str:
     body = "".join(_row_html(heads, row, "td") for row in rows)
     state = "open" if table.has_problem or len(rows) <= _MOST_UNFOLDED_ROWS else ""
     return (
-        f'<details {state} style="{style}"><summary style="cursor:pointer">{title}'
+        f'<details {state} style="{style}">'
+        f'<summary style="display:list-item;cursor:pointer">{title}'
         '</summary><div style="max-height:340px;overflow:auto">'
         '<table style="margin:4px 0;font-size:12px">'
         f"<thead>{_row_html(heads, heads, 'th')}</thead><tbody>{body}</tbody></table>"

@@ -7,6 +7,7 @@ of the same one.
 from __future__ import annotations
 
 import importlib
+import uuid
 from collections.abc import Callable
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -23,10 +24,11 @@ from nbtfdbg.views.card import Card, card_of
 if TYPE_CHECKING:
     from nbtfdbg.views.widgets.base import PanelWidget
 
-# A trusted notebook on a new kernel would show "model not found" where the widget was.
+# On a new kernel, Jupyter would say where the widget was that its model is not found.
+_JUPYTERS_OUTPUT = ":is(.jp-OutputArea-child, .output_area)"
 _HIDE_LOST_WIDGET = (
-    "<style>.jp-OutputArea-child:has(.nbtfdbg-static) + "
-    ".jp-OutputArea-child:not(:has(.nbtfdbg)) {display: none}</style>"
+    f"<style>{_JUPYTERS_OUTPUT}:has(.nbtfdbg-static) + "
+    f"{_JUPYTERS_OUTPUT}:not(:has(.nbtfdbg)) {{display: none !important}}</style>"
 )
 # By cell: the request that ran it last, and the widgets that it displayed then.
 _displayed: dict[str, tuple[str, list[PanelWidget]]] = {}
@@ -53,6 +55,7 @@ class Output:
     def __init__(self) -> None:
         self._handle: Any = None
         self._is_done = False
+        self._mark = _new_mark()
 
     def show_at_once(self, recording: Analysis) -> None:
         """For when Ctrl-C has cut `show_whole` short: a card of what is known with no replay."""
@@ -82,10 +85,10 @@ class Output:
 
         card, is_preliminary = recording.with_effort(Effort.LOUD, first_screen)
         # With no text yet, since text that was printed cannot be taken back.
-        self._display({"text/html": _marked(card_html.render(card))}, may_change=True)
+        self._display({"text/html": _marked(card_html.render(card), self._mark)}, may_change=True)
         if not failures:
             with viewing:
-                _show_widget(recording.widget)
+                _show_widget(recording.widget, self._mark)
                 if is_preliminary:
                     catch_up(recording.widget)
 
@@ -95,7 +98,7 @@ class Output:
         html = card_html.render(card.without_plots())
         if not failures:
             with viewing:
-                html = _static(card_html.render(card) + evidence_html(recording))
+                html = _static(card_html.render(card) + evidence_html(recording), self._mark)
         self._finish(card, html + "".join(f"<div>{escape(each)}</div>" for each in failures))
 
     def _finish(self, card: Card, html: str | None = None) -> None:
@@ -124,17 +127,22 @@ def show_with_text(text: str, make_widget: Callable[[], PanelWidget], html: str 
     html = html or f'<pre class="tex2jax_ignore mathjax_ignore">{escape(text)}</pre>'
     with pausing_collection():  # for its imports
         widget = make_widget()
-    display({"text/plain": text, "text/html": _static(html)}, raw=True)
-    _show_widget(widget)
+    mark = _new_mark()
+    display({"text/plain": text, "text/html": _static(html, mark)}, raw=True)
+    _show_widget(widget, mark)
 
 
-def _marked(html: str) -> str:
-    """The widget hides what has this mark."""
-    return f'<div class="nbtfdbg-static">{html}</div>'
+def _new_mark() -> str:
+    """A class by which a widget finds its own static output, however a front end nests them."""
+    return f"nbtfdbg-static-{uuid.uuid4().hex}"
 
 
-def _static(html: str) -> str:
-    return _marked(html + _HIDE_LOST_WIDGET)
+def _marked(html: str, mark: str) -> str:
+    return f'<div class="nbtfdbg-static {mark}">{html}</div>'
+
+
+def _static(html: str, mark: str) -> str:
+    return _marked(html + _HIDE_LOST_WIDGET, mark)
 
 
 def _kernel_shell() -> Any:
@@ -144,16 +152,20 @@ def _kernel_shell() -> Any:
     return get_ipython() if hasattr(get_ipython(), "kernel") else None
 
 
-def _show_widget(widget: PanelWidget) -> None:
+def _show_widget(widget: PanelWidget, mark: str) -> None:
     """Displays a widget until its cell is run again. ipywidgets would keep its data for ever."""
     from IPython.display import display
 
     request = _kernel_shell().get_parent()
-    if cell := request.get("metadata", {}).get("cellId"):
+    metadata = request.get("metadata", {})
+    if cell := metadata.get("cellId") or metadata.get("colab", {}).get("cell_id"):
         earlier, widgets = _displayed.get(cell, ("", []))
         while widgets and earlier != request["header"]["msg_id"]:
             widgets.pop().close()
         _displayed[cell] = request["header"]["msg_id"], [*widgets, widget]
+    else:  # Notebook 6 does not say which cell it runs, but it clears that cell's output.
+        widget.observe(lambda change: change.owner.close(), "_has_left")
+    widget.set_trait("_hides", mark)
     display(widget)
 
 

@@ -101,7 +101,7 @@ class _View:
         ]
         if self._values:
             parts.append(
-                f"<details open><summary>{self._values_title}</summary>"
+                f'<details open><summary style="display:list-item">{self._values_title}</summary>'
                 f"<pre>{escape(self._listing())}</pre></details>"
             )
         return f'<div class="nbtfdbg-trace tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

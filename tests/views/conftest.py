@@ -1,6 +1,7 @@
-"""One JupyterLab server for all tests that need a browser."""
+"""One Jupyter server for all tests that need a browser."""
 
 import pytest
+from support.front_ends import installed
 from support.jupyterlab import browsing, serving
 
 
@@ -16,3 +17,9 @@ def lab(chromium, _server):
     with browsing(chromium, _server) as lab:
         yield lab
         lab.close_tabs()
+
+
+@pytest.fixture(params=installed(), ids=lambda each: each.__name__)
+def front_end(request):
+    """Each one that this environment has. Other tests get the first."""
+    return request.param

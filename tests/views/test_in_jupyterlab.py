@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+from support.front_ends import installed
 from support.jupyterlab import notebook_of
 
 MARKUP = """<script>alert(1)</script>"'</svg><img src=x onerror="alert(2)"> $a$"""
@@ -85,12 +86,15 @@ def click_cell(widget, row, column):
     canvas.click(position={"x": x, "y": box["top"] + box["height"] * (row + 0.5 - top) / bottom})
 
 
-def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_the_source(lab):
-    tab, widgets = opened(lab, FAULTY, HEALTHY)
+def test_from_the_verdict_to_the_cell_its_input_the_step_before_and_the_source(lab, front_end):
+    tab, widgets = opened(lab, FAULTY, HEALTHY, front_end=front_end)
     debugger, other, press = widgets.nth(0), widgets.nth(1), tab.page.keyboard.press
     shows(debugger, ".nb-card", "FAILED")
     shows(other, ".nb-card", "HEALTHY")
-    assert not tab.page.locator(".nbtfdbg-static").first.is_visible()
+    statics = tab.page.locator(".nbtfdbg-static")
+    tab.page.wait_for_selector(".nbtfdbg-evidence", state="attached")
+    assert [each.is_visible() for each in statics.all()] == [False, False]
+    assert "object at 0x" not in json.dumps(tab.contents().cells)
 
     debugger.locator(".nb-tensor[data-name='x:0']").click()
     shows(debugger, ".nb-value-title", "x:0")
@@ -152,6 +156,12 @@ def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_th
     assert widgets.count() == 2 and tab.python("gc.collect(); print(old())") == "None"
     assert tab.errors == []
 
+    tab.python("rec.widget.close()")
+    statics.first.wait_for()
+    assert widgets.count() == 1 and not statics.nth(1).is_visible()
+    # ipywidgets 7 throws as it removes the view of any widget that is closed.
+    assert [error for error in tab.errors if "jupyter-js-widgets" not in error] == []
+
 
 def test_silent_faults_lead_to_their_evidence(lab):
     tab, debugger = opened(lab, SILENT)
@@ -203,12 +213,12 @@ def test_names_from_a_file_stay_text_in_every_panel_export_and_fallback(lab):
     tab.python("from nbtfdbg.__main__ import main; rec.save('a.nbtfdbg')")
     report = tab.python("main(['report', 'a.nbtfdbg'])")
     stays_text(tab.python(f"print(open({report!r}).read())"), "text/html")
-    assert tab.page.locator(".jp-OutputArea :is(script, [onerror])").count() == 0
+    assert tab.page.locator(f"{tab.outputs} :is(script, [onerror])").count() == 0
     assert tab.errors == []
 
 
-def test_a_saved_notebook_keeps_its_evidence_on_a_new_kernel(lab):
-    tab, widgets = opened(lab, FAULTY)
+def test_a_saved_notebook_keeps_its_evidence_on_a_new_kernel(lab, front_end):
+    tab, widgets = opened(lab, FAULTY, front_end=front_end)
     shows(widgets, ".nb-card", "FAILED")
     tab.page.wait_for_selector(".nbtfdbg-evidence", state="attached")
     styles = tab.page.locator(".nbtfdbg-card").evaluate(STYLES)
@@ -216,29 +226,27 @@ def test_a_saved_notebook_keeps_its_evidence_on_a_new_kernel(lab):
     saved = tab.contents()
     for cell in saved.cells:
         cell.metadata.pop("trusted", None)
-    untrusted = lab.open(saved)
+    untrusted = lab.open(saved, front_end=front_end)
     untrusted.set_theme("dark")
-    static = untrusted.page.locator(".jp-OutputArea-output:not(.jp-mod-trusted) .nbtfdbg-static")
+    static = untrusted.page.locator(".nbtfdbg-static")
     card, text = static.locator(".nbtfdbg-card"), static.inner_text()
+    assert static.is_visible() and static.locator("style").count() == 0  # It has been sanitized.
     assert "FAILED at step 3 of 4" in text and MARKUP in text and "The worst tensors" in text
     assert card.evaluate(STYLES) == styles and card.evaluate(BRIGHTNESS) > 200
     assert all(static.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)"))
     untrusted.set_theme("light")
     assert tab.errors == untrusted.errors == []
 
-    tab.command("docmanager:save")
-    tab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-    tab.page.reload()
-    tab.page.wait_for_selector(".jp-mod-trusted .nbtfdbg-evidence")
-    tab.page.wait_for_function("/model not found/.test(document.body.textContent)")
-    assert "model not found" not in tab.page.locator(".jp-Notebook").inner_text()
+    tab.reopen_on_a_new_kernel()
+    tab.page.wait_for_selector(".nbtfdbg-static:has(style) .nbtfdbg-evidence")  # which is trusted
+    assert not re.search("not (be )?found", tab.page.locator("body").inner_text())
     tab.run_all()
     shows(widgets, ".nb-value-element", "[2,1] = -Inf")
     # JupyterLab logs this of every widget in a saved notebook.
     assert [error for error in tab.errors if "widget model not found" not in error] == []
 
 
-def test_panels_of_their_own_in_notebook_7(lab):
+def test_panels_of_their_own(lab):
     linked = (
         "import ipywidgets, nbtfdbg\n"
         "names = 'VerdictCard StepTimeline TensorList TensorViewer TraceHeatmap SourceView'\n"
@@ -247,7 +255,7 @@ def test_panels_of_their_own_in_notebook_7(lab):
         "ipywidgets.VBox(panels)"
     )
     large = "big = np.ones((2000, 2000), 'f'); big[1234, 567] = np.nan\n%tftensor -o viewer big"
-    tab, widgets = opened(lab, FAULTY, linked, large, in_notebook_7=True)
+    tab, widgets = opened(lab, FAULTY, linked, large, front_end=installed()[-1])
     shows(widgets.first, ".nb-value-element", "[2,1] = -Inf")
     box, viewer = tab.page.locator(".widget-vbox"), widgets.nth(7)
     box.locator(".nb-tensor[data-name='shifted:0']").click()

@@ -37,6 +37,12 @@ class PanelWidget(Handle[Responder], anywidget.AnyWidget):
     _css = assets.style_sheet()
     _panels: traitlets.List[dict[str, str]] = traitlets.List().tag(sync=True)
     _first = traitlets.Dict().tag(sync=True)
+    # While the widget is on a page, it hides the elements of that page that have this class.
+    _hides = traitlets.Unicode().tag(sync=True)
+    # The browser sets this when it takes the widget's last view off the page.
+    _has_left = traitlets.Bool().tag(sync=True)
+    # ipywidgets 7 would display itself by this, and so pass over `_repr_mimebundle_`.
+    _ipython_display_ = None
 
     selection = traitlets.Instance(Selection, ()).tag(
         sync=True,
@@ -89,5 +95,7 @@ class PanelWidget(Handle[Responder], anywidget.AnyWidget):
         self.send(*self._held.answer(requests))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
+        if self.comm is None:  # It is closed.
+            return None
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return {**data, "text/plain": ""}, metadata

@@ -68,4 +68,4 @@ def test_from_the_verdict_through_the_graph_to_the_source_and_to_python(lab):
     with tab.page.expect_download() as download:
         alone.get_by_role("button", name="SVG").click()
     assert "&lt;/svg&gt;&lt;script&gt;" in Path(download.value.path()).read_text("utf-8")
-    assert tab.page.locator(".jp-OutputArea script").count() == 0 and tab.errors == []
+    assert tab.page.locator(f"{tab.outputs} script").count() == 0 and tab.errors == []

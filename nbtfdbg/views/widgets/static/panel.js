@@ -129,12 +129,18 @@ function handleKey(event, root, top) {
   const isTyping = event.target.matches("input:not([type=checkbox], [type=range]), select, textarea");
   if (event.key === "Escape") {
     if (isTyping) root.focus();
-    else if (!top.view.escape?.()) (root.closest(".jp-Cell") ?? document.body).focus();
+    else if (!top.view.escape?.()) {
+      document.activeElement.blur();
+      root.closest(".jp-Cell")?.focus(); // JupyterLab takes keys only from a cell that has the focus.
+    }
   } else if (!isTyping && !event.target.matches("[type=range]") && event.key in top.keys) {
     event.preventDefault();
     top.keys[event.key][1]();
   }
 }
+
+// anywidget evaluates this module once for each widget.
+let viewCount = 0;
 
 export function start(model, el, panels) {
   const root = h("div.nbtfdbg.tex2jax_ignore.mathjax_ignore", { tabindex: 0, "data-lm-suppress-shortcuts": "" });
@@ -146,7 +152,18 @@ export function start(model, el, panels) {
   // A control that is redrawn away would take the focus, and so the keys, back to the notebook.
   root.addEventListener("click", (event) => event.detail && event.target.closest("button") && root.focus({ preventScroll: true }), true);
 
+  // The rule comes last and goes with the view, so the static output shows whenever this does not.
+  const mark = model.get("_hides");
+  if (mark) el.append(h("style", {}, `.${mark} { display: none; }`));
+  viewCount++;
+
   const themes = new MutationObserver(() => app.painters.forEach((paint) => paint()));
   themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-jp-theme-name", "data-vscode-theme-kind"] });
-  return () => [themes, ...app.observers].forEach((observer) => observer.disconnect());
+  themes.observe(document.documentElement, { attributeFilter: ["theme"] }); // Colab's
+  return () => {
+    [themes, ...app.observers].forEach((observer) => observer.disconnect());
+    if (--viewCount) return;
+    model.set("_has_left", true);
+    model.save_changes();
+  };
 }
