@@ -52,13 +52,16 @@ def _parser() -> argparse.ArgumentParser:
         _run_script,
         f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault "
         f"or {_NOTHING_CHECKED} if nothing was checked",
-        usage="nbtfdbg run [--embedded] [--save FILE] [--whole-sources] [--ignore NAMES] [--json] "
-        "SCRIPT [ARGUMENT ...]",
+        usage="nbtfdbg run [--embedded] [--stop] [--save FILE] [--whole-sources] [--ignore NAMES] "
+        "[--json] SCRIPT [ARGUMENT ...]",
     )
     run.add_argument(
         "--embedded",
         action="store_true",
         help="make `import tensorflow` give the embedded runtime, for a TensorFlow 1 project",
+    )
+    run.add_argument(
+        "--stop", action="store_true", help="end training at the first NaN or Inf that matters"
     )
     run.add_argument("--save", metavar="FILE", type=Path, help="save the recording there")
     run.add_argument(
@@ -113,14 +116,14 @@ def _run_script(options: argparse.Namespace) -> int:
     stdout = sys.stdout
     output = _own_output(is_exclusive=options.json)
     runtime = nbtfdbg.as_tensorflow if options.embedded else contextlib.nullcontext
-    with nbtfdbg.record(ignore=options.ignore) as recording, runtime():
+    with nbtfdbg.record(ignore=options.ignore, stop_on_fault=options.stop) as recording, runtime():
         status, raised = run_script(source, words)
         if raised is not None:
             held(recording).store.note_stop(raised, "script")
     for stream in stdout, sys.stdout:
         with contextlib.suppress(AttributeError, OSError, ValueError):  # closed or replaced
             stream.flush()
-    if not status and recording.findings:
+    if isinstance(raised, nbtfdbg.FaultError) or (not status and recording.findings):
         status = _FAULT
     elif not status and not held(recording).report().has_checked_values:
         status = _NOTHING_CHECKED

@@ -143,3 +143,11 @@ def test_a_report_replaces_no_recording_and_explains_a_bad_file(tmp_path, capsys
         path.write_bytes(content)
         assert main(["report", str(path)]) == 1
         assert message in capsys.readouterr().err and path.read_bytes() == content
+
+
+def test_stop_ends_a_script_at_its_fault_with_the_status_of_a_finding(tmp_path):
+    script = TRAINING.replace("threading.Thread(target=train).start()", "train()")
+    (tmp_path / "train.py").write_text(script.replace("3, 2, 1, 0", "3, 0, 2, 1"))
+    done = python(tmp_path, "-m", "nbtfdbg", "run", "--stop", "train.py")
+    assert done.returncode == 3 and "FAILED at step 1 of 2" in done.stdout
+    assert "FaultError: Step 1" in done.stderr

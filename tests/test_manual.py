@@ -85,6 +85,7 @@ nbtfdbg.DumpingDebugWrapperSession(sess, "earlier").run(loss, {x: batch})
     "recording": _MODEL,
     "saving": _FAULT,
     "silent-faults": _MODEL,
+    "stopping-keras": _KERAS,
     "tensorflow-keras": _KERAS
     + """
 with nbtfdbg.record() as rec:
@@ -120,6 +121,7 @@ assert [op.name for op in between] == ["model/add", "model/Log", "model/loss"]
 initialize = w.assign([[30.0, 30.0], [30.0, 30.0]])
 assert "huge_logits" in [finding.kind for finding in recorded(batches).findings]
 """,
+    "stopping-keras": "assert len(recording.runs) == 1",
     "tensorflow-keras": "assert np.isnan(_).tolist() == [[True, False]]",
     "tracer": "assert len(_) == len(batches)",
     "widgets": "assert debugger.selection.step == 140 and tensors.selection.tensor == 'probs:0'",

@@ -14,6 +14,7 @@ from typing import Any, overload
 from nbtfdbg.api.display import mimebundle, views
 from nbtfdbg.api.handles import Finding, Run, handle_of, with_handle
 from nbtfdbg.api.stand_in import real_frameworks
+from nbtfdbg.api.stopping import Stopper
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.verdict import Verdict
@@ -140,16 +141,25 @@ def new_store(memory_budget: int) -> RunStore:
 
 @contextlib.contextmanager
 def record(
-    *, memory_budget: int = DEFAULT_BUDGET, ignore: str | Iterable[str] = ()
+    *,
+    memory_budget: int = DEFAULT_BUDGET,
+    ignore: str | Iterable[str] = (),
+    stop_on_fault: bool = False,
 ) -> Iterator[Recording]:
     """Gives a `Recording` of every run made inside the block, on any session and thread.
 
     Past `memory_budget` bytes, old runs lose their values and keep their statistics.
     The first faulty run is never dropped. `ignore` lists kinds of finding, ops and name scopes
     that the verdict should leave out.
+
+    With `stop_on_fault`, training ends soon after a NaN or Inf that is a finding: Keras's `fit`
+    returns, as on early stopping, and any other loop gets a `FaultError`.
     """
     store = new_store(memory_budget)
-    recording = Recording(Analysis(store, Verdict(store, Ignored(ignore))))
+    verdict = Verdict(store, Ignored(ignore))
+    recording = Recording(Analysis(store, verdict))
+    if stop_on_fault:
+        store.lookouts.append(Stopper(store, verdict))
     watches = [engine.recording(store) for engine in engines()]
     try:
         for watch in watches:
@@ -173,6 +183,7 @@ def record(
 
 
 def _stop(watches: Sequence[Watch], store: RunStore) -> None:
+    store.lookouts.clear()
     for watch in watches:
         with guard("An engine was not put back as it was", store.admit):
             watch.stop()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from nbtfdbg.api.handles import Finding, with_handle
 from nbtfdbg.api.recording import Recording, new_store
+from nbtfdbg.api.stopping import new_faults
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.verdict import Verdict
@@ -37,29 +38,25 @@ class StopOnFaultHook(Hook):
         self._recorder = Recorder(store := new_store(memory_budget))
         self._verdict = Verdict(store, Ignored(ignore))
         self._fail_on_fault = fail_on_fault
-        self._judged = 0
+        self._judged = 0  # runs
         self.recording = Recording(Analysis(store, self._verdict))
 
     @property
     def finding(self) -> Finding | None:
         """The first fault, which may be an error that a run raised."""
-        return next(iter(self._faults()), None)
+        with self._recorder.store.lock:
+            return next(map(with_handle, self._verdict.loud_findings()), None)
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         let_watchers_in(run_context.session)
         return SessionRunArgs(None, options=observed(None, self._recorder.observer))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        faults = self._faults()
-        # An error was raised to the caller, who chose to go on.
-        news = [fault for fault in faults[self._judged :] if fault.run.error is None]
-        self._judged = len(faults)
+        with (store := self._recorder.store).lock:
+            news = new_faults(self._verdict, self._judged)
+            self._judged = store.screened().count
         if news and self._fail_on_fault:
             raise NanLossDuringTrainingError(str(news[0]))
         if news:
             run_context.request_stop()
             logging.warning("Stopping. %s", news[0])
-
-    def _faults(self) -> list[Finding]:
-        with self._recorder.store.lock:
-            return list(map(with_handle, self._verdict.loud_findings()))

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
 from nbtfdbg.runs.calls import Call
+from nbtfdbg.runs.lookouts import Lookout, Results
 from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes, size_of
 from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
@@ -68,6 +69,7 @@ class RunStore:
         self.series: dict[Hashable, Series] = {}
         self.archive = Archive(self.runs, int(self.memory.statistics_budget * _ARCHIVE_SHARE))
         self.journals: dict[Journal, None] = {}
+        self.lookouts: list[Lookout] = []
         self.blind_spots: dict[str, None] = {}  # sentences on what went unchecked
         self.stop: Stop | None = None
         self._screen = Screen()
@@ -131,6 +133,14 @@ class RunStore:
                 run.is_final = True
                 self.memory.statistics_bytes += run_bytes(run)
         self._is_torn = False
+
+    def after_step(self, results: Results = dict) -> Exception | None:
+        """A journal calls this as a call returns, and has the program get the error, if any."""
+        error = None
+        for lookout in self.lookouts:
+            with guard("Faults were not looked for between steps", self.admit):
+                error = lookout(results) or error
+        return error
 
     def catch_up(self) -> None:
         """Adds the runs that an interrupt kept their engine from adding."""

@@ -78,6 +78,9 @@ class Executor:
                 raise
             for observer in observers:
                 observer.run_ended(results, None)
+            if ending.objection is not None:
+                self.ending = Ending()
+                raise ending.objection
             return results
 
     def _run(

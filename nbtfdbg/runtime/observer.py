@@ -52,6 +52,7 @@ class Ending:
     is_over: bool = False
     error: BaseException | None = None
     results: Sequence[Any] | None = None
+    objection: Exception | None = None  # an observer's, which is raised although the run went well
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)

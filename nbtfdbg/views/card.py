@@ -18,6 +18,7 @@ from nbtfdbg.diagnosis.report import Report, Status
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.run import StoredRun
 
 _MOST_FINDINGS = 5
@@ -114,6 +115,8 @@ def _summary(report: Report) -> str:
         how = f"raised {short_name(type(stop.error).__name__)}"
         how = "was interrupted" if isinstance(stop.error, KeyboardInterrupt) else how
         ending = f"The {stop.program} {how}"
+    if report.findings and stop is not None and stop.program == TRAINING:
+        return "Training was stopped early."
     if report.findings:
         is_told = stop is None or any(
             (each.kind, each.run.index) == ("error", stop.run) for each in report.findings

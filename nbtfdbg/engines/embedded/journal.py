@@ -91,6 +91,7 @@ class EmbeddedJournal:
         if entry.run and entry.run.has_values and not (entry.ending.error or self._overlapped):
             self._version = state.version
         self._store.make_room()
+        entry.ending.objection = self._store.after_step() or entry.ending.objection
 
     def flush(self) -> None:
         for entry in [each for each in self._entries if each.ending.is_over]:

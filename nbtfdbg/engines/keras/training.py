@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import weakref
@@ -30,9 +31,26 @@ _NOT_FOLLOWED = "A call of Keras was not followed"
 _epochs: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
 
 
+@dataclass(eq=False)
+class Fit:
+    model: weakref.ref[versions.Model]
+    is_running: bool = True
+
+    def stop(self) -> bool:
+        """Has it return, as early stopping does. False if it has ended, or is about to."""
+        was_running, self.is_running = self.is_running, False
+        if was_running and (model := self.model()) is not None:
+            model.stop_training = True
+        return was_running
+
+
 @dataclass(eq=False, kw_only=True)
 class KerasJob(Job):
+    """`fit` is the one that it is, or is part of."""
+
     model: weakref.ref[versions.Model]
+    fit: Fit | None = None
+    has_progress_bar: bool = False
     is_one_batch: bool = False
     validation: KerasJob | None = None
 
@@ -41,6 +59,16 @@ def running_job() -> KerasJob | None:
     """The one whose step this thread is taking. Callbacks run between steps."""
     job = this_thread.job
     return job if isinstance(job, KerasJob) and (job.is_one_batch or this_thread.position) else None
+
+
+def fit_around(job: Job | None) -> Fit | None:
+    """The one that a run's job is part of, or else the one whose callback this thread is in."""
+    jobs = (each for each in (job, this_thread.job) if isinstance(each, KerasJob))
+    return next((each.fit for each in jobs if each.fit), None)
+
+
+def is_drawing_progress() -> bool:
+    return isinstance(this_thread.job, KerasJob) and this_thread.job.has_progress_bar
 
 
 def install(patches: Patches, keras: ModuleType) -> None:
@@ -66,6 +94,8 @@ def _follow(method: str, original: Callable[..., Any], /, *arguments: Any, **key
         return original(*arguments, **keywords)
     finally:
         this_thread.job = outer
+        if job and job.fit and method == "fit":
+            job.fit.is_running = False
         is_part_of_outer = isinstance(outer, KerasJob) and outer.validation is job
         if job and not (job.is_one_batch or is_part_of_outer):
             with guard(_NOT_FOLLOWED, admit_blind_spot):
@@ -92,12 +122,14 @@ def _job_for(
         return outer.validation
     job = KerasJob(JOB_METHODS[method], user_stack(), model=weakref.ref(model))
     job.is_one_batch = method.endswith("_on_batch")
+    job.has_progress_bar = not job.is_one_batch and given.get("verbose", "auto") in ("auto", 1)
+    job.fit = Fit(job.model) if method == "fit" else fit_around(outer)
     parts = [given.get(name) for name in ("x", "y", "sample_weight")]
     job.data = OneBatch(parts) if job.is_one_batch else Arrays(parts)
     if method == "fit":
         held_out = given.get("validation_data")
         data = job.data if held_out is None else Arrays(held_out)  # a split is of the same arrays
-        job.validation = KerasJob(VALIDATION, job.stack, data, model=job.model)
+        job.validation = dataclasses.replace(job, phase=VALIDATION, data=data)
     return job
 
 

@@ -47,7 +47,7 @@ class Listener(Protocol):
     def begin(self, plan: Plan, ending: Ending) -> None: ...
 
     def end(self) -> Exception | None:
-        """Gives an error if the user asked for what cannot be had, such as a dump's watch."""
+        """Gives an error for the program: it is to stop, or a dump's watch cannot be had."""
 
     def before_write(self, variable: Any) -> None:
         """Something other than a recorded call is about to change a variable."""

@@ -20,7 +20,7 @@ from nbtfdbg.engines.tensorflow import checking, internals
 from nbtfdbg.engines.tensorflow.calls import Plan, Reader
 from nbtfdbg.engines.tensorflow.checking import Badness, Checker, Unchecked
 from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
-from nbtfdbg.engines.tensorflow.runs import TensorFlowRun
+from nbtfdbg.engines.tensorflow.runs import TensorFlowRun, as_numbers
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.blocks import PreparedBlocks
@@ -147,11 +147,17 @@ class Journal:
                 kept[tensor] = earlier
         return kept
 
-    def end(self) -> None:
+    def end(self) -> Exception | None:
         with self._store.lock:
             self.flush()
             if self._span is None:  # now, before anything else can change the variables
                 self.finalize()
+            return self._store.after_step(self._last_results)
+
+    def _last_results(self) -> dict[Tensor, np.ndarray]:
+        if (last := next(reversed(self._unchecked.values()), None)) is None:
+            return {}
+        return dict(zip(last.call.request.fetches, map(as_numbers, last.results or ())))
 
     def flush(self) -> None:
         for entry in [each for each in self._entries if each.ending.is_over]:
