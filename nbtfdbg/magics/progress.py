@@ -10,6 +10,7 @@ from html import escape
 
 from IPython.display import DisplayHandle
 
+from nbtfdbg.graph.interrupts import despite_interrupts
 from nbtfdbg.kernels.compiler import compile_listeners
 from nbtfdbg.runtime.observer import Observer, watchers
 from nbtfdbg.views.card import counted
@@ -37,9 +38,17 @@ class Progress:
         try:
             yield
         finally:
-            watchers.remove(self._on_run)
-            compile_listeners.remove(self._on_compile)
+            try:
+                self._stop_watching()
+            finally:  # Ctrl-C may have cut that short.
+                despite_interrupts(self._stop_watching)
             self._close()
+
+    def _stop_watching(self) -> None:
+        if self._on_run in watchers:
+            watchers.remove(self._on_run)
+        if self._on_compile in compile_listeners:
+            compile_listeners.remove(self._on_compile)
 
     def _on_compile(self, kernel: str) -> None:
         self._compiled += 1

@@ -1,9 +1,13 @@
 """Ctrl-C at any moment after a cell's last line still leaves a card and a whole recording."""
 
+import gc
 import sys
 
 import pytest
 from support.interrupts import sweep
+
+from nbtfdbg.kernels.compiler import compile_listeners
+from nbtfdbg.runtime.observer import watchers
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
@@ -29,3 +33,5 @@ def test_a_card_shows_whenever_the_interrupt_comes(shell, capsys):
         assert [finding.op for finding in shell.user_ns["rec"].findings] == ["logs"]
 
     sweep(trial, 80)
+    gc.collect()
+    assert not watchers and not compile_listeners
