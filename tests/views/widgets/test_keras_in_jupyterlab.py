@@ -1,6 +1,7 @@
 """The debugger in a browser, on the recording of the Keras example."""
 
 import importlib.util
+import re
 from pathlib import Path
 
 import nbformat
@@ -34,7 +35,9 @@ def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_th
     assert element.inner_text() == f"[{row},0] = NaN"
 
     click(debugger.locator(".nb-value-term button"))
-    assert tab.python("print(rec.widget.selection.tensor)") == "progression/score/BiasAdd:0"
+    # Each Keras has its own names for the ops of a layer.
+    score = tab.python("print(rec.widget.selection.tensor)")
+    assert re.fullmatch(r"progression(_1)?/score(_1)?/(Bias)?Add:0", score)
     negative = element.inner_text()
     assert negative.replace("\N{MINUS SIGN}", "-").startswith(f"[{row},0] = -")
 
@@ -43,7 +46,7 @@ def test_from_the_verdict_to_the_cell_its_input_the_step_before_the_graph_and_th
     assert element.inner_text() != negative
 
     click(debugger.get_by_role("tab", name="Graph"))
-    click(debugger.locator("[data-action=select][data-target='progression/log_score/Log:0']"))
+    click(debugger.locator("[data-action=select][data-target*=log_score][data-target$='/Log:0']"))
     click(debugger.get_by_role("tab", name="Source"))
     assert 'name="log_score"' in debugger.locator(".nb-source-here").inner_text()
     assert tab.errors == []
