@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.state import LookupTable
 from nbtfdbg.runs.run import StoredRun, Table
 from nbtfdbg.runs.trace import Trace
+
+if TYPE_CHECKING:
+    from nbtfdbg.runs.calls import Call, Keyframe
 
 DEFAULT_BUDGET = 2**30
 # Statistics may fill half of the budget, or this much if that is more.
@@ -62,6 +66,15 @@ def graph_bytes(graph: Graph) -> int:
     return _OP_OVERHEAD * len(ops) + sum(size_of(x) for x in constants if any(x.strides))
 
 
+class Waypoint(NamedTuple):
+    """The state before the call `first` of a span, from a replay. `calls` begin there."""
+
+    span: object
+    first: int
+    keyframe: Keyframe
+    calls: Sequence[Call]
+
+
 class Memory:
     """Values are what replays need. An array that many runs share counts once."""
 
@@ -72,6 +85,7 @@ class Memory:
         self.statistics_budget = max(budget // 2, _LEAST_FOR_STATISTICS)
         self.room_for_loops = int(self.statistics_budget * _ONE_RUNS_SHARE)
         self.traced: tuple[object, Trace] | None = None  # with its call; outside the budget
+        self.waypoint: Waypoint | None = None  # the latest; likewise
         self._holders: dict[int, int] = {}
 
     @property

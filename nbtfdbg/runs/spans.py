@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.memory import Memory
+from nbtfdbg.runs.memory import Memory, Waypoint
 from nbtfdbg.runs.run import Series, StoredRun, Table
 from nbtfdbg.runs.trace import Trace
 from nbtfdbg.runtime.profile import Profile
@@ -23,6 +26,7 @@ _SPAN_SECONDS = 0.1
 _KEYFRAME_SHARE = 0.03
 BUDGET_SHARE = 0.125
 _CALL_BYTES = 500  # of Python objects around each call
+_FAR = 16  # calls from a keyframe, past which a replay leaves a waypoint
 
 
 def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> float:
@@ -105,7 +109,12 @@ class Span:
         self.seconds = 0.0
         self.call_bytes = 0
         self.is_dropped = False
+        self._limit: int | None = None  # the calls that it was cut down to
         self._memory = memory
+
+    @property
+    def is_closed(self) -> bool:
+        return self.is_dropped or self._limit is not None
 
     def add(self, run: ReplayedRun, call: Call) -> None:
         """Appends the run, or finishes doing so. The keyframe counts from the first on."""
@@ -125,13 +134,26 @@ class Span:
         if memory.traced is not None and memory.traced[0] is call:
             return memory.traced[1]
         memory.traced = None  # frees it before the next is made
-        trace = self.replayer.trace(self.keyframe, self.calls, number, recorded)
+        _, first, keyframe, calls = self._start_for(number)
+        trace = self.replayer.trace(keyframe, calls, number - first, recorded)
         memory.traced = call, trace
         return trace
 
+    def _start_for(self, number: int) -> Waypoint:
+        """Or else opening one step after another would roll through the span each time."""
+        memory, start = self._memory, Waypoint(self, 0, self.keyframe, self.calls)
+        left = memory.waypoint
+        if left and left.span is self and 0 <= number - left.first < len(left.calls):
+            start = left
+        if number - start.first > _FAR and self.keyframe.nbytes <= BUDGET_SHARE * memory.budget:
+            first = number - 1  # stepping back is as common as stepping on
+            state = self.replayer.keyframe_before(start.keyframe, start.calls, first - start.first)
+            start = memory.waypoint = Waypoint(self, first, state, self.calls[first:])
+        return start
+
     def is_over(self, longest: float) -> bool:
         is_full = self.call_bytes > BUDGET_SHARE * self._memory.budget
-        return self.is_dropped or self.seconds > longest or is_full
+        return self.is_closed or self.seconds > longest or is_full
 
     def pinned(self, wanted: Container[StoredRun]) -> Iterator[ReplayedRun]:
         return (run for run in self.runs if run in wanted and run.place and run.place[0] is self)
@@ -144,16 +166,46 @@ class Span:
     def drop(self) -> None:
         """Its runs lose their values, unless they have moved to another span."""
         self.is_dropped = True
-        for run in self.runs:
+        self._let_go(self.runs)
+
+    def cut(self, count: int) -> None:
+        """Drops all but its first calls, and takes no more."""
+        self._limit = count
+        self._let_go(self.runs[count:])
+        del self.runs[count:], self.calls[count:]
+        for call in self.calls:
+            feeds = {tensor: _standing_alone(x) for tensor, x in call.request.feeds.items()}
+            call.request = dataclasses.replace(call.request, feeds=feeds)
+        self.count_again()
+
+    def finish_closing(self) -> None:
+        """After an interrupt. The bytes must then be counted again."""
+        if self.is_dropped:
+            self.drop()
+        elif self._limit is not None:
+            self.cut(self._limit)
+
+    def _let_go(self, runs: Sequence[ReplayedRun]) -> None:
+        memory = self._memory
+        for run in runs:
             if run.place and run.place[0] is self:
-                self._memory.dropped_runs, run.place = self._memory.dropped_runs + 1, None
-        self._memory.release(self._arrays(), _CALL_BYTES * len(self.calls))
+                memory.dropped_runs, run.place = memory.dropped_runs + 1, None
+        memory.release(self.arrays(), _CALL_BYTES * len(self.calls))
         self.replayer.forget(self.calls)
+        if memory.waypoint and memory.waypoint.span is self:
+            self.replayer.forget(memory.waypoint.calls)
+            memory.waypoint = None
 
     def count_again(self) -> None:
-        self._memory.hold(self._arrays(), _CALL_BYTES * len(self.calls))
+        self._memory.hold(self.arrays(), _CALL_BYTES * len(self.calls))
 
-    def _arrays(self) -> Iterator[object]:
+    def arrays(self) -> Iterator[object]:
+        """What takes up its memory."""
         yield from self.keyframe.holdings()
         for call in self.calls:
             yield from call.arrays()
+
+
+def _standing_alone(feed: object) -> object:
+    """A feed that was cut from a block would keep all of that."""
+    return feed.copy() if isinstance(feed, np.ndarray) and feed.base is not None else feed

@@ -6,7 +6,6 @@ change that was cut short is finished by whoever comes next.
 
 from __future__ import annotations
 
-import heapq
 import itertools
 import threading
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,7 +15,8 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
 from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.lookouts import Lookout, Results
-from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes, size_of
+from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes
+from nbtfdbg.runs.retention import Retention
 from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
@@ -24,15 +24,12 @@ from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.guard import guard
 
 _MOST_BLIND_SPOTS = 100
-_PINNED_WHATEVER_THE_BUDGET = 3
 _MANY_GRAPH_BYTES = 2**25
 # Shares of the budget for statistics.
 _ARCHIVE_SHARE = 0.25
 _LEAD_UP_SHARE = 0.125
 _FREED_AT_ONCE = 0.1
 _LONGEST_LEAD_UP = 2000  # runs; a finding looks no further back for growth
-# The order in which spans are dropped.
-_AFTERMATH, _ORDINARY, _WITH_FIRST_FAULT = range(3)
 
 
 class Journal(Protocol):
@@ -74,9 +71,7 @@ class RunStore:
         self.stop: Stop | None = None
         self._screen = Screen()
         self._graphs: set[Graph] = set()
-        self._new_spans: dict[Span, None] = {}
-        self._old_spans: list[tuple[int, int, Span]] = []  # a heap; the next to drop is first
-        self._pinned_spans: dict[Span, None] = {}  # of one run each
+        self._retention = Retention(self.memory, self.admit)
         self._spared: dict[StoredRun, None] = {}  # archived, but with all their statistics
         self._adding: tuple[StoredRun, Span | None, Call | None] | None = None
         self._is_torn = False
@@ -111,11 +106,9 @@ class RunStore:
 
     def _finish_adding(self, run: StoredRun, span: Span | None, call: Call | None) -> None:
         self.number(run)
-        if span is not None and not span.is_dropped:
+        if span is not None:
             assert isinstance(run, ReplayedRun) and call is not None
-            if not span.calls:
-                self._new_spans[span] = None
-            span.add(run, call)
+            self._retention.add(run, span, call)
 
     def number(self, run: StoredRun) -> None:
         """All that a run from a file needs, since it takes no part of the budget."""
@@ -170,50 +163,25 @@ class RunStore:
                 self._screen = screen
             return self._screen
 
+    def runs_with_values(self) -> list[StoredRun]:
+        """In order. However long the recording is, no archived run is unpacked for this."""
+        with self.lock:
+            held = (run for span in self._retention for run in span.runs)
+            runs = {run.index: run for run in (*held, *self.runs.recent) if run.has_values}
+            return [runs[index] for index in sorted(runs)]
+
     def make_room(self, nbytes: int = 0) -> None:
         """Keeps to the budget, with `nbytes` to spare. Runs lose their values first."""
         memory = self.memory
-        if self._has_too_many_values(nbytes) or memory.statistics_bytes > memory.statistics_budget:
+        has_too_many_statistics = memory.statistics_bytes > memory.statistics_budget
+        if has_too_many_statistics or self._retention.is_over_budget(nbytes):
             self.finalize()
             screen = self.screened()
             self._is_torn = True
-            self._drop_values(screen, nbytes)
+            self._retention.make_room(screen, nbytes)
             if memory.statistics_bytes > memory.statistics_budget:
                 self._archive_oldest(screen)
             self._is_torn = False
-
-    def _has_too_many_values(self, spare: int) -> bool:
-        """The newest span stays, however large it is."""
-        can_drop = bool(self._old_spans) or len(self._new_spans) > 1
-        return can_drop and self.memory.value_bytes + spare > self.memory.room_for_values
-
-    def _drop_values(self, screen: Screen, spare: int) -> None:
-        for span in list(self._new_spans)[:-1]:
-            if span.runs[-1].index < screen.count:
-                heapq.heappush(self._old_spans, (_rank(span, screen), span.runs[0].index, span))
-                del self._new_spans[span]
-        wanted = screen.wanted()
-        for span in [each for each in self._pinned_spans if not any(each.pinned(wanted))]:
-            span.drop()
-            del self._pinned_spans[span]
-        while self._old_spans and self._has_too_many_values(spare):
-            span = self._old_spans[0][-1]
-            for run in span.pinned(wanted):
-                with guard(f"The values of run {run.index} could not be kept", self.admit):
-                    if self._can_pin_more():
-                        self._pin(run, *span.start_of(run))
-            span.drop()
-            heapq.heappop(self._old_spans)
-
-    def _can_pin_more(self) -> bool:
-        """A sweep may have a fault in each of its models, and a keyframe for each fault."""
-        held = {id(x): x for span in self._pinned_spans for x in span.keyframe.holdings()}
-        has_room = sum(map(size_of, held.values())) <= self.memory.budget
-        return has_room or len(self._pinned_spans) < _PINNED_WHATEVER_THE_BUDGET
-
-    def _pin(self, run: ReplayedRun, span: Span, call: Call) -> None:
-        self._pinned_spans[span] = None
-        span.add(run, call)
 
     def _archive_oldest(self, screen: Screen) -> None:
         memory, archive, wanted = self.memory, self.archive, screen.wanted()
@@ -250,24 +218,11 @@ class RunStore:
         if self._adding is not None:
             self._finish_adding(*self._adding)
         self.archive.hand_over()
-        for span in self._spans():
-            if span.is_dropped:
-                span.drop()
-        old = {span: (rank, index, span) for rank, index, span in self._old_spans}
-        self._new_spans = {span: None for span in self._new_spans if span not in old}
-        self._old_spans = sorted(entry for span, entry in old.items() if not span.is_dropped)
-        self._pinned_spans = {s: None for s in self._pinned_spans if s.runs and not s.is_dropped}
-        self.memory.release_all()
-        for span in self._spans():
-            span.count_again()
+        self._retention.repair()
         self.archive.recount()
         whole = (run for run in (*self._spared, *self.runs.recent) if run.is_final)
         self.memory.statistics_bytes = self.archive.nbytes + sum(map(run_bytes, whole))
         self._is_torn, self._adding = False, None
-
-    def _spans(self) -> Iterator[Span]:
-        old = (span for *_, span in self._old_spans)
-        return itertools.chain(self._pinned_spans, old, self._new_spans)
 
     def remarks(self) -> Iterator[str]:
         """What the budget cost, in sentences."""
@@ -292,10 +247,3 @@ class RunStore:
                 f"Loops ran too long for the memory budget in {memory.cut_runs:,} of the runs. "
                 "These have no values, and statistics of their first and last passes only."
             )
-
-
-def _rank(span: Span, screen: Screen) -> int:
-    if all(run.is_aftermath for run in span.runs):
-        return _AFTERMATH
-    has_fault = any(suspect.run in span.runs for suspect in screen.suspects[:1])
-    return _WITH_FIRST_FAULT if has_fault else _ORDINARY

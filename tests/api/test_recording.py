@@ -216,7 +216,7 @@ def test_statistics_thin_out_to_the_fetches(monkeypatch):
     assert [run.stats("loss").mean for run in recording.runs] == losses
     assert recording.runs[-1].stats("hidden").size == 256
     with pytest.raises(LookupError, match="memory budget"):
-        recording.runs[0].stats("hidden")
+        recording.runs[1].stats("hidden")
 
 
 def test_threads_that_share_a_session_are_recorded_in_the_order_they_ran():

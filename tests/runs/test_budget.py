@@ -125,3 +125,50 @@ def test_a_sweep_of_failing_models_keeps_only_the_first_few():
     failed = [held(run) for run in recording.runs if held(run).series.fetches]
     assert [run.has_values for run in failed[:7]] == [True] * 3 + [False] * 4
     assert recording.status == "FAILED"
+
+
+def test_states_survive_evenly_over_a_long_run():
+    budget, steps = 4 * 2**20, 1500
+    model = regression(width=512)
+    with nbtfdbg.record(memory_budget=budget) as recording:
+        losses = [model.step(step) for step in range(steps)]
+    store = held(recording).store
+    kept = [run.step for run in store.runs_with_values()]
+    assert kept == [run.step for run in store.runs if run.has_values] and len(kept) < steps / 10
+    assert kept[0] == 0 and kept[-1] == steps - 1 and max(np.diff(kept)) < steps / 3
+    assert store.memory.value_bytes <= store.memory.room_for_values
+    assert [recording.runs[step].tensor("loss") for step in kept] == [losses[n] for n in kept]
+
+
+def test_a_survivor_has_a_step_although_its_span_begins_with_another_call():
+    model = regression(width=512)
+    with nbtfdbg.record(memory_budget=4 * 2**20) as recording:
+        for step in range(400):
+            model.session.run(model.loss, model.feed(step))
+            model.step(step)
+    early = [run for run in held(recording).store.runs_with_values() if run.step < 300]
+    trained = [run for run in early if run.series.targets]
+    assert len(trained) > 2 and len(early) == 2 * len(trained)
+
+
+@pytest.mark.parametrize("fault", [560, 590])
+def test_the_lead_up_to_a_late_fault_is_kept_step_by_step(fault):
+    model = regression(width=512)
+    with nbtfdbg.record(memory_budget=16 * 2**20) as recording:
+        for step in range(1200):
+            feed = model.feed(step)
+            feed[model.x][3, 5] = np.nan if step == fault else 0
+            model.step(step, feed)
+    kept = {run.step for run in held(recording).store.runs_with_values()}
+    assert kept >= {0, *range(fault - 40, fault + 1)} and not kept & set(range(700, 1000))
+
+
+def test_steps_far_from_a_keyframe_replay_in_any_order():
+    model = regression()
+    with nbtfdbg.record() as recording:
+        model.step(0)  # which compiles, and so ends its span
+        losses = [model.step(step) for step in range(90)]
+        order = [30, 29, 31, 60, 5, 89, 61]
+        assert [recording.runs[1 + n].tensor("loss") for n in order] == [losses[n] for n in order]
+        last = model.step(90)
+    assert recording.runs[-1].tensor("loss") == last
