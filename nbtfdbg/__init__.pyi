@@ -17,6 +17,7 @@ from .api.recording import record as record
 from .api.stand_in import as_tensorflow as as_tensorflow
 from .api.stop_on_fault import StopOnFaultHook as StopOnFaultHook
 from .api.stopping import FaultError as FaultError
+from .diagnosis.layers.history import LayerHistory as LayerHistory
 from .diagnosis.training.registry import silent_rule as silent_rule
 from .dumping.dump_dir import DebugDumpDir as DebugDumpDir
 from .dumping.dump_dir import has_inf_or_nan as has_inf_or_nan

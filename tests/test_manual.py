@@ -80,6 +80,8 @@ nbtfdbg.DumpingDebugWrapperSession(sess, "earlier").run(loss, {x: batch})
     + "earlier_rec, rec = recorded([batch] * 2), recorded([batch, bad_batch])",
     "graph-explorer": _FAULT + "tf.train.write_graph(graph, 'models', 'frozen.pb', as_text=False)",
     "hooks": _MODEL + "next_batch = lambda: {x: bad_batch}",
+    "layers-keras": _KERAS.replace("Dense(1)", "Dense(1, name='hidden')")
+    + "x = np.float32([[1, 2], [3, 1], [0, 1], [2, 2]])",
     "models": _MODEL
     + "tf.saved_model.simple_save(sess, 'models/digits', {'image': x}, {'probs': probs})",
     "recording": _MODEL,
@@ -121,6 +123,7 @@ assert [op.name for op in between] == ["model/add", "model/Log", "model/loss"]
 initialize = w.assign([[30.0, 30.0], [30.0, 30.0]])
 assert "huge_logits" in [finding.kind for finding in recorded(batches).findings]
 """,
+    "layers-keras": "assert step == 4 and update.size == 3",
     "stopping-keras": "assert len(recording.runs) == 1",
     "tensorflow-keras": "assert np.isnan(_).tolist() == [[True, False]]",
     "tracer": "assert len(_) == len(batches)",

@@ -17,6 +17,7 @@ from nbtfdbg.api.stand_in import real_frameworks
 from nbtfdbg.api.stopping import Stopper
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.ignoring import Ignored
+from nbtfdbg.diagnosis.layers.history import LayerHistory, histories
 from nbtfdbg.diagnosis.verdict import Verdict
 from nbtfdbg.graph.interrupts import despite_interrupts
 from nbtfdbg.runs.handles import Handle
@@ -88,6 +89,14 @@ class Recording(Handle[Analysis]):
     def caveats(self) -> list[str]:
         """What could not be checked or kept, in sentences."""
         return self._held.report().caveats
+
+    @property
+    def layers(self) -> dict[str, LayerHistory]:
+        """The history of each Keras layer, or TF1 name scope, over the training steps.
+
+        The first use replays a sample of the steps, with all of those that led up to a fault.
+        """
+        return histories(self._held.surveys.loops())
 
     @property
     def widget(self) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.layers.survey import Surveys
 from nbtfdbg.diagnosis.report import Effort, Report, Reporter
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.interrupts import keeping_settings
@@ -32,6 +33,7 @@ class Analysis:
 
     def __init__(self, store: RunStore, reporter: Reporter) -> None:
         self.store = store
+        self.surveys = Surveys(store)
         self._reporter = reporter
         self._effort = Effort.FULL
         self.widget: Any = None

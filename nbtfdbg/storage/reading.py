@@ -24,6 +24,7 @@ from nbtfdbg.runs.trace import Trace
 from nbtfdbg.storage import container as archive
 from nbtfdbg.storage.container import MALFORMED, ArrayReader, UnreadableError
 from nbtfdbg.storage.graphs import SourceReader, decode_graph
+from nbtfdbg.storage.layers import decode_loops
 from nbtfdbg.storage.reports import decode_report
 from nbtfdbg.storage.series import decode_series
 from nbtfdbg.storage.spans import SpanReader
@@ -118,4 +119,7 @@ def decode_recording(document: dict[str, Any], arrays: ArrayReader) -> Analysis:
     verdict = _SavedVerdict(decode_report(document["verdict"], runs, sources))
     for run in runs:
         run.doubts = verdict.doubts
-    return Analysis(store, verdict)
+    analysis = Analysis(store, verdict)
+    if document.get("layers") is not None:
+        analysis.surveys.saved = decode_loops(document["layers"], runs, arrays)
+    return analysis

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.diagnosis.layers.history import Loop
 from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.disclosure import Disclosure
@@ -24,6 +25,7 @@ from nbtfdbg.storage import container as archive
 from nbtfdbg.storage.container import ArrayWriter, UnreadableError, UnsavableError
 from nbtfdbg.storage.dumps.runs import DumpAnalysis
 from nbtfdbg.storage.graphs import SourceWriter, encode_graph
+from nbtfdbg.storage.layers import encode_loops, loops_to_save
 from nbtfdbg.storage.reading import decode_recording
 from nbtfdbg.storage.reports import disclosed_report, encode_report
 from nbtfdbg.storage.series import encode_series
@@ -49,7 +51,11 @@ def save(recording: Analysis, path: Path, whole_sources: bool) -> None:
     try:
         with recording.store.lock:
             report, runs = recording.report(), list(recording.runs)
-            fill = functools.partial(_document, recording.store, runs, report, whole_sources)
+            loops, remarks = None, list(report.remarks)
+            with guard("The layers could not be measured", remarks.append):
+                loops = loops_to_save(recording.surveys)
+            report = dataclasses.replace(report, remarks=tuple(remarks))
+            fill = functools.partial(_document, recording.store, runs, report, loops, whole_sources)
             with pausing_collection():
                 archive.write(path.resolve(), fill, check=decode_recording)
     except (UnreadableError, UnsavableError) as error:
@@ -61,7 +67,12 @@ def save(recording: Analysis, path: Path, whole_sources: bool) -> None:
 
 
 def _document(
-    store: RunStore, runs: list[Any], report: Report, whole_sources: bool, arrays: ArrayWriter
+    store: RunStore,
+    runs: list[Any],
+    report: Report,
+    loops: Sequence[Loop] | None,
+    whole_sources: bool,
+    arrays: ArrayWriter,
 ) -> dict[str, Any]:
     used = {run.series for run in runs}
     series = [each for each in store.series.values() if each in used]
@@ -90,6 +101,7 @@ def _document(
         "runs": columns,
         "statistics": statistics.finish(arrays),
         "replay": replay,
+        "layers": None if loops is None else encode_loops(loops, arrays, disclosure),
         "graphs": [encode_graph(graph, arrays, sources, disclosure) for graph in graphs],
         "sources": sources.files(),
     }

@@ -105,7 +105,9 @@ def test_four_replays_and_the_statistics_of_fetches_are_enough(name, monkeypatch
 def test_runs_without_values_are_passed_over():
     recording = faulty("round", steps=200).record(memory_budget=200_000)
     (finding,) = recording.findings
-    assert finding.kind == "no_gradient" and finding.step > 0
+    assert (finding.kind, finding.step) == ("no_gradient", 0)  # the first step is a survivor
+    with pytest.raises(LookupError, match="memory budget"):
+        recording.runs[2].tensor("loss")
     recording = faulty("round").record(memory_budget=0)
     assert recording.findings == []
     assert any("not checked for silent faults" in caveat for caveat in recording.caveats)
