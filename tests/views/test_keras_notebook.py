@@ -45,9 +45,12 @@ def test_it_trains_names_the_bad_cell_saves_and_reopens_after_a_restart(lab):
 
     tab = lab.open(notebook_of(DATA, MODEL, FIT, 'rec.save("churn.nbtfdbg")'), height=2000)
     live = card_of(tab)
-    assert tab.python(
-        "print(len(history.epoch), keras.saving.load_model('churn.keras').built)"
-    ) == ("3 True")
+    # Keras 3 takes the first epoch for an improvement, even with NaN, and so stops one later.
+    epochs = 2 if tab.python("print(hasattr(keras, 'ops'))") == "False" else 3
+    assert (
+        tab.python("print(len(history.epoch), keras.saving.load_model('churn.keras').built)")
+        == f"{epochs} True"
+    )
     reopened = card_of(lab.open(notebook_of('import nbtfdbg\nnbtfdbg.open("churn.nbtfdbg")')))
     for text in live, reopened:
         assert "FAILED" in text and "epoch 0, batch 6" in text
