@@ -91,7 +91,12 @@ def _note_rate(model: ModelSpec, op: Operation) -> None:
     counters = {each for each in upstream([op]) if isinstance(each.definition, Declaration)}
     for optimizer in model.optimizers:
         is_scheduled = optimizer.rate is None or optimizer.rate.op.inputs
-        if is_scheduled and op.outputs and not counters.isdisjoint(optimizer.variables):
+        if (
+            is_scheduled
+            and op.inputs
+            and op.outputs
+            and not counters.isdisjoint(optimizer.variables)
+        ):
             optimizer.rate = op.outputs[0]
 
 
