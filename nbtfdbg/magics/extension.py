@@ -247,6 +247,7 @@ class DebuggerMagics(Magics):
         Examples::
 
             %tfgraph
+            %tfgraph keras_model
             %tfgraph loss
             %tfgraph -o explorer models/frozen.pb
             %tfgraph train_step.get_concrete_function(batch) --svg step.svg

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -43,13 +44,22 @@ def library_of(thing: object) -> ModuleType:
     return sys.modules[next(name for name in names if name in LIBRARIES)]
 
 
+def is_of_keras(thing: object) -> bool:
+    return any(str(base.__module__).partition(".")[0] in LIBRARIES for base in type(thing).__mro__)
+
+
+def is_layer(thing: object) -> bool:
+    return is_of_keras(thing) and isinstance(thing, library_of(thing).layers.Layer)
+
+
 def is_stock(thing: object) -> bool:
     return type(thing).__module__.partition(".")[0] in LIBRARIES
 
 
 def has_own_steps(model: Model) -> bool:
     """Then it may have more optimizers and losses than `compile` knows of."""
-    return not type(model).train_step.__module__.startswith(LIBRARIES)
+    step = getattr(type(model), "train_step", None)  # a mere layer has none
+    return step is not None and not step.__module__.startswith(LIBRARIES)
 
 
 def is_layer_call(frame: SourceLine) -> bool:
@@ -58,6 +68,35 @@ def is_layer_call(frame: SourceLine) -> bool:
 
 def sublayers(layer: Layer) -> list[Layer]:
     return list(layer._flatten_layers(recursive=False, include_self=False))
+
+
+def known_call(layer: Layer) -> tuple[Sequence[object], Mapping[str, object]] | None:
+    """Arguments that it takes, with symbolic tensors or `TypeSpec`s for tensors: a functional
+    model's inputs, those that one gave to the layer, or in Keras 2 those of its first call."""
+    own = vars(vars(layer).get("_functional") or layer)
+    if (inputs := own.get("_inputs_struct", own.get("_nested_inputs"))) is not None:
+        return [inputs], {}
+    for node in layer._inbound_nodes:
+        given = getattr(node, "arguments", None)
+        return (given.args, given.kwargs) if given else (node.call_args, node.call_kwargs)
+    return own.get("_saved_model_arg_spec")
+
+
+def built_shapes(layer: Layer) -> dict[str, object]:
+    """By argument, the shape or the nest of shapes that it was built for."""
+    own = vars(layer)
+    shapes = own.get("_build_shapes_dict") or {"input": own.get("_build_input_shape")}
+    return {name.removesuffix("_shape"): x for name, x in shapes.items() if x is not None}
+
+
+def is_symbolic(thing: object) -> bool:
+    return is_of_keras(thing) and type(thing).__name__.endswith("KerasTensor")
+
+
+def input_name(symbolic: object) -> str | None:
+    """That of the `Input` or the layer that gave it."""
+    history = getattr(symbolic, "_keras_history", None)
+    return history[0].name if history else None
 
 
 def variables_of(thing: Layer | Optimizer) -> list[Variable]:

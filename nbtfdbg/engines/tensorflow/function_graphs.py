@@ -51,10 +51,10 @@ class FunctionGraph:
             if zeros is not None:
                 _declare_constant(nodes[arguments[number]], zeros)
         for number, (name, dtype) in variables.items():
-            _declare_variable(nodes[arguments[number]], dtype)
+            declare_variable(nodes[arguments[number]], dtype)
             wishes[arguments[number]] = name
         wishes |= _result_names(named.structured_outputs, list(outputs.values()))
-        names = _rename(graph_def, wishes)
+        names = rename(graph_def, wishes)
         self.old_names = {new: old for old, new in names.items()}
         self.translation = Translation(theirs, graph_def, self.old_names)
 
@@ -104,7 +104,7 @@ def _result_names(results: object, outputs: list[tf.Tensor]) -> dict[str, str]:
     return {output.op.name: str(key) for key, output in found if output is not None}
 
 
-def _rename(graph_def: GraphDef, wishes: dict[str, str]) -> dict[str, str]:
+def rename(graph_def: GraphDef, wishes: dict[str, str]) -> dict[str, str]:
     """Gives nodes the names wished for, with a number where one is taken. Tells what each got."""
     taken = {node.name for node in graph_def.node} - set(wishes)
     names: dict[str, str] = {}
@@ -121,11 +121,13 @@ def _rename(graph_def: GraphDef, wishes: dict[str, str]) -> dict[str, str]:
     return names
 
 
-def _declare_variable(placeholder: NodeDef, dtype: int) -> None:
+def declare_variable(placeholder: NodeDef, dtype: int, shape: tf.TensorShape | None = None) -> None:
     placeholder.op = "VarHandleOp"
     placeholder.ClearField("attr")
     placeholder.attr["dtype"].type = dtype
-    placeholder.attr["shape"].shape.unknown_rank = True
+    placeholder.attr["shape"].shape.ParseFromString(
+        tf.TensorShape(shape).as_proto().SerializeToString()
+    )
 
 
 def _declare_constant(placeholder: NodeDef, value: np.ndarray) -> None:

@@ -28,6 +28,7 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicF
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry, ops
+from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.framework.none_tensor import NoneTensorSpec
 from tensorflow.python.framework.stack import default_session
 from tensorflow.python.ops import gen_lookup_ops as lookup_ops
@@ -44,6 +45,7 @@ __all__ = [
     "BaseSession",
     "ConcreteFunction",
     "Context",
+    "FuncGraph",
     "Function",
     "FunctionDef",
     "HookedSession",
@@ -203,6 +205,10 @@ def traced(
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         return pool.submit(trace).result()
+
+
+def variables_used_in(graph: FuncGraph) -> list[tf.Variable]:
+    return list(graph._watched_variables)
 
 
 def atomic_of(concrete: ConcreteFunction) -> AtomicFunction:

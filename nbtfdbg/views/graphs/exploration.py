@@ -9,6 +9,7 @@ from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.formats.forward_ops import is_of_gradient
 from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.layer_names import LayerNames
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.views.graphs.folding import Folding
 
@@ -56,6 +57,7 @@ class Exploration:
         for op in ops:
             for awaited in op.control_inputs:
                 self._waiting[awaited].append(op)
+        self._names = LayerNames(self.graph)
         self.has_gradients = any(map(is_of_gradient, ops))
         self._changed()
 
@@ -75,7 +77,7 @@ class Exploration:
                 (op for op in kept if not self._is_inlined(op, kept)), key=lambda op: op.id
             )
             is_flat = self._chosen is not None and len(drawn) <= _MOST_UNFOLDED
-            self._folding = Folding(drawn, is_flat, self._opened)
+            self._folding = Folding(drawn, self._names, is_flat, self._opened)
             if self._opened is None and self.focus is not None:
                 self._folding.reveal(self.focus)
             self._opened = None if is_flat else self._folding.opened

@@ -1,12 +1,13 @@
-"""Ops gathered into name scopes, of which few enough are open to draw."""
+"""Ops gathered into Keras layers and name scopes, of which few enough are open to draw."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
+from nbtfdbg.graph.layer_names import LayerNames, Placement
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.state.variables import Declaration
 
@@ -19,12 +20,16 @@ _OVERVIEW, _MAIN_OVERVIEW = 14, 48  # boxes that a level, or the main group, may
 
 @dataclass(eq=False)
 class Group:
-    """A name scope, or a stretch of a crowded scope's members. Its `id` is no op's name."""
+    """A layer, a name scope, or a stretch of a crowded one's members. Its `id` is no op's name.
+
+    `prefix` is a scope of the names that `names` gives to its ops.
+    """
 
     id: str
     label: str
     prefix: str
     ops: list[Operation]
+    names: LayerNames
     stretch: list[Member] | None = None
 
     @property
@@ -32,9 +37,15 @@ class Group:
         return self.prefix + self.label if self.stretch else self.prefix
 
     @property
+    def placement(self) -> Placement | None:
+        """If it is a layer, or the gradient of one."""
+        return None if self.stretch else self.names.at(self.prefix)
+
+    @property
     def variable(self) -> Operation | None:
         """If the scope is only a variable's, with the ops that initialize and read it."""
-        namesake = next((op for op in self.ops if f"{op.name}/" == self.name), None)
+        scope, name_of = self.name.removesuffix("/"), self.names.name_of
+        namesake = next((op for op in self.ops if name_of(op) == scope), None)
         return namesake if namesake and isinstance(namesake.definition, Declaration) else None
 
     @functools.cached_property
@@ -48,35 +59,42 @@ class Group:
     def _by_scope(self) -> list[Member]:
         parts: dict[str, list[Operation]] = {}
         for op in self.ops:  # An op that is named as its scope, as a variable is, goes inside it.
-            parts.setdefault(op.name[len(self.prefix) :].partition("/")[0], []).append(op)
+            name = self.names.name_of(op)
+            parts.setdefault(name[len(self.prefix) :].partition("/")[0], []).append(op)
         members: list[Member] = []
         for ops in parts.values():
-            prefix = _shared_scope(ops)
-            group = Group(f"{prefix}:", prefix[len(self.prefix) : -1], prefix, ops)
-            is_worth_a_box = len(ops) >= (2 if group.variable else _LEAST_FOLDED)
+            prefix = self._shared_scope(ops)
+            group = Group(f"{prefix}:", prefix[len(self.prefix) : -1], prefix, ops, self.names)
+            is_worth_a_box = group.placement or len(ops) >= (2 if group.variable else _LEAST_FOLDED)
             members += [group] if is_worth_a_box and len(prefix) > len(self.prefix) else ops
         return members
+
+    def _shared_scope(self, ops: list[Operation]) -> str:
+        """The longest, but no layer is passed over."""
+        names = [f"{self.names.name_of(op)}/" for op in ops]
+        scope = ""
+        for part, other in zip(min(names).split("/")[:-1], max(names).split("/")[:-1]):
+            if part != other or (len(scope) > len(self.prefix) and self.names.at(scope)):
+                break
+            scope += f"{part}/"
+        return scope
 
     def _joined(self, members: list[Member]) -> Member:
         if len(members) == 1:
             return members[0]
         first, last = self.label_of(members[0]), self.label_of(members[-1])
         ops = [op for member in members for op in ops_of(member)]
-        return Group(f"{self.prefix}{first}:{last}", f"{first} … {last}", self.prefix, ops, members)
+        id, label = f"{self.prefix}{first}:{last}", f"{first} … {last}"
+        return Group(id, label, self.prefix, ops, self.names, members)
 
     def label_of(self, member: Member) -> str:
         if isinstance(member, Group):
             return member.label
-        return member.name[len(self.prefix) :] or member.name.rpartition("/")[2]
+        name = self.names.name_of(member)
+        return name[len(self.prefix) :] or name.rpartition("/")[2]
 
 
 Member = Group | Operation
-
-
-def _shared_scope(ops: list[Operation]) -> str:
-    names = [f"{op.name}/" for op in ops]
-    pairs = zip(min(names).split("/")[:-1], max(names).split("/")[:-1])
-    return "".join(f"{part}/" for part, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
 
 
 def ops_of(member: Member) -> list[Operation]:
@@ -87,17 +105,31 @@ def id_of(member: Member) -> str:
     return member.id if isinstance(member, Group) else member.name
 
 
+def _is_layer(member: Member) -> TypeGuard[Group]:
+    return isinstance(member, Group) and member.placement is not None
+
+
+def _has_layers(group: Group) -> bool:
+    return any(isinstance(m, Group) and (m.placement or m.stretch) for m in group.members)
+
+
 class Folding:
     """`opened` holds the ids of the open groups, oldest first. None opens an overview."""
 
     def __init__(
-        self, ops: Sequence[Operation], is_flat: bool, opened: Iterable[str] | None = None
+        self,
+        ops: Sequence[Operation],
+        names: LayerNames,
+        is_flat: bool,
+        opened: Iterable[str] | None = None,
     ) -> None:
-        self.root = Group(":", "", "", list(ops))
+        self.root = Group(":", "", "", list(ops), names)
         if is_flat:
             self.root.members = list(ops)
         self.opened = dict.fromkeys(opened or ())
-        if opened is None:
+        if opened is None and any(map(_is_layer, self.root.members)):
+            self._open_models()
+        elif opened is None:
             self._open_overview()
         self._trim()
 
@@ -138,6 +170,18 @@ class Folding:
                 return
             if id not in keeping:
                 del self.opened[id]
+
+    def _open_models(self) -> None:
+        """Opens the outermost layers, and then each level of layers within layers while it fits."""
+        outermost = [each for each in self.root.members if _is_layer(each)]
+        groups = [each for each in outermost if len(outermost) == 1 or _has_layers(each)]
+        while groups:
+            self.opened.update(dict.fromkeys(group.id for group in groups))
+            shown = [member for member, _ in self.visible() if id_of(member) not in self.opened]
+            groups = [each for each in shown if _is_layer(each) and _has_layers(each)]
+            layers = [*shown, *(member for group in groups for member in group.members)]
+            if sum(map(_is_layer, layers)) - len(groups) > _OVERVIEW:
+                return
 
     def _open_overview(self) -> None:
         """Opens a whole level while it fits, or else a group that holds most of the graph."""

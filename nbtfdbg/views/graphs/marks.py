@@ -63,8 +63,9 @@ def _health(box: Box, measured: Mapping[str, Measured], is_origin: bool) -> Mark
         return Mark("✕ at fault", state)
     if not known:
         return Mark("no value", "idle") if any(op.outputs for op in box.ops) else Mark()
-    stats = stats_from_row(known[0].row)
-    if len(box.ops) > 1 or not stats.min <= stats.max:
+    output = None if box.output is None else measured.get(box.output.name)
+    stats = stats_from_row((output or known[0]).row)
+    if (len(box.ops) > 1 and output is None) or not stats.min <= stats.max:
         return Mark()
     low, high = stats.min + 0.0, stats.max + 0.0  # not -0
     if low == high:

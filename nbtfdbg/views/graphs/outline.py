@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from nbtfdbg.graph.layer_names import is_variable
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import describe
-from nbtfdbg.views.card import counted, short_name
+from nbtfdbg.views.card import counted, printable, short_name
 from nbtfdbg.views.graphs.exploration import Exploration, is_constant
 from nbtfdbg.views.graphs.folding import Group, Member, ops_of
+from nbtfdbg.views.graphs.layers import declared_shape, layer_kind, size_text, weights_text
 from nbtfdbg.views.graphs.scene import constant_text
 
 _MOST_LINES = 100
 _MOST_INPUTS = 6
+_MOST_COLUMNS = 100  # of a layer's weights
 
 
 def outline_of(exploration: Exploration) -> str:
@@ -26,9 +30,22 @@ def outline_of(exploration: Exploration) -> str:
     return "\n".join(lines)
 
 
+def _result(tensor: Tensor) -> str:
+    dtype = tensor.op.attrs["dtype"] if is_variable(tensor.op) else tensor.dtype
+    return dtype.base_dtype.name + describe(declared_shape(tensor))
+
+
 def _line(member: Member) -> str:
+    if isinstance(member, Group) and (place := member.placement):
+        outputs = [] if place.is_gradient else place.layer.outputs
+        parts = [
+            f"{member.name.removesuffix('/')}: {layer_kind(place)}",
+            *map(_result, outputs[:1]),
+        ]
+        parts += filter(None, [weights_text(member, declared_shape, _MOST_COLUMNS)])
+        return "  ".join(printable(part) for part in parts)
     if isinstance(member, Group):
-        return f"{short_name(member.name)} ({counted(len(member.ops), 'op')})"
+        return f"{short_name(member.name)} ({size_text(member)})"
     inputs = [
         constant_text(tensor) if is_constant(tensor.op) else tensor.name.removesuffix(":0")
         for tensor in member.inputs
@@ -36,5 +53,5 @@ def _line(member: Member) -> str:
     listed = ", ".join(
         [*map(short_name, inputs[:_MOST_INPUTS]), *["…"][: len(inputs[_MOST_INPUTS:])]]
     )
-    result = "".join(f"  {t.dtype.base_dtype.name}{describe(t.dims)}" for t in member.outputs[:1])
+    result = "".join(f"  {_result(tensor)}" for tensor in member.outputs[:1])
     return f"{short_name(member.name)} = {short_name(member.type)}({listed}){short_name(result)}"

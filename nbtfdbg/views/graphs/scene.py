@@ -5,26 +5,27 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.layer_names import Placement
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.graph.shapes import Shape, describe
+from nbtfdbg.graph.shapes import describe
 from nbtfdbg.ops.state.variables import Declaration
 from nbtfdbg.views.card import counted, printable
 from nbtfdbg.views.graphs.exploration import Exploration, is_constant
 from nbtfdbg.views.graphs.folding import Group, Member, id_of
+from nbtfdbg.views.graphs.layers import ShapeOf, declared_shape, layer_kind, size_text, weights_text
 from nbtfdbg.views.graphs.layout import Rectangle, Route, Size, lay_out
 
 # All text is monospaced, so that its width is known without a browser.
 TITLE_SIZE, SMALL_SIZE, _ADVANCE = 11.5, 10, 0.605
 PADDING, LINE = 9, 14
 MARK_COLUMNS = 15  # are kept free in each box, so that another step needs no other layout
-_TITLE_COLUMNS, _TYPE_COLUMNS = 30, 26
+_TITLE_COLUMNS, _TYPE_COLUMNS, _WEIGHT_COLUMNS = 30, 26, 44
 _CUT_SCOPE = re.compile(r"^…[^/ ]*/(?=.{8})")  # half of a scope's name only widens a box
 _LONGEST_SPAN = 8  # ranks; a longer wire becomes a pair of stubs
 # Of all wires together, since routing takes the time. A graph past the first is cut to the second.
@@ -33,7 +34,10 @@ _MOST_SPANS, _TANGLED_SPANS = 800, 200
 
 @dataclass
 class Box:
-    """`kind` is op, input, variable, unsupported, scope, frame (an open scope) or stub."""
+    """`kind` is op, input, variable, unsupported, scope, frame (an open scope) or stub.
+
+    `constants` is the third line, which for a layer has its weights.
+    """
 
     id: str
     kind: str
@@ -44,6 +48,7 @@ class Box:
     parent: int | None = None
     hidden: tuple[int, int] = (0, 0)  # neighbours upstream and downstream
     name: str = ""  # of a scope, in full
+    output: Tensor | None = None  # of a layer
     leads_to: str = ""  # for a stub, the id of the box at the wire's other end
     place: Rectangle = field(default=Rectangle(0, 0, 0, 0))
 
@@ -65,13 +70,13 @@ class Scene(NamedTuple):
     wires: list[Wire]
 
 
-def scene_of(exploration: Exploration, shape_of: Callable[[Tensor], Shape] | None = None) -> Scene:
+def scene_of(exploration: Exploration, shape_of: ShapeOf | None = None) -> Scene:
     """`shape_of` gives the shapes in a run, if there is one. Its boxes leave room for marks."""
     folding = exploration.folding
     boxes: list[Box] = []
     numbers: dict[str, int] = {}
     for member, group in folding.visible():
-        box = _box(member, group, exploration)
+        box = _box(member, group, exploration, shape_of or declared_shape)
         box.parent, numbers[box.id] = numbers.get(group.id), len(boxes)
         boxes.append(box)
     wires = _with_stubs(boxes, _wires(boxes))
@@ -81,7 +86,7 @@ def scene_of(exploration: Exploration, shape_of: Callable[[Tensor], Shape] | Non
             wire.label = counted(len(wire.tensors), "tensor")
         elif wire.tensors and (key := (wire.source, wire.tensors[0])) not in labelled:
             labelled.add(key)
-            shape = shape_of(key[1]) if shape_of else key[1].dims
+            shape = (shape_of or declared_shape)(key[1])
             wire.label = fitted(describe(shape), _TYPE_COLUMNS) if shape else ""
     layout = lay_out(
         [(_size(box, shape_of is not None), box.parent) for box in boxes],
@@ -115,11 +120,13 @@ def constant_text(tensor: Tensor) -> str:
     return tensor.dtype.name + (describe(tensor.dims) if tensor.dims else "")
 
 
-def _box(member: Member, group: Group, exploration: Exploration) -> Box:
+def _box(member: Member, group: Group, exploration: Exploration, shape_of: ShapeOf) -> Box:
     title = _CUT_SCOPE.sub("…/", fitted(group.label_of(member), _TITLE_COLUMNS))
     if isinstance(member, Group):
         kind = "frame" if member.id in exploration.folding.opened else "scope"
-        size = counted(len(member.ops), "op")
+        if place := member.placement:
+            return _layer_box(member, place, kind, title, shape_of)
+        size = size_text(member)
         if member.variable is not None:
             size = f"variable, {size}"
         return Box(member.id, kind, title, size, ops=member.ops, name=member.name)
@@ -136,6 +143,15 @@ def _box(member: Member, group: Group, exploration: Exploration) -> Box:
         [member],
         hidden=(upstream, downstream),
     )
+
+
+def _layer_box(group: Group, place: Placement, kind: str, title: str, shape_of: ShapeOf) -> Box:
+    what = fitted(layer_kind(place), _TYPE_COLUMNS)
+    box = Box(group.id, kind, title, what, ops=group.ops, name=group.name)
+    if kind == "scope" and not place.is_gradient:
+        box.constants = printable(weights_text(group, shape_of, _WEIGHT_COLUMNS))
+        box.output = next(iter(place.layer.outputs), None)
+    return box
 
 
 def _kind(op: Operation) -> str:

@@ -7,13 +7,14 @@ from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
+from nbtfdbg.engines.keras.versions import is_layer
 from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.runtime.model import Model, load
 
-_ACCEPTED = "a graph, tensors or ops, a function, a model or its path, or a recording"
+_ACCEPTED = "a graph, tensors or ops, a function, a model or its path, a layer, or a recording"
 
 
 def graph_and_ops(source: Any) -> tuple[Graph, list[Operation]]:
@@ -22,6 +23,10 @@ def graph_and_ops(source: Any) -> tuple[Graph, list[Operation]]:
         source = load(source)
     if isinstance(source, Model):
         return source.graph, _served(source)
+    if is_layer(source):
+        from nbtfdbg.engines.keras.tracing import graph_of  # which imports TensorFlow
+
+        return graph_of(source), []
     if hasattr(source, "get_concrete_function"):
         source = _traced(source)
     if hasattr(source, "SerializeToString") and hasattr(source, "node"):

@@ -45,8 +45,8 @@ class GraphExplorer(WithGraph):
     """Explores a graph, tensors or ops, a function, a model or its path, or a recording.
 
     One tensor or op opens on its neighbourhood, and several on just those. With no `source`, it
-    is the default graph. Graphs, tensors and functions may also be TensorFlow's own. `place`
-    takes the arguments of `select`.
+    is the default graph. Graphs, tensors and functions may also be TensorFlow's own, and a model
+    may be a Keras model or layer. `place` takes the arguments of `select`.
     """
 
     def __init__(self, source: Any = None, **place: Any) -> None:

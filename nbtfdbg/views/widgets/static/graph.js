@@ -106,7 +106,7 @@ export function mount(root, panel) {
         "span.nb-graph-modes",
         mode("nearby", "Nearby", "The ops around the selected one (or double-click an op)", !view.op),
         view.hasCause && mode("cause", "Cause", "The ops from the fault to what it spoiled"),
-        mode("whole", "Whole", "The whole graph, folded by name scope"),
+        mode("whole", "Whole", "The whole graph, folded by layer or name scope"),
       ),
       view.gradients !== null && button("Gradients", "Show or hide the backward pass (g)", toggleGradients, { "aria-pressed": view.gradients }),
       view.colour && choice("Colour by", COLOURS, view.colour, (colour) => change("colour", colour)),
