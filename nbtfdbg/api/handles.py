@@ -150,13 +150,15 @@ class PrecisionCheck(_Summarised, Handle[precision.PrecisionCheck]):
 
 class Comparison(_Summarised, Handle[comparing.Comparison]):
     """`tensors` has all that the runs `a` and `b` both have, in the order of `a`. `first` is where
-    they part, and `step` its step, or None. `only_in_a` and `only_in_b` name the rest."""
+    they part, and `step` its step, or None. `only_in_a` and `only_in_b` name the rest. `layers` has
+    the Keras layers that both have."""
 
     a = forwarded[Run]()
     b = forwarded[Run]()
     step = forwarded[int | None]()
     first = forwarded[comparing.Difference | None]()
     tensors = forwarded[list[comparing.Difference]]()
+    layers = forwarded[list[comparing.LayerDifference]]()
     only_in_a = forwarded[list[str]]()
     only_in_b = forwarded[list[str]]()
     caveats = forwarded[list[str]]()

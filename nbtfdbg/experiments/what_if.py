@@ -41,6 +41,7 @@ class WhatIf(StoredRun):
         self.index, self.step = original.index, original.step
         self.has_partial_statistics = True  # so statistics come from the values
         self.is_recomputed, self.job = original.is_recomputed, original.job
+        self.has_our_kernels = original.has_our_kernels
         self._graph, self._fetches, self._changed = rerun.graph, rerun.request.fetches, [*changes]
         self._traced = outcome.trace
         self._before = _results(trace, self._fetches)

@@ -87,6 +87,7 @@ class StoredRun:
         "tables",
     )
     is_recomputed = False  # its values come from other kernels than those that the program ran
+    has_our_kernels = True  # for its replay, as a saved run has, whatever engine ran it
     is_final = True  # its tables are complete
     position: Mapping[str, int] | None = None  # Keras's "epoch" and "batch"
     job: Job | None = None

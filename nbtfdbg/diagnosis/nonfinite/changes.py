@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.examples import data_name, data_place
-from nbtfdbg.diagnosis.training.optimizers import rate_tensor
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN
 from nbtfdbg.replay.causes import element_at
+from nbtfdbg.replay.optimizers import rate_tensor
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.spans import ReplayedRun

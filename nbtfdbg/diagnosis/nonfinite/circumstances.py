@@ -11,7 +11,6 @@ import numpy as np
 from nbtfdbg.diagnosis.examples import data_name
 from nbtfdbg.diagnosis.findings import Finding, Growth
 from nbtfdbg.diagnosis.nonfinite import changes
-from nbtfdbg.diagnosis.training.optimizers import optimizer_of, rate_in
 from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.graph.faults import format_number
@@ -20,6 +19,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.replay.causes import sources_of
+from nbtfdbg.replay.optimizers import optimizer_of, rate_in
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value

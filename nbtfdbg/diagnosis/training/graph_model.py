@@ -14,13 +14,13 @@ from nbtfdbg.diagnosis.training.model import (
     Term,
 )
 from nbtfdbg.diagnosis.training.op_types import ADDITIONS, PRODUCTS, RESHAPES, SELECTIONS
-from nbtfdbg.diagnosis.training.optimizers import rate_in
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import collection
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, size_of, source_of
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import SIZE
+from nbtfdbg.replay.optimizers import rate_in
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.trace import Event, Value
 

@@ -37,6 +37,7 @@ class TensorFlowRun(ReplayedRun):
         "reset",
     )
     is_recomputed = True
+    has_our_kernels = False
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.experiments.comparing import Comparison, counterpart, label
+from nbtfdbg.experiments.comparing import Comparison, counterpart, label, layer_label
 from nbtfdbg.experiments.measures import Key, signed_differences
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.views.queries.planes import choose_axes, plane_of, pooled
@@ -38,6 +38,13 @@ def overview(subject: Subject, selection: Selection, step: int | None = None) ->
         "caveats": caveats,
         "first": comparison.first and comparison.first._asdict(),
         "rows": rows,
+        "layers": [
+            {
+                "label": layer_label(layer),
+                "cells": [each and {"label": label(each), **each._asdict()} for each in layer[2:]],
+            }
+            for layer in comparison.layers
+        ],
     }
 
 

@@ -6,19 +6,22 @@ import { number, position } from "./format.js";
 import { VirtualRows } from "./rows.js";
 
 const ORDERS = [[null, "As run"], ["absolute", "Absolute"], ["relative", "Relative"]];
+const LISTS = [["layers", "Layers"], ["tensors", "Tensors"]];
+const HEADS = { layers: ["relative error by layer", "output", "weights", "updated"], tensors: ["tensor", "absolute", "relative"] };
 
 export function mount(root, panel) {
   let place = {};
   let step = null; // the other one's, once the user has chosen it
   let order = null;
   let isUpdate = false;
-  let rows = [];
+  let listed = "layers"; // if there are any
+  let overview = null;
   let sorted = [];
   let map = null;
   const bar = h("div.nb-toolbar");
   const summary = h("div.nb-compare-summary");
-  const heads = h("div.nb-compare-row.nb-compare-heads", ["tensor", "absolute", "relative"].map((text) => h("span", text)));
-  const list = new VirtualRows(panel, 20, row);
+  const heads = h("div.nb-compare-row.nb-compare-heads");
+  const list = new VirtualRows(panel, 20, (item) => (item.cells ? layerRow(item) : row(item)));
   const caption = h("div.nb-compare-caption");
   const canvas = h("canvas");
   const legend = h("div.nb-compare-caption.nb-muted");
@@ -33,20 +36,31 @@ export function mount(root, panel) {
     loadMap();
   }
 
+  const gauge = (item) => `--share: ${100 * Math.max(0, Math.min(1, 1 + Math.log10(item.relative) / 8))}%`;
+  const isMapped = (item) => Boolean(item && map) && (item.cells?.some(isMapped) ?? item.label === map.label);
+
+  function layerRow(layer) {
+    const cell = (item) => h("span", item ? { role: "button", title: item.label, "aria-current": isMapped(item), style: gauge(item), onclick: () => choose(item) } : {}, item && number(item.relative, 3));
+    return h("div.nb-compare-row", nameLabel(layer.label), layer.cells.map(cell));
+  }
+
   function row(item) {
-    const share = `${100 * Math.max(0, Math.min(1, 1 + Math.log10(item.relative) / 8))}%`;
     return h(
       "div.nb-compare-row",
-      { role: "button", "aria-current": item.label === map?.label, onclick: () => choose(item) },
+      { role: "button", "aria-current": isMapped(item), onclick: () => choose(item) },
       nameLabel(item.label),
       h("span", number(item.absolute, 3)),
-      h("span", { style: `--share: ${share}` }, number(item.relative, 3)),
+      h("span", { style: gauge(item) }, number(item.relative, 3)),
     );
   }
 
-  function sort(by) {
-    order = by;
-    list.items = sorted = by ? [...rows].sort((a, b) => b[by] - a[by] || 0) : rows;
+  function showList() {
+    const kind = overview.layers.length ? listed : "tensors";
+    const rows = kind === "layers" ? overview.layers : overview.rows;
+    const size = (item) => (item?.cells ? Math.max(...item.cells.map(size)) : (item?.[order] ?? 0));
+    sides.classList.toggle("nb-compare-layers", kind === "layers");
+    fill(heads, HEADS[kind].map((text) => h("span", text)));
+    list.items = sorted = order ? [...rows].sort((a, b) => size(b) - size(a) || 0) : rows;
   }
 
   function showOverview(found) {
@@ -58,12 +72,13 @@ export function mount(root, panel) {
       h("input.nb-input", { type: "number", min: 0, max: found.steps - 1, value: found.step, "aria-label": "Step to compare with", onchange }),
       h("span.nb-spacer"),
       found.first && button("First difference", "Select where the two part", () => choose(found.first)),
-      choice("Order", ORDERS, order, sort),
+      found.layers.length > 0 && choice("List", LISTS, listed, (kind) => showList((listed = kind))),
+      choice("Order", ORDERS, order, (by) => showList((order = by))),
     );
     summary.classList.toggle("nb-compare-differs", found.first !== null);
     fill(summary, found.summary, found.caveats.map((text) => h("div.nb-muted", text)));
-    rows = found.rows;
-    sort(order);
+    overview = found;
+    showList();
     setReason(null);
     reveal();
   }
@@ -76,7 +91,7 @@ export function mount(root, panel) {
   }
 
   function reveal() {
-    list.reveal(sorted.findIndex((item) => item.label === map?.label));
+    list.reveal(sorted.findIndex(isMapped));
   }
 
   function showMap(found, reason) {

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from nbtfdbg.diagnosis.training.values import ancestors, numbers
+import numpy as np
+
 from nbtfdbg.graph.model_spec import OptimizerSpec
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.trace import Event, Trace
@@ -16,8 +17,14 @@ def optimizer_of(update: Event) -> OptimizerSpec | None:
     if model is None or len(model.optimizers) < 2:
         return model.optimizers[0] if model and model.optimizers else None
     owners = {variable: each for each in model.optimizers for variable in each.variables}
-    behind = ancestors(update.inputs, lambda event: [] if event.op.forward else event.inputs)
-    return next((owners[value.variable] for value in behind if value.variable in owners), None)
+    behind, seen = list(update.inputs), {update}
+    for value in behind:
+        if value.variable in owners:
+            return owners[value.variable]
+        if (event := value.event) and event not in seen and not event.op.forward:
+            seen.add(event)
+            behind += event.inputs
+    return None
 
 
 def rate_tensor(trace: Trace, update: Event | None = None) -> Tensor | None:
@@ -34,5 +41,20 @@ def rate_tensor(trace: Trace, update: Event | None = None) -> Tensor | None:
 def rate_in(trace: Trace, update: Event | None = None) -> float | None:
     if (tensor := rate_tensor(trace, update)) is None:
         return None
-    rates = map(numbers, trace.values.get(tensor, {}).values())
-    return next((rate.item() for rate in rates if rate.size == 1), None)
+    return rate_at(trace, tensor)
+
+
+def rate_tensors(trace: Trace) -> list[Tensor]:
+    """One for each of the step's optimizers that Keras knows of, or else its first update's."""
+    model = trace.events[0].op.graph.model if trace.events else None
+    known = [each.rate for each in model.optimizers] if model else []
+    found = known if any(each in trace.values for each in known) else [rate_tensor(trace)]
+    return [each for each in found if each is not None and each in trace.values]
+
+
+def rate_at(trace: Trace, tensor: Tensor) -> float | None:
+    """A variable's is the one that the step left, since Keras 2 first sets it from a schedule."""
+    left = trace.variables.get(tensor.op)
+    arrays = (each.array for each in ([left] if left else trace.values.get(tensor, {}).values()))
+    real = (x for x in arrays if isinstance(x, np.ndarray) and x.dtype.kind not in "Oc")
+    return next((float(x.item()) for x in real if x.size == 1), None)
