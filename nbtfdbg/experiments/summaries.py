@@ -19,5 +19,6 @@ class Summary(NamedTuple):
 
 
 def doubts(*traces: Trace) -> list[str]:
-    told = (f"These values may not be the program's: {t.doubt}." for t in traces if t.doubt)
+    reasons = filter(None, (trace.doubt or trace.drift for trace in traces))
+    told = (f"These values may not be the program's: {reason}." for reason in reasons)
     return list(dict.fromkeys(told))

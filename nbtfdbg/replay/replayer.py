@@ -20,6 +20,7 @@ from nbtfdbg.runtime.observer import Iteration, TableLayout
 from nbtfdbg.runtime.profile import Profile, Profiler
 
 _TOLERANCE = 0.02  # of a result's range; float16 under XLA needs this much
+INEXACT = "replays of these steps are not exact to the bit, as is usual on a GPU"
 
 
 class Replayer:
@@ -74,9 +75,24 @@ class Replayer:
         if checker.differing:
             trace.doubt = f"its replay gave another value for {checker.differing}"
         is_comparable = not (fork.is_exact or trace.stopped_by)
-        if is_comparable and (name := _first_difference(trace, call.request.fetches, recorded)):
+        differences = _differences(trace, call.request.fetches, recorded) if is_comparable else []
+        if differences and not trace.drift and self._varies(keyframe, calls, number):
+            trace.drift = INEXACT
+        # Rounding that builds up changes the numbers, but should not change which are finite.
+        if name := next((n for n, in_kind in differences if in_kind or not trace.drift), None):
             trace.doubt = f"recomputed op by op, {name} is not what TensorFlow gave"
         return trace
+
+    def _varies(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> bool:
+        """Whether two replays leave different variables, as a GPU's do."""
+        try:
+            one, other = (self.after(keyframe, calls, number)[0].variables for _ in range(2))
+        except NotKeptError:
+            return False
+        finally:
+            self.forget(calls)
+        numbers = (k for k, x in one.items() if isinstance(x, np.ndarray) and not x.dtype.hasobject)
+        return any(one[key].tobytes() != other[key].tobytes() for key in numbers)
 
     def profile(self, keyframe: Keyframe, calls: Sequence[Call], number: int) -> Profile:
         """Times a replay. The user's functions are not called, so their ops take no time."""
@@ -111,7 +127,11 @@ class Replayer:
             return self._fork.advance(call, with_results)
         except OpError as error:
             self._fork.release()
-            raise NotKeptError(f"A step cannot be taken again, since {reason(error)}.") from None
+            raise not_taken_again(error) from None
+
+
+def not_taken_again(error: OpError) -> NotKeptError:
+    return NotKeptError(f"A step cannot be taken again, since {reason(error)}.")
 
 
 def reason(error: OpError) -> str:
@@ -139,20 +159,19 @@ class _Checker(Measured):
                 self.differing = self.differing or tensor.name
 
 
-def _first_difference(
+def _differences(
     trace: Trace, fetches: Sequence[Tensor], recorded: Sequence[Table]
-) -> str | None:
-    """The fetch that other kernels than the program's got wrong by more than rounding."""
+) -> list[tuple[str, bool]]:
+    """The fetches that other kernels than the program's got wrong by more than rounding. For each,
+    whether only one of the two is finite."""
     rows = {t: rows[row] for layout, _, rows in recorded for t, row in layout.rows.items()}
+    found, counts = [], slice(NAN, NEG_INF + 1)
     for tensor in fetches:
         value = trace.values.get(tensor, {}).get(())
         if tensor in rows and value is not None and value.is_floating:
             ours, theirs = statistics_row(value.array), rows[tensor]
-            counts = slice(NAN, NEG_INF + 1)
             allowed = _TOLERANCE * max(-theirs[MIN], theirs[MAX]) + 1e-6
-            if (
-                ours[counts].any() != theirs[counts].any()
-                or abs(ours[MEAN] - theirs[MEAN]) > allowed
-            ):
-                return tensor.name
-    return None
+            in_kind = bool(ours[counts].any() != theirs[counts].any())
+            if in_kind or abs(ours[MEAN] - theirs[MEAN]) > allowed:
+                found.append((tensor.name, in_kind))
+    return found

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Container, Iterator
 
-from nbtfdbg.runs.calls import Call
+from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.memory import Memory, size_of
 from nbtfdbg.runs.run import StoredRun
@@ -112,10 +112,15 @@ class Retention:
     def _pin_all(self, span: Span, wanted: Container[StoredRun]) -> None:
         for run in span.pinned(wanted):
             with guard(f"The values of run {run.index} could not be kept", self._admit):
-                if self._can_pin_more():
-                    own, call = span.start_of(run)
-                    self._pinned[own] = None
-                    own.add(run, call)
+                self.pin(run)
+
+    def pin(self, run: ReplayedRun, start: Keyframe | None = None) -> None:
+        """Moves a run to a span of its own, which begins where the run did, or with `start`."""
+        if self._can_pin_more():
+            span, number = run.kept_place()
+            own = Span(span.replayer, start or run.starting_state(), self._memory)
+            self._pinned[own] = None
+            own.add(run, span.calls[number])
 
     def _can_pin_more(self) -> bool:
         """A sweep may have a fault in each of its models, and a keyframe for each fault."""

@@ -158,11 +158,6 @@ class Span:
     def pinned(self, wanted: Container[StoredRun]) -> Iterator[ReplayedRun]:
         return (run for run in self.runs if run in wanted and run.place and run.place[0] is self)
 
-    def start_of(self, run: ReplayedRun) -> tuple[Span, Call]:
-        """An empty span that begins where one of its runs did, and that run's call."""
-        start = Span(self.replayer, run.starting_state(), self._memory)
-        return start, self.calls[run.kept_place()[1]]
-
     def drop(self) -> None:
         """Its runs lose their values, unless they have moved to another span."""
         self.is_dropped = True

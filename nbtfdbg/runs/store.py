@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
-from nbtfdbg.runs.calls import Call
+from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.lookouts import Lookout, Results
 from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes
 from nbtfdbg.runs.retention import Retention
@@ -182,6 +182,13 @@ class RunStore:
             if memory.statistics_bytes > memory.statistics_budget:
                 self._archive_oldest(screen)
             self._is_torn = False
+
+    def pin(self, run: ReplayedRun, start: Keyframe) -> None:
+        """From now on the run's replays begin with `start`, if there is room for that."""
+        self._repair()
+        self._is_torn = True
+        self._retention.pin(run, start)
+        self._is_torn = False
 
     def _archive_oldest(self, screen: Screen) -> None:
         memory, archive, wanted = self.memory, self.archive, screen.wanted()

@@ -116,7 +116,8 @@ class Event:
 class Trace:
     """`variables` has each as the run left it. If the run failed, its last event has no outputs.
 
-    `doubt` says why these values may not be the ones that the program had.
+    `doubt` says why these values may not be the ones that the program had. `drift` says that
+    they are of a like state, to which rounding in the replay of earlier steps has led.
     """
 
     events: list[Event] = field(default_factory=list)
@@ -124,6 +125,7 @@ class Trace:
     feeds: dict[Tensor, Value] = field(default_factory=dict)
     variables: dict[Operation, Value] = field(default_factory=dict)
     doubt: str | None = None
+    drift: str | None = None
     is_partial: bool = False  # made from a dump, which may lack any value
     error: OpError | None = None  # stands for the run's own, if another engine raised that
     stopped_by: OpError | None = None  # what ended the replay early

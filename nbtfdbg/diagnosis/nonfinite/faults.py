@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
@@ -140,6 +141,9 @@ class LoudFaults:
         """With the `trace` that it was found in, a finding is put to the test."""
         if key not in self._reported:
             self._reported.add(key)
+            if trace is not None and trace.drift:
+                told = f"The numbers here may not be the program's: {trace.drift}."
+                finding = dataclasses.replace(finding, details=(*finding.details, told))
             if trace is not None and len(self.findings) < _MOST_CONFIRMED:
                 with guard("A finding could not be put to the test", self.unchecked.append):
                     finding = confirmed(finding, trace)
@@ -207,4 +211,6 @@ def _first_bad_element(trace: Trace, sink: Sink) -> TracedElement | None:
     if value is None or not value.has_nonfinite:
         return None
     is_bad = np.isnan(value.array) if sink.is_nan else np.isinf(value.array)
+    if trace.drift and not is_bad.any():  # an overflow may have gone a little more or less far
+        is_bad = ~np.isfinite(value.array)
     return element_at(value, is_bad.argmax()) if is_bad.any() else None

@@ -11,7 +11,8 @@ from nbtfdbg.runs.calls import Outcome, Values
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import Ending
 
-# Gives the present values of variables, and leaves out those that it cannot read.
+# Gives the present values of variables, and leaves out those that it cannot read. Like the
+# arrays of feeds and taps, they may be waiting for `transfers.finish`.
 Reader = Callable[[Collection[Any]], Values]
 Results = Sequence[Any] | None
 

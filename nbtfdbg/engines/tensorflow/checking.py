@@ -9,45 +9,30 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nbtfdbg.engines.tensorflow.replay import StepCall
-from nbtfdbg.engines.tensorflow.runs import TensorFlowRun, as_numbers, layout_of
+from nbtfdbg.engines.tensorflow.retaking import Retaken, retake
+from nbtfdbg.engines.tensorflow.runs import Badness, Unchecked, as_numbers, layout_of, rows_of
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row
-from nbtfdbg.runs.calls import Values
-from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Table
+from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import has_nonfinite
-from nbtfdbg.runtime.guard import Admit, guard
+from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import TableLayout
 
-# For each result and variable that is not finite, whether it has NaN and whether it has Inf.
-Badness = dict[Any, tuple[bool, bool]]
 _FINITE = (False, False)
 _NOT_CHECKED = "The variables were not checked after each step"
-
-
-@dataclass(eq=False, slots=True)
-class Unchecked:
-    """`after` has those variables that were read as this run left them. The last run of a
-    span gets the `badness` after it, once all are checked."""
-
-    run: TensorFlowRun
-    call: StepCall
-    results: Sequence[Any] | None
-    after: Values
-    badness: Badness | None = None
 
 
 class Checker:
     """`check` changes only the runs, and gives them the same when it is called again."""
 
-    def __init__(self, admit: Admit) -> None:
-        self._admit = admit
+    def __init__(self, store: RunStore) -> None:
+        self._store = store
         self._layouts: weakref.WeakValueDictionary[Any, TableLayout] = weakref.WeakValueDictionary()
 
     def check(self, runs: Sequence[Unchecked], before: Badness, are_some_lost: bool) -> Badness:
@@ -55,12 +40,12 @@ class Checker:
         was overwritten, or freed, before it could be read."""
         badness, is_news = dict(before), False
         for each in runs:
-            each.run.tables, is_changed = self._tables(each, each.results, each.after, badness)
+            each.run.tables, is_changed = self._tables(each, Retaken(), badness)
             is_news |= is_changed or _may_hide_a_fault(each)
         measured = len(runs)
         if is_news or are_some_lost:
             measured = 0
-            with guard(_NOT_CHECKED, self._admit):
+            with guard(_NOT_CHECKED, self._store.admit):
                 badness, measured = self._check_each(runs, before)
         for number, each in enumerate(runs):
             each.run.is_measured = number < measured
@@ -68,40 +53,36 @@ class Checker:
 
     def _check_each(self, runs: Sequence[Unchecked], before: Badness) -> tuple[Badness, int]:
         """Takes the steps again, to see the variables after each. Also tells how far it came."""
-        badness, tables, measured = dict(before), [], len(runs)
-        for number, each in enumerate(runs):
-            values: Values = {}
-            results, call = each.results, each.call
-            is_whole = results is not None and all(k in each.after for k in call.variables.values())
-            if not (is_whole or call.has_failed) and number < measured:
-                try:
-                    state, replayed = each.run.taken_again()
-                    values, results = state.variables, replayed if results is None else results
-                except NotKeptError as error:
-                    measured = number
-                    self._admit(f"{_NOT_CHECKED}. {error}")
-            tables.append(self._tables(each, results, values | each.after, badness)[0])
+        retaken, error = retake(runs, before)
+        unseen = (n for n, each in enumerate(runs) if n >= len(retaken) and not each.is_whole)
+        if (measured := next(unseen, len(runs))) < len(runs):
+            self._store.admit(f"{_NOT_CHECKED}. {error}")
+        badness, tables = dict(before), []
+        for each, again in zip(runs, [*retaken, *[Retaken()] * len(runs)]):
+            tables.append(self._tables(each, again, badness)[0])
         for each, own in zip(runs, tables):
             each.run.tables = own
-            if place := each.run.place:
-                place[0].replayer.forget(place[0].calls)
+        for each, again in zip(runs, retaken):
+            if again.start is not None:  # since another replay might not come by the same fault
+                each.call.drift = again.drift
+                self._store.pin(each.run, again.start)
         return badness, measured
 
     def _tables(
-        self, each: Unchecked, results: Sequence[Any] | None, values: Values, badness: Badness
+        self, each: Unchecked, again: Retaken, badness: Badness
     ) -> tuple[list[Table], bool]:
         """Those of a run's inputs and results, and of the variables that it left bad, or good
         again. Also tells whether it changed `badness`."""
-        request = each.call.request
+        request, results = each.call.request, each.results or again.results
         each.run.reset = _take_resets(each.call, badness) if each.call.fresh_reads else ()
         fetched = dict(zip(request.fetches, map(as_numbers, results or ())))
         arrays = {t: x for t, x in {**request.feeds, **fetched}.items() if _is_array(x)}
         rows = {tensor: statistics_row(array) for tensor, array in arrays.items()}
         changes = [_update(badness, tensor, rows[tensor]) for tensor in fetched if tensor in rows]
         tables = [Table(self._layout(arrays), (), np.array(list(rows.values())))] if rows else []
-        if values:
-            known = ((op, k) for op, k in each.call.variables.items() if _is_array(values.get(k)))
-            measured = ((op, key, statistics_row(values[key])) for op, key in known)
+        if each.after or again.rows:
+            known = again.rows | rows_of(each.after)
+            measured = ((op, k, known[k]) for op, k in each.call.variables.items() if k in known)
             if changed := {op: row for op, key, row in measured if _update(badness, key, row)}:
                 layout = TableLayout(variables={op: number for number, op in enumerate(changed)})
                 return [*tables, Table(layout, (), np.array(list(changed.values())))], True

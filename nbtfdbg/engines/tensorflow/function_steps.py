@@ -46,6 +46,7 @@ class FunctionStep(Step):
     For a function that draws its batches, the inputs and outputs are those of the `Drawing`'s body.
     """
 
+    shares_variables = False
     variable_inputs: dict[int, Operation]
     fed_inputs: dict[int, Tensor]
     table_inputs: dict[int, tuple[int, int]]
@@ -179,7 +180,7 @@ class FunctionStep(Step):
 
 
 def _only_makes_data(op: Operation) -> bool:
-    return op.type == "IteratorGetNext" or reach_of(op.type) is Reach.RANDOM_STATE
+    return op.type == "IteratorGetNext" or reach_of(op) is Reach.RANDOM_STATE
 
 
 def _unused_handle() -> tf.Tensor:

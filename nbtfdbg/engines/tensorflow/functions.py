@@ -19,11 +19,12 @@ from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Results, Taken, lis
 from nbtfdbg.engines.tensorflow.drawing import Drawing, drawing_of
 from nbtfdbg.engines.tensorflow.function_steps import FunctionStep, Inputs
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
-from nbtfdbg.engines.tensorflow.kernels import as_array, value_of
+from nbtfdbg.engines.tensorflow.kernels import value_of
 from nbtfdbg.engines.tensorflow.mirror import listener_for
 from nbtfdbg.engines.tensorflow.relay import Batch, relay_for
 from nbtfdbg.engines.tensorflow.steps import admit_gaps
 from nbtfdbg.engines.tensorflow.tables import TableCopy
+from nbtfdbg.engines.tensorflow.transfers import array_for
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.calls import Values
@@ -173,7 +174,7 @@ class _Call:
             self._batches = self._relay.batches()
         fed = [step.fed_inputs[number] for number in self._drawing.batch]
         steps = [
-            Taken(None, (), captures | dict(zip(fed, map(as_array, batch or ()))), bool(batch))
+            Taken(None, (), captures | dict(zip(fed, map(array_for, batch or ()))), bool(batch))
             for batch in self._batches
         ]
         if steps:
@@ -260,7 +261,7 @@ class Functions:
             elif tensor.dtype is dtypes.variant:
                 feeds[tensor] = value if step.can_advance and step.writes else None
             else:
-                feeds[tensor] = as_array(value)
+                feeds[tensor] = array_for(value)
         return feeds
 
     def _copy_of_table(self, handle: tf.Tensor, keys: int, values: int) -> TableCopy | None:
@@ -314,7 +315,7 @@ def _read(variables: Collection[Resource]) -> Values:
     for variable in variables:
         if variable.is_variable and (handle := variable.handle()) is not None:
             try:
-                values[variable] = value_of(handle, variable.dtype)
+                values[variable] = value_of(handle, variable.dtype, array_for)
             except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
                 values[variable] = None  # it has no value
     return values

@@ -125,6 +125,15 @@ def view_of(tensor: tf.Tensor) -> np.ndarray:
     return np.asarray(tensor._numpy())
 
 
+def is_on_host(tensor: tf.Tensor) -> bool:
+    return "CPU" in tensor.backing_device
+
+
+def serial_number(tensor: tf.Tensor) -> int:
+    """Unlike `id`, it is never given to another eager tensor."""
+    return tensor._id
+
+
 def size_of(tensor: tf.Tensor) -> int:
     return tensor._num_elements() * _item_size(tensor._datatype_enum())
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,11 @@ import numpy as np
 
 from nbtfdbg.engines.activation import this_thread
 from nbtfdbg.engines.keras.training import running_job
-from nbtfdbg.engines.tensorflow import checking, internals
+from nbtfdbg.engines.tensorflow import checking, internals, transfers
 from nbtfdbg.engines.tensorflow.calls import Plan, Reader
-from nbtfdbg.engines.tensorflow.checking import Badness, Checker, Unchecked
+from nbtfdbg.engines.tensorflow.checking import Checker
 from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
-from nbtfdbg.engines.tensorflow.runs import TensorFlowRun, as_numbers
+from nbtfdbg.engines.tensorflow.runs import Badness, TensorFlowRun, Unchecked, as_numbers
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.blocks import PreparedBlocks
@@ -65,7 +65,7 @@ class Journal:
         self._read = read
         self._sees_writes = sees_writes
         self._replayer = Replayer(TensorFlowFork)
-        self._checker = Checker(store.admit)
+        self._checker = Checker(store)
         self._blocks = PreparedBlocks(store.memory.budget // _BLOCKS_IN_BUDGET)
         self._feeds: weakref.WeakValueDictionary[Tensor, np.ndarray] = weakref.WeakValueDictionary()
         self._span: Span | None = None  # the one that the next call can follow on in
@@ -75,11 +75,17 @@ class Journal:
         self._unchecked: dict[TensorFlowRun, Unchecked] = {}
         self._badness: Badness = {}
         self._implied: set[Any] = set()  # the variables whose values a replay of the span gives
-        self._latest: Values = {}  # those read at the last span's end, if unchanged since
+        self._latest: Values = {}  # those read after the last call, if unchanged since
         self._unread: set[Any] = set()  # those that calls have written since they were read
         self._are_some_lost = False  # one of those was overwritten
         self._names: dict[Any, str] = {}  # of the variables that checked calls have used
         self._assigned: set[Any] = set()  # those set from outside, and not used since
+
+    def _read_now(self, variables: Collection[Any]) -> Values:
+        values = self._read(variables)
+        if values:
+            transfers.finish()
+        return values
 
     def before_write(self, variable: Any) -> None:
         with self._store.lock:
@@ -97,7 +103,7 @@ class Journal:
     def _look_at(self, variables: Iterable[Any]) -> None:
         """Checks what calls have left in some variables, which is about to be overwritten."""
         if unread := self._unread.intersection(variables):
-            values = self._read(unread).items()
+            values = self._read_now(unread).items()
             if any(checking.has_changed(self._badness, *each) for each in values):
                 self.finalize()
             self._unread -= unread
@@ -140,7 +146,7 @@ class Journal:
     def _lasting(self, feeds: Mapping[Tensor, Any]) -> dict[Tensor, Any]:
         kept = dict(feeds)
         for tensor, value in feeds.items():
-            if isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) and not transfers.is_copy(value):
                 earlier = self._feeds.get(tensor)
                 if earlier is None or not can_share(value, earlier):
                     earlier = self._feeds[tensor] = self._blocks.copy(value)
@@ -171,9 +177,10 @@ class Journal:
             if entry.runs:
                 self._unread.update(map(entry.plan.variables.__getitem__, step.written))
                 self._unread.difference_update(entry.runs[-1].after)
-            is_dead_end = entry.ending.error is not None or (step.writes and not step.can_advance)
-            is_dead_end |= not entry.runs or not entry.runs[-1].call.is_kept
-            if is_dead_end or attempt.has_failed or entry.span is not self._span:
+            last = entry.runs[-1].call if entry.runs and entry.ending.error is None else None
+            if last and last.leads_on and not attempt.has_failed and entry.span is self._span:
+                self._latest = dict(last.left or {})
+            else:
                 self._span, self._latest = None, {}
             self._entries.remove(entry)
 
@@ -209,16 +216,28 @@ class Journal:
                 call, error if call.has_failed else None, position, entry.job, self._finalize_all
             )
             runs.append(Unchecked(run, call, each.results, {}))
-        if runs and step.replaced:
-            runs[-1].after = self._read([variables[op] for op in step.replaced])
+        if runs:
+            self._read_after(entry, runs)
         self._store.memory.dropped_runs += sum(not call.is_kept for call in calls)
-        for last in runs[-1:]:
-            # They are let go when the span ends, so they bring that nearer.
-            span.call_bytes += sum(map(_size_of, (*(last.results or ()), *last.after.values())))
         return runs
+
+    def _read_after(self, entry: _Entry, runs: Sequence[Unchecked]) -> None:
+        """Reads the variables that could not be had again, or checked, when the span ends."""
+        step, variables, last = entry.plan.step, entry.plan.variables, runs[-1]
+        held = [*(last.results or ())]
+        is_alone = entry.span is self._span and not step.shares_variables
+        if is_alone and step.writes and not last.call.can_advance and entry.ending.error is None:
+            last.call.left = self._read([variables[op] for op in step.written])
+            last.after = entry.fresh_reads | last.call.left
+        elif step.replaced:
+            last.after = self._read([variables[op] for op in step.replaced])
+            held += last.after.values()
+        # They are let go when the span ends, so they bring that nearer.
+        entry.span.call_bytes += sum(map(_size_of, held))
 
     def _first_to_fail(self, span: Span, more: Sequence[StepCall]) -> int | None:
         """Of the steps whose batches one call drew. None if it was the drawing that failed."""
+        transfers.finish()
         calls = [*span.calls, *more]
         for number, call in enumerate(more):
             if not call.is_kept:
@@ -249,7 +268,7 @@ class Journal:
     def _check_assigned(self) -> None:
         """There is no run to blame for these. Inf is passed over: it is how a minimum starts."""
         assigned = set(self._assigned)
-        for key, value in self._read(assigned.intersection(self._names)).items():
+        for key, value in self._read_now(assigned.intersection(self._names)).items():
             if checking.has_new_nan(self._badness, key, value):
                 self.admit(
                     f"The variable {self._names[key]} was set to NaN outside any step, after the "
@@ -264,7 +283,9 @@ class Journal:
                 self._names[key] = op.name
                 if key not in last_user or last_user[key].run.index < each.run.index:
                     last_user[key] = each
-        now = self._read(last_user)
+        now = {key: value for key, value in self._latest.items() if key in last_user}
+        now |= self._read(last_user.keys() - now.keys())
+        transfers.finish()
         # A change in one that a running call writes may be that call's doing.
         for plan in (entry.plan for entry in self._entries):
             for key in map(plan.variables.__getitem__, plan.step.written):

@@ -53,8 +53,15 @@ class Reach(enum.Enum):
     THE_WORLD = enum.auto()  # iterators, tables, files, the screen, the user's code
 
 
+def reach_of(op: Operation) -> Reach:
+    # All the state that cuDNN's recurrent ops have is that of their dropout.
+    if op.type.startswith("CudnnRNN") and not op.attrs.get("dropout"):
+        return Reach.NOTHING
+    return _reach_of_type(op.type)
+
+
 @functools.cache
-def reach_of(op_type: str) -> Reach:
+def _reach_of_type(op_type: str) -> Reach:
     ours, theirs = registry.lookup(op_type), internals.op_def_registry.get(op_type)
     if "Table" in op_type:  # ours keep their contents in a state that TensorFlow's are not in
         return Reach.THE_WORLD
@@ -121,13 +128,14 @@ def source_of(handle: Tensor) -> Tensor:
 def provider(op: Operation) -> OpDef | None:
     if op.type in TABLE_READS and source_of(op.inputs[0]).op.type == "Placeholder":
         return _table_read(op.type)
-    return _replay_definition(op.type, any(t.dtype is dtypes.variant for t in op.inputs))
+    takes_container = any(t.dtype is dtypes.variant for t in op.inputs)
+    return _replay_definition(op.type, reach_of(op), takes_container)
 
 
 @functools.cache
-def _replay_definition(op_type: str, takes_container: bool) -> OpDef | None:
+def _replay_definition(op_type: str, reach: Reach, takes_container: bool) -> OpDef | None:
     """Keeps the definition's flags and explanations, and replaces its kernel."""
-    described, ours, reach = describe(op_type), registry.lookup(op_type), reach_of(op_type)
+    described, ours = describe(op_type), registry.lookup(op_type)
     if described is None:
         return None
     # Nothing is folded by shape, which would hold on to every tensor whose shape is asked for.
@@ -149,7 +157,7 @@ def _table_read(op_type: str) -> OpDef | None:
         kernel = _on_tensorflow if isinstance(table, TableCopy) else _as_recorded
         return kernel(None, op, context, table, *inputs)
 
-    recorded = _replay_definition(op_type, False)
+    recorded = _replay_definition(op_type, Reach.THE_WORLD, False)
     return recorded and recorded.variant(op_type, execute=read, stateful=False)
 
 
@@ -280,13 +288,15 @@ def as_array(tensor: Any) -> Any:
     return np.asarray(tensor.numpy(), object) if is_text else internals.view_of(tensor)
 
 
-def value_of(variable: Any, dtype: int) -> Any:
+def value_of(variable: Any, dtype: int, convert: Callable[[Any], Any] = as_array) -> Any:
     """None if it has no value. Otherwise a view, which lasts: TensorFlow copies a variable's
     memory before it writes under a reader.
 
-    `StatefulRandomBinomial` does not, so what may be a generator's state is copied.
+    `StatefulRandomBinomial`, which runs only on the host, does not. So what may be a generator's
+    state is copied.
     """
-    value = as_array(internals.read_variable(variable, dtype))
+    value = convert(tensor := internals.read_variable(variable, dtype))
     if not getattr(value, "size", 1) and not internals.is_initialized_variable(variable):
         return None
-    return value.copy() if dtype == dtypes.int64.as_datatype_enum and value.size <= 3 else value
+    may_be_state = dtype == dtypes.int64.as_datatype_enum and value.size <= 3
+    return value.copy() if may_be_state and internals.is_on_host(tensor) else value

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nbtfdbg.engines.activation import Watch
+from nbtfdbg.engines.tensorflow import transfers
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Reader
 from nbtfdbg.engines.tensorflow.journal import Journal
 from nbtfdbg.engines.tensorflow.replay import StepCall, as_our_error
@@ -53,7 +54,9 @@ class Mirror:
     def _show(self, plan: Plan, start: Values, ending: Ending) -> Exception | None:
         step, fork, error = plan.step, None, None
         failure = as_our_error(ending.error) if ending.error else None
-        for taken in plan.taken(ending):
+        steps = plan.taken(ending)
+        transfers.finish()
+        for taken in steps:
             if not taken.is_kept:
                 self.admit("Some steps were left out, since their batches did not fit in memory.")
                 return None

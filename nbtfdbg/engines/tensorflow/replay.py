@@ -33,6 +33,7 @@ from nbtfdbg.runtime.observer import Observer
 @dataclass(eq=False, slots=True, kw_only=True)
 class StepCall(Call):
     """One call of a step. `fresh_reads` are the variables that the span did not yet imply.
+    A call that TensorFlow cannot take again may have those that it wrote, as it `left` them.
 
     If it is known to have ended in `failure`, so does its replay at a result that was not kept.
     """
@@ -40,13 +41,25 @@ class StepCall(Call):
     step: Step
     variables: dict[Operation, Any]
     fresh_reads: Values = field(default_factory=dict)
+    left: Values | None = None
     has_failed: bool = False
     failure: OpError | None = None
     is_kept: bool = True
+    drift: str | None = None  # as in a `Trace`
 
     def arrays(self) -> Iterator[object]:
         yield from Call.arrays(self)
         yield from self.fresh_reads.values()
+        yield from (self.left or {}).values()
+
+    @property
+    def can_advance(self) -> bool:
+        return self.step.can_advance
+
+    @property
+    def leads_on(self) -> bool:
+        """Whether a fork comes by the variables that it left, so that its span can go on."""
+        return self.is_kept and (self.can_advance or self.left is not None or not self.step.writes)
 
     def without_outcome(self, op: Operation, function: Callable[[], list[Any]]) -> list[Any]:
         """Here `function` is ours, and gives a substitute where there is one."""
@@ -87,17 +100,24 @@ class TensorFlowFork:
         return Keyframe(self._values | copies | (call.fresh_reads if call else {}))
 
     def advance(self, call: StepCall, with_results: bool = False) -> Sequence[Any] | None:
-        for key, value in call.fresh_reads.items():
-            self._values[key] = value
-            self._copies.pop(key, None)
+        self._set(call.fresh_reads)
         if not (call.step.writes or with_results):
             return None
-        if not call.step.can_advance:
+        if call.left is not None:
+            results = self._advance_op_by_op(call) if with_results else None
+            self._set(call.left)
+            return results
+        if not call.can_advance:
             return self._advance_op_by_op(call)
         try:
             return call.step.advance(call, {op: self._copy(k) for op, k in call.variables.items()})
         except tf.errors.OpError as error:
             raise as_our_error(error) from None
+
+    def _set(self, values: Values) -> None:
+        for key, value in values.items():
+            self._values[key] = value
+            self._copies.pop(key, None)
 
     def _copy(self, key: Any) -> tf.Tensor:
         if key not in self._copies:
@@ -134,6 +154,7 @@ def as_our_error(error: BaseException) -> OpError:
 
 def _judge(trace: Trace, call: StepCall, error: OpError | None) -> None:
     """Notes in the trace how far it can be trusted."""
+    trace.drift = call.drift
     if error is not None and _is_the_programs(error, call):
         trace.error = error
     elif error is not None:
@@ -152,7 +173,7 @@ def _is_the_programs(error: OpError, call: StepCall) -> bool:
 
 
 def _account_of_gap(op: Operation) -> Explanation:
-    if reach_of(op.type) is Reach.OTHER_WORKERS:
+    if reach_of(op) is Reach.OTHER_WORKERS:
         return Explanation(
             f"this worker's own share is finite, so it came from another, through {op.name}",
             Fix("see_other_workers"),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from nbtfdbg.engines.tensorflow import transfers
 from nbtfdbg.engines.tensorflow.kernels import UNDER_XLA, as_array
 from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
@@ -15,11 +17,15 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, statistics_row
 from nbtfdbg.ops.control.optionals import Optional
-from nbtfdbg.runs.calls import Call, Keyframe
+from nbtfdbg.runs.calls import Call, Keyframe, Values
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.run import IterationChoice, Table, TensorName
-from nbtfdbg.runs.spans import ReplayedRun
+from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.observer import DEAD, TableLayout
+
+# For each result and variable that is not finite, whether it has NaN and whether it has Inf.
+Badness = dict[Any, tuple[bool, bool]]
+Rows = dict[Any, np.ndarray]  # the statistics of some results or variables
 
 
 class TensorFlowRun(ReplayedRun):
@@ -56,6 +62,10 @@ class TensorFlowRun(ReplayedRun):
     @property
     def graph(self) -> Graph:
         return self._step.translation.annotated
+
+    def kept_place(self) -> tuple[Span, int]:
+        transfers.finish()
+        return super().kept_place()
 
     def stats(self, name: TensorName, iteration: IterationChoice = None) -> TensorStats:
         if not self.is_final:
@@ -103,6 +113,32 @@ class TensorFlowRun(ReplayedRun):
             if len(results) == len(event.op.outputs) and not any(x is DEAD for x in results)
         ]
         return call.by_op(start.variables), Call(call.request, outcomes)
+
+
+@dataclass(eq=False, slots=True)
+class Unchecked:
+    """`after` has those variables that were read as this run left them. The last run of a
+    span gets the `badness` after it, once all are checked."""
+
+    run: TensorFlowRun
+    call: StepCall
+    results: Sequence[Any] | None
+    after: Values
+    badness: Badness | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether there is nothing that a replay would add."""
+        call = self.call
+        is_read = call.left is not None or all(k in self.after for k in call.variables.values())
+        return call.has_failed or (self.results is not None and is_read)
+
+    def rows_for(self, results: Sequence[Any] | None) -> Rows:
+        return rows_of(dict(zip(self.call.request.fetches, map(as_numbers, results or ()))))
+
+
+def rows_of(values: Mapping[Any, Any]) -> Rows:
+    return {key: statistics_row(x) for key, x in values.items() if isinstance(x, np.ndarray)}
 
 
 def _needs_tensorflow(op: Operation) -> bool:

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import tensorflow as tf
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -65,6 +66,9 @@ class Step:
     NaN which one call leaves in them may be gone after the next.
     """
 
+    # Whether others may change its variables unseen, so that all are read after a write.
+    shares_variables: ClassVar[bool] = True
+
     translation: Translation
     series: Series
     fed: Sequence[Tensor]
@@ -79,7 +83,7 @@ class Step:
         self.variables = [op for op in nodes if isinstance(op.definition, Declaration)]
         self.ops = list(nodes)
         owned = (Reach.NOTHING, Reach.VARIABLES)
-        self.outside = [op for op in nodes if reach_of(op.type) not in owned]
+        self.outside = [op for op in nodes if reach_of(op) not in owned]
         updates = [(node.op, node.op.inputs[i]) for node in nodes.values() for i in node.updated]
         # An op such as `ReduceDataset` hands variables to a function that we do not look into.
         handles = ((op, t) for op in self.outside for t in op.inputs if t.dtype is dtypes.resource)
@@ -115,13 +119,13 @@ class Step:
         return [
             op
             for op in self.outside
-            if reach_of(op.type) is not Reach.OTHER_WORKERS
+            if reach_of(op) is not Reach.OTHER_WORKERS
             and any(tensor.consumers() and tensor.dtype.name != "resource" for tensor in op.outputs)
         ]
 
     def inexact(self) -> list[Operation]:
         """The ops whose results a replay lacks."""
-        collectives = [op for op in self.outside if reach_of(op.type) is Reach.OTHER_WORKERS]
+        collectives = [op for op in self.outside if reach_of(op) is Reach.OTHER_WORKERS]
         untapped = [op for op in self.worth_tapping() if op not in self.taps]
         opaque = [op for t in self.fed if t.dtype is dtypes.variant for op in t.consumers()]
         return [*untapped, *collectives, *self._hidden_writers, *opaque]

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorboard.compat.proto.attr_value_pb2 import NameAttrList
 
-from nbtfdbg.engines.tensorflow import internals, rewriting
+from nbtfdbg.engines.tensorflow import internals, rewriting, transfers
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.kernels import as_array
 from nbtfdbg.engines.tensorflow.steps import Step
@@ -69,12 +69,18 @@ def by_op(taps: Sequence[Operation], values: Sequence[Any]) -> list[Outcome]:
 
 
 def _lasting(op: Operation, value: Any) -> Any:
+    if not isinstance(value, tf.Tensor):  # a session's
+        return np.array(value, op.outputs[0].dtype.numpy if isinstance(value, bytes) else None)
     if op.type not in _OPTIONALS:
-        array = as_array(value) if isinstance(value, tf.Tensor) else value
-        return np.array(array, op.outputs[0].dtype.numpy if isinstance(array, bytes) else None)
+        return _copy_of(value)
     types = [dtype.as_datatype_enum for dtype in op.attrs["output_types"]]
     parts = contents_of(value, types)
-    return Optional(None) if parts is None else Optional.of([np.array(as_array(x)) for x in parts])
+    return Optional(None) if parts is None else Optional.of(list(map(_copy_of, parts)))
+
+
+def _copy_of(tensor: tf.Tensor) -> np.ndarray:
+    array = transfers.array_for(tensor)
+    return array if transfers.is_copy(array) else np.array(array)
 
 
 def contents_of(optional: tf.Tensor, types: Sequence[int]) -> list[tf.Tensor] | None:

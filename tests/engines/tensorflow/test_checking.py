@@ -139,7 +139,7 @@ def test_a_bad_label_under_xla_is_an_error_and_not_a_mystery(keras):
         model.fit(np.ones((24, 2)), labels, batch_size=4, shuffle=False, verbose=0)
     (finding,) = recording.findings
     assert (finding.kind, finding.batch) == ("error", 3)
-    assert "feed data_1:0, row 1" in finding.message
+    assert "training targets, row 13" in finding.message
 
 
 def test_a_replay_finds_in_a_table_what_the_step_found(tf, tmp_path):
@@ -186,7 +186,7 @@ def test_an_error_in_one_of_several_steps_is_on_that_step(tf, keras):
         model.fit(np.ones((32, 2)), labels, batch_size=4, shuffle=False, verbose=0)
     (finding,) = recording.findings
     assert (finding.kind, finding.batch, len(recording.runs)) == ("error", 5, 6)
-    assert "feed data_1:0, row 1" in finding.message
+    assert "training targets, row 21" in finding.message
 
 
 def test_each_of_several_steps_in_an_execution_has_its_own_loss(keras):
