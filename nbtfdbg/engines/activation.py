@@ -15,13 +15,18 @@ from nbtfdbg.engines.keras.versions import LIBRARIES
 from nbtfdbg.engines.patches import Patches, SharedPatches
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runtime.engines import is_imported
 from nbtfdbg.runtime.guard import warn
 from nbtfdbg.runtime.observer import Observer
 
 # The modules that patch each library. Each has a function `install(patches, library)`.
 _INSTALLERS = {
-    "tensorflow": ("tensorflow.functions", "tensorflow.session_patches", "tensorflow.eager"),
-    **dict.fromkeys(LIBRARIES, ("keras.training",)),
+    "tensorflow": (
+        "tensorflow.functions",
+        "tensorflow.session_patches",
+        "tensorflow.eager.patches",
+    ),
+    **dict.fromkeys(LIBRARIES, ("keras.training", "tensorflow.eager.keras_patches")),
 }
 
 
@@ -43,13 +48,19 @@ class Watch:
         return self in watches()
 
     def start(self) -> None:
+        _end_eager_steps()
         _patches.hold(self)
         for sentence in _failures:
             self.store.admit(sentence)
 
     def stop(self) -> None:
-        _patches.release(self)
-        self.parts.clear()
+        try:
+            if self.is_active:
+                _end_eager_steps()
+                self.store.finalize()
+        finally:
+            _patches.release(self)
+            self.parts.clear()
 
 
 class MirrorWatch(Watch):
@@ -74,6 +85,7 @@ class MirrorWatch(Watch):
 class _ThisThread(threading.local):
     job: Job | None = None  # the innermost call of Keras's
     position: dict[str, int] | None = None  # its batch that is running
+    is_in_eager_step = False  # the function that is running is recorded as one op of that
 
 
 def watches() -> tuple[Watch, ...]:
@@ -83,6 +95,12 @@ def watches() -> tuple[Watch, ...]:
 def admit_blind_spot(sentence: str) -> None:
     for watch in watches():
         watch.store.admit(sentence)
+
+
+def _end_eager_steps() -> None:
+    """A step belongs to the recordings that saw all of it."""
+    for end in boundaries:
+        end()
 
 
 def _admit_failure(sentence: str) -> None:
@@ -99,9 +117,12 @@ def _patch_libraries(patches: Patches) -> None:
 
 def _install(patches: Patches, library: ModuleType) -> None:
     for installer in _INSTALLERS[library.__name__]:
-        importlib.import_module(f"{__package__}.{installer}").install(patches, library)
+        # Keras may be on another backend.
+        if is_imported("tensorflow") or not installer.startswith("tensorflow."):
+            importlib.import_module(f"{__package__}.{installer}").install(patches, library)
 
 
 this_thread = _ThisThread()
+boundaries: list[Callable[[], None]] = []  # filled once TensorFlow is imported
 _failures: dict[str, None] = {}
 _patches = SharedPatches(_patch_libraries, _admit_failure)

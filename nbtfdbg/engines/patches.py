@@ -27,20 +27,29 @@ class Patches:
 
         For a method, the arguments begin with the instance. It is patched in the class that has it.
         """
+
+        def wrapped(original: Callable[..., Any]) -> Callable[..., Any]:
+            def call(_: Any, instance: Any, arguments: Any, keywords: Any) -> Any:
+                if instance is None:
+                    return wrapper(original, *arguments, **keywords)
+                return wrapper(original, instance, *arguments, **keywords)
+
+            return wrapt.FunctionWrapper(original, call)
+
+        self.replace(owner, name, wrapped)
+
+    def replace(self, owner: Any, name: str, make: Callable[[Any], Callable[..., Any]]) -> None:
+        """Puts `make(original)` in its place. This is for private functions that every op calls:
+        it saves a microsecond, and loses the signature."""
         owner = next(each for each in getattr(owner, "__mro__", [owner]) if name in vars(each))
         original = vars(owner)[name]
-
-        def call(_: Any, instance: Any, arguments: Any, keywords: Any) -> Any:
-            if instance is None:
-                return wrapper(original, *arguments, **keywords)
-            return wrapper(original, instance, *arguments, **keywords)
+        patched = make(original)
 
         def restore() -> None:
             # If someone has patched over ours, theirs stays, and ours passes calls through.
             if vars(owner).get(name) is patched:
                 setattr(owner, name, original)
 
-        patched = wrapt.FunctionWrapper(original, call)
         self.on_undo(restore)
         setattr(owner, name, patched)
 

@@ -59,7 +59,7 @@ def users_files() -> dict[str, SourceFile]:
 
 
 def user_stack() -> tuple[SourceLine, ...]:
-    return _chosen(_callers())
+    return _chosen(callers())
 
 
 def _chosen(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
@@ -100,7 +100,8 @@ class _Sites(dict[int, SourceLine]):
 _sites: dict[int, _Sites] = {}
 
 
-def _callers() -> Iterator[SourceLine]:
+def callers() -> Iterator[SourceLine]:
+    """Innermost first, without our own."""
     frame = inspect.currentframe()
     while frame is not None:
         code = frame.f_code

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import FIELDS
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.run import Series, StoredRun, Table
@@ -29,7 +28,6 @@ class _Kind(NamedTuple):
     """What many runs have in common."""
 
     series: Series
-    graph: Graph
     is_recomputed: bool
     error: BaseException | None
     job: Job | None
@@ -44,16 +42,12 @@ class _Block(NamedTuple):
 
 
 class ArchivedRun(ReplayedRun):
-    __slots__ = ("_graph", "is_recomputed", "job", "position")
+    __slots__ = ("is_recomputed", "job", "position")
 
     def __init__(self, kind: _Kind, tables: list[Table], position: dict[str, int] | None) -> None:
         super().__init__(kind.series, tables, kind.error)
-        self._graph, self.is_recomputed, self.position = kind.graph, kind.is_recomputed, position
+        self.is_recomputed, self.position = kind.is_recomputed, position
         self.has_partial_statistics, self.job = True, kind.job
-
-    @property
-    def graph(self) -> Graph:
-        return self._graph
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +70,7 @@ class Chunk:
             job = run.job and Job(run.job.phase, run.job.stack)  # without the data
             key = run.series, type(error), str(error), job and (job.phase, job.stack)
             if key not in kinds:
-                kinds[key] = len(kinds), _Kind(run.series, run.graph, run.is_recomputed, error, job)
+                kinds[key] = len(kinds), _Kind(run.series, run.is_recomputed, error, job)
             table.append([kinds[key][0], run.step, *(position.get(n, _UNKNOWN) for n in _POSITION)])
         columns = zlib.compress(np.diff(np.array(table, np.int64).T, prepend=0).tobytes())
         found = [kind for _, kind in kinds.values()]

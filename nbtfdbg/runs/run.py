@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -55,6 +55,10 @@ class Series:
     # The feeds that become indices which the engine does not check, as XLA does not. With
     # each, whether its columns go to different places.
     index_feeds: Mapping[Tensor, bool] = field(default_factory=dict)
+    # The fetches of an eager step that a later one may yet mask, and so are no fault by themselves.
+    carried: frozenset[Tensor] = frozenset()
+    # Gives `graph` the ops and lines that are slow to add. Until then it has what tables refer to.
+    finish: Callable[[], Graph] | None = None
     trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
 
     @property
@@ -116,7 +120,7 @@ class StoredRun:
 
     @property
     def graph(self) -> Graph:
-        return self.series.graph
+        return self.series.finish() if self.series.finish else self.series.graph
 
     @property
     def phase(self) -> str | None:
@@ -197,11 +201,13 @@ class StoredRun:
 
     def outcomes(self) -> Sequence[Tensor]:
         """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
-        return self.series.fetches
+        fetches, carried = self.series.fetches, self.series.carried
+        return [each for each in fetches if each not in carried] if carried else fetches
 
     def rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
-        if tensor.graph is not self.graph:  # a function traced again, or a graph optimised anew
-            tensor = self.graph.namesake(tensor)
+        graph = self.series.graph if self.series.finish else self.graph
+        if tensor.graph is not graph:  # a function traced again, or a graph optimised anew
+            tensor = graph.namesake(tensor)
         for layout, iteration, rows in self.tables:
             if tensor in layout.rows:
                 yield iteration, rows[layout.rows[tensor]]

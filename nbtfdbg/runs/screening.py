@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from nbtfdbg.runtime.observer import TableLayout
 NONFINITE = slice(NAN, NEG_INF + 1)
 _MOST_REPEATS = 4  # runs examined for a fault that went away and came back
 _MOST_LAYOUTS = 4096
+_MOST_CARRIED = 64
 
 
 class Sink(NamedTuple):
@@ -28,11 +29,13 @@ class Sink(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    """`feeds` have NaN for the first time, although no fetch or variable does."""
+    """`feeds` have NaN for the first time, although no fetch or variable does. `makers` has, for
+    each bad feed that an earlier eager step handed on, that run and its tensor."""
 
     run: StoredRun
     sinks: list[Sink]
     feeds: Sequence[Tensor] = ()
+    makers: Mapping[Tensor, tuple[StoredRun, Tensor]] = {}
 
 
 class Screen:
@@ -51,18 +54,26 @@ class Screen:
         self._repeats = 0
         self._ever: frozenset[Any] = frozenset()
         self._bad: dict[Any, set[bool]] = {}
+        self._carried: dict[bytes, tuple[StoredRun, Tensor]] = {}  # bad ones, by their statistics
         self._odd_rows: dict[TableLayout, bytes] = {}
 
     def copy(self) -> Screen:
         """One to go on with. The two share `oddities`, which looking twice does not change."""
         other = copy.copy(self)
-        copies = {name: vars(self)[name].copy() for name in ("suspects", "extremes", "_bad")}
+        copies = {
+            name: vars(self)[name].copy() for name in ("suspects", "extremes", "_bad", "_carried")
+        }
         vars(other).update(copies)
         return other
 
     def wanted(self) -> set[StoredRun]:
         """The runs that the verdict will replay, whose values must outlast the memory budget."""
-        return {*(each.run for each in self.suspects), *(r[-1] for r in self.extremes.records())}
+        makers = (run for each in self.suspects for run, _ in each.makers.values())
+        return {
+            *(each.run for each in self.suspects),
+            *makers,
+            *(r[-1] for r in self.extremes.records()),
+        }
 
     def look(self, run: StoredRun) -> None:
         for identity in run.variables_reset():
@@ -70,7 +81,7 @@ class Screen:
         has_nonfinite = any(np.count_nonzero(table.rows[:, NONFINITE]) for table in run.tables)
         is_odd = has_nonfinite or self._bad or _fetches_bad_constant(run)
         appeared = self._newly_bad(run) if is_odd else []
-        signs: list[Any] = list(appeared)
+        signs: list[Any] = [(run.series.program, x.holder.name, x.is_nan) for x in appeared]
         if is_failure(run.error):
             signs.append((type(run.error), getattr(run.error, "op", None)))
         if signs:
@@ -81,8 +92,10 @@ class Screen:
             self._note_oddities(run, has_nonfinite)
             if feeds := has_nonfinite and self._newly_fed_nan(run):
                 self._ever = self._ever.union((run.series.program, each.name) for each in feeds)
-                self.suspects.append(Suspect(run, [], feeds))
+                self.suspects.append(Suspect(run, [], feeds, self._makers(run)))
             self.extremes.note(run)
+        if has_nonfinite and run.series.carried:
+            self._note_carried(run)
         if run.is_checked:
             self.checked += 1
             self.has_checked_values = self.has_checked_values or has_computed(run)
@@ -96,7 +109,24 @@ class Screen:
                 self.unexamined += 1
                 return
         self._ever = self._ever.union(signs)
-        self.suspects.append(Suspect(run, sinks))
+        self.suspects.append(Suspect(run, sinks, makers=self._makers(run)))
+
+    def _note_carried(self, run: StoredRun) -> None:
+        rows = ((tensor, row) for tensor in run.series.carried for _, row in run.rows_of(tensor))
+        bad = [(row.tobytes(), (run, tensor)) for tensor, row in rows if row[NONFINITE].any()]
+        self._carried = dict([*self._carried.items(), *bad][-_MOST_CARRIED:])
+
+    def _makers(self, run: StoredRun) -> dict[Tensor, tuple[StoredRun, Tensor]]:
+        """A value is known by its statistics, so it may have been through NumPy meanwhile."""
+        tables = run.tables if self._carried else ()
+        rows = (
+            (t, rows[n].tobytes()) for layout, _, rows in tables for t, n in layout.rows.items()
+        )
+        return {
+            t: self._carried[row]
+            for t, row in rows
+            if row in self._carried and t.op.type == "Placeholder"
+        }
 
     def _newly_fed_nan(self, run: StoredRun) -> list[Tensor]:
         rows = ((t, rows[n]) for layout, _, rows in run.tables for t, n in layout.rows.items())
@@ -107,13 +137,13 @@ class Screen:
         """A fetch is followed within its series, and a variable through all runs."""
         for tensor in run.outcomes() if run.error is None else ():
             for _, row in run.rows_of(tensor):
-                yield (run.series, tensor), tensor, row
+                yield (run.series.runs, tensor.name), tensor, row
         for variable, row in run.variable_rows().items():
             yield run.identity(variable), variable, row
 
     def _badness_of(self, run: StoredRun) -> set[bool]:
         """Whether any of its fetches and variables has NaN (True), and Inf (False)."""
-        keys = [*((run.series, tensor) for tensor in run.outcomes()), *run.variables_used()]
+        keys = [*((run.series.runs, t.name) for t in run.outcomes()), *run.variables_used()]
         return set().union(*(self._bad.get(key, ()) for key in keys))
 
     def _newly_bad(self, run: StoredRun) -> list[Sink]:

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.examples import with_examples
+from nbtfdbg.diagnosis.examples import field_of, with_examples
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
 from nbtfdbg.diagnosis.nonfinite.swallowed import how_it_was_lost
 from nbtfdbg.graph.fixes import Fix
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
 from nbtfdbg.replay.causes import TracedElement, element_at
 from nbtfdbg.runs.errors import NotKeptError
@@ -29,6 +29,7 @@ from nbtfdbg.runtime.guard import guard
 
 _MOST_CONFIRMED = 3  # each costs a few replays
 _NEARLY_INFINITE = 1e30
+_USED = "used later"
 _FOUND_BAD = (Start.VARIABLE, Start.ASSIGNED)
 
 
@@ -48,6 +49,7 @@ class LoudFaults:
         self._runs = runs
         self._screen = Screen()
         self._reported: set[Any] = set()
+        self._has_left = False  # a function has made a NaN or Inf and given it to the program
         self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
 
     def with_next(self, screen: Screen, may_replay: bool = True) -> LoudFaults:
@@ -104,12 +106,45 @@ class LoudFaults:
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
             if element := _first_bad_element(trace, sink):
-                is_harmless = self._judge(run, trace, search.path_to(element))
+                is_harmless = self._follow(suspect, trace, search.path_to(element), sink)
             elif not (is_harmless := self._was_infinite_already(run, trace, sink)):
                 self._report_untraced(run, trace, sink)
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
                 spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
         self._variables.update((run.identity(op), start) for op, start in spoiled.items())
+
+    def _follow(self, suspect: Suspect, trace: Trace, path: Path, sink: Sink) -> bool:
+        """Judges a path, from where it began if that was in an earlier call."""
+        run, first = suspect.run, path.elements()[0]
+        if path.start is Start.FEED and first.value.tensor in suspect.makers:
+            maker, tensor = suspect.makers[first.value.tensor]
+            earlier = self._trace_of(Suspect(maker, []))
+            for value in earlier.values.get(tensor, {}).values():
+                search = Search(earlier, functools.partial(self._start_of, maker))
+                origin = search.path_to(element_at(value, _flat_index(first)))
+                if origin.start is not Start.ON_PURPOSE:
+                    self._judge(maker, earlier, origin)
+                    self._tell_use(run, first, sink)
+                    return False
+        if path.start is Start.FEED and self._has_left and not field_of(run, first.value.tensor):
+            self._tell_use(run, first, sink)
+            return False
+        is_harmless = self._judge(run, trace, path)
+        is_returned = isinstance(sink.holder, Tensor) and run.series.function is not None
+        self._has_left |= is_returned and path.start is Start.OP and not run.job
+        return is_harmless
+
+    def _tell_use(self, run: StoredRun, fed: TracedElement, sink: Sink) -> None:
+        """Adds to the last finding where its NaN or Inf went, once."""
+        if self.findings and (self.findings[-1].op, _USED) not in self._reported:
+            last = self.findings[-1]
+            self._reported.add((last.op, _USED))
+            line = f" ({fed.op.source})" if fed.op.source else ""
+            told = (
+                f"Later, {fed.badness} went into step {run.step} of {run.series.names[0]} as "
+                f"{fed.value.name}{line}, and reached {sink.holder.name}."
+            )
+            self.findings[-1] = dataclasses.replace(last, details=(*last.details, told))
 
     def _judge(self, run: StoredRun, trace: Trace, path: Path) -> bool:
         """Reports a path if it is news, and tells whether it is harmless."""
@@ -201,6 +236,14 @@ def _dedup_key(finding: Finding) -> Any:
     if is_data and run.job and run.job.data:  # training and validation may share the arrays
         return run.job.data, op.name
     return run.series.program, op.name if is_data else (op.type, op.stack, finding.fix)
+
+
+def _flat_index(element: TracedElement) -> int:
+    return (
+        int(np.ravel_multi_index(element.position, element.value.array.shape))
+        if element.position
+        else 0
+    )
 
 
 def _first_bad_element(trace: Trace, sink: Sink) -> TracedElement | None:

@@ -103,10 +103,12 @@ def _loops(runs: Sequence[StoredRun]) -> list[tuple[Structure, Sequence[StoredRu
         series: dict[Series, list[StoredRun]] = defaultdict(list)
         for run in own:
             series[run.series if usual.function is None else usual].append(run)
-        graph = next(run.graph for run in own if run.series is usual)
         repeated = [each for each in series if len(series[each]) >= FEWEST_STEPS]
+        if not repeated:
+            continue
+        graph = next(run.graph for run in own if run.series is usual)
         differentiated = {op.forward for op in graph.get_operations()} - {None}
-        if not repeated or not differentiated:
+        if not differentiated:
             continue
         structure = Structure(graph, list(series))
         chosen = [each for each in repeated if has_gradients(needed_by(each))]

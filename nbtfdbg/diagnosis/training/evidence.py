@@ -51,7 +51,7 @@ class Evidence:
         self.structure = structure
         self.runs = runs  # of a very long loop, not all
         self.step_count = runs[-1].step - runs[0].step + 1
-        self.samples = _replay_a_few([run for run in runs if run.graph is self.graph])
+        self.samples = _replay_a_few([run for run in runs if run.series in structure.series])
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
         self.models = {each: with_keras_facts(model_of(each), each) for each in self.samples}

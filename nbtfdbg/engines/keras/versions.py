@@ -117,6 +117,15 @@ def handles_of(variable: Variable) -> list[object]:
     return [each.handle for each in copies if hasattr(type(each), "handle")]
 
 
+def update_methods(keras: ModuleType) -> list[tuple[type, str]]:
+    """Those by which optimizers apply gradients."""
+    legacy = getattr(keras.optimizers.legacy, "Optimizer", object)
+    classes = keras.optimizers.Optimizer, keras.mixed_precision.LossScaleOptimizer, legacy
+    owners = {base for each in classes for base in (*each.__mro__, *each.__subclasses__())}
+    stock = (owner for owner in owners if owner.__module__.startswith(LIBRARIES))
+    return [(x, name) for x in stock for name in ("apply", "apply_gradients") if name in vars(x)]
+
+
 def unwrapped(optimizer: Optimizer) -> Optimizer:
     """The one inside a `LossScaleOptimizer`."""
     return getattr(optimizer, "inner_optimizer", optimizer)

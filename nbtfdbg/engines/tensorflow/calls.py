@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.calls import Outcome, Values
+from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import Ending
 
@@ -38,6 +39,8 @@ class Plan(NamedTuple):
     variables: dict[Operation, Any]
     taken: Callable[[Ending], Sequence[Taken]]
     is_loop: bool = False  # its error may come from any of its steps, or from drawing a batch
+    seconds: float = 0  # that it has already taken, as an eager step has
+    job: Job | None = None  # if it is not the one that is running
 
 
 class Listener(Protocol):

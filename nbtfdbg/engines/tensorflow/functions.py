@@ -77,6 +77,8 @@ def _call_function(
     tensor_inputs: list[tf.Tensor],
     num_outputs: int,
 ) -> Any:
+    if this_thread.is_in_eager_step:
+        return original(context, name, tensor_inputs, num_outputs)
     call = None
     with guard(_NOT_RECORDED, admit_blind_spot):
         call = _Call(name, tensor_inputs, num_outputs) if watches() else None
@@ -243,7 +245,7 @@ class Functions:
         known = self._bindings.get(step)
         pairs = step.variable_inputs.items()
         if known is None or any(known[op].handle() is not inputs[n] for n, op in pairs):
-            known = self._bindings[step] = {op: self._variable(inputs[n]) for n, op in pairs}
+            known = self._bindings[step] = {op: self.variable(inputs[n]) for n, op in pairs}
         return known
 
     def feeds_of(self, step: FunctionStep, inputs: Inputs) -> dict[Tensor, Any]:
@@ -302,7 +304,7 @@ class Functions:
             known = resources[key] = Resource(weakref.ref(handle, lambda _: resources.pop(key, 0)))
         return known
 
-    def _variable(self, handle: tf.Tensor) -> Resource:
+    def variable(self, handle: tf.Tensor) -> Resource:
         variable = self._resource(handle)
         if not variable.is_variable and (kind := internals.variable_type(handle)):
             variable.dtype, variable.shape = kind
@@ -310,12 +312,20 @@ class Functions:
         return variable
 
 
+# By the uid of its handle, the value of each variable before the eager step that is writing it.
+# Until that step ends, the journals see these.
+unpublished: dict[int, tf.Tensor] = {}
+
+
 def _read(variables: Collection[Resource]) -> Values:
     values: Values = {}
     for variable in variables:
         if variable.is_variable and (handle := variable.handle()) is not None:
             try:
-                values[variable] = value_of(handle, variable.dtype, array_for)
+                earlier = unpublished.get(internals.uid_of(handle))
+                values[variable] = (
+                    value_of(handle, variable.dtype, array_for) if earlier is None else array_for(earlier)
+                )
             except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
                 values[variable] = None  # it has no value
     return values

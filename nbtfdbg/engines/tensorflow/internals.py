@@ -9,6 +9,7 @@ from __future__ import annotations
 import concurrent.futures
 import functools
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,17 +23,15 @@ from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession, _FetchMapper
 from tensorflow.python.data.ops import debug_mode, iterator_ops, map_op
 from tensorflow.python.data.util import structure
-from tensorflow.python.eager import context, core, execute
+from tensorflow.python.eager import context, core, execute, record
 from tensorflow.python.eager.context import Context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
-from tensorflow.python.framework import op_callbacks, op_def_registry, ops
+from tensorflow.python.framework import op_callbacks, op_def_library, op_def_registry, ops
 from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.framework.none_tensor import NoneTensorSpec
 from tensorflow.python.framework.stack import default_session
-from tensorflow.python.ops import gen_lookup_ops as lookup_ops
-from tensorflow.python.ops import gen_resource_variable_ops as variable_ops
 from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
 from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
 from tensorflow.python.training.monitored_session import _MonitoredSession
@@ -55,11 +54,10 @@ __all__ = [
     "WrappedSession",
     "debug_mode",
     "default_session",
-    "lookup_ops",
     "op_callbacks",
     "op_def_registry",
+    "pywrap_tfe",
     "structure",
-    "variable_ops",
 ]
 
 Shape = list[int | None] | None
@@ -69,6 +67,13 @@ INITIALIZER_NAME = "initialize_variables"
 CALLER_KEY = "caller"
 # The frame from which a gradient tape calls the gradient function of each op.
 TAPE_FRAME = "_gradient_function"
+TAPE_ATTRS = "attr_tuple"  # its argument with the attributes of that op
+
+EagerTensor, EagerTensorBase = ops.EagerTensor, ops._EagerTensorBase
+StatusError = core._NotOkStatusException
+as_op_error = core._status_to_exception
+is_tape_active = record.could_possibly_record
+uid_of: Callable[[tf.Tensor], int] = operator.attrgetter("_id")  # which no other tensor ever gets
 
 
 def execute_op(
@@ -129,9 +134,26 @@ def is_on_host(tensor: tf.Tensor) -> bool:
     return "CPU" in tensor.backing_device
 
 
-def serial_number(tensor: tf.Tensor) -> int:
-    """Unlike `id`, it is never given to another eager tensor."""
-    return tensor._id
+def has_bytes(tensor: tf.Tensor, shape: tuple[int, ...], data: bytes) -> bool:
+    return tensor._shape_tuple() == shape and tensor._numpy_internal().tobytes() == data
+
+
+def copy_of(tensor: tf.Tensor) -> tf.Tensor:
+    return execute_op("Identity", 1, [tensor], {"T": tensor.dtype.as_datatype_enum})[0]
+
+
+def eager_scope() -> str:
+    """The name scopes that are open, with a slash after each."""
+    return context.context().scope_name
+
+
+def attr_value(value: object, declared: Any) -> Any:
+    return op_def_library.value_to_attr_value(value, declared.type, declared.name)
+
+
+def is_variable_of(thing: object, handle: tf.Tensor) -> bool:
+    """Asks `thing` nothing, since it may be any object of the user's."""
+    return issubclass(type(thing), tf.Variable) and vars(thing).get("_handle") is handle
 
 
 def size_of(tensor: tf.Tensor) -> int:
@@ -309,10 +331,13 @@ def c_output_name(output: Any) -> str:
 class Tracebacks:
     """Those of the ops in a graph and all that it calls. An op's own ends with its graph."""
 
-    def __init__(self, graph: tf.Graph) -> None:
-        functions = descendants(list(graph._functions.values()))
+    def __init__(
+        self, graph: tf.Graph | None = None, functions: Sequence[AtomicFunction] = ()
+    ) -> None:
+        functions = descendants([*functions, *(graph._functions.values() if graph else ())])
+        graphs = {f.name.decode(): f.graph for f in functions} | ({"": graph} if graph else {})
         builder = tf_stack.GraphDebugInfoBuilder()
-        for name, each in ("", graph), *((f.name.decode(), f.graph) for f in functions):
+        for name, each in graphs.items():
             for op in each.get_operations():
                 if (traceback := op.traceback) is not None:  # an op from a file has none
                     builder.AccumulateStackTrace(name, op.name, traceback)

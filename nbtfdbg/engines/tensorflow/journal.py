@@ -129,8 +129,8 @@ class Journal:
                 self._implied.update(wanted)
             if span is None:
                 span = self._new_span(latest | fresh_reads)
-            feeds, now = self._lasting(plan.feeds), time.perf_counter()
-            position, job = this_thread.position, running_job()
+            feeds, now = self._lasting(plan.feeds), time.perf_counter() - plan.seconds
+            position, job = this_thread.position, plan.job or running_job()
             entry = _Entry(plan, ending, span, feeds, fresh_reads, position, job, now)
             self._store.journals[self] = None
             self._entries.append(entry)

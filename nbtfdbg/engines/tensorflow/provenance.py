@@ -33,6 +33,15 @@ def annotate(
     old_names: Mapping[str, str],
     files: Mapping[str, str],
 ) -> None:
+    place_ops(graph, frames_in(graph, tracebacks, old_names, files), {})
+
+
+def frames_in(
+    graph: Graph,
+    tracebacks: internals.Tracebacks,
+    old_names: Mapping[str, str],
+    files: Mapping[str, str],
+) -> dict[Operation, Sequence[SourceLine]]:
     @functools.cache
     def frames_of(key: int) -> Sequence[SourceLine]:
         found = reversed(tracebacks.frames(key))
@@ -43,16 +52,23 @@ def annotate(
         function, node = op.origin[:2] if op.origin else ("", old_names.get(op.name, op.name))
         if (key := tracebacks.key_of(function, node)) is not None:
             frames[op] = frames_of(key)
-    place_ops(graph, frames)
+    return frames
 
 
-def place_ops(graph: Graph, frames: Mapping[Operation, Sequence[SourceLine]]) -> None:
-    """`frames` has those in which each op was made, innermost first."""
+def place_ops(
+    graph: Graph,
+    frames: Mapping[Operation, Sequence[SourceLine]],
+    ties: Mapping[Operation, Operation | None],
+) -> None:
+    """`frames` has those in which each op was made, innermost first. `ties` has the forward op, or
+    None, of the ops for which that need not be worked out."""
     rules: dict[Operation, str] = {}
     for op, own in frames.items():
         op.stack = users_frames(own)
         names = [frame.function for frame in reversed(own)]
-        if internals.TAPE_FRAME in names[:-1] and "/gradients/" not in op.name:
+        if op in ties:
+            op.forward = ties[op]
+        elif internals.TAPE_FRAME in names[:-1] and "/gradients/" not in op.name:
             rules[op] = names[names.index(internals.TAPE_FRAME) + 1]
     by_name = {op.name: op for op in graph.get_operations()}
     for op in rules:

@@ -13,7 +13,6 @@ from nbtfdbg.engines.tensorflow import transfers
 from nbtfdbg.engines.tensorflow.kernels import UNDER_XLA, as_array
 from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
-from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import TensorStats, statistics_row
 from nbtfdbg.ops.control.optionals import Optional
@@ -58,10 +57,6 @@ class TensorFlowRun(ReplayedRun):
         self.position, self.job = position, job
         self.reset: Collection[Any] = ()
         self._step, self._variables, self._finalize = call.step, call.variables, finalize
-
-    @property
-    def graph(self) -> Graph:
-        return self._step.translation.annotated
 
     def kept_place(self) -> tuple[Span, int]:
         transfers.finish()

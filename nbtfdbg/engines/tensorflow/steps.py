@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import tensorflow as tf
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -26,7 +26,7 @@ from nbtfdbg.runtime.nodes import Subgraph
 
 # Updates that can overwrite a NaN or Inf, and ops that pass one on into an assignment.
 _ASSIGNMENTS = ("Assign", "AssignVariableOp")
-_ARITHMETIC = ("Add", "AddV2", "AddN", "Sub", "Mul", "RealDiv", "Identity", "Cast")
+ARITHMETIC = ("Add", "AddV2", "AddN", "Sub", "Mul", "RealDiv", "Identity", "Cast")
 _READINGS = ("Identity", "Cast", "DivNoNan", "Const", "ReadVariableOp")  # as in a mean of Keras's
 _IN_PART = re.compile("Scatter.*Update|SliceAssign")
 _MOST_STEPS_BACK = 32
@@ -35,6 +35,12 @@ _MOST_STEPS_BACK = 32
 def definition_of(theirs: tf.Graph) -> GraphDef:
     """A TensorFlow graph's message, in the class that our importer takes."""
     return GraphDef.FromString(theirs.as_graph_def().SerializeToString())
+
+
+class Annotatable(Protocol):
+    @property
+    def annotated(self) -> Graph:
+        """A step's graph, with what is slow to add to it."""
 
 
 class Translation:
@@ -69,7 +75,7 @@ class Step:
     # Whether others may change its variables unseen, so that all are read after a write.
     shares_variables: ClassVar[bool] = True
 
-    translation: Translation
+    translation: Annotatable
     series: Series
     fed: Sequence[Tensor]
     taps: list[Operation] = field(default_factory=list)
@@ -77,7 +83,8 @@ class Step:
     returns_containers: bool = False  # whose contents are not checked
 
     def __post_init__(self) -> None:
-        series = self.series
+        series, translation = self.series, self.translation
+        series.finish = lambda: translation.annotated
         nodes = Subgraph(series.fetches, series.targets, self.fed, kernels.provider).nodes
         self.has_one_device = len({op.device for op in nodes} - {""}) <= 1
         self.variables = [op for op in nodes if isinstance(op.definition, Declaration)]
@@ -142,7 +149,7 @@ def _terms_of(tensor: Tensor) -> Iterator[Tensor]:
     pending = [tensor]
     for term in pending:
         yield term
-        if term.op.type in _ARITHMETIC and len(pending) < _MOST_STEPS_BACK:
+        if term.op.type in ARITHMETIC and len(pending) < _MOST_STEPS_BACK:
             pending += term.op.inputs
 
 

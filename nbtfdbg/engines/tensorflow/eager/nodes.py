@@ -1,0 +1,139 @@
+"""The sequences of ops that steps have taken, as a tree. A loop's steps follow one path.
+
+Within a step, tensors are numbered in the order in which they turn up: their slots.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from nbtfdbg.engines.tensorflow import internals
+from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind
+from nbtfdbg.engines.tensorflow.eager.sites import Site
+from nbtfdbg.engines.tensorflow.internals import AtomicFunction
+from nbtfdbg.graph.source import SourceLine
+
+_MOST_IN_CONSTANT = 8  # integers, as in a shape. Of floats, only a scalar is one.
+MOST_CHILDREN = 16
+
+
+class Constant:
+    """A small input, such as an axis or a Python number. Other values of it are other paths."""
+
+    def __init__(self, tensor: tf.Tensor) -> None:
+        self.array = np.array(internals.view_of(tensor))
+        self._shape, self._bytes = self.array.shape, self.array.tobytes()
+
+    def accepts(self, tensor: tf.Tensor) -> bool:
+        return internals.has_bytes(tensor, self._shape, self._bytes)
+
+    @functools.cached_property
+    def tensor(self) -> tf.Tensor:
+        return internals.new_tensor(self.array)
+
+    @staticmethod
+    def suits(tensor: tf.Tensor) -> bool:
+        dtype, shape = tensor.dtype, tensor.shape
+        if dtype.is_integer or dtype.is_bool:
+            return shape.rank <= 2 and shape.num_elements() <= _MOST_IN_CONSTANT
+        return dtype.is_floating and shape.rank == 0 and not np.isnan(internals.view_of(tensor))
+
+
+class Variable(NamedTuple):
+    uid: int  # of its handle
+    name: str
+    dtype: int
+
+
+class Feed(NamedTuple):
+    dtype: int
+
+
+class Callee:
+    """A function that is called within a step, as under a gradient tape. It keeps no variables."""
+
+    def __init__(self, atomic: AtomicFunction) -> None:
+        functions = internals.descendants([atomic])
+        self.name = atomic.name.decode()
+        self.definitions = [each.cached_definition for each in functions]
+        self.tracebacks = internals.Tracebacks(functions=functions)
+        self.call = internals.RuntimeFunction(atomic)
+        types = {node.op for each in self.definitions for node in each.node_def}
+        self.writes = any(KINDS[each] is Kind.WRITE for each in types)
+        self.is_repeatable = all(map(_is_repeatable, types))
+
+
+def _is_repeatable(op_type: str) -> bool:
+    is_call = op_type in ("StatefulPartitionedCall", "If", "While", "Case")
+    is_stateful = getattr(internals.op_def_registry.get(op_type), "is_stateful", False)
+    return is_call or not is_stateful or KINDS[op_type] in (Kind.PURE, Kind.WRITE)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One op of a step. `wiring` has the slot of each input, or None for one that is new to the
+    step. Those are among the `constants`, `variables` or `feeds`, by their input numbers.
+
+    `sources` has every input's slot or constant. The variables and feeds take the next slots, and
+    the outputs those from `first_output` on. A node `is_derived` if a step's computing led to it.
+    """
+
+    op_type: str | bytes = ""
+    attrs: tuple[Any, ...] | None = ()
+    site: Site = (0, 0)
+    wiring: list[int | None] = field(default_factory=list)
+    constants: Sequence[tuple[int, Constant]] = ()
+    variables: Sequence[tuple[int, Variable]] = ()
+    feeds: Sequence[tuple[int, Feed]] = ()
+    sources: Sequence[int | Constant] = ()
+    consumed: Sequence[int] = ()
+    written: Sequence[int] = ()
+    first_output: int = 0
+    output_types: Sequence[int] = ()
+    kind: Kind = Kind.PURE
+    computes: bool = False
+    is_derived: bool = False
+    may_be_result: bool = False
+    name: str = ""  # with its scopes, but not unique
+    frames: Sequence[SourceLine] = ()
+    forward: int | None = None  # the number of the op whose gradient it is part of
+    callee: Callee | None = None
+    children: list[Node] = field(default_factory=list)
+
+    def child_for(
+        self,
+        op_type: str | bytes,
+        attrs: tuple[Any, ...] | None,
+        site: Site,
+        wiring: list[int | None],
+        inputs: Sequence[tf.Tensor],
+    ) -> Node | None:
+        """This runs for every op."""
+        for node in self.children:
+            if node.wiring != wiring or node.site != site or node.op_type != op_type:
+                continue
+            for number, constant in node.constants:
+                if not constant.accepts(inputs[number]):
+                    break
+            else:
+                for number, variable in node.variables:
+                    if internals.uid_of(inputs[number]) != variable.uid:
+                        break
+                else:
+                    if node.attrs == attrs:
+                        return node
+        return None
+
+    @property
+    def type_name(self) -> str:
+        return tf.compat.as_str(self.op_type)
+
+    def attr_values(self) -> dict[str, Any]:
+        pairs = zip((self.attrs or ())[::2], (self.attrs or ())[1::2])
+        return {name: value for name, value in pairs if value is not None}

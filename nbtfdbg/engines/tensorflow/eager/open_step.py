@@ -1,0 +1,192 @@
+"""The eager ops of one thread since its last step ended.
+
+It holds only what a replay needs, and the tensors that nothing has used yet. All else is freed when
+the program would have freed it.
+"""
+
+from __future__ import annotations
+
+import bisect
+import operator
+import sys
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from nbtfdbg.engines.keras import lines
+from nbtfdbg.engines.keras.training import KerasJob
+from nbtfdbg.engines.tensorflow import internals
+from nbtfdbg.engines.tensorflow.eager import kinds, naming
+from nbtfdbg.engines.tensorflow.eager.kinds import Kind
+from nbtfdbg.engines.tensorflow.eager.nodes import (
+    MOST_CHILDREN,
+    Callee,
+    Constant,
+    Feed,
+    Node,
+    Variable,
+)
+from nbtfdbg.engines.tensorflow.eager.sites import Site, frames_named
+from nbtfdbg.engines.tensorflow.internals import uid_of
+from nbtfdbg.graph.model_spec import DataField
+from nbtfdbg.graph.source import SourceLine, callers
+
+_MOST_VALUES = 3  # of a constant. After that it is a feed.
+
+
+class Op(NamedTuple):
+    """As TensorFlow reports it."""
+
+    type: str | bytes
+    inputs: Sequence[tf.Tensor]
+    attrs: tuple[Any, ...] | None
+    outputs: Sequence[tf.Tensor]
+    name: str | None = None
+
+
+class Tree:
+    """All the paths of one thread. Once it `is_full`, new nodes serve one step only."""
+
+    def __init__(self) -> None:
+        self.root = Node()
+        self.size = 0
+        self.is_full = False
+        self.was_bad = False  # the last step that there was no room for had a NaN or Inf
+        self._stacks: dict[tuple[SourceLine, ...], tuple[SourceLine, ...]] = {}
+
+    def stack(self) -> tuple[SourceLine, ...]:
+        stack = tuple(lines.within_step(list(callers())))
+        return stack if self.is_full else self._stacks.setdefault(stack, stack)
+
+
+class OpenStep:
+    """Tensors go by their slots, and in `slots` by TensorFlow's own numbers for them.
+
+    `leaves` are results that no op has used, and `results` those that count even if one has.
+    `trained` are the variables that gradients were taken for, and `gradients` those gradients.
+    """
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.node, self.path = tree.root, list[Node]()
+        self.is_new = False  # its path is not in the tree
+        self.started = 0.0
+        self.job: KerasJob | None = None
+        self.slots: dict[int, int] = {}
+        self.slot_count = self.feed_bytes = 0
+        self.feeds: dict[int, tf.Tensor] = {}
+        self.handles: dict[int, tf.Tensor] = {}
+        self.drawn: dict[int, Sequence[tf.Tensor]] = {}  # by the number of the random op
+        self.leaves: dict[int, tf.Tensor] = {}
+        self.results: dict[int, tf.Tensor] = {}
+        self.names: dict[int, str] = {}  # of some results
+        self.fields: dict[int, DataField] = {}  # by uid, of Keras's batch
+        self.written: set[int] = set()
+        self.trained: set[int] = set()
+        self.gradients: set[int] = set()
+        self.has_updated = self.computes = False
+        self.error: Exception | None = None
+        self._attrs: list[object] = []
+
+    def add(self, node: Node, inputs: Sequence[Any], attrs: object, outputs: Sequence[Any]) -> None:
+        """This runs for every op."""
+        slots, slot = self.slots, self.slot_count
+        for number, variable in node.variables:
+            slots[variable.uid], self.handles[slot] = slot, inputs[number]
+            slot += 1
+        for number, _ in node.feeds:
+            tensor = self.feeds[slot] = inputs[number]
+            slots[uid_of(tensor)] = slot
+            self.feed_bytes += internals.size_of(tensor)
+            slot += 1
+        for used in node.consumed:
+            self.leaves.pop(used, None)
+        if node.may_be_result:
+            self.leaves[slot] = outputs[0]
+        elif node.kind is Kind.RANDOM:
+            self.drawn[len(self.path)] = tuple(outputs)
+            self.feed_bytes += internals.size_of(outputs[0])
+        for tensor in outputs:
+            slots[uid_of(tensor)] = slot
+            slot += 1
+        if node.computes:
+            self.computes = True
+        if node.written:
+            self.written.update(node.written)
+        self._attrs.append(attrs)
+        self.path.append(node)
+        self.node, self.slot_count = node, slot
+
+    def maker_of(self, slot: int) -> Node | None:
+        """None for a feed or a variable."""
+        number = bisect.bisect(self.path, slot, key=operator.attrgetter("first_output")) - 1
+        node = self.path[number] if number >= 0 else None
+        return node if node and slot < node.first_output + len(node.output_types) else None
+
+    def derived_slot(self, tensor: object) -> int | None:
+        """That of a floating tensor that the step computed."""
+        is_floating = isinstance(tensor, internals.EagerTensor) and tensor.dtype.is_floating
+        slot = self.slots.get(uid_of(tensor)) if is_floating else None
+        maker = None if slot is None else self.maker_of(slot)
+        return slot if maker and maker.is_derived else None
+
+    def new_node(
+        self, op: Op, site: Site, computed: Container[int], is_inner: bool, callee: Callee | None
+    ) -> Node:
+        """`computed` are the tensors of the step before, which are no constants. An op `is_inner`
+        if it is part of a gradient or of an optimizer's update."""
+        wiring = [self.slots.get(uid_of(each)) for each in op.inputs]
+        node = Node(op.type, op.attrs, site, wiring, kind=kinds.KINDS[op.type], callee=callee)
+        self._connect(node, op, computed)
+        name, tensors = node.type_name, [*op.inputs, *op.outputs]
+        slots = [each for each in node.sources if isinstance(each, int)]
+        node.consumed = () if name in kinds.SHAPE_READERS else slots
+        if node.kind is Kind.WRITE or (callee and callee.writes):
+            pairs = zip(node.sources, op.inputs)
+            node.written = [n for n, x in pairs if isinstance(n, int) and x.dtype == tf.resource]
+        node.output_types = [each.dtype.as_datatype_enum for each in op.outputs]
+        node.computes = callee is not None or kinds.computes(name, tensors)
+        makers = filter(None, map(self.maker_of, node.consumed))
+        node.is_derived = node.computes or any(each.is_derived for each in makers)
+        is_float = bool(op.outputs) and op.outputs[0].dtype.is_floating
+        is_plain = node.kind is not Kind.RANDOM and not is_inner
+        node.may_be_result = node.is_derived and is_float and is_plain
+        node.name = naming.op_name(op.name, "call" if callee else name)
+        node.frames, node.forward = self.tree.stack(), self._forward_number() if is_inner else None
+        if self.tree.is_full or self.is_new:
+            self.is_new = True
+        else:
+            self.node.children[:] = [node, *self.node.children[: MOST_CHILDREN - 1]]
+            self.tree.size += 1
+        return node
+
+    def _connect(self, node: Node, op: Op, computed: Container[int]) -> None:
+        siblings = sum((n.site, n.op_type) == (node.site, op.type) for n in self.node.children)
+        constants, variables, feeds = [], [], []
+        for number, (slot, tensor) in enumerate(zip(node.wiring, op.inputs)):
+            if slot is not None:
+                continue
+            if tensor.dtype == tf.resource and (kind := internals.variable_type(tensor)):
+                name = naming.variable_name(tensor)
+                variables.append((number, Variable(uid_of(tensor), name, kind[0])))
+            elif (
+                siblings < _MOST_VALUES
+                and uid_of(tensor) not in computed
+                and Constant.suits(tensor)
+            ):
+                constants.append((number, Constant(tensor)))
+            else:
+                feeds.append((number, Feed(tensor.dtype.as_datatype_enum)))
+        new = {n: slot for slot, (n, _) in enumerate([*variables, *feeds], self.slot_count)}
+        known: dict[int, Any] = dict(enumerate(node.wiring)) | new | dict(constants)
+        node.constants, node.variables, node.feeds = constants or (), variables or (), feeds or ()
+        node.sources, node.first_output = list(known.values()), self.slot_count + len(new)
+
+    def _forward_number(self) -> int | None:
+        """A tape hands an op's gradient function the very tuple of attributes that we saw."""
+        for frame in frames_named(sys._getframe(), (internals.TAPE_FRAME,))[:1]:
+            attrs = frame.f_locals[internals.TAPE_ATTRS]
+            numbers = (n for n in reversed(range(len(self._attrs))) if self._attrs[n] is attrs)
+            return next(numbers, None) if attrs else None
+        return None

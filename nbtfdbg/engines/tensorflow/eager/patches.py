@@ -1,0 +1,243 @@
+"""Where we step into eager TensorFlow.
+
+An op callback tells of each op that has run, on one thread. What must come before an op, and
+errors, are seen around the one C function that every op's Python function calls first.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from nbtfdbg.engines.activation import admit_blind_spot, boundaries, this_thread, watches
+from nbtfdbg.engines.patches import Patches
+from nbtfdbg.engines.tensorflow import internals
+from nbtfdbg.engines.tensorflow.eager import failures, sites
+from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind
+from nbtfdbg.engines.tensorflow.eager.log import End, Log
+from nbtfdbg.engines.tensorflow.eager.nodes import Callee
+from nbtfdbg.engines.tensorflow.eager.sites import site_of
+from nbtfdbg.engines.tensorflow.functions import functions_of
+from nbtfdbg.runtime.guard import guard
+
+_NOT_FOLLOWED = "An eager op was not followed"
+_PURE, _RANDOM = Kind.PURE, Kind.RANDOM
+Method = Callable[..., Any]
+
+
+class _Threads(threading.local):
+    """A thread gets its log with its first op. All are forgotten when the patches are undone."""
+
+    def __init__(self, logs: dict[Log, list[Any]]) -> None:
+        self.log = log = Log()
+        if isinstance(log.thread, threading._DummyThread):  # noqa: SLF001
+            log.pauses = 1  # a thread of TensorFlow's, which runs a Python function for an op
+        else:
+            for old in [x for x in list(logs) if not (x.thread.is_alive() or x.step.path)]:
+                logs.pop(old, None)
+            logs[log] = internals.op_callback_list()
+            internals.op_callbacks.add_op_callback(_op_ran)
+
+
+_logs: dict[Log, list[Any]] = {}
+_threads: _Threads | None = None
+_callees: dict[bytes, Callee] = {}
+
+
+def current_log() -> Log | None:
+    return _threads.log if _threads is not None and tf.executing_eagerly() else None
+
+
+def install(patches: Patches, library: ModuleType) -> None:
+    global _threads
+    patches.on_undo(_forget)
+    _threads = _Threads(_logs)
+    boundaries.append(_end_steps)
+    patches.replace(internals.pywrap_tfe, "TFE_Py_FastPathExecute", _around_ops)
+    patches.replace(internals.EagerTensorBase, "_numpy", _around_reads)
+    patches.wrap(internals.AtomicFunction, "call_flat", _call_function)
+    patches.observe(tf.GradientTape, "__enter__", before=_before_tape)
+    patches.wrap(tf.GradientTape, "gradient", _gradient)
+    patches.wrap(tf.compat.v1.train.Optimizer, "apply_gradients", apply_gradients)
+
+
+def _forget() -> None:
+    global _threads
+    _threads = None
+    for callbacks in list(_logs.values()):
+        internals.remove_op_callback(_op_ran, callbacks)
+    for kept in (_logs, _callees, boundaries):
+        kept.clear()
+    sites.forget_code()
+
+
+def _end_steps() -> None:
+    for log in list(_logs):
+        with guard("An eager step was not recorded", admit_blind_spot):
+            log.end(End.FINAL)
+
+
+def _around_ops(original: Method) -> Method:
+    def execute(*arguments: Any) -> Any:
+        if _threads is None:
+            return original(*arguments)
+        log, kind = _threads.log, KINDS[arguments[1]]
+        try:
+            log.arguments = arguments
+            if kind is _PURE or kind is _RANDOM:
+                return original(*arguments)
+            return _execute_with_effects(log, kind, original, arguments)
+        except internals.StatusError as error:
+            with guard(_NOT_FOLLOWED, admit_blind_spot):
+                log.is_writing = False
+                if kind is _PURE and not log.pauses and (site := site_of(sys._getframe())):
+                    failures.note(log, arguments[1], arguments[3:], error, site)
+            raise
+        finally:
+            log.arguments = ()
+
+    return execute
+
+
+def _execute_with_effects(log: Log, kind: Kind, original: Method, arguments: Sequence[Any]) -> Any:
+    handles, pauses = _handles_among(arguments[3:]), log.pauses
+    if kind is Kind.WRITE:
+        with guard(_NOT_FOLLOWED, admit_blind_spot):
+            log.before_write(handles, arguments[1] != "AssignVariableOp")
+    is_outside = kind is not Kind.WRITE or not log.is_writing
+    try:
+        log.pauses = pauses + is_outside
+        return original(*arguments)
+    finally:
+        log.pauses = pauses
+        if is_outside and kind is not Kind.OUTSIDE:
+            with guard(_NOT_FOLLOWED, admit_blind_spot):
+                for watch in watches():
+                    functions_of(watch).after_writes(handles)
+
+
+def _handles_among(values: Sequence[Any]) -> list[tf.Tensor]:
+    return [x for x in values if isinstance(x, internals.EagerTensor) and x.dtype == tf.resource]
+
+
+def _op_ran(
+    op_type: Any,
+    inputs: Sequence[Any],
+    attrs: Any,
+    outputs: Any,
+    op_name: Any = None,
+    graph: Any = None,
+) -> Any:
+    """What it returns goes to the next callback, and then takes the place of the op's outputs,
+    as a tuple where the program would have had a list. So on its own it returns nothing."""
+    if graph is not None:
+        return outputs if len(internals.op_callback_list()) > 1 else None
+    if _threads is not None:
+        with guard(_NOT_FOLLOWED, admit_blind_spot):
+            log, kind = _threads.log, KINDS[op_type]
+            if kind is not _PURE and kind is not _RANDOM:
+                _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
+            elif not log.pauses and (site := site_of(sys._getframe(2))):
+                log.add(op_type, inputs, attrs, outputs or (), op_name, site)
+    return None
+
+
+def _note_effects(
+    log: Log, kind: Kind, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, name: Any
+) -> None:
+    is_call = kind is Kind.FUNCTION and log.callee and log.callee.name == tf.compat.as_str(op_type)
+    if is_call or (kind is Kind.WRITE and log.is_writing and not log.pauses):
+        log.add(
+            op_type,
+            inputs,
+            None if is_call else attrs,
+            outputs,
+            name,
+            site_of(sys._getframe()) or (0, 0),
+        )
+        if not is_call:
+            log.after_write()
+
+
+def _around_reads(original: Method) -> Method:
+    def read(tensor: tf.Tensor) -> np.ndarray:
+        array = original(tensor)
+        if _threads is not None and not (log := _threads.log).pauses:
+            with guard(_NOT_FOLLOWED, admit_blind_spot):
+                log.was_read(tensor, array)
+        return array
+
+    return read
+
+
+def _call_function(original: Method, function: Any, /, *inputs: Any) -> Any:
+    """Within a gradient's making or its update, a function is one op of the step."""
+    if (log := current_log()) is None or log.pauses:
+        return original(function, *inputs)
+    pauses, callee = log.pauses, None
+    with guard(_NOT_FOLLOWED, admit_blind_spot):
+        if log.is_in_training() and site_of(sys._getframe()):
+            callee = _callees.get(function.name) or _callees.setdefault(
+                function.name, Callee(function)
+            )
+            if callee.writes:
+                log.step.computes = True
+                log.before_write(_handles_among(inputs), True)
+        else:
+            log.end(End.CUT)
+            log.use(each for each in inputs if isinstance(each, internals.EagerTensor))
+    try:
+        log.pauses, log.callee, this_thread.is_in_eager_step = (
+            pauses + 1,
+            callee,
+            callee is not None,
+        )
+        return original(function, *inputs)
+    finally:
+        log.pauses, log.callee, this_thread.is_in_eager_step = pauses, None, False
+        if callee and callee.writes:
+            with guard(_NOT_FOLLOWED, admit_blind_spot):
+                log.after_write()
+
+
+def _before_tape(tape: tf.GradientTape) -> None:
+    if log := current_log():
+        log.before_tape()
+
+
+def _within_step(log: Log, function: Callable[[], Any]) -> Any:
+    depth = log.depth
+    try:
+        log.depth = depth + 1
+        return function()
+    finally:
+        log.depth = depth
+
+
+def _gradient(
+    original: Method, tape: Any, target: Any, sources: Any, *more: Any, **named: Any
+) -> Any:
+    call = functools.partial(original, tape, target, sources, *more, **named)
+    if (log := current_log()) is None:
+        return call()
+    gradients = _within_step(log, call)
+    with guard(_NOT_FOLLOWED, admit_blind_spot):
+        log.took_gradients(target, tf.nest.flatten(sources), tf.nest.flatten(gradients))
+    return gradients
+
+
+def apply_gradients(original: Method, /, *arguments: Any, **keywords: Any) -> Any:
+    call = functools.partial(original, *arguments, **keywords)
+    if (log := current_log()) is None:
+        return call()
+    result = _within_step(log, call)
+    with guard(_NOT_FOLLOWED, admit_blind_spot):
+        log.applied_gradients()
+    return result

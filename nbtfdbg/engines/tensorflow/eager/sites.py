@@ -1,0 +1,77 @@
+"""Whose op this is: a line of the user's program, or a library's own bookkeeping."""
+
+from __future__ import annotations
+
+import enum
+import os
+import re
+from types import CodeType, FrameType
+
+from nbtfdbg.engines.keras import versions
+from nbtfdbg.engines.keras.training import JOB_METHODS, running_job
+from nbtfdbg.graph.libraries import PACKAGE, is_users
+from nbtfdbg.graph.source import SourceLine
+
+# The code of the user's nearest frame, by its identity, and the instruction in it.
+Site = tuple[int, int]
+_BOOKKEEPING = re.compile(
+    r"__init__|__del__|build(_wrapper)?|_?maybe_build|add_(weight|variable)|adapt"
+    r"|reset_(metrics|states?)|[gs]et_weights|(load|save)(_weights|_model)?|restore"
+)
+_IN_JOB: Site = 0, 0
+_ENGINES = os.path.join(PACKAGE, "engines")  # whose patches stand between the program and its ops
+
+
+class _Role(enum.Enum):
+    USER = enum.auto()
+    BOOKKEEPING = enum.auto()
+    JOB = enum.auto()  # such as `fit`, which has both steps and bookkeeping
+    LAYER = enum.auto()
+
+
+# With the code itself, so that its identity is not given to another.
+_roles: dict[int, tuple[_Role | None, CodeType]] = {}
+
+
+def forget_code() -> None:
+    _roles.clear()
+
+
+def _role_of(code: CodeType) -> _Role | None:
+    if is_users(code.co_filename):
+        return _Role.USER
+    if code.co_filename.startswith(PACKAGE):
+        return None if code.co_filename.startswith(_ENGINES) else _Role.BOOKKEEPING
+    if _BOOKKEEPING.fullmatch(code.co_name) or "initializers" in code.co_filename:
+        return _Role.BOOKKEEPING
+    if code.co_name in JOB_METHODS and "keras" in code.co_filename:
+        return _Role.JOB
+    is_layer = versions.is_layer_call(SourceLine(code.co_filename, 0, code.co_name))
+    return _Role.LAYER if is_layer else None
+
+
+def site_of(frame: FrameType | None) -> Site | None:
+    """None for bookkeeping, such as initialising weights. This runs for every op."""
+    site = None
+    while frame is not None:
+        code = frame.f_code
+        key = id(code)
+        role = (_roles.get(key) or _roles.setdefault(key, (_role_of(code), code)))[0]
+        if role is not None:
+            if role is _Role.USER:
+                return key, frame.f_lasti
+            if role is not _Role.LAYER:
+                return _IN_JOB if role is _Role.JOB and running_job() else None
+            site = key, 0  # a pool's thread may call a model with no frame of the user's
+        frame = frame.f_back
+    return site
+
+
+def frames_named(frame: FrameType | None, names: tuple[str, ...]) -> list[FrameType]:
+    """Those of libraries' functions, innermost first."""
+    found = []
+    while frame is not None:
+        if frame.f_code.co_name in names and not is_users(frame.f_code.co_filename):
+            found.append(frame)
+        frame = frame.f_back
+    return found
