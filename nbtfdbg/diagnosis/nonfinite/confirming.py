@@ -105,11 +105,12 @@ def _trials_of_inputs(finding: Finding, event: Event) -> Iterator[_Trial]:
         is_finite, size = np.isfinite(element.value), abs(element.value)
         if is_finite and size > 1:
             yield _Trial(tensor, _bounded, f"{tensor.name} clipped to [-1, 1]")
-        if finding.growth and 0 < size <= 1:  # a weight, by which something grows
+        is_weight = finding.growth and 0 < size <= 1  # by which something grows
+        if is_weight:
             yield _Trial(tensor, lambda array: array / 10, f"a tenth of {tensor.name}")
-        elif is_finite and element.value < 0:
+        if is_finite and element.value < 0:
             yield _Trial(tensor, _made_positive, f"{_STAND_IN} for all up to 0 in {tensor.name}")
-        elif not is_finite or size <= 1:
+        elif not is_weight and (not is_finite or size <= 1):
             yield _replacing(tensor, element, _STAND_IN)
 
 

@@ -124,7 +124,8 @@ class LoudFaults:
                 origin = search.path_to(element_at(value, _flat_index(first)))
                 if origin.start is not Start.ON_PURPOSE:
                     self._judge(maker, earlier, origin)
-                    self._tell_use(run, first, sink)
+                    if origin.start is not Start.KNOWN_FAULT:
+                        self._tell_use(run, first, sink)
                     return False
         if path.start is Start.FEED and self._has_left and not field_of(run, first.value.tensor):
             self._tell_use(run, first, sink)
@@ -235,7 +236,11 @@ def _dedup_key(finding: Finding) -> Any:
     is_data = finding.op_type == "Placeholder"
     if is_data and run.job and run.job.data:  # training and validation may share the arrays
         return run.job.data, op.name
-    return run.series.program, op.name if is_data else (op.type, op.stack, finding.fix)
+    if is_data:
+        return run.series.program, op.name
+    # A function's line may be called from several places, and its graphs come and go.
+    is_of_line = run.series.function is not None and op.stack
+    return (op.stack[0] if is_of_line else (run.graph, op.stack)), op.type, finding.fix
 
 
 def _flat_index(element: TracedElement) -> int:

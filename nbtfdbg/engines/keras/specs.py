@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from nbtfdbg.engines.keras import origins, versions
@@ -15,29 +15,41 @@ from nbtfdbg.graph.operation import Operation
 _FUNCTIONS = {"activation", "recurrent_activation", "fn"}
 
 
-def spec_of(model: versions.Model | None, variables: Mapping[int, Operation]) -> ModelSpec:
+def spec_of(
+    model: versions.Model | None, variables: Mapping[int, Operation], scopes: Collection[str] = ()
+) -> ModelSpec:
     """`variables` are the step's, by the identity of their handles. Without the `model` whose step
-    it is, the layers and optimizers are those that own them."""
-    return _Survey(model, variables).spec
+    it is, the layers and optimizers are those that own them, and the layers without weights that are
+    named among its outermost `scopes`."""
+    return _Survey(model, variables, scopes).spec
 
 
 class _Survey:
-    def __init__(self, model: versions.Model | None, variables: Mapping[int, Operation]) -> None:
-        self._variables = variables
+    def __init__(
+        self,
+        model: versions.Model | None,
+        variables: Mapping[int, Operation],
+        scopes: Collection[str],
+    ) -> None:
+        self._variables, self._scopes = variables, scopes
         self._seen: set[int] = set()
         self.spec = spec = ModelSpec()
         if model is not None:
             self._add_layer(model, None)
             self._add_optimizer(getattr(model, "optimizer", None))
             self._add_compiled(model)
-        if variables and (model is None or versions.has_own_steps(model)):
+        if (variables or scopes) and (model is None or versions.has_own_steps(model)):
             self._add_owners()
         names = Counter(layer.name for layer in spec.layers)
         for layer in spec.layers:
             layer.name = layer.path if names[layer.name] > 1 else layer.name
 
     def _add_owners(self) -> None:
-        layers = [each for each in origins.alive(Role.LAYER) if self._ops_of(each)]
+        alive: list[versions.Layer] = origins.alive(Role.LAYER)
+        named = {
+            x.name: x for x in alive if x.name in self._scopes and not versions.variables_of(x)
+        }
+        layers = [each for each in alive if self._ops_of(each) or named.get(each.name) is each]
         inner = {id(each) for layer in layers for each in versions.sublayers(layer)}
         for layer in layers:
             if id(layer) not in inner:

@@ -141,14 +141,6 @@ def test_old_steps_are_dropped_but_not_the_fault(keras):
         recording.runs[1].tensor("loss")
 
 
-def test_a_model_that_runs_eagerly_is_not_called_healthy(keras):
-    model = perceptron(keras, run_eagerly=True)
-    with nbtfdbg.record() as recording:
-        fit(model)
-    assert "ran eagerly" in recording.caveats[0]
-    assert "HEALTHY" not in recording._repr_mimebundle_()["text/plain"]
-
-
 def test_every_patch_is_undone_after_an_error(keras):
     from nbtfdbg.engines.tensorflow import internals
 

@@ -136,12 +136,12 @@ def test_an_op_that_we_lack_runs_on_tensorflow(tf):
 
 
 @pytest.mark.parametrize("as_given", [np.float32, np.array, float])
-def test_eager_arithmetic_is_admitted(tf, as_given):
+def test_eager_arithmetic_is_checked(tf, as_given):
     with nbtfdbg.record() as recording:
         tf.function(tf.abs)(tf.constant(1.0))
         assert "HEALTHY" in text_of(recording)
         tf.math.log(as_given(-1.0))
-    assert "PARTLY CHECKED" in text_of(recording)
+    assert [each.op_type for each in recording.findings] == ["Log"]
 
 
 def test_other_internals_are_admitted_and_the_program_runs(tf, monkeypatch, guarded):

@@ -33,7 +33,7 @@ def trained(keras, **compiling):
         ("tensorflow.checking.Checker.check", 1),
         ("keras.training.user_stack", 1),
         ("tensorflow.functions.Functions.before_writes", 1),
-        ("tensorflow.eager._note_op", 1),
+        ("tensorflow.eager.log.Log.before_write", 1),
         ("tensorflow.relay.Relay.__init__", 2),
         ("tensorflow.relay.Relay.batches", 2),
     ],

@@ -11,6 +11,8 @@ from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager.log import End, Log
 from nbtfdbg.engines.tensorflow.eager.sites import Site
 
+_FAILED = "failed"  # an empty attribute, so that it is not taken for the op that succeeds
+
 
 def note(log: Log, op_type: str, arguments: Sequence[Any], error: Exception, site: Site) -> None:
     """Ends the step with that op. One whose inputs' types do not fit could be in no graph, and
@@ -33,6 +35,6 @@ def note(log: Log, op_type: str, arguments: Sequence[Any], error: Exception, sit
         attrs.setdefault(argument.type_attr, inputs[-1].dtype)
     attrs |= {each.number_attr: len(group) for each, group in zip(declared, groups)}
     flat = tuple(item for pair in attrs.items() if pair[0] for item in pair)
-    log.add(op_type, inputs, flat, (), None, site)
+    log.add(op_type, inputs, (*flat, _FAILED, None), (), None, site)
     log.step.computes, log.step.error = True, internals.as_op_error(error)
     log.end(End.FINAL)

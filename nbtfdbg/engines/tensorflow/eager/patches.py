@@ -7,6 +7,7 @@ errors, are seen around the one C function that every op's Python function calls
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -145,8 +146,15 @@ def _op_ran(
             if kind is not _PURE and kind is not _RANDOM:
                 _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
             elif not log.pauses and (site := site_of(sys._getframe(2))):
-                log.add(op_type, inputs, attrs, outputs or (), op_name, site)
+                kept = attrs if kind is _PURE else _without_seeds(attrs)
+                log.add(op_type, inputs, kept, outputs or (), op_name, site)
     return None
+
+
+def _without_seeds(attrs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """After a global seed, each call has others. A replay is given what was drawn."""
+    pairs = (pair for pair in zip(attrs[::2], attrs[1::2]) if not pair[0].startswith("seed"))
+    return tuple(itertools.chain.from_iterable(pairs))
 
 
 def _note_effects(

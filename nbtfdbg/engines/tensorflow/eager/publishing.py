@@ -15,6 +15,7 @@ from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Taken, listened_to
 from nbtfdbg.engines.tensorflow.eager.graphs import Result
 from nbtfdbg.engines.tensorflow.eager.nodes import Node
 from nbtfdbg.engines.tensorflow.eager.open_step import OpenStep
+from nbtfdbg.engines.tensorflow.eager.sites import Site
 from nbtfdbg.engines.tensorflow.eager.steps import EagerStep
 from nbtfdbg.engines.tensorflow.functions import Resource, functions_of, unpublished
 from nbtfdbg.engines.tensorflow.internals import uid_of
@@ -83,12 +84,17 @@ class _Eager:
         self._store, self._functions = watch.store, functions_of(watch)
         self._known: dict[Hashable, _Known] = {}
         self._runs: dict[Hashable, Runs] = {}
+        self._loops: dict[Site, Hashable] = {}  # by where their steps start
         self._most_nodes = max(
             watch.store.memory.budget * _BUDGET_SHARE / _NODE_BYTES, _FEWEST_NODES
         )
 
     def listener_for(self, ended: _Ended) -> tuple[Listener, Plan]:
         step, loop = ended.step, _loop_of(ended.step)
+        start = next(node.site for node in step.path if node.computes)
+        if step.error is not None and step.job is None:  # so it never came to its update
+            loop = self._loops.get(start, loop)
+        self._loops[start] = loop
         if not ended.is_kept:
             return self._functions.listener, self._unkept_plan(ended, loop)
         key = loop, step.node, ended.results
@@ -109,7 +115,7 @@ class _Eager:
         return self._functions.listener, plan
 
     def _unkept_plan(self, ended: _Ended, loop: Hashable) -> Plan:
-        """It is known to be finite, so all that is left of it is that it used its variables."""
+        """It is known to be finite, so all that is kept is that it used its variables."""
         key = loop, frozenset(map(uid_of, ended.step.handles.values()))
         if (known := self._known.get(key)) is None:
             step = ended.step
@@ -133,7 +139,8 @@ class _Eager:
         outline = made.outline
         ops = {id(step.handles[slot]): op for slot, op in outline.variables.items()}
         with guard("Keras could not be asked about an eager step", self._store.admit):
-            outline.graph.model = spec = spec_of(job.model() if job else None, ops)
+            scopes = {node.name.partition("/")[0] for node in path if "/" in node.name}
+            outline.graph.model = spec = spec_of(job.model() if job else None, ops, scopes)
             fed = ((outline.feeds.get(slot), field) for slot, field in fields.items())
             spec.fields = {op.outputs[0]: field for op, field in fed if op}
         if not made.can_advance:
