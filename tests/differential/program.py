@@ -38,7 +38,6 @@ class Program:
     # It may be PARTLY CHECKED, if a caveat matches this regular expression.
     caveat: str | None = None
     raises: str | None = None  # the class of the exception that ends it
-    is_eager: bool = False  # it calls no function and no session, so it need make no run
     cpus: int = 1  # logical devices, which are fixed when a process first uses TensorFlow
     covers: tuple = ()  # what it tries of Keras's exports, such as "layers.Dense"
 

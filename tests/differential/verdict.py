@@ -30,7 +30,7 @@ def check_verdict(program, recording):
     for note in recording.notes:
         if note.kind in LOUD_KINDS or not str(note):
             yield f"A note is of kind {note.kind}: {note}"
-    if not recording.runs and (status == "HEALTHY" or not program.is_eager):
+    if not recording.runs:
         yield f"No run was recorded:\n{card}"
 
     loud = [each for each in findings if each.kind in LOUD_KINDS]

@@ -145,7 +145,7 @@ def q_learning_with_a_target_network(tf, keras):
 def masked_attention(tf, keras):
     model, optimizer = network(keras, 4, 8, 4), keras.optimizers.Adam(0.02)
     for _ in range(STEPS):
-        x, y = regression()
+        x = regression()[0]
         with tf.GradientTape() as tape:
             scores = tf.where(np.arange(4) < 3, model(x), -np.inf)
             loss = tf.reduce_mean(tf.square(tf.reduce_sum(tf.nn.softmax(scores) * x, 1) - x[:, 0]))

@@ -19,8 +19,8 @@ def spec_of(
     model: versions.Model | None, variables: Mapping[int, Operation], scopes: Collection[str] = ()
 ) -> ModelSpec:
     """`variables` are the step's, by the identity of their handles. Without the `model` whose step
-    it is, the layers and optimizers are those that own them, and the layers without weights that are
-    named among its outermost `scopes`."""
+    it is, the layers and optimizers are those that own them, and the layers without weights
+    that are named among its outermost `scopes`."""
     return _Survey(model, variables, scopes).spec
 
 

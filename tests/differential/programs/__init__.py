@@ -4,6 +4,7 @@ from differential.program import PROGRAMS
 from differential.programs import (  # noqa: F401
     callbacks,
     data,
+    eager,
     faults,
     function_bodies,
     functions,

@@ -11,7 +11,6 @@ BATCH = 4  # so that the last batch is short, and the step is traced again
 FEATURES = 3
 
 # Words of the caveats on what a recording is known not to see.
-EAGER = "eager"
 INEXACT = "replay|recomput|not kept"
 
 

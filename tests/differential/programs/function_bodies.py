@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from differential.program import add
 from differential.programs.common import (
-    EAGER,
+    INEXACT,
     fractions,
     throughout,
 )
@@ -231,9 +231,9 @@ DERIVATIVES = {
 }
 for name, derivative in DERIVATIVES.items():
     function = functools.partial(differentiate, derivative=derivative)
-    add(f"functions/eager_{name}", function, caveat=EAGER)
+    add(f"functions/eager_{name}", function)
 
 
-@body(caveat=EAGER)
+@body(caveat=INEXACT)
 def py_function_with_a_gradient(w, x):
     return descend(w, lambda: tf.py_function(wave, [w * 2, x], tf.float32))

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 from differential.program import Fault, add, program
 from differential.programs.common import (
-    EAGER,
     INEXACT,
     batches,
     compiled,
@@ -201,7 +200,7 @@ def op_callback_that_outlasts_the_recording(trial):
         trial.keep(tf.function(lambda: tf.tanh(x + 1))())
 
 
-@program(is_eager=True, caveat=EAGER)
+@program
 def functions_run_eagerly(trial):
     tf.config.run_functions_eagerly(True)
     try:

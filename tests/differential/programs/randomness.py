@@ -5,7 +5,7 @@ import functools
 import keras
 import tensorflow as tf
 from differential.program import add, program
-from differential.programs.common import EAGER, INEXACT, floats, jitter_in_a_loop, throughout
+from differential.programs.common import INEXACT, floats, jitter_in_a_loop, throughout
 
 IMAGE = (6, 6, 3)
 
@@ -99,7 +99,7 @@ def beside_an_iterator(trial):
     accumulate(trial, lambda: next(iterator) + tf.random.normal([3]))
 
 
-@program(caveat=f"{EAGER}|{INEXACT}")
+@program(caveat=INEXACT)
 def same_seed_eagerly_and_in_a_function(trial):
     """Eager ops with one seed share a kernel, which a replay of the function's op must not use."""
 

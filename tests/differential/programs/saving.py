@@ -8,7 +8,6 @@ import keras
 import tensorflow as tf
 from differential.program import add, program
 from differential.programs.common import (
-    EAGER,
     batches,
     compiled,
     fit,
@@ -239,7 +238,7 @@ def saved_model_fine_tuned(trial):
     throughout(trial, lambda: [step(x, y) for x, y in data])
 
 
-@program(caveat=EAGER)
+@program
 def saved_model_fine_tuned_eagerly(trial):
     def step():
         with tf.GradientTape() as tape:

@@ -8,7 +8,6 @@ import tensorflow as tf
 from differential.program import add, program
 from differential.programs.common import (
     BATCH,
-    EAGER,
     EXAMPLES,
     INEXACT,
     batches,
@@ -172,8 +171,6 @@ add("training/xla_prediction", functools.partial(evaluate_and_predict, jit_compi
 add(
     "training/run_eagerly",
     functools.partial(fit_with, run_eagerly=True),
-    is_eager=True,
-    caveat=EAGER,
 )
 
 
@@ -288,6 +285,6 @@ def own_loop(trial):
     loop_with(trial, tf.function)
 
 
-@program(is_eager=True, caveat=EAGER)
+@program
 def own_eager_loop(trial):
     loop_with(trial, lambda step: step)

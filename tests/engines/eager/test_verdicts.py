@@ -1,5 +1,6 @@
 """Eager code gets the verdict and the tools that a function gets."""
 
+import itertools
 import runpy
 import threading
 
@@ -258,3 +259,10 @@ def test_nothing_of_a_step_is_kept_alive(tf, keras):
     gc.collect()
     assert handle() is None
     assert recording.runs[3].tensor("hidden").shape == (16, 8)
+
+
+def test_stopping_and_going_back(tf, keras):
+    model, steps = model_of(keras), itertools.chain(with_zero(), itertools.cycle(X))
+    with pytest.raises(nbtfdbg.FaultError), nbtfdbg.record(stop_on_fault=True) as recording:
+        train(tf, keras, relative_error(tf), itertools.islice(steps, 2000), model)
+    assert [each.step for each in recording.findings] == [5]

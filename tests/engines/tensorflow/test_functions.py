@@ -125,7 +125,7 @@ def test_a_function_under_a_tape_still_has_its_gradient(tf):
         with tf.GradientTape() as tape:
             result = square()
         assert float(tape.gradient(result, w)) == 6
-    assert recording.runs[0].tensor("Identity") == 9
+    assert recording.runs[0].tensor("call") == 9
 
 
 def test_an_op_that_we_lack_runs_on_tensorflow(tf):

@@ -179,7 +179,7 @@ class _Writer:
         return name
 
     def _order(self, name: str, node: Node) -> list[str]:
-        before = []
+        before: list[str] = []
         for slot in filter(self._outline.variables.__contains__, node.sources):
             assert isinstance(slot, int)
             before += self._last_write.get(slot, ())

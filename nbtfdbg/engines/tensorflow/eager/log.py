@@ -55,6 +55,7 @@ class Log:
         self.is_writing = False  # the op that is running is a write of the step's
         self.callee: Callee | None = None  # the function that is running as an op of the step
         self.arguments: Sequence[object] = ()  # of the op that is running, as they were given
+        self.objection: Exception | None = None  # for the program, at its next op
         self.step = OpenStep(Tree())
         self._earlier: list[int] = []  # the keys of this step's variables among the `unpublished`
         self._last_slots: Mapping[int, int] = {}
@@ -248,7 +249,7 @@ class Log:
         is_whole = False
         try:
             if step.computes:
-                publish(step, unused, earlier)
+                self.objection = publish(step, unused, earlier)
             # An interrupt can come between a write and its report.
             is_whole = step.computes and len(earlier) <= len(step.written)
         finally:
@@ -260,6 +261,12 @@ class Log:
                     functions_of(watch).after_writes(list(step.handles.values()))
         if self._is_awaiting:
             self._open()
+
+    def raise_objection(self) -> None:
+        """A step may end anywhere in our code, and an error must not be raised from there."""
+        if self.objection is not None and not self.pauses:
+            objection, self.objection = self.objection, None
+            raise objection
 
     def flush(self) -> None:
         self.finalize()

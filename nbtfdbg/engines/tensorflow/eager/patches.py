@@ -90,6 +90,8 @@ def _around_ops(original: Method) -> Method:
         if _threads is None:
             return original(*arguments)
         log, kind = _threads.log, KINDS[arguments[1]]
+        if log.objection is not None and kind is _PURE and site_of(sys._getframe()):
+            log.raise_objection()
         try:
             log.arguments = arguments
             if kind is _PURE or kind is _RANDOM:
@@ -201,6 +203,7 @@ def _call_function(original: Method, function: Any, /, *inputs: Any) -> Any:
         else:
             log.end(End.CUT)
             log.use(each for each in inputs if isinstance(each, internals.EagerTensor))
+    log.raise_objection()
     try:
         log.pauses, log.callee, this_thread.is_in_eager_step = (
             pauses + 1,
@@ -248,4 +251,5 @@ def apply_gradients(original: Method, /, *arguments: Any, **keywords: Any) -> An
     result = _within_step(log, call)
     with guard(_NOT_FOLLOWED, admit_blind_spot):
         log.applied_gradients()
+    log.raise_objection()
     return result

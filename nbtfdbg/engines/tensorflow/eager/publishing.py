@@ -42,8 +42,11 @@ class _Ended(NamedTuple):
     is_kept: bool
 
 
-def publish(step: OpenStep, carried: Mapping[int, tf.Tensor], earlier: Iterable[int]) -> None:
-    """`earlier` are its variables among the `unpublished`, which it takes out of those."""
+def publish(
+    step: OpenStep, carried: Mapping[int, tf.Tensor], earlier: Iterable[int]
+) -> Exception | None:
+    """`earlier` are its variables among the `unpublished`, which it takes out of those. Gives an
+    error for the program, if it is to stop."""
     tensors = dict(sorted({**carried, **step.results}.items()))
     results = tuple(
         Result(
@@ -65,7 +68,11 @@ def publish(step: OpenStep, carried: Mapping[int, tf.Tensor], earlier: Iterable[
             unpublished.pop(key, None)
         return ended.values
 
-    listened_to(listeners, reveal, lambda: step.error)
+    try:
+        listened_to(listeners, reveal, lambda: step.error)
+    except Exception as objection:
+        return objection
+    return None
 
 
 def _is_news(step: OpenStep, results: Iterable[tf.Tensor]) -> bool:
@@ -115,7 +122,7 @@ class _Eager:
         return self._functions.listener, plan
 
     def _unkept_plan(self, ended: _Ended, loop: Hashable) -> Plan:
-        """It is known to be finite, so all that is kept is that it used its variables."""
+        """It is known to be finite. All that is kept is that it used its variables."""
         key = loop, frozenset(map(uid_of, ended.step.handles.values()))
         if (known := self._known.get(key)) is None:
             step = ended.step
@@ -145,8 +152,8 @@ class _Eager:
             spec.fields = {op.outputs[0]: field for op, field in fed if op}
         if not made.can_advance:
             self._store.admit(
-                "An eager step calls a function that draws random numbers or reads from outside, so "
-                "it cannot be replayed exactly. Its results and variables were checked."
+                "An eager step calls a function that draws random numbers or reads from outside, "
+                "so it cannot be replayed exactly. Its results and variables were checked."
             )
         with self._store.lock:
             self._store.add_series(made, made.series)

@@ -99,7 +99,7 @@ class EagerStep(Step):
 def _replaced(path: Sequence[Node]) -> set[int]:
     """The variables that are set to floats in which a NaN of their own would not stay."""
     terms: dict[object, frozenset[object]] = {}  # for a slot, the variables that it is a sum of
-    found = set()
+    found: set[int] = set()
     for node in path:
         name = node.type_name
         if name == "ReadVariableOp":
