@@ -324,7 +324,9 @@ def _read(variables: Collection[Resource]) -> Values:
             try:
                 earlier = unpublished.get(internals.uid_of(handle))
                 values[variable] = (
-                    value_of(handle, variable.dtype, array_for) if earlier is None else array_for(earlier)
+                    value_of(handle, variable.dtype, array_for)
+                    if earlier is None
+                    else array_for(earlier)
                 )
             except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
                 values[variable] = None  # it has no value

@@ -27,6 +27,7 @@ from nbtfdbg.ops.state.variables import Declaration
 
 # Marks an op that must be recomputed by XLA, which draws other random numbers from a seed.
 UNDER_XLA = "_under_xla"
+CUDNN_RNN = "CudnnRNN"
 
 _READS_VARIABLE = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized")
 # TensorFlow calls it stateful only so that two of them never share memory.
@@ -55,13 +56,13 @@ class Reach(enum.Enum):
 
 def reach_of(op: Operation) -> Reach:
     # All the state that cuDNN's recurrent ops have is that of their dropout.
-    if op.type.startswith("CudnnRNN") and not op.attrs.get("dropout"):
+    if op.type.startswith(CUDNN_RNN) and not op.attrs.get("dropout"):
         return Reach.NOTHING
-    return _reach_of_type(op.type)
+    return reach_of_type(op.type)
 
 
 @functools.cache
-def _reach_of_type(op_type: str) -> Reach:
+def reach_of_type(op_type: str) -> Reach:
     ours, theirs = registry.lookup(op_type), internals.op_def_registry.get(op_type)
     if "Table" in op_type:  # ours keep their contents in a state that TensorFlow's are not in
         return Reach.THE_WORLD

@@ -25,7 +25,7 @@ def array_for(tensor: tf.Tensor) -> Any:
     """Like `as_array`. A tensor that is used in many steps is copied once."""
     if internals.is_on_host(tensor) or tensor.dtype in _HAVE_NO_BUFFER:
         return as_array(tensor)
-    key = internals.serial_number(tensor)
+    key = internals.uid_of(tensor)
     if (array := _by_tensor.get(key)) is None:
         array = np.zeros(tensor.shape, tensor.dtype.as_numpy_dtype)
         _waiting[key] = weakref.ref(array, lambda _: _waiting.pop(key, None)), tensor

@@ -8,7 +8,7 @@ import functools
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.kernels import Reach, describe, reach_of
+from nbtfdbg.engines.tensorflow.kernels import CUDNN_RNN, Reach, describe, reach_of_type
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
 
 # These bring data in or move it, and can make no NaN.
@@ -34,12 +34,14 @@ class Kind(enum.Enum):
 
 @functools.cache
 def _kind_of_op(op_type: str) -> Kind:
-    declared, reach = internals.op_def_registry.get(op_type), reach_of(op_type)
+    declared, reach = internals.op_def_registry.get(op_type), reach_of_type(op_type)
     arguments = (*declared.input_arg, *declared.output_arg)
     is_opaque = any(each.type == tf.variant.as_datatype_enum for each in arguments)
     is_opaque |= any(each.type in ("func", "list(func)") for each in declared.attr)
     if op_type in _ONLY_READ or op_type.startswith("Optional"):
         return Kind.OUTSIDE
+    if op_type.startswith(CUDNN_RNN):
+        return Kind.PURE
     if is_opaque or reach in (Reach.THE_WORLD, Reach.OTHER_WORKERS):
         return Kind.OUTSIDE_WRITE
     if reach is Reach.RANDOM_STATE:

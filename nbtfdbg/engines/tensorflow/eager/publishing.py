@@ -20,6 +20,7 @@ from nbtfdbg.engines.tensorflow.eager.steps import EagerStep
 from nbtfdbg.engines.tensorflow.functions import Resource, functions_of, unpublished
 from nbtfdbg.engines.tensorflow.internals import uid_of
 from nbtfdbg.engines.tensorflow.kernels import as_array, value_of
+from nbtfdbg.engines.tensorflow.transfers import array_for
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.trace import has_nonfinite
@@ -188,4 +189,4 @@ def _loop_of(step: OpenStep) -> Hashable:
 
 
 def _kept(tensor: tf.Tensor) -> object:
-    return None if tensor.dtype == tf.resource else as_array(tensor)
+    return None if tensor.dtype == tf.resource else array_for(tensor)

@@ -21,6 +21,8 @@ from nbtfdbg.runs.sequence import Runs
 class EagerStep(Step):
     """What a function's step learns from its graph, this learns from the nodes."""
 
+    shares_variables = False
+
     def __init__(
         self,
         name: str,
@@ -51,7 +53,7 @@ class EagerStep(Step):
     def outside(self) -> list[Operation]:  # type: ignore[override]
         owned = (Reach.NOTHING, Reach.VARIABLES)
         ops = self.outline.annotated.get_operations()
-        return [op for op in ops if reach_of(op.type) not in owned]
+        return [op for op in ops if reach_of(op) not in owned]
 
     @property
     def can_advance(self) -> bool:
