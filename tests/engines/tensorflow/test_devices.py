@@ -44,9 +44,10 @@ def test_nothing_is_copied_from_the_device_within_a_span(tf, copies, kind):
         return tf.reduce_sum(x)
 
     numbers = [2.0, 8.0, 18.0, -1.0, 2.0]
+    batches = [tf.fill([2000], number) for number in numbers]
     with nbtfdbg.record() as recording:
-        for number in numbers:
-            step(tf.fill([2000], number))
+        for batch in batches:
+            step(batch)
         assert copies == []
         assert recording.runs[1].feeds["x:0"][0] == 8
     assert sum(each is scale for each in copies) == 1
@@ -56,6 +57,18 @@ def test_nothing_is_copied_from_the_device_within_a_span(tf, copies, kind):
     assert [run.tensor("w")[0] for run in recording.runs[:4]] == began
     assert kind != "taps" or recording.runs[0].tensor("noise/RandomUniform").std() > 0.2
     assert recording.caveats == []
+
+
+def test_an_eager_step_that_was_seen_before_copies_nothing(tf, copies):
+    w, x = tf.Variable(tf.ones(3)), tf.ones(3)
+    with nbtfdbg.record() as recording:
+        for _ in range(4):
+            copies.clear()
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(w * x * 2.0)
+            w.assign_sub(0.25 * tape.gradient(loss, w))
+        assert copies == []
+    assert recording.runs[3].tensor("loss") == -3
 
 
 def test_a_dump_has_the_values_on_the_device(tf, copies, tmp_path):

@@ -42,7 +42,11 @@ class Constant:
         dtype, shape = tensor.dtype, tensor.shape
         if dtype.is_integer or dtype.is_bool:
             return shape.rank <= 2 and shape.num_elements() <= _MOST_IN_CONSTANT
-        return dtype.is_floating and shape.rank == 0 and not np.isnan(internals.view_of(tensor))
+        if not dtype.is_floating or shape.rank:
+            return False
+        # To compare one on a device, each step would wait for it. Only a mask is worth that.
+        value = internals.view_of(tensor)
+        return bool(np.isinf(value) or (internals.is_on_host(tensor) and not np.isnan(value)))
 
 
 class Variable(NamedTuple):
