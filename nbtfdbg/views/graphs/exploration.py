@@ -11,7 +11,7 @@ from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.layer_names import LayerNames
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.views.graphs.folding import Folding
+from nbtfdbg.views.graphs.folding import Folding, is_end
 
 _MOST_UNFOLDED = 100  # a larger choice is shown by scopes
 _REACH = 2  # a neighbourhood's depth each way
@@ -102,7 +102,8 @@ class Exploration:
         if op is self.focus:
             return
         is_first, self.focus = self.focus is None and self._folding is None, op
-        if is_first and self._chosen is None:
+        # Around a Keras step's data or result there is only bookkeeping, so that opens by layer.
+        if is_first and self._chosen is None and not (self._names.placements and is_end(op)):
             return self.show_nearby(op)
         if any(member is op for member, _ in self.folding.visible()):
             return

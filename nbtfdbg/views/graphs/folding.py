@@ -51,6 +51,8 @@ class Group:
     @functools.cached_property
     def members(self) -> list[Member]:
         members = self.stretch or self._by_scope()
+        if not self.name and any(map(_is_layer, members)):
+            members = self._with_the_rest_folded(members)
         if len(members) <= _MOST_MEMBERS:
             return members
         size = -(-len(members) // _STRETCHES)
@@ -68,6 +70,14 @@ class Group:
             is_worth_a_box = group.placement or len(ops) >= (2 if group.variable else _LEAST_FOLDED)
             members += [group] if is_worth_a_box and len(prefix) > len(self.prefix) else ops
         return members
+
+    def _with_the_rest_folded(self, members: list[Member]) -> list[Member]:
+        """Keras keeps its metrics with ops in no scope, which would crowd out the layers."""
+        rest = [each for each in members if isinstance(each, Operation) and not is_end(each)]
+        if len(rest) < _LEAST_FOLDED:
+            return members
+        group = Group(":other:", "other ops", "", rest, self.names, [*rest])
+        return [*(each for each in members if each not in rest), group]
 
     def _shared_scope(self, ops: list[Operation]) -> str:
         """The longest, but no layer is passed over."""
@@ -103,6 +113,13 @@ def ops_of(member: Member) -> list[Operation]:
 
 def id_of(member: Member) -> str:
     return member.id if isinstance(member, Group) else member.name
+
+
+def is_end(op: Operation) -> bool:
+    """Whether it gives a function's data or its result."""
+    if op.type == "IdentityN":  # Keras 2 draws its batch in the function
+        return all(tensor.op.type == "Placeholder" for tensor in op.inputs)
+    return op.type == "Placeholder" or (op.type == "Identity" and not op.outputs[0].consumers())
 
 
 def _is_layer(member: Member) -> TypeGuard[Group]:

@@ -169,13 +169,12 @@ def test_a_recorded_step_is_folded_by_layer_with_its_gradients(keras, tmp_path):
         model.fit(X, X[:, :1], batch_size=8, verbose=0)
     recording.save(tmp_path / "fit.nbtfdbg")
     for source in recording, nbtfdbg.open(tmp_path / "fit.nbtfdbg"):
-        explorer = widgets.GraphExplorer(source)
+        explorer = widgets.GraphExplorer(source, tensor="loss:0")
         place = held(explorer).subject, explorer.selection
-        exploration = panel.explored(*place)
-        exploration.focus, place = None, (place[0], place[1]._replace(tensor=None))
-        exploration.set_gradients(True)
-        panel.change(*place, "whole")
-        boxes = {box.name: box for box in panel.scene_in(*place).boxes}
+        panel.change(*place, "gradients", True)
+        scene = panel.scene_in(*place)
+        assert len(scene.boxes) < 20 and "other ops" in [box.title for box in scene.boxes]
+        boxes = {box.name: box for box in scene.boxes}
         assert boxes["m/twice_1/"].constants == "kernel[4,1] bias[1]"
         assert boxes["gradient_tape/"].kind == "scope"
         for name, products in ("m/twice/", 2), ("m/twice_1/", 1):
