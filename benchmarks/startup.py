@@ -1,4 +1,4 @@
-"""Times `%load_ext nbtfdbg`, and the first notebook up to its verdict, on a new kernel.
+"""Times `%load_ext nbtfdbg`, and the README's notebook up to its verdict, on a new kernel.
 
     python benchmarks/startup.py
 

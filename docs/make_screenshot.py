@@ -1,6 +1,6 @@
 """Makes docs/images/debugger.png: the first notebook's faulty cell, in a real JupyterLab.
 
-It needs the `dev` extra, and Chromium on PATH.
+It needs the `dev` extra, which has TensorFlow, and Chromium on PATH.
 """
 
 import shutil
@@ -19,12 +19,14 @@ def main():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         sys.exit("Chromium is not on PATH.")
-    notebook = nbformat.read(ROOT / "notebooks/01_find_a_nan.ipynb", as_version=4)
+    notebook = nbformat.read(ROOT / "notebooks/00_start_with_keras.ipynb", as_version=4)
+    faulty = next(n for n, cell in enumerate(notebook.cells) if cell.source.startswith("%%tfrun"))
+    del notebook.cells[faulty + 1 :]
     with jupyterlab(chromium) as lab:
         lab.open(notebook).run_all()  # Fills the kernel cache, so the picture has no word of it.
         tab = lab.open(notebook, width=1180, scale=1.5)
         tab.run_all()
-        cell = tab.page.locator(".jp-CodeCell", has=tab.page.locator(".nb-value-element")).first
+        cell = tab.page.locator(".jp-CodeCell", has=tab.page.locator(".nb-card-heading")).first
         cell.scroll_into_view_if_needed()
         tab.settle()
         cell.screenshot(path=ROOT / "docs/images/debugger.png")

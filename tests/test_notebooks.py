@@ -15,7 +15,8 @@ from support.jupyterlab import notebook_of
 
 from nbtfdbg.__main__ import main
 
-NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
+FOLDER = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 
 
 @functools.cache
@@ -33,22 +34,30 @@ def test_each_notebook_runs_and_is_stored_without_outputs(path):
     assert not any(cell.get("outputs") for cell in nbformat.read(path, as_version=4).cells)
 
 
-def test_the_first_notebook_finds_its_nan_and_the_suggested_fix_cures_it():
-    faulty, _, fixed = execute(NOTEBOOKS[0]).stdout.partition("probability of")
+def test_the_first_notebook_draws_the_model_names_the_bad_cell_and_compares_two_fits():
+    faulty, _, fixed = execute(NOTEBOOKS[0]).stdout.partition("validation loss")
+    assert re.search(r"dense: Dense +float32\[\?,32\] +kernel\[10,32\] bias\[32\]", faulty)
+    assert "NaN in the training inputs, row 217, column `bmi`" in faulty
+    assert re.search(r"(?m)^217 .* NaN ", faulty) and "HEALTHY" in fixed and "nan" not in fixed
+    assert "The learning rate is 0.001 in the first and 0.003 in the second" in fixed
+
+
+def test_the_readme_s_notebook_finds_its_nan_and_the_suggested_fix_cures_it():
+    faulty, _, fixed = execute(FOLDER / "01_find_a_nan.ipynb").stdout.partition("probability of")
     assert int(re.search(r"FAILED at step (\d+) of 600: Log ", faulty)[1]) > 10
     assert "In[3]:4" in faulty and "softmax_cross_entropy_with_logits_v2" in faulty
     assert "HEALTHY" in fixed and float(re.search(r"accuracy ([\d.]+)%", fixed)[1]) > 90
 
 
 def test_the_keras_notebook_names_the_layer_and_rows_and_its_fix_cures_it():
-    output = execute(NOTEBOOKS[0].with_name("05_keras.ipynb")).stdout
+    output = execute(FOLDER / "05_keras.ipynb").stdout
     faulty, _, fixed = output.partition("layer log_score\nRow ")
     assert re.search(r"FAILED at step \d+ of 280, epoch \d+, batch \d+, in layer log_score", faulty)
     assert re.match(r"\d+ is patient \d+: score [\d.]+, predicted -", fixed) and "HEALTHY" in fixed
 
 
 def test_the_saved_model_s_notebook_finds_the_empty_document():
-    text = execute(NOTEBOOKS[3]).stdout
+    text = execute(FOLDER / "04_open_a_saved_model.ipynb").stdout
     assert "frequencies/truediv failed in row 5" in text and "HEALTHY" in text
 
 
