@@ -68,11 +68,16 @@ def alive(role: Role) -> list[object]:
     return [thing for thing in found if thing is not None]
 
 
+def role_of(thing: object) -> Role | None:
+    """Asks `thing` nothing, since it may be any object of the user's."""
+    libraries = filter(None, map(sys.modules.get, versions.LIBRARIES))
+    roles = (role for x in libraries for role in Role if issubclass(type(thing), role.class_in(x)))
+    return next(roles, None)
+
+
 def _entry(thing: object) -> Origin:
     origins, key = _origins, id(thing)
-    if key not in origins:
-        keras = versions.library_of(thing)
-        role = next(each for each in Role if isinstance(thing, each.class_in(keras)))
+    if key not in origins and (role := role_of(thing)):
         origins[key] = Origin(weakref.ref(thing, lambda _: origins.pop(key, None)), role)
     return origins[key]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nbtfdbg.engines.keras import origins, versions
@@ -16,12 +16,14 @@ _FUNCTIONS = {"activation", "recurrent_activation", "fn"}
 
 
 def spec_of(
-    model: versions.Model | None, variables: Mapping[int, Operation], scopes: Collection[str] = ()
+    model: versions.Model | None,
+    variables: Mapping[int, Operation],
+    called: Sequence[object] | None = None,
 ) -> ModelSpec:
     """`variables` are the step's, by the identity of their handles. Without the `model` whose step
-    it is, the layers and optimizers are those that own them, and the layers without weights
-    that are named among its outermost `scopes`."""
-    return _Survey(model, variables, scopes).spec
+    it is, the layers and optimizers are those that it `called`, if that is known, and else those
+    that own its variables."""
+    return _Survey(model, variables, called).spec
 
 
 class _Survey:
@@ -29,35 +31,35 @@ class _Survey:
         self,
         model: versions.Model | None,
         variables: Mapping[int, Operation],
-        scopes: Collection[str],
+        called: Sequence[object] | None,
     ) -> None:
-        self._variables, self._scopes = variables, scopes
+        self._variables, self._called = variables, called
         self._seen: set[int] = set()
         self.spec = spec = ModelSpec()
         if model is not None:
             self._add_layer(model, None)
             self._add_optimizer(getattr(model, "optimizer", None))
             self._add_compiled(model)
-        if (variables or scopes) and (model is None or versions.has_own_steps(model)):
+        if (variables or called) and (model is None or versions.has_own_steps(model)):
             self._add_owners()
         names = Counter(layer.name for layer in spec.layers)
         for layer in spec.layers:
             layer.name = layer.path if names[layer.name] > 1 else layer.name
 
     def _add_owners(self) -> None:
-        alive: list[versions.Layer] = origins.alive(Role.LAYER)
-        named = {
-            x.name: x for x in alive if x.name in self._scopes and not versions.variables_of(x)
-        }
-        layers = [each for each in alive if self._ops_of(each) or named.get(each.name) is each]
+        layers = self._users(Role.LAYER)
         inner = {id(each) for layer in layers for each in versions.sublayers(layer)}
         for layer in layers:
             if id(layer) not in inner:
                 self._add_layer(layer, None)
-        for optimizer in origins.alive(Role.OPTIMIZER):
-            if self._ops_of(optimizer):
-                self._add_optimizer(optimizer)
-        self.spec.losses += (Component(**_described(x)) for x in origins.alive(Role.LOSS))
+        for optimizer in self._users(Role.OPTIMIZER):
+            self._add_optimizer(optimizer)
+        self.spec.losses += (Component(**_described(each)) for each in self._users(Role.LOSS))
+
+    def _users(self, role: Role) -> list[object]:
+        if self._called is not None:
+            return [each for each in self._called if origins.role_of(each) is role]
+        return [each for each in origins.alive(role) if role is Role.LOSS or self._ops_of(each)]
 
     def _add_layer(self, layer: versions.Layer, parent: LayerSpec | None) -> None:
         keras = versions.library_of(layer)

@@ -32,7 +32,7 @@ from tensorflow.python.framework import op_callbacks, op_def_library, op_def_reg
 from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.framework.none_tensor import NoneTensorSpec
 from tensorflow.python.framework.stack import default_session
-from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable, get_eager_safe_handle_data
 from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
 from tensorflow.python.training.monitored_session import _MonitoredSession
 from tensorflow.python.training.monitored_session import _WrappedSession as WrappedSession
@@ -50,6 +50,7 @@ __all__ = [
     "HookedSession",
     "NodeDef",
     "NoneTensorSpec",
+    "ResourceVariable",
     "Saver",
     "WrappedSession",
     "debug_mode",

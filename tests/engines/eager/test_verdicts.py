@@ -229,6 +229,16 @@ def test_a_long_chain_is_cut_and_its_overflow_found(tf):
     assert [(each.op_type, each.run.index) for each in recording.findings] == [("Mul", 2)]
 
 
+def test_gradients_that_are_never_applied_are_not_all_held(tf):
+    weight = tf.Variable(tf.ones(2**21))
+    with nbtfdbg.record() as recording:
+        for _ in range(12):
+            with tf.GradientTape() as tape:
+                loss = tf.nn.l2_loss(weight * 2)
+            tape.gradient(loss, weight)
+    assert (len(recording.runs), recording.status) == (3, "HEALTHY")
+
+
 def test_steps_that_never_repeat_stay_within_the_budget(tf, monkeypatch):
     from nbtfdbg.engines.tensorflow.eager import publishing
     from nbtfdbg.runs.handles import held

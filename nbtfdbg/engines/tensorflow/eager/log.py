@@ -22,19 +22,17 @@ from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.keras.data import fields_in
 from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.eager.nodes import Callee, Node
-from nbtfdbg.engines.tensorflow.eager.open_step import Op, OpenStep, Tree
+from nbtfdbg.engines.tensorflow.eager.nodes import Callee
+from nbtfdbg.engines.tensorflow.eager.open_step import MANY_OPS, Op, OpenStep, Tree
 from nbtfdbg.engines.tensorflow.eager.publishing import publish
-from nbtfdbg.engines.tensorflow.eager.sites import Site, frames_named, site_of
+from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, frames_named, site_of
 from nbtfdbg.engines.tensorflow.functions import functions_of, unpublished
 from nbtfdbg.engines.tensorflow.internals import uid_of
 from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
 
-# Ops with no gradient are cut where their loop comes round, after this many, and else after twice
-# as many. A training step is cut only when it is far larger than any model's.
-_MANY_OPS, _MOST_OPS = 2000, 200_000
-_MANY_FEED_BYTES = 2**25
+_MOST_OPS = 100_000  # in a training step, which is far more than any model's
+_MANY_BYTES = 2**25
 
 
 class End(enum.Enum):
@@ -54,7 +52,7 @@ class Log:
         self.depth = 0  # of calls that take or apply gradients
         self.is_writing = False  # the op that is running is a write of the step's
         self.callee: Callee | None = None  # the function that is running as an op of the step
-        self.arguments: Sequence[object] = ()  # of the op that is running, as they were given
+        self.arguments: Sequence[Any] = ()  # of the op that is running, as they were given
         self.objection: Exception | None = None  # for the program, at its next op
         self.step = OpenStep(Tree())
         self._earlier: list[int] = []  # the keys of this step's variables among the `unpublished`
@@ -65,15 +63,16 @@ class Log:
     def add(
         self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, name: Any, site: Site
     ) -> None:
-        """This runs for every op."""
         step = self.step
-        if len(step.path) >= _MANY_OPS or step.feed_bytes > _MANY_FEED_BYTES:
+        if len(step.path) >= MANY_OPS or step.held_bytes > _MANY_BYTES:
             step = self._step_with_room(op_type, site)
-        slots = step.slots
-        wiring = [slots.get(uid_of(each)) for each in inputs]
+        wiring = [*map(step.slots.get, map(uid_of, inputs))]
         node = step.node.child_for(op_type, attrs, site, wiring, inputs)
         if node is None:
-            node = self._new_node(Op(op_type, inputs, attrs, outputs, name), site)
+            if None in wiring and self._add_reads(inputs, site):
+                return self.add(op_type, inputs, attrs, outputs, name, site)
+            op = Op(op_type, inputs, attrs, outputs, name)
+            node = step.new_node(op, site, self._last_slots, self.depth > 0, self.callee)
         if node.feeds:
             self._note_feeds(inputs)
         if not step.path:
@@ -87,7 +86,7 @@ class Log:
             is_over = count >= _MOST_OPS and not self.is_writing
         else:
             is_round = (first.op_type, first.site) == (op_type, site)
-            is_over = is_round or count >= 2 * _MANY_OPS or step.feed_bytes > 2 * _MANY_FEED_BYTES
+            is_over = is_round or count >= 2 * MANY_OPS or step.held_bytes > 2 * _MANY_BYTES
         if is_over:
             self.end(End.CUT)
         return self.step
@@ -97,18 +96,19 @@ class Log:
             self.depth or internals.is_tape_active() or (self.step.computes and running_job())
         )
 
-    def _new_node(self, op: Op, site: Site) -> Node:
+    def _add_reads(self, inputs: Sequence[tf.Tensor], site: Site) -> bool:
         """TensorFlow does not report the read of a variable that is given straight to an op."""
-        step, known, arguments, self.arguments = self.step, None, self.arguments[3:], ()
-        given = [y for x in arguments for y in (x if type(x) in (list, tuple) else [x])]  # type: ignore[attr-defined]
-        for number, variable in enumerate(given[: len(op.inputs)]):
-            if not isinstance(variable, tf.Variable) or op.inputs[number].dtype == tf.resource:
-                continue
-            attrs = ("dtype", variable.dtype)
-            self.add("ReadVariableOp", [variable.handle], attrs, [op.inputs[number]], None, site)
-            wiring = [step.slots.get(uid_of(each)) for each in op.inputs]
-            known = step.node.child_for(op.type, op.attrs, site, wiring, op.inputs)
-        return known or step.new_node(op, site, self._last_slots, self.depth > 0, self.callee)
+        given: list[Any] = []
+        for argument in self.arguments[3:]:
+            given += argument if type(argument) in (list, tuple) else [argument]
+        self.arguments, has_read = (), False
+        for variable, value in zip(given, inputs):
+            if isinstance(variable, internals.ResourceVariable) and value.dtype is not tf.resource:
+                self.add(
+                    "ReadVariableOp", [variable.handle], ("dtype", value.dtype), [value], None, site
+                )
+                self.step.node.is_plain, has_read = False, True
+        return has_read
 
     def _note_feeds(self, inputs: Sequence[tf.Tensor]) -> None:
         self.use(inputs)
@@ -147,9 +147,16 @@ class Log:
             for watch in watches():
                 functions_of(watch).before_writes(handles)
         for handle in handles if self.is_writing else ():
-            if uid_of(handle) not in unpublished and (kind := internals.variable_type(handle)):
-                self._earlier.append(uid_of(handle))
-                unpublished[uid_of(handle)] = internals.read_variable(handle, kind[0])
+            if (uid := uid_of(handle)) not in unpublished and (dtype := self._dtype_of(handle)):
+                self._earlier.append(uid)
+                unpublished[uid] = internals.read_variable(handle, dtype)
+
+    def _dtype_of(self, handle: tf.Tensor) -> int | None:
+        """Asking TensorFlow takes longer than the write."""
+        dtypes = self.step.tree.dtypes
+        if uid_of(handle) not in dtypes and (kind := internals.variable_type(handle)):
+            dtypes[uid_of(handle)] = kind[0]
+        return dtypes.get(uid_of(handle))
 
     def after_write(self) -> None:
         step, self.is_writing = self.step, False
@@ -168,6 +175,7 @@ class Log:
             values = getattr(gradient, "values", gradient)
             if (slot := step.derived_slot(values)) is not None:
                 step.leaves[slot] = values
+                step.held_bytes += internals.size_of(values)
                 is_variable = hasattr(source, "assign")
                 handles = versions.handles_of(source) if is_variable else []
                 trained = {step.slots[x] for x in map(uid_of, handles) if x in step.slots}
@@ -184,6 +192,11 @@ class Log:
     def before_tape(self) -> None:
         if self.step.has_updated and not (self.depth or internals.is_tape_active()):
             self._end_update()
+        elif self.step.gradients and self._is_large() and not self.is_in_training():
+            self.end(End.CUT)  # a loop that takes gradients, and may never apply them
+
+    def _is_large(self) -> bool:
+        return len(self.step.path) >= MANY_OPS or self.step.held_bytes > _MANY_BYTES
 
     def _end_update(self) -> None:
         if not (running_job() or internals.is_tape_active()):
@@ -213,7 +226,7 @@ class Log:
         """Makes a result of what the step before left. The diagnosis follows it back there."""
         step, copy = self.step, internals.copy_of(tensor)
         op = Op("Identity", [tensor], ("T", tensor.dtype), [copy])
-        node = step.new_node(op, (0, 0), {uid_of(tensor)}, False, None)
+        node = step.new_node(op, NO_SITE, {uid_of(tensor)}, False, None)
         node.computes = node.is_derived = True
         self._open()
         step.add(node, op.inputs, op.attrs, op.outputs)

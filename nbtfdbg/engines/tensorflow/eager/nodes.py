@@ -6,6 +6,7 @@ Within a step, tensors are numbered in the order in which they turn up: their sl
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind
-from nbtfdbg.engines.tensorflow.eager.sites import Site
+from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.graph.source import SourceLine
 
@@ -90,7 +91,7 @@ class Node:
 
     op_type: str | bytes = ""
     attrs: tuple[Any, ...] | None = ()
-    site: Site = (0, 0)
+    site: Site = NO_SITE
     wiring: list[int | None] = field(default_factory=list)
     constants: Sequence[tuple[int, Constant]] = ()
     variables: Sequence[tuple[int, Variable]] = ()
@@ -103,11 +104,13 @@ class Node:
     kind: Kind = Kind.PURE
     computes: bool = False
     is_derived: bool = False
+    is_plain: bool = False  # it is pure, and takes only constants and what the step has
     may_be_result: bool = False
     name: str = ""  # with its scopes, but not unique
     frames: Sequence[SourceLine] = ()
     forward: int | None = None  # the number of the op whose gradient it is part of
     callee: Callee | None = None
+    called: Sequence[weakref.ref[object]] = ()  # Keras's layers, losses and optimizers around it
     children: list[Node] = field(default_factory=list)
 
     def child_for(
@@ -118,7 +121,6 @@ class Node:
         wiring: list[int | None],
         inputs: Sequence[tf.Tensor],
     ) -> Node | None:
-        """This runs for every op."""
         for node in self.children:
             if node.wiring != wiring or node.site != site or node.op_type != op_type:
                 continue

@@ -9,12 +9,13 @@ from __future__ import annotations
 import bisect
 import operator
 import sys
+import weakref
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from nbtfdbg.engines.keras import lines
+from nbtfdbg.engines.keras import lines, origins
 from nbtfdbg.engines.keras.training import KerasJob
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager import kinds, naming
@@ -32,6 +33,10 @@ from nbtfdbg.engines.tensorflow.internals import uid_of
 from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.source import SourceLine, callers
 
+# Ops with no gradient are cut where their loop comes round, after this many, and else after twice
+# as many.
+MANY_OPS = 2000
+CALLBACK_FRAMES = 2  # the callback and its caller, which a site does not count
 _MOST_VALUES = 3  # of a constant. After that it is a feed.
 
 
@@ -51,6 +56,7 @@ class Tree:
     def __init__(self) -> None:
         self.root = Node()
         self.size = 0
+        self.dtypes: dict[int, int] = {}  # of the variables that were written, by uid
         self.is_full = False
         self.was_bad = False  # the last step that there was no room for had a NaN or Inf
         self._stacks: dict[tuple[SourceLine, ...], tuple[SourceLine, ...]] = {}
@@ -74,7 +80,7 @@ class OpenStep:
         self.started = 0.0
         self.job: KerasJob | None = None
         self.slots: dict[int, int] = {}
-        self.slot_count = self.feed_bytes = 0
+        self.slot_count = self.held_bytes = 0
         self.feeds: dict[int, tf.Tensor] = {}
         self.handles: dict[int, tf.Tensor] = {}
         self.drawn: dict[int, Sequence[tf.Tensor]] = {}  # by the number of the random op
@@ -89,8 +95,40 @@ class OpenStep:
         self.error: Exception | None = None
         self._attrs: list[object] = []
 
+    def follow(self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any) -> bool:
+        """Adds an op if it is the plain one that came next last time, as nearly all are. This is
+        `child_for` and `add` in one, for the op callback alone, and is most of what an op costs."""
+        if not (children := self.node.children) or not (node := children[0]).is_plain:
+            return False
+        slots, (code, instruction, depth) = self.slots, node.site
+        if node.op_type != op_type or node.wiring != [*map(slots.get, map(uid_of, inputs))]:
+            return False
+        try:
+            frame = sys._getframe(depth + CALLBACK_FRAMES + 1)
+        except ValueError:
+            return False
+        if frame.f_lasti != instruction or id(frame.f_code) != code or node.attrs != attrs:
+            return False
+        for number, constant in node.constants:
+            if not constant.accepts(inputs[number]):
+                return False
+        leaves, slot = self.leaves, node.first_output
+        for used in node.consumed:
+            if used in leaves:
+                del leaves[used]
+        if node.may_be_result:
+            leaves[slot] = outputs[0]
+        for tensor in outputs:
+            slots[uid_of(tensor)] = slot
+            slot += 1
+        if node.computes:
+            self.computes = True
+        self._attrs.append(attrs)
+        self.path.append(node)
+        self.node, self.slot_count = node, slot
+        return True
+
     def add(self, node: Node, inputs: Sequence[Any], attrs: object, outputs: Sequence[Any]) -> None:
-        """This runs for every op."""
         slots, slot = self.slots, self.slot_count
         for number, variable in node.variables:
             slots[variable.uid], self.handles[slot] = slot, inputs[number]
@@ -98,7 +136,7 @@ class OpenStep:
         for number, _ in node.feeds:
             tensor = self.feeds[slot] = inputs[number]
             slots[uid_of(tensor)] = slot
-            self.feed_bytes += internals.size_of(tensor)
+            self.held_bytes += internals.size_of(tensor)
             slot += 1
         for used in node.consumed:
             self.leaves.pop(used, None)
@@ -106,7 +144,7 @@ class OpenStep:
             self.leaves[slot] = outputs[0]
         elif node.kind is Kind.RANDOM:
             self.drawn[len(self.path)] = tuple(outputs)
-            self.feed_bytes += internals.size_of(outputs[0])
+            self.held_bytes += internals.size_of(outputs[0])
         for tensor in outputs:
             slots[uid_of(tensor)] = slot
             slot += 1
@@ -150,10 +188,15 @@ class OpenStep:
         makers = filter(None, map(self.maker_of, node.consumed))
         node.is_derived = node.computes or any(each.is_derived for each in makers)
         is_float = bool(op.outputs) and op.outputs[0].dtype.is_floating
-        is_plain = node.kind is not Kind.RANDOM and not is_inner
-        node.may_be_result = node.is_derived and is_float and is_plain
+        is_drawn = node.kind is Kind.RANDOM
+        node.may_be_result = node.is_derived and is_float and not (is_drawn or is_inner)
+        # The log must see an op at which it may begin a step.
+        may_begin = not self.path or (site == self.path[0].site and len(self.path) >= MANY_OPS)
+        may_begin |= len(self.path) == 2 * MANY_OPS
+        node.is_plain = node.kind is Kind.PURE and not (may_begin or node.variables or node.feeds)
         node.name = naming.op_name(op.name, "call" if callee else name)
         node.frames, node.forward = self.tree.stack(), self._forward_number() if is_inner else None
+        node.called = self._called()
         if self.tree.is_full or self.is_new:
             self.is_new = True
         else:
@@ -182,6 +225,14 @@ class OpenStep:
         known: dict[int, Any] = dict(enumerate(node.wiring)) | new | dict(constants)
         node.constants, node.variables, node.feeds = constants or (), variables or (), feeds or ()
         node.sources, node.first_output = list(known.values()), self.slot_count + len(new)
+
+    def _called(self) -> tuple[weakref.ref[object], ...]:
+        frames = frames_named(sys._getframe(), ("__call__", "apply", "apply_gradients"))
+        owners = (
+            frame.f_locals.get("self") for frame in frames if "keras" in frame.f_code.co_filename
+        )
+        found = tuple(map(weakref.ref, filter(origins.role_of, owners)))[::-1]
+        return found
 
     def _forward_number(self) -> int | None:
         """A tape hands an op's gradient function the very tuple of attributes that we saw."""

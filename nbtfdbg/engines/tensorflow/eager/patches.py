@@ -24,7 +24,8 @@ from nbtfdbg.engines.tensorflow.eager import failures, sites
 from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind
 from nbtfdbg.engines.tensorflow.eager.log import End, Log
 from nbtfdbg.engines.tensorflow.eager.nodes import Callee
-from nbtfdbg.engines.tensorflow.eager.sites import site_of
+from nbtfdbg.engines.tensorflow.eager.open_step import CALLBACK_FRAMES
+from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, site_of
 from nbtfdbg.engines.tensorflow.functions import functions_of
 from nbtfdbg.runtime.guard import guard
 
@@ -127,7 +128,7 @@ def _execute_with_effects(log: Log, kind: Kind, original: Method, arguments: Seq
 
 
 def _handles_among(values: Sequence[Any]) -> list[tf.Tensor]:
-    return [x for x in values if isinstance(x, internals.EagerTensor) and x.dtype == tf.resource]
+    return [x for x in values if isinstance(x, internals.EagerTensor) and x.dtype is tf.resource]
 
 
 def _op_ran(
@@ -142,14 +143,20 @@ def _op_ran(
     as a tuple where the program would have had a list. So on its own it returns nothing."""
     if graph is not None:
         return outputs if len(internals.op_callback_list()) > 1 else None
-    if _threads is not None:
-        with guard(_NOT_FOLLOWED, admit_blind_spot):
-            log, kind = _threads.log, KINDS[op_type]
-            if kind is not _PURE and kind is not _RANDOM:
-                _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
-            elif not log.pauses and (site := site_of(sys._getframe(2))):
-                kept = attrs if kind is _PURE else _without_seeds(attrs)
-                log.add(op_type, inputs, kept, outputs or (), op_name, site)
+    if _threads is None:
+        return None
+    try:
+        log = _threads.log
+        if not log.pauses and log.step.follow(op_type, inputs, attrs, outputs or ()):
+            return None
+        if (kind := KINDS[op_type]) is not _PURE and kind is not _RANDOM:
+            _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
+        elif not log.pauses and (site := site_of(sys._getframe(CALLBACK_FRAMES))):
+            kept = attrs if kind is _PURE else _without_seeds(attrs)
+            log.add(op_type, inputs, kept, outputs or (), op_name, site)
+    except Exception:
+        with guard(_NOT_FOLLOWED, admit_blind_spot):  # which is too slow to enter for every op
+            raise
     return None
 
 
@@ -170,7 +177,7 @@ def _note_effects(
             None if is_call else attrs,
             outputs,
             name,
-            site_of(sys._getframe()) or (0, 0),
+            site_of(sys._getframe()) or NO_SITE,
         )
         if not is_call:
             log.after_write()

@@ -147,8 +147,7 @@ class _Eager:
         outline = made.outline
         ops = {id(step.handles[slot]): op for slot, op in outline.variables.items()}
         with guard("Keras could not be asked about an eager step", self._store.admit):
-            scopes = {node.name.partition("/")[0] for node in path if "/" in node.name}
-            outline.graph.model = spec = spec_of(job.model() if job else None, ops, scopes)
+            outline.graph.model = spec = spec_of(job.model() if job else None, ops, _called(path))
             fed = ((outline.feeds.get(slot), field) for slot, field in fields.items())
             spec.fields = {op.outputs[0]: field for op, field in fed if op}
         if not made.can_advance:
@@ -160,6 +159,14 @@ class _Eager:
             self._store.add_series(made, made.series)
         variable = self._functions.variable
         return _Known(made, {op: variable(step.handles[n]) for n, op in outline.variables.items()})
+
+
+def _called(path: list[Node]) -> list[object] | None:
+    """What a function calls was not seen."""
+    if any(node.callee for node in path):
+        return None
+    found = {id(each): each for node in path for ref in node.called if (each := ref()) is not None}
+    return list(found.values())
 
 
 def _reads_in(path: list[Node]) -> list[Node]:

@@ -12,13 +12,14 @@ from nbtfdbg.engines.keras.training import JOB_METHODS, running_job
 from nbtfdbg.graph.libraries import PACKAGE, is_users
 from nbtfdbg.graph.source import SourceLine
 
-# The code of the user's nearest frame, by its identity, and the instruction in it.
-Site = tuple[int, int]
+# The code of the user's nearest frame, by its identity, the instruction in it, and how many frames
+# lie in between.
+Site = tuple[int, int, int]
+NO_SITE: Site = 0, 0, 0
 _BOOKKEEPING = re.compile(
     r"__init__|__del__|build(_wrapper)?|_?maybe_build|add_(weight|variable)|adapt"
     r"|reset_(metrics|states?)|[gs]et_weights|(load|save)(_weights|_model)?|restore"
 )
-_IN_JOB: Site = 0, 0
 _ENGINES = os.path.join(PACKAGE, "engines")  # whose patches stand between the program and its ops
 
 
@@ -51,19 +52,19 @@ def _role_of(code: CodeType) -> _Role | None:
 
 
 def site_of(frame: FrameType | None) -> Site | None:
-    """None for bookkeeping, such as initialising weights. This runs for every op."""
-    site = None
+    """None for bookkeeping, such as initialising weights."""
+    site, depth = None, 0
     while frame is not None:
         code = frame.f_code
         key = id(code)
         role = (_roles.get(key) or _roles.setdefault(key, (_role_of(code), code)))[0]
         if role is not None:
-            if role is _Role.USER:
-                return key, frame.f_lasti
-            if role is not _Role.LAYER:
-                return _IN_JOB if role is _Role.JOB and running_job() else None
-            site = key, 0  # a pool's thread may call a model with no frame of the user's
-        frame = frame.f_back
+            if role is _Role.BOOKKEEPING or (role is _Role.JOB and not running_job()):
+                return None
+            site = key, frame.f_lasti, depth
+            if role is not _Role.LAYER:  # a pool's thread may call one with no frame of the user's
+                break
+        frame, depth = frame.f_back, depth + 1
     return site
 
 
