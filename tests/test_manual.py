@@ -76,10 +76,12 @@ batch = bad_batch
 nbtfdbg.DumpingDebugWrapperSession(sess, "earlier").run(loss, {x: batch})
 (run_folder,) = glob.glob("earlier/run_*")
 """,
+    "eager": "import nbtfdbg",
     "experiments": _MODEL
     + "earlier_rec, rec = recorded([batch] * 2), recorded([batch, bad_batch])",
     "graph-explorer": _FAULT + "tf.train.write_graph(graph, 'models', 'frozen.pb', as_text=False)",
     "hooks": _MODEL + "next_batch = lambda: {x: bad_batch}",
+    "keras": _KERAS,
     "layers-keras": _KERAS.replace("Dense(1)", "Dense(1, name='hidden')")
     + "x = np.float32([[1, 2], [3, 1], [0, 1], [2, 2]])",
     "models": _MODEL

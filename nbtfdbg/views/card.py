@@ -125,7 +125,7 @@ def _summary(report: Report) -> str:
     if not report.runs and stop is not None:
         return f"{ending} before any run, so nothing was checked."
     if not report.runs:
-        return "Nothing was checked: no session or tf.function ran while recording."
+        return "Nothing was checked: no session, tf.function or eager op computed while recording."
     checked = "NaN, Inf or op error spoiled a fetch or variable"
     if report.checked_runs < report.runs:
         checked += f" in the {report.checked_runs:,} of {runs} that could be checked"
