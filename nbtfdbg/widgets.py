@@ -4,6 +4,7 @@ from nbtfdbg.views.widgets.debugger import Debugger
 from nbtfdbg.views.widgets.explorer import GraphExplorer
 from nbtfdbg.views.widgets.single import (
     CompareView,
+    LayersView,
     SourceView,
     StepTimeline,
     TensorList,
@@ -17,6 +18,7 @@ __all__ = [
     "CompareView",
     "Debugger",
     "GraphExplorer",
+    "LayersView",
     "Selection",
     "SourceView",
     "StepTimeline",

@@ -140,6 +140,12 @@ def test_a_layer_stands_out_only_if_it_is_far_from_its_peers():
     assert outliers_of(sizes) == [(4, UPDATE, 7, "kind", 0), (3, GRADIENT, 7, "kind", 1 / 64)]
 
 
+def test_a_blow_up_that_stays_finite_has_a_first_layer_too():
+    sizes = np.ones((3, 12, 4))
+    sizes[1, 6:8, UPDATE], sizes[:, 7:, OUTPUT], sizes[:, 8:, UPDATE] = 50, 1e5, 0
+    assert outliers_of(sizes) == [(1, UPDATE, 6, "grew", 50)]
+
+
 def test_the_layer_that_went_first_is_the_first_to_grow_and_stay_so():
     sizes = np.ones((4, 12, 4))
     sizes[0, 4, OUTPUT], sizes[2:, 8:, OUTPUT], sizes[:, 9:, GRADIENT] = 500, 20, 1e6

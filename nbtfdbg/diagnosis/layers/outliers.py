@@ -11,7 +11,9 @@ import numpy as np
 from nbtfdbg.diagnosis.layers.history import GRADIENT, OUTPUT, UPDATE, WEIGHTS, Loop, levels
 
 FAR = 10  # times the usual level
+_BLOWN_UP = 1000
 _FEWEST_PEERS = 3
+_LAST_FEW = 3  # samples
 # As they come about within a step. With each, whether that goes from the last layer to the first.
 _IN_A_STEP = (WEIGHTS, False), (OUTPUT, False), (GRADIENT, True), (UPDATE, True)
 
@@ -19,7 +21,7 @@ _IN_A_STEP = (WEIGHTS, False), (OUTPUT, False), (GRADIENT, True), (UPDATE, True)
 class Outlier(NamedTuple):
     """`layer` is a place in the loop's layers. `factor` compares its level with the usual one.
 
-    `how` is "grew" (beside its own past, and stayed so until the fault), "spoiled" (by NaN or
+    `how` is "grew" (beside its own past, and stayed so until the blow-up), "spoiled" (by NaN or
     Inf), "kind" (beside the layers of its kind), or "all" (beside the nearest of all others).
     """
 
@@ -43,10 +45,17 @@ def outliers(loop: Loop) -> list[Outlier]:
                 np.isinf(sizes[number]) | ~np.isinf(sizes[parent])
             )
     sizes[is_repeat] = np.nan
-    if (spoiled := _first(np.isinf(sizes), loop.steps, "spoiled")) is None:
+    spoiled = _first(np.isinf(sizes), loop.steps, "spoiled")
+    sound = sizes[:, : loop.steps.index(spoiled.step)] if spoiled else sizes
+    usual = _usual_levels(sound)
+    factors = sound / usual
+    # A blow-up lasts. Gradients and updates vary too much to show one, though they may begin it.
+    is_blown = (factors >= _BLOWN_UP) & (sound[:, -1:] >= _BLOWN_UP * usual)
+    blown = np.flatnonzero(is_blown[..., [OUTPUT, WEIGHTS]].any(axis=(0, 2)))
+    if spoiled is None and not blown.size:
         return sorted(_unlike(loop, sizes), key=lambda each: -_distance(each.factor))
-    grown = _first_to_grow(sizes[:, : loop.steps.index(spoiled.step)], loop.steps)
-    return [spoiled] if grown is None else [grown, spoiled]
+    grown = _first_to_grow(factors[:, : blown[0] + 1] if blown.size else factors, loop.steps)
+    return [each for each in (grown, spoiled) if each is not None]
 
 
 def _first(flags: np.ndarray, steps: Sequence[int], how: str) -> Outlier | None:
@@ -57,13 +66,15 @@ def _first(flags: np.ndarray, steps: Sequence[int], how: str) -> Outlier | None:
     return None
 
 
-def _first_to_grow(sizes: np.ndarray, steps: Sequence[int]) -> Outlier | None:
-    """Each step is compared with the median of the first half of those before it."""
-    factors = np.full(sizes.shape, np.nan)
-    with np.errstate(all="ignore"):
-        for column in range(1, sizes.shape[1]):
-            usual = np.median(sizes[:, : (column + 1) // 2], axis=1)
-            factors[:, column] = sizes[:, column] / np.where(usual > 0, usual, np.nan)
+def _usual_levels(sizes: np.ndarray) -> np.ndarray:
+    """For each step, the median of the first half of those before it."""
+    usual = np.full(sizes.shape, np.nan)
+    for column in range(1, sizes.shape[1]):
+        usual[:, column] = np.median(sizes[:, : (column + 1) // 2], axis=1)
+    return np.where(usual > 0, usual, np.nan)
+
+
+def _first_to_grow(factors: np.ndarray, steps: Sequence[int]) -> Outlier | None:
     stays_far = np.logical_and.accumulate(factors[:, ::-1] >= FAR, axis=1)[:, ::-1]
     if (first := _first(stays_far, steps, "grew")) is None:
         return None
@@ -82,13 +93,12 @@ def _unlike(loop: Loop, sizes: np.ndarray) -> Iterator[Outlier]:
         if len(known) < _FEWEST_PEERS:
             continue
         usual, found = np.nanmedian(sizes[known, :, quantity], axis=1), []
+        usual[(sizes[known, -_LAST_FEW:, quantity] == 0).all(axis=1)] = 0  # it has died
         for number, layer in enumerate(known.tolist()):
-            others, is_alike = (
-                np.delete(usual, number),
-                np.delete(kinds[known], number) == kinds[layer],
-            )
-            if np.count_nonzero(alike := others[is_alike]) >= _FEWEST_PEERS:
-                how, factor = "kind", usual[number] / np.median(alike[alike > 0])
+            others = np.delete(usual, number)
+            alike = others[(np.delete(kinds[known], number) == kinds[layer]) & (others > 0)]
+            if len(alike) >= _FEWEST_PEERS:
+                how, factor = "kind", usual[number] / np.median(alike)
             elif others.any():
                 how, factor = "all", min(usual[number] / others[others > 0], key=_distance)
             else:

@@ -11,7 +11,9 @@ from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runs.trace import Trace
 
 # A unit of work is one op of a replay, or so many bytes of its tensors.
-BUDGET = 60_000
+BUDGET = 40_000
+PORTION = BUDGET / 20  # what a widget asks for at a time
+QUICK = BUDGET / 10  # a step that it may replay while the user is busy with another
 _BYTES_IN_UNIT = 2**16
 _ROLLING = 1 / 40  # the work of taking a step again, as a share of that of opening it
 _COUNTS = 64, 48, 32, 24, 16, 12, 8, 6, 4

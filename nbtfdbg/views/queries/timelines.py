@@ -28,23 +28,34 @@ class Extent(NamedTuple):
     high: np.ndarray
     is_bad: np.ndarray
 
+    @property
+    def is_empty(self) -> bool:
+        return bool(np.isnan(self.low).all() and not self.is_bad.any())
+
 
 def extent_of(runs: Sequence[StoredRun], name: str) -> Extent:
     """From the statistics that the runs have. Nothing is replayed."""
-    unknown = np.full(len(runs), np.nan)
-    extent = Extent(unknown, unknown.copy(), np.zeros(len(runs), bool))
     tensor = runs[0].resolve(name)
     found = [(step, row) for step, run in enumerate(runs) for _, row in run.rows_of(tensor)]
+    extent = extent_from(found, len(runs))
+    if found and runs[0].is_recomputed and tensor in runs[0].series.fetches:
+        # With `steps_per_execution`, the last result of a group stands for it, as in Keras.
+        steps = np.array([step for step, _ in found])
+        last = steps[np.searchsorted(steps, np.arange(steps[-1]))]
+        for part in extent:
+            part[: steps[-1]] = part[last]
+    return extent
+
+
+def extent_from(found: Sequence[tuple[int, np.ndarray]], count: int) -> Extent:
+    """From the statistics on some of so many steps."""
+    unknown = np.full(count, np.nan)
+    extent = Extent(unknown, unknown.copy(), np.zeros(count, bool))
     if found:
         steps, rows = map(np.array, zip(*found))
         np.fmin.at(extent.low, steps, rows[:, MIN])
         np.fmax.at(extent.high, steps, rows[:, MAX])
         extent.is_bad[steps[bad_count(rows) > 0]] = True
-        if runs[0].is_recomputed and tensor in runs[0].series.fetches:
-            # With `steps_per_execution`, the last result of a group stands for it, as in Keras.
-            last = steps[np.searchsorted(steps, np.arange(steps[-1]))]
-            for part in extent:
-                part[: steps[-1]] = part[last]
     return extent
 
 

@@ -4,28 +4,53 @@ from __future__ import annotations
 
 from typing import Any
 
+import traitlets
+
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries.places import first_place
 from nbtfdbg.views.widgets.explorer import WithGraph
-from nbtfdbg.views.widgets.panels import card, compare, graph, source, steps, tensors, trace, value
+from nbtfdbg.views.widgets.panels import (
+    card,
+    compare,
+    graph,
+    layers,
+    source,
+    steps,
+    tensors,
+    trace,
+    value,
+)
 from nbtfdbg.views.widgets.protocol import Panel
-from nbtfdbg.views.widgets.subject import opened
+from nbtfdbg.views.widgets.subject import Subject, opened
 
 # In the order of the tabs.
-TABS = [value.PANEL, graph.PANEL, trace.PANEL, source.PANEL, compare.PANEL]
+TABS = [value.PANEL, graph.PANEL, trace.PANEL, source.PANEL, compare.PANEL, layers.PANEL]
 _AROUND = [Panel("debugger", "Debugger", []), card.PANEL, steps.PANEL, tensors.PANEL]
 
 
 class Debugger(WithGraph):
     """The verdict, the steps, the tensors and the tabs, as `%%tfrun` shows them.
 
-    It opens on the first finding, or at `place`, which takes the arguments of `select`.
+    It opens on the first finding, or at `place`, which takes the arguments of `select`. A Keras
+    model that trained without a finding opens on its layers.
     """
 
+    _tab = traitlets.Unicode().tag(sync=True)
+
     def __init__(self, recording: Recording | Analysis, **place: Any) -> None:
-        super().__init__(*opened(recording, place), [*_AROUND, *TABS], [*_AROUND, TABS[0]])
+        subject, selection = opened(recording, place)
+        tab = value.PANEL if place else _first_tab(subject)
+        shown = [*_AROUND, value.PANEL, *([] if tab is value.PANEL else [tab])]
+        super().__init__(subject, selection, [*_AROUND, *TABS], shown, _tab=tab.name)
+
+
+def _first_tab(subject: Subject) -> Panel:
+    if subject.recording is None or subject.recording.findings:
+        return value.PANEL
+    models = (each.runs[-1].graph.model for each in subject.recording.surveys.training())
+    return layers.PANEL if any(model and model.layers for model in models) else value.PANEL
 
 
 def catch_up(debugger: Debugger) -> None:
@@ -37,3 +62,4 @@ def catch_up(debugger: Debugger) -> None:
     with debugger.hold_sync():
         debugger.set_trait("_first", responder.first_screen(selection))
         debugger.selection = selection
+        debugger.set_trait("_tab", _first_tab(subject).name)

@@ -11,7 +11,7 @@ from nbtfdbg.api.recording import Recording
 from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries.planes import viewable
 from nbtfdbg.views.widgets.base import PanelWidget
-from nbtfdbg.views.widgets.panels import card, compare, source, steps, tensors, trace, value
+from nbtfdbg.views.widgets.panels import card, compare, layers, source, steps, tensors, trace, value
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject, opened
 
@@ -45,6 +45,12 @@ class TraceHeatmap(_Single):
     """Ops by steps, above the timeline of the selected step's ops."""
 
     _panel = trace.PANEL
+
+
+class LayersView(_Single):
+    """Each layer's output, gradient, weights and update over the run."""
+
+    _panel = layers.PANEL
 
 
 class SourceView(_Single):

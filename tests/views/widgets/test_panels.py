@@ -1,11 +1,11 @@
 import gc
 import io
-import json
 import weakref
 
 import ml_dtypes
 import numpy as np
 import pytest
+from support.widgets import ask
 
 import nbtfdbg
 from nbtfdbg import figures, tf, widgets
@@ -19,21 +19,6 @@ from nbtfdbg.views.widgets.debugger import catch_up
 from nbtfdbg.views.widgets.subject import selection_from_json
 
 MARKUP = "<script>\"'</svg>$a$"
-
-
-def ask(widget, method, **params):
-    """The result as the browser gets it, or the error's text."""
-    request = {"id": 7, "method": method, "selection": widget.selection._asdict(), "params": params}
-    (reply,), buffers = held(widget).answer([request])
-
-    def decode(fields):
-        if "$array" in fields:
-            return np.frombuffer(buffers[fields["buffer"]], fields["$array"])
-        return float(fields["$number"]) if "$number" in fields else fields
-
-    reply = json.loads(json.dumps(reply, allow_nan=False), object_hook=decode)
-    assert reply["id"] == 7
-    return reply.get("error", reply.get("result"))
 
 
 def train(steps=5, wrap=lambda session: session, **options):

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.diagnosis.layers.sampling import PORTION, QUICK
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.views.queries.places import telling_tensor
 from nbtfdbg.views.queries.planes import reduced
-from nbtfdbg.views.queries.timelines import Extent, extent_of
+from nbtfdbg.views.queries.timelines import Extent, extent_from, extent_of
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
 _MOST_POINTS = 1000
 _MOST_SERIES = 200
-_NOT_MEASURED = "No range by step: on TensorFlow, only a step's inputs and results are measured."
+_NOT_COMPUTED = "None of the steps that can be replayed computed this tensor."
 
 
 def course(subject: Subject, selection: Selection) -> dict[str, Any]:
@@ -23,15 +24,12 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
     assert subject.recording is not None
     series = subject.series_of(selection)
     runs, loss = series.runs[:], loss_of(series)
-    stride = -(-len(runs) // _MOST_POINTS)
+    stride = _stride(len(runs))
 
     def lane(name: str) -> dict[str, Any]:
-        functions = np.fmin, np.fmax, np.logical_or
         extent = extent_of(runs, name)
-        parts = (reduced(f, part, stride) for f, part in zip(functions, extent))
-        is_empty = np.isnan(extent.low).all() and not extent.is_bad.any()
-        note = _NOT_MEASURED if is_empty and runs[0].is_recomputed else None
-        return {"name": name, "note": note, **Extent(*parts)._asdict()}
+        is_unmeasured = extent.is_empty and runs[0].is_recomputed
+        return samples(subject, selection, name, 0) if is_unmeasured else _lane(name, extent)
 
     tensor = selection.tensor or ""
     return {
@@ -49,10 +47,37 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
     }
 
 
+def samples(
+    subject: Subject, selection: Selection, name: str, work: float = PORTION
+) -> dict[str, Any]:
+    """A tensor that was not measured as it ran, on the steps replayed so far and a few more.
+
+    The browser asks for the `pending` ones unbidden only if that `isQuick`.
+    """
+    assert subject.recording is not None
+    series = subject.series_of(selection)
+    survey = subject.recording.surveys.of(series)
+    survey.advance(work)
+    extent, pending = extent_from(list(survey.ranges(name)), len(series.runs)), survey.pending
+    sampled = {"pending": pending, "isQuick": survey.step_work <= QUICK}
+    note = _NOT_COMPUTED if extent.is_empty and not pending else None
+    return {**_lane(name, extent), "sampled": sampled, "note": note}
+
+
+def _lane(name: str, extent: Extent) -> dict[str, Any]:
+    functions, stride = (np.fmin, np.fmax, np.logical_or), _stride(len(extent.low))
+    parts = (reduced(function, part, stride) for function, part in zip(functions, extent))
+    return {"name": name, **Extent(*parts)._asdict()}
+
+
+def _stride(count: int) -> int:
+    return -(-count // _MOST_POINTS)
+
+
 def entry(subject: Subject, _: Selection, series: int) -> Selection:
     """Where to begin in another series."""
     run = subject.series_of(Selection(series=series)).runs[-1]
     return subject.at(run, tensor=telling_tensor(run))
 
 
-PANEL = Panel("steps", "Steps", [course, entry], first=["course"])
+PANEL = Panel("steps", "Steps", [course, samples, entry], first=["course"])

@@ -12,7 +12,8 @@ export function mount(root, panel) {
   const pages = h("div.nb-pages", { role: "tabpanel" });
   const help = h("div.nb-help", { hidden: true, onclick: () => toggleHelp() });
   for (const name of ["card", "steps"].filter(has)) panel.mount(name, top);
-  if (has("tensors")) panel.mount("tensors", side);
+  const list = has("tensors") && panel.mount("tensors", side);
+  let isListHidden = false;
 
   const tabs = panel.siblings
     .filter(({ name }) => !FIXED.includes(name))
@@ -39,11 +40,18 @@ export function mount(root, panel) {
       tab.setAttribute("aria-selected", name === wanted);
       page.visible = name === wanted;
     }
+    placeList();
+  }
+
+  function placeList() {
+    widen.disabled = tabs.some(({ page }) => page.visible && page.view.isWide);
+    widen.setAttribute("aria-pressed", (side.hidden = isListHidden || widen.disabled));
+    if (list) list.visible = !widen.disabled;
   }
 
   function toggleList() {
-    side.hidden = !side.hidden;
-    widen.setAttribute("aria-pressed", side.hidden);
+    if (!widen.disabled) isListHidden = !isListHidden;
+    placeList();
   }
 
   function toggleHelp() {
@@ -53,10 +61,8 @@ export function mount(root, panel) {
   }
 
   // The others have not been refreshed yet, so they cost nothing until they are opened.
-  tabs.forEach(({ page, tab }, i) => {
-    tab.setAttribute("aria-selected", i === 0);
-    if (i) page.visible = false;
-  });
+  open(panel.model.get("_tab"));
+  panel.model.on("change:_tab", () => open(panel.model.get("_tab")));
   return {
     open,
     escape: () => !help.hidden && (help.hidden = true),

@@ -4,7 +4,7 @@
 //
 // which fills `root`. `refresh` is called when the panel is first shown, and after each change of
 // the selection once it is visible. `revise` is called when the full verdict replaces a preliminary
-// one. `keys` maps a key to [description, action].
+// one. `keys` maps a key to [description, action]. A tab that `isWide` takes the tensor list's room.
 
 import { h } from "./dom.js";
 import { Kernel } from "./kernel.js";
@@ -29,10 +29,7 @@ class Panel {
     parent.append(this.#frame);
     this.view = app.panels.find((each) => each.name === name).mount(root, this);
     app.mounted.push(this);
-    app.selection.listen(() => {
-      this.#isStale = true;
-      this.#wake();
-    });
+    app.selection.listen(() => this.expire());
     app.model.on("change:_first", () => queueMicrotask(() => this.view.revise?.()));
     queueMicrotask(() => this.#wake());
   }
@@ -53,7 +50,18 @@ class Panel {
 
   /** Brings another tab to the front, if this widget has it. */
   open(name) {
-    this.#app.mounted.forEach((each) => each.view.open?.(name));
+    this.announce("open", name);
+  }
+
+  /** Calls a method of every panel that has it. */
+  announce(method, ...given) {
+    this.#app.mounted.forEach((each) => each.view[method]?.(...given));
+  }
+
+  /** Has `refresh` called now, or else when the panel is next visible. */
+  expire() {
+    this.#isStale = true;
+    this.#wake();
   }
 
   /** Mounts another panel inside this one. */

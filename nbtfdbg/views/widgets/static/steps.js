@@ -80,12 +80,13 @@ export function mount(root, panel) {
     let points = [];
     [...lane.low, NaN].forEach((low, i) => {
       if (Number.isFinite(low)) return points.push([xOf((i + 0.5) * data.stride - 0.5), yOf(low), yOf(lane.high[i])]);
+      if (lane.sampled && i < lane.low.length && !lane.is_bad[i]) return; // The line goes on to the next sample.
       const outline = new Path2D();
       points.forEach(([x, y]) => outline.lineTo(x, y));
       points.toReversed().forEach(([x, , y]) => outline.lineTo(x, y));
       Object.assign(pen, { globalAlpha: 0.22 }).fill(outline);
       Object.assign(pen, { globalAlpha: 1 }).stroke(outline);
-      if (points.length === 1 || data.count <= 40) points.forEach(([x, ...ys]) => ys.forEach((y) => pen.fillRect(x - 1.5, y - 1.5, 3, 3)));
+      if (points.length === 1 || data.count <= 40 || lane.sampled) points.forEach(([x, ...ys]) => ys.forEach((y) => pen.fillRect(x - 1.5, y - 1.5, 3, 3)));
       points = [];
     });
     Object.assign(pen, { fillStyle: panel.theme("muted"), textAlign: "right" });
@@ -132,10 +133,24 @@ export function mount(root, panel) {
       legend,
       loss && h("span", h("i.nb-steps-loss", { hidden: data.count < 2 }), nameLabel(loss.name), value),
       tensor && data.count > 1 && h("span", { title: "Its least and greatest finite elements" }, h("i.nb-steps-range"), nameLabel(tensor.name)),
+      tensor?.sampled?.pending > 0 && !tensor.sampled.isQuick && h("button.nb-link.nb-steps-fixed", { type: "button", title: "Each step takes a replay", onclick: () => measure() }, `Measure ${counted(tensor.sampled.pending, "step")}`),
       data.marks.length > 0 && data.count > 1 && h("span.nb-steps-fixed", h("span.nb-bad", "▼"), "finding"),
       data.kept.includes(0) && h("span.nb-steps-fixed", h("i.nb-steps-kept"), "has values"),
     );
     paint();
+  }
+
+  /** Asks for a portion at a time, so that clicks and cells get their turn in between. */
+  function measure(isAsked = true) {
+    const { sampled, name } = data.tensor ?? {};
+    if (!sampled?.pending || !(isAsked || sampled.isQuick) || data.count < 2) return;
+    const course = data;
+    panel.load("samples", { name }, (lane) => {
+      if (data !== course) return;
+      data.tensor = lane;
+      show();
+      measure(isAsked);
+    });
   }
 
   function refresh() {
@@ -149,6 +164,7 @@ export function mount(root, panel) {
       const choose = (wanted) => panel.load("entry", { series: wanted }, (place) => panel.select(place));
       fill(series, options.length > 1 && choice("Runs that fetched", options, number, choose));
       show();
+      measure(false);
     });
   }
 
@@ -158,5 +174,5 @@ export function mount(root, panel) {
   }
 
   panel.onPaint(canvas, paint);
-  return { refresh, revise, keys: { "[": ["Previous, next step", by(-1)], "]": ["Previous, next step", by(1)] } };
+  return { refresh, revise, measured: revise, keys: { "[": ["Previous, next step", by(-1)], "]": ["Previous, next step", by(1)] } };
 }
