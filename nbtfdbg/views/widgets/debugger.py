@@ -8,6 +8,7 @@ import traitlets
 
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.diagnosis.layers.survey import trains
 from nbtfdbg.runs.handles import held
 from nbtfdbg.views.queries.places import first_place
 from nbtfdbg.views.widgets.explorer import WithGraph
@@ -49,8 +50,11 @@ class Debugger(WithGraph):
 def _first_tab(subject: Subject) -> Panel:
     if subject.recording is None or subject.recording.findings:
         return value.PANEL
-    models = (each.runs[-1].graph.model for each in subject.recording.surveys.training())
-    return layers.PANEL if any(model and model.layers for model in models) else value.PANEL
+    for series in subject.all_series:
+        model = series.runs[-1].graph.model if len(series.runs) > 1 else None
+        if model and model.layers and trains(series):
+            return layers.PANEL
+    return value.PANEL
 
 
 def catch_up(debugger: Debugger) -> None:

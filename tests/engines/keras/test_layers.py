@@ -160,6 +160,29 @@ def test_a_loop_of_ones_own_and_namesakes(tf, keras):
         np.testing.assert_allclose(recording.layers[name].gradient[2], together(gradients), 1e-5)
 
 
+@pytest.mark.parametrize("has_table", [False, True])
+def test_an_eager_loop_has_the_bits_of_its_own_tape(tf, keras, has_table, tmp_path):
+    model, x, expected = perceptron(keras), X[:BATCH], []
+    if has_table:
+        table, x = keras.layers.Embedding(20, 3, name="first"), IDS[:BATCH]
+        rest = keras.layers.Flatten(), keras.layers.Dense(1)
+        model = keras.Sequential([keras.Input((5,), dtype="int32"), table, *rest])
+    optimizer, weights, first = keras.optimizers.Adam(), model.trainable_weights, model.layers[0]
+    optimizer.build(weights)
+    with nbtfdbg.record() as recording:
+        for _ in range(4):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(x, training=True) - Y[:BATCH]))
+            gradients = tape.gradient(loss, weights)
+            optimizer.apply_gradients(zip(gradients, weights))
+            expected.append(gradients[: len(first.weights)])
+    history = recording.layers["first"]
+    assert history.steps == [0, 1, 2, 3] and all(each.size for each in history.output)
+    assert history.gradient == [together(map(tf.convert_to_tensor, each)) for each in expected]
+    recording.save(tmp_path / "run")
+    assert nbtfdbg.open(tmp_path / "run").layers["first"] == history
+
+
 def test_the_lead_up_to_a_fault_has_every_step_and_the_layer_that_went_first(keras):
     x = np.tile(abs(X[:BATCH]), (150, 1))
     x[120 * BATCH, 0] = -1
