@@ -29,6 +29,19 @@ WORDINGS: dict[str, Wording] = {
         keras="Clean the data before it goes to the model: drop or fill in the bad entries "
         "(np.isfinite finds them).",
     ),
+    "numpy_division": "The divisor is zero there, as the standard deviation or the range of a "
+    "constant example is, and 0/0 is NaN. Add a small constant to it, or leave such examples out.",
+    "numpy_root_or_log": "The log of zero is -Inf, and a negative number has no log or root. Keep "
+    "the input above 0 with np.maximum, or leave such examples out.",
+    "numpy_overflow": "The result is too large for its dtype. Scale the input or bound it with "
+    "np.clip, or compute in a wider dtype.",
+    "numpy_domain": "Keep that line's inputs finite and within its domain, or leave out the "
+    "examples that are not.",
+    "check_python_source": "Check the data that it reads (np.isfinite finds bad entries). If that "
+    "is clean, call it within np.errstate(all='raise') to find the line.",
+    "check_captured": "It was so before the pipeline ran: check the array that it was made from.",
+    "adapt_again": "Drop or fill in the bad entries before adapt (np.isfinite finds them; dropna "
+    "leaves Inf). Then adapt again, and build and compile the model anew.",
     "see_caveats": "See what could not be checked, and rerun.",
     "check_constant": ByDialect(
         "It was so when the graph was built: check the array that it was made from.",

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import re
 from collections.abc import Sequence
+
+import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.graph.faults import format_position
 from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
+from nbtfdbg.replay.causes import is_data
+from nbtfdbg.runs.pipelines import NotFollowedError, Work
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runs.supplies import Supplies
 from nbtfdbg.runs.trace import Position
 
 _MOST_LISTED = 20
+_TOLD = re.compile(r"The [\d, ]*examples? at fault")
 
 
 def field_of(run: StoredRun, tensor: Tensor) -> DataField | None:
@@ -53,25 +61,54 @@ def examples_of(run: StoredRun, rows: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted({n for row in rows if found and row < len(found) for n in found[row]}))
 
 
-def with_examples(finding: Finding) -> Finding:
-    """Bad data is listed whole, since the rest would be the next fault."""
+def fed_arrays(run: StoredRun) -> dict[str, np.ndarray]:
+    """A step's data by name, whether it was fed or drawn. In Keras, only the batch."""
+    trace = run.trace()
+    values = (value for passes in trace.values.values() for value in passes.values())
+    data = [each for each in values if is_data(each) and isinstance(each.array, np.ndarray)]
+    batch = [each for each in data if field_of(run, each.tensor)]
+    return {value.name: value.array for value in reversed(batch or data)}
+
+
+def with_examples(finding: Finding, supplies: Supplies) -> Finding:
+    """Bad data is listed whole, since the rest would be the next fault. That of a pipeline is
+    listed by whoever follows it back."""
     run, data = finding.run, finding.run.job and finding.run.job.data
+    is_fed = finding.op_type == "Placeholder"
+    field = field_of(run, run.resolve(finding.op)) if is_fed else None
     examples = examples_of(run, finding.rows)
-    field = field_of(run, run.resolve(finding.op)) if finding.op_type == "Placeholder" else None
-    if not (data and examples) or (field is None and _is_the_models(finding)):
-        return finding
-    if field is not None:
+    if data and examples and field is not None:
         examples = tuple(sorted({*examples, *data.nonfinite_examples(run.batch(), field)}))
+    elif not (examples or (supplies.candidates(run) and not is_fed)) or _is_the_models(finding):
+        return finding
+    if examples:
+        return told_examples(finding, examples, f"the {run.phase} data")
+    work, feeds = Work(), list(fed_arrays(run).values())
+    for supply in supplies.candidates(run):
+        with contextlib.suppress(NotFollowedError):
+            if found := supply.pipeline.examples(feeds, finding.rows, work):
+                return told_examples(finding, tuple(found), "the pipeline's source")
+    return finding
+
+
+def told_examples(
+    finding: Finding, examples: tuple[int, ...], among: str, is_whole: bool = True
+) -> Finding:
+    """The sentence on them takes the place of an earlier one."""
     rows = some_of(list(map(str, examples)), _MOST_LISTED)
     told = f"The example at fault is row {rows}"
     if len(examples) > 1:
         told = f"The {len(examples):,} examples at fault are rows {rows}"
-    is_said = len(examples) == 1 and f"row {rows}" in finding.message
-    details = () if is_said else (f"{told} of the {run.phase} data, counted from 0.",)
-    return dataclasses.replace(finding, examples=examples, details=(*details, *finding.details))
+    more = "" if is_whole else " Not all of it was searched, so there may be more."
+    is_said = is_whole and len(examples) == 1 and re.search(f"row {rows}[,.]", finding.message)
+    details = () if is_said else (f"{told} of {among}, counted from 0.{more}",)
+    others = (each for each in finding.details if not _TOLD.match(each))
+    return dataclasses.replace(finding, examples=examples, details=(*details, *others))
 
 
 def _is_the_models(finding: Finding) -> bool:
     """No example is at fault if training has diverged, or if the whole batch goes wrong."""
-    size = max(map(len, finding.run.batch().values()))
-    return 1 < len(finding.rows) == size or bool(finding.growth and finding.growth.over == "step")
+    if not finding.rows or (finding.growth and finding.growth.over == "step"):
+        return True
+    sizes = {len(array) for array in fed_arrays(finding.run).values() if array.ndim}
+    return len(finding.rows) > 1 and finding.rows[-1] + 1 == len(finding.rows) in sizes

@@ -83,6 +83,8 @@ class Finding:
     # Whether a replay without the blamed values was free of the fault. None if none was made.
     is_confirmed: bool | None = None
     confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
+    # If `op` is a map function's, the same of the call that showed it. It is not saved.
+    aside: Finding | None = field(default=None, repr=False, compare=False)
 
     @property
     def step(self) -> int:

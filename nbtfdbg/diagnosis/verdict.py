@@ -34,7 +34,7 @@ class Verdict:
     def __init__(self, store: RunStore, ignored: Ignored) -> None:
         self._store = store
         self._ignored = ignored
-        self._loud = LoudFaults(store.runs)
+        self._loud = LoudFaults(store.runs, store.supplies)
         self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
         self._silent: tuple[SilentCheck, object] = SilentCheck((), ignored.covers), None
@@ -82,6 +82,8 @@ class Verdict:
     def _examine(self, screen: Screen) -> None:
         while self._loud.examined < len(screen.suspects):
             self._loud = self._loud.with_next(screen)
+        self._store.supplies.examined = self._loud.examined
+        self._store.supplies.settle(screen, len(self._store.runs))
 
     def _probe_indices(self, screen: Screen) -> None:
         """Replays the runs with the furthest indices, and if one fails, finds the first to."""

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from nbtfdbg.engines import data_notes
 from nbtfdbg.engines.imports import patch_when_imported
 from nbtfdbg.engines.keras import origins
 from nbtfdbg.engines.keras.versions import LIBRARIES
 from nbtfdbg.engines.patches import Patches, SharedPatches
+from nbtfdbg.runs.data_notes import Note
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.engines import is_imported
@@ -25,6 +27,7 @@ _INSTALLERS = {
         "tensorflow.functions",
         "tensorflow.session_patches",
         "tensorflow.eager.patches",
+        "tensorflow.pipelines.watching",
     ),
     **dict.fromkeys(LIBRARIES, ("keras.training", "tensorflow.eager.keras_patches")),
 }
@@ -50,6 +53,9 @@ class Watch:
     def start(self) -> None:
         _end_eager_steps()
         _patches.hold(self)
+        for note in list(data_notes.recent):
+            self._take_note(note)
+        data_notes.listeners[self] = self._take_note
         for sentence in _failures:
             self.store.admit(sentence)
 
@@ -59,8 +65,15 @@ class Watch:
                 _end_eager_steps()
                 self.store.finalize()
         finally:
+            data_notes.listeners.pop(self, None)
             _patches.release(self)
             self.parts.clear()
+        if supplies := self.store.supplies.held:
+            with self.store.lock:
+                self.store.supplies.close(supplies, self.store.screened())
+
+    def _take_note(self, note: Note) -> None:
+        self.store.supplies.notes.append((len(self.store.runs), note))
 
 
 class MirrorWatch(Watch):

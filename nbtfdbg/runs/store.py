@@ -21,6 +21,7 @@ from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.spans import ReplayedRun, Span
+from nbtfdbg.runs.supplies import Supplies
 from nbtfdbg.runtime.guard import guard
 
 _MOST_BLIND_SPOTS = 100
@@ -69,6 +70,7 @@ class RunStore:
         self.lookouts: list[Lookout] = []
         self.blind_spots: dict[str, None] = {}  # sentences on what went unchecked
         self.stop: Stop | None = None
+        self.supplies = Supplies()
         self._screen = Screen()
         self._graphs: set[Graph] = set()
         self._retention = Retention(self.memory, self.admit)
@@ -173,6 +175,8 @@ class RunStore:
     def make_room(self, nbytes: int = 0) -> None:
         """Keeps to the budget, with `nbytes` to spare. Runs lose their values first."""
         memory = self.memory
+        if self.supplies.needs_settling:
+            self.supplies.settle(self.screened(), len(self.runs))
         has_too_many_statistics = memory.statistics_bytes > memory.statistics_budget
         if has_too_many_statistics or self._retention.is_over_budget(nbytes):
             self.finalize()

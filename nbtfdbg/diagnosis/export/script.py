@@ -86,7 +86,7 @@ def export(finding: Finding, path: str | os.PathLike[str]) -> Path:
     script = Path(path).expanduser()
     if script.suffix != ".py":
         raise ValueError(f"The script's name must end in .py, and {script.name!r} does not.")
-    excerpt = excerpt_of(finding)
+    excerpt = excerpt_of(finding.aside or finding)
     writer = _Writer(excerpt)
     story = [f"Step {finding.step}: {finding.message}", finding.fix]
     if excerpt.rows is not None:

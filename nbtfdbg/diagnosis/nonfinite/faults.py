@@ -14,6 +14,7 @@ import numpy as np
 from nbtfdbg.diagnosis.examples import field_of, with_examples
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
+from nbtfdbg.diagnosis.nonfinite.before_feed import followed
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
 from nbtfdbg.diagnosis.nonfinite.swallowed import how_it_was_lost
@@ -24,6 +25,7 @@ from nbtfdbg.replay.causes import TracedElement, element_at
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import Screen, Sink, Suspect, is_failure
+from nbtfdbg.runs.supplies import Supplies
 from nbtfdbg.runs.trace import Trace, has_nonfinite
 from nbtfdbg.runtime.guard import guard
 
@@ -40,13 +42,13 @@ class LoudFaults:
     `runs` are the recording's. `unchecked` has sentences on those that could not be examined.
     """
 
-    def __init__(self, runs: Sequence[StoredRun]) -> None:
+    def __init__(self, runs: Sequence[StoredRun], supplies: Supplies) -> None:
         self.examined = 0
         self.findings: list[Finding] = []
         self.unchecked: list[str] = []
         self.blamed: set[Operation] = set()
         self.on_purpose: dict[Operation, Finding] = {}
-        self._runs = runs
+        self._runs, self._supplies = runs, supplies
         self._screen = Screen()
         self._reported: set[Any] = set()
         self._has_left = False  # a function has made a NaN or Inf and given it to the program
@@ -184,8 +186,13 @@ class LoudFaults:
                 with guard("A finding could not be put to the test", self.unchecked.append):
                     finding = confirmed(finding, trace)
             with guard("The examples at fault were not found", self.unchecked.append):
-                finding = with_examples(finding)
-            self.findings.append(finding)
+                finding = with_examples(finding, self._supplies)
+            cause = None
+            with guard("Bad data was not followed back", self.unchecked.append):
+                finding, cause = followed(finding, self._supplies)
+            if cause is None or cause not in self._reported:
+                self._reported.add(cause)
+                self.findings.append(finding)
 
     def _report_untraced(self, run: StoredRun, trace: Trace, sink: Sink) -> None:
         if trace.is_partial:

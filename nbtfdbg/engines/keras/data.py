@@ -38,6 +38,12 @@ def _leaves(part: object, keys: tuple[str | int, ...]) -> Iterator[tuple[Any, An
         yield keys, part
 
 
+def stream_in(data: object) -> weakref.ref[object] | None:
+    """If it is a dataset, a generator or a `PyDataset`, and not arrays or a nest of them."""
+    is_stream = not (isinstance(data, Mapping | tuple | list) or hasattr(type(data), "shape"))
+    return weakref.ref(data) if is_stream and type(data).__weakrefoffset__ else None
+
+
 class _Frames:
     """The names of the columns of those fields that are frames or series."""
 

@@ -1,4 +1,4 @@
-"""Where the user made each layer, loss, metric and optimizer, and called `compile`.
+"""Where the user made each layer, loss, metric and optimizer, and called `compile` and `adapt`.
 
 People build in one cell and train in another, so the notebook extension keeps these patches on
 from the time that it is loaded. Nothing here imports NumPy or Keras.
@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import enum
 import gc
+import importlib
 import sys
 import weakref
 from dataclasses import dataclass
 from types import ModuleType
 
+from nbtfdbg.engines import data_notes
 from nbtfdbg.engines.imports import patch_when_imported
 from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.patches import Patches, SharedPatches
@@ -108,14 +110,18 @@ def _install(patches: Patches, keras: ModuleType) -> None:
     for role in Role:
         patches.observe(role.class_in(keras), "__init__", after=_note_made)
     patches.observe(keras.Model, "compile", after=_note_compiled)
+    adapting = importlib.import_module(f"{__package__}.adapting")  # which needs NumPy
+    patches.observe(keras.layers.Normalization, "adapt", after=adapting.note_adapted)
     patches.on_undo(_searched.clear)
+
+
+def _install_all(patches: Patches) -> None:
+    data_notes.install(patches)
+    patch_when_imported(patches, dict.fromkeys(versions.LIBRARIES, _install))
 
 
 def _lose_a_line(sentence: str) -> None:
     """A finding says for itself that its line is not known."""
 
 
-noting = SharedPatches(
-    lambda patches: patch_when_imported(patches, dict.fromkeys(versions.LIBRARIES, _install)),
-    _lose_a_line,
-)
+noting = SharedPatches(_install_all, _lose_a_line)

@@ -13,7 +13,7 @@ from typing import Any
 
 from nbtfdbg.engines.activation import admit_blind_spot, this_thread, watches
 from nbtfdbg.engines.keras import versions
-from nbtfdbg.engines.keras.data import Arrays, OneBatch
+from nbtfdbg.engines.keras.data import Arrays, OneBatch, stream_in
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.graph.source import user_stack
 from nbtfdbg.runs.jobs import PREDICTION, TRAINING, VALIDATION, Job
@@ -53,6 +53,7 @@ class KerasJob(Job):
     has_progress_bar: bool = False
     is_one_batch: bool = False
     validation: KerasJob | None = None
+    stream: weakref.ref[object] | None = None  # what it draws from, unless that is arrays
 
 
 def running_job() -> KerasJob | None:
@@ -126,10 +127,12 @@ def _job_for(
     job.fit = Fit(job.model) if method == "fit" else fit_around(outer)
     parts = [given.get(name) for name in ("x", "y", "sample_weight")]
     job.data = OneBatch(parts) if job.is_one_batch else Arrays(parts)
+    job.stream = None if job.is_one_batch else stream_in(parts[0])
     if method == "fit":
         held_out = given.get("validation_data")
         data = job.data if held_out is None else Arrays(held_out)  # a split is of the same arrays
         job.validation = dataclasses.replace(job, phase=VALIDATION, data=data)
+        job.validation.stream = stream_in(held_out)
     return job
 
 
@@ -142,6 +145,9 @@ def _end(job: KerasJob) -> None:
             for run, *_ in watch.store.screened().suspects:
                 if run.job in jobs and run.job.data and run.has_values:
                     run.job.data.examples_in(run.batch())
+            with watch.store.lock:
+                supplies = watch.store.supplies
+                supplies.close((x for x in supplies.held if x.job in jobs), watch.store.screened())
     finally:
         for each in jobs:
             assert isinstance(each.data, Arrays)

@@ -24,6 +24,7 @@ class FunctionGraph:
     """`arguments` has an op for each input of `body`, and `results` its outputs by number.
 
     The `idle_inputs` of a loop's body serve only the loop. They are zeros, or an unused handle.
+    A `scope` goes before every name.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class FunctionGraph:
         body: AtomicFunction,
         drawing: Drawing | None,
         variables: Variables,
+        scope: str = "",
     ) -> None:
         theirs, signature = body.graph, body.cached_definition.signature
         # A gradient tape adds inputs and outputs to the graph, for another variant of the function.
@@ -54,6 +56,8 @@ class FunctionGraph:
             declare_variable(nodes[arguments[number]], dtype)
             wishes[arguments[number]] = name
         wishes |= _result_names(named.structured_outputs, list(outputs.values()))
+        if scope:
+            wishes = {name: f"{scope}/{wishes.get(name, name)}" for name in nodes}
         names = rename(graph_def, wishes)
         self.old_names = {new: old for old, new in names.items()}
         self.translation = Translation(theirs, graph_def, self.old_names)

@@ -22,6 +22,8 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession, _FetchMapper
 from tensorflow.python.data.ops import debug_mode, iterator_ops, map_op
+from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+from tensorflow.python.data.ops.multi_device_iterator_ops import OwnedMultiDeviceIterator
 from tensorflow.python.data.util import structure
 from tensorflow.python.eager import context, core, execute, record
 from tensorflow.python.eager.context import Context
@@ -33,6 +35,7 @@ from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.framework.none_tensor import NoneTensorSpec
 from tensorflow.python.framework.stack import default_session
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable, get_eager_safe_handle_data
+from tensorflow.python.ops.script_ops import FuncRegistry
 from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
 from tensorflow.python.training.monitored_session import _MonitoredSession
 from tensorflow.python.training.monitored_session import _WrappedSession as WrappedSession
@@ -45,11 +48,14 @@ __all__ = [
     "ConcreteFunction",
     "Context",
     "FuncGraph",
+    "FuncRegistry",
     "Function",
     "FunctionDef",
     "HookedSession",
     "NodeDef",
     "NoneTensorSpec",
+    "OwnedIterator",
+    "OwnedMultiDeviceIterator",
     "ResourceVariable",
     "Saver",
     "WrappedSession",

@@ -35,6 +35,9 @@ def place_of(finding: Finding) -> Place:
     if finding.kind == "error" and finding.inputs:
         name, index, _ = finding.inputs[0]
         return Place(run, name_in(run.graph, name.partition(":")[0], name), index, iteration)
+    if not run.graph.has_op(finding.op):  # it is a map function's, so the feed stands for it
+        names = (name_in(run.graph, link.op, link.tensor) for link in finding.chain)
+        return Place(run, next(filter(None, names), None))
     tensor, position = finding.elements[0][:2] if finding.elements else (None, None)
     return Place(run, name_in(run.graph, finding.op, tensor), position, iteration)
 

@@ -73,11 +73,11 @@ def test_the_examples_behind_an_op_are_found_after_a_temporary_array_is_gone(ker
     assert (finding.op_type, finding.examples) == ("RealDiv", (33,))
 
 
-def test_a_dataset_has_rows_in_its_batch_only(keras, tf):
+def test_a_dataset_has_rows_in_its_batch_and_in_its_source(keras, tf):
     batches = tf.data.Dataset.from_tensor_slices((spoiled(X, (19, 0)), Y)).batch(8)
     (finding,) = fitted(line_model(keras), batches, batch_size=None).findings
     assert "training inputs, row 3 of this batch, column 0" in finding.message
-    assert (finding.rows, finding.examples) == ((3,), ())
+    assert (finding.rows, finding.examples) == ((3,), (19,))
 
 
 def test_one_batch_and_a_prediction(keras):
