@@ -68,6 +68,7 @@ def train(steps):
     for _ in range(steps):
         sess.run([loss, update], {x: batch})
 """,
+    "data-keras": _KERAS,
     "data-ops": "session, table = tf.Session(), tf.reshape(tf.range(16.0), [8, 2])",
     "dumping": _MODEL
     + """
@@ -108,6 +109,7 @@ THEN = {
     "autograph": "assert sess.run(logits, {x: batch}).max() == 1.75",
     "command-line": "test_training_is_healthy()",
     "control-flow": "assert tf.Session().run([y, slope, curvature]) == [8, 12, 12]",
+    "data-keras": "assert _ == ('features/Log', 'return tensorflow.math.log(clip), label', (2,))",
     "data-ops": "assert _.tolist() == [[14, 15], [4, 5]]",
     "dumping": "assert rec.findings[0].op == first.node_name == 'model/log'",
     "experiments": "assert finding.op == 'model/log' and 'import' in open('fault.py').read()",

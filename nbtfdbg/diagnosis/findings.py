@@ -84,7 +84,7 @@ class Finding:
     is_confirmed: bool | None = None
     confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
     # If `op` is a map function's, the same of the call that showed it. It is not saved.
-    aside: Finding | None = field(default=None, repr=False, compare=False)
+    _aside: Finding | None = field(default=None, repr=False, compare=False)
 
     @property
     def step(self) -> int:
@@ -108,6 +108,11 @@ class Finding:
     def __str__(self) -> str:
         line = f" ({self.source})" if self.source else ""
         return f"Step {self.step}{whereabouts(self)}{line}: {self.message} {self.fix}".strip()
+
+
+def as_traced(finding: Finding) -> Finding:
+    """The one whose run has its op."""
+    return finding._aside or finding  # noqa: SLF001
 
 
 def whereabouts(finding: Finding) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.diagnosis.export.excerpt import Excerpt, excerpt_of, source_of
-from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding, as_traced
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.shapes import TensorShape
@@ -86,7 +86,7 @@ def export(finding: Finding, path: str | os.PathLike[str]) -> Path:
     script = Path(path).expanduser()
     if script.suffix != ".py":
         raise ValueError(f"The script's name must end in .py, and {script.name!r} does not.")
-    excerpt = excerpt_of(finding.aside or finding)
+    excerpt = excerpt_of(as_traced(finding))
     writer = _Writer(excerpt)
     story = [f"Step {finding.step}: {finding.message}", finding.fix]
     if excerpt.rows is not None:

@@ -178,7 +178,7 @@ def _from_function(finding: Finding, made: Finding) -> Finding:
         chain=(*made.chain, *after),
         details=(*made.details, finding.message),
         rows=finding.rows,
-        aside=made,
+        _aside=made,
     )
 
 
