@@ -200,6 +200,22 @@ def test_the_lead_up_to_a_fault_has_every_step_and_the_layer_that_went_first(ker
     assert (loop.layers[first.layer].name, *first[1:4]) == (log.name, OUTPUT, 120, "spoiled")
 
 
+def test_a_run_far_beyond_the_budget_is_covered_from_its_first_step(keras):
+    model = keras.Sequential([keras.Input((1024,)), keras.layers.Dense(1, name="only")])
+    model.compile(keras.optimizers.SGD(1e-4), "mse")
+    x = np.random.default_rng(0).standard_normal((320, 1024), np.float32)
+    saved = [model.get_weights()]
+    keep = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_, **__: saved.append(model.get_weights())
+    )
+    with nbtfdbg.record(memory_budget=2**23) as recording:  # 128 KiB a step, and 50 MiB in all
+        model.fit(x, x[:, :1], 32, epochs=40, verbose=0, callbacks=[keep])
+    history, memory = recording.layers["only"], held(recording).store.memory
+    assert (history.steps[0], history.steps[-1]) == (0, 399) and max(np.diff(history.steps)) < 60
+    assert history.weights == [together(saved[step]) for step in history.steps]
+    assert memory.dropped_runs > 300 and memory.value_bytes <= memory.budget
+
+
 def test_a_model_that_is_not_trained_has_no_histories(keras):
     model = perceptron(keras)
     with nbtfdbg.record() as recording:

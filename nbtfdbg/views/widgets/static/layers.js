@@ -2,12 +2,13 @@
 
 import { fill, h } from "./dom.js";
 import { clamp, count, counted, number } from "./format.js";
-import { plot, scaleOf, shareOf } from "./layers_plot.js";
+import { placesOf, plot, scaleOf } from "./layers_plot.js";
 
 const COLUMNS = ["Output", "Gradient", "Weights", "Update ÷ weights"];
 const NAME = -1; // the column of names
 
 const glyphOf = ({ how, factor }) => (how === "spoiled" ? "✕" : factor > 1 ? "▲" : "▼");
+const nearest = (gaps) => gaps.indexOf(Math.min(...gaps));
 const text = (level) => (level === Infinity ? "NaN/Inf" : level > 0 && level < 0.01 ? level.toExponential(1) : number(level, 2));
 
 export function mount(root, panel) {
@@ -25,6 +26,7 @@ export function mount(root, panel) {
 
   const isOpen = (at) => data.rows[at].isOpen !== toggled.has(at);
   const hasChildren = (at) => data.rows[at + 1]?.depth > data.rows[at].depth;
+  const leadUp = () => (data.leadUp === null ? -1 : data.steps.findIndex((step) => step >= data.leadUp));
   const levelsOf = (at, column) => data.steps.map((_, i) => data.levels[(at * data.steps.length + i) * COLUMNS.length + column]);
 
   /** The rows that hold one, from itself outwards. */
@@ -36,8 +38,7 @@ export function mount(root, panel) {
   /** The sample nearest to the selected step, or the last if another loop is selected. */
   function cursor() {
     const { step, series } = panel.selection;
-    const gaps = data.steps.map((each) => (series === data.series ? Math.abs(each - step) : -each));
-    return gaps.indexOf(Math.min(...gaps));
+    return nearest(data.steps.map((each) => (series === data.series ? Math.abs(each - step) : -each)));
   }
 
   function cell(at, column) {
@@ -47,10 +48,9 @@ export function mount(root, panel) {
     if (levels.every(Number.isNaN)) return h("div.nb-layers-cell", attributes);
     const sampleAt = (event) => {
       const { left, width } = picture.getBoundingClientRect();
-      return event.clientX > left + width + 6 ? cursor() : Math.round(clamp((event.clientX - left) / width, 0, 1) * (levels.length - 1));
+      return event.clientX > left + width + 6 ? cursor() : nearest(placesOf(levels.length, leadUp()).map((share) => Math.abs(left + share * width - event.clientX)));
     };
-    const leadUp = data.leadUp === null ? -1 : data.steps.findIndex((step) => step >= data.leadUp);
-    const picture = plot(levels, leadUp, cursor(), mark?.how === "grew" ? data.steps.indexOf(mark.step) : -1);
+    const picture = plot(levels, leadUp(), cursor(), mark?.how === "grew" ? data.steps.indexOf(mark.step) : -1);
     const level = levels[cursor()];
     const bar = `--share: ${Number.isFinite(level) ? 6 + 94 * clamp(bars[column](level), 0, 1) : 0}%`;
     return h(
@@ -81,9 +81,8 @@ export function mount(root, panel) {
   }
 
   function axis() {
-    const leadUp = data.steps.indexOf(data.leadUp);
-    const share = shareOf(leadUp, data.steps.length);
-    const middle = leadUp > 0 && share > 0.25 && share < 0.8 && h("span", { style: `left: ${100 * share}%` }, count(data.leadUp));
+    const hasRoom = placesOf(data.steps.length, leadUp())[leadUp()] === 0.5 && data.count < 10_000;
+    const middle = leadUp() > 0 && hasRoom && h("span.nb-layers-middle", count(data.leadUp));
     return h("small", data.steps.length > 1 && [h("span", count(data.steps[0])), middle, h("span", count(data.steps.at(-1)))]);
   }
 

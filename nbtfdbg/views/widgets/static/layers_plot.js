@@ -5,8 +5,12 @@ import { svg } from "./dom.js";
 const LEAST_SPAN = Math.log(4); // or the noise on a level line would fill the plot
 const MARGIN = 12; // percent of the height
 
-/** The share of a plot's width at which a sample is. */
-export const shareOf = (sample, count) => (count > 1 ? sample / (count - 1) : 0.5);
+/** The share of a plot's width at which each sample is. A lead-up gets at least half of it. */
+export function placesOf(count, leadUp) {
+  const last = count - 1;
+  if (leadUp <= last / 2 || leadUp === last) return Array.from({ length: count }, (_, i) => (last ? i / last : 0.5));
+  return Array.from({ length: count }, (_, i) => (i < leadUp ? i / leadUp : 1 + (i - leadUp) / (last - leadUp)) / 2);
+}
 
 /** From a level to a share, on a logarithmic scale that holds all of `levels`. */
 export function scaleOf(levels, leastSpan = LEAST_SPAN) {
@@ -19,7 +23,8 @@ export function scaleOf(levels, leastSpan = LEAST_SPAN) {
 /** `leadUp`, `cursor` and `marked` are numbers of samples, or -1. */
 export function plot(levels, leadUp, cursor, marked) {
   const share = scaleOf(levels);
-  const x = (sample) => (100 * shareOf(sample, levels.length)).toFixed(1);
+  const places = placesOf(levels.length, leadUp);
+  const x = (sample) => (100 * places[sample]).toFixed(1);
   const y = (sample) => (100 - MARGIN - (100 - 2 * MARGIN) * share(levels[sample])).toFixed(1);
   const isDrawn = (sample) => Number.isFinite(levels[sample]);
   const line = levels.map((_, i) => (isDrawn(i) ? `${isDrawn(i - 1) ? "L" : "M"}${x(i)} ${y(i)}h0` : ""));
