@@ -16,7 +16,7 @@ Installer = Callable[[Patches, ModuleType], None]
 
 
 def patch_when_imported(patches: Patches, installers: Mapping[str, Installer]) -> None:
-    """Unlike one of `wrapt`'s post-import hooks, this is undone with the patches."""
+    """`wrapt` has such hooks, but they cannot be taken away again."""
     finder = _AfterImport(patches, installers)
 
     def remove_finder() -> None:

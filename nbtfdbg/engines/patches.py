@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any
-
-import wrapt
 
 from nbtfdbg.runtime.guard import Admit, guard
 
@@ -26,21 +26,23 @@ class Patches:
         """Makes calls go to `wrapper(original, *arguments)`, which must guard its own work.
 
         For a method, the arguments begin with the instance. It is patched in the class that has it.
+        The patch is a plain function, since a bound method of a proxy cannot be copied or pickled.
         """
 
         def wrapped(original: Callable[..., Any]) -> Callable[..., Any]:
-            def call(_: Any, instance: Any, arguments: Any, keywords: Any) -> Any:
-                if instance is None:
-                    return wrapper(original, *arguments, **keywords)
-                return wrapper(original, instance, *arguments, **keywords)
+            @functools.wraps(original)
+            def call(*arguments: Any, **keywords: Any) -> Any:
+                return wrapper(original, *arguments, **keywords)
 
-            return wrapt.FunctionWrapper(original, call)
+            if not hasattr(original, "__wrapped__"):  # `getfullargspec` does not look behind that
+                call.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+            return call
 
         self.replace(owner, name, wrapped)
 
     def replace(self, owner: Any, name: str, make: Callable[[Any], Callable[..., Any]]) -> None:
         """Puts `make(original)` in its place. This is for private functions that every op calls:
-        it saves a microsecond, and loses the signature."""
+        it saves a call, and loses the signature."""
         owner = next(each for each in getattr(owner, "__mro__", [owner]) if name in vars(each))
         original = vars(owner)[name]
         patched = make(original)

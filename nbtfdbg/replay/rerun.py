@@ -67,7 +67,7 @@ class Rerun:
         for event in trace.events:
             events[event.op.name].append(event)
         # Hooks add fetches to only some runs of a series. A run that failed did not reach all.
-        fetches = [graph.namesake(tensor) for tensor in (*run.outcomes(), *run.series.carried)]
+        fetches = [graph.namesake(tensor) for tensor in run.outcomes()]
         fetches = [t for t in fetches if t.graph is graph and (run.error or t in trace.values)]
         names = {op.name for op in run.series.targets}
         targets = [op for op in graph.get_operations() if op.name in names]

@@ -55,8 +55,6 @@ class Series:
     # The feeds that become indices which the engine does not check, as XLA does not. With
     # each, whether its columns go to different places.
     index_feeds: Mapping[Tensor, bool] = field(default_factory=dict)
-    # The fetches of an eager step that a later one may yet mask, and so are no fault by themselves.
-    carried: frozenset[Tensor] = frozenset()
     # Gives `graph` the ops and lines that are slow to add. Until then it has what tables refer to.
     finish: Callable[[], Graph] | None = None
     trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
@@ -183,6 +181,10 @@ class StoredRun:
     def fed_values(self) -> Mapping[Tensor, Any]:
         return {tensor: value.array for tensor, value in self.trace().feeds.items()}
 
+    def feed_numbers(self) -> Mapping[Tensor, int]:
+        """Those of the fed tensors that another run may have made. See `Lineage`."""
+        return {}
+
     def identity(self, variable: Operation) -> Hashable:
         """What is the same for one variable in all graphs that use it."""
         return variable
@@ -201,8 +203,7 @@ class StoredRun:
 
     def outcomes(self) -> Sequence[Tensor]:
         """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
-        fetches, carried = self.series.fetches, self.series.carried
-        return [each for each in fetches if each not in carried] if carried else fetches
+        return self.series.fetches
 
     def rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
         graph = self.series.graph if self.series.finish else self.graph

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,9 @@ from nbtfdbg.runs.run import StoredRun, Table
 from nbtfdbg.runtime.observer import TableLayout
 
 NONFINITE = slice(NAN, NEG_INF + 1)
+MakerOf = Callable[[int], StoredRun | None]  # of a tensor, by its number
 _MOST_REPEATS = 4  # runs examined for a fault that went away and came back
 _MOST_LAYOUTS = 4096
-_MOST_CARRIED = 64
 
 
 class Sink(NamedTuple):
@@ -30,12 +30,13 @@ class Sink(NamedTuple):
 
 class Suspect(NamedTuple):
     """`feeds` have NaN for the first time, although no fetch or variable does. `makers` has, for
-    each bad feed that an earlier eager step handed on, that run and its tensor."""
+    each bad feed that an earlier run made, that run. The program has `seen` a value of this one."""
 
     run: StoredRun
     sinks: list[Sink]
     feeds: Sequence[Tensor] = ()
-    makers: Mapping[Tensor, tuple[StoredRun, Tensor]] = {}
+    makers: Mapping[Tensor, StoredRun] = {}
+    seen: np.ndarray | None = None
 
 
 class Screen:
@@ -45,7 +46,7 @@ class Screen:
     """
 
     def __init__(self) -> None:
-        self.count = self.checked = self.unexamined = 0
+        self.count = self.checked = self.unexamined = self.sightings = 0
         self.has_checked_values = False
         self.first_interrupted: int | None = None
         self.suspects: list[Suspect] = []
@@ -54,28 +55,25 @@ class Screen:
         self._repeats = 0
         self._ever: frozenset[Any] = frozenset()
         self._bad: dict[Any, set[bool]] = {}
-        self._carried: dict[bytes, tuple[StoredRun, Tensor]] = {}  # bad ones, by their statistics
         self._odd_rows: dict[TableLayout, bytes] = {}
 
     def copy(self) -> Screen:
         """One to go on with. The two share `oddities`, which looking twice does not change."""
         other = copy.copy(self)
-        copies = {
-            name: vars(self)[name].copy() for name in ("suspects", "extremes", "_bad", "_carried")
-        }
+        copies = {name: vars(self)[name].copy() for name in ("suspects", "extremes", "_bad")}
         vars(other).update(copies)
         return other
 
     def wanted(self) -> set[StoredRun]:
         """The runs that the verdict will replay, whose values must outlast the memory budget."""
-        makers = (run for each in self.suspects for run, _ in each.makers.values())
+        makers = (run for each in self.suspects for run in each.makers.values())
         return {
             *(each.run for each in self.suspects),
             *makers,
             *(r[-1] for r in self.extremes.records()),
         }
 
-    def look(self, run: StoredRun) -> None:
+    def look(self, run: StoredRun, maker_of: MakerOf) -> None:
         for identity in run.variables_reset():
             self._bad.pop(identity, None)
         has_nonfinite = any(np.count_nonzero(table.rows[:, NONFINITE]) for table in run.tables)
@@ -85,48 +83,37 @@ class Screen:
         if is_failure(run.error):
             signs.append((type(run.error), getattr(run.error, "op", None)))
         if signs:
-            self._suspect(run, appeared, signs)
+            self._suspect(run, appeared, signs, maker_of)
         elif self._bad and (badness := self._badness_of(run)):
             run.is_aftermath = True in badness
         elif run.error is None:
             self._note_oddities(run, has_nonfinite)
             if feeds := has_nonfinite and self._newly_fed_nan(run):
                 self._ever = self._ever.union((run.series.program, each.name) for each in feeds)
-                self.suspects.append(Suspect(run, [], feeds, self._makers(run)))
+                self.suspects.append(Suspect(run, [], feeds, _makers(run, maker_of)))
             self.extremes.note(run)
-        if has_nonfinite and run.series.carried:
-            self._note_carried(run)
         if run.is_checked:
             self.checked += 1
             self.has_checked_values = self.has_checked_values or has_computed(run)
         elif run.was_interrupted and self.first_interrupted is None:
             self.first_interrupted = run.index
 
-    def _suspect(self, run: StoredRun, sinks: list[Sink], signs: list[Any]) -> None:
+    def _suspect(
+        self, run: StoredRun, sinks: list[Sink], signs: list[Any], maker_of: MakerOf
+    ) -> None:
         if self._ever.issuperset(signs):
             self._repeats += 1
             if self._repeats > _MOST_REPEATS:
                 self.unexamined += 1
                 return
         self._ever = self._ever.union(signs)
-        self.suspects.append(Suspect(run, sinks, makers=self._makers(run)))
+        self.suspects.append(Suspect(run, sinks, makers=_makers(run, maker_of)))
 
-    def _note_carried(self, run: StoredRun) -> None:
-        rows = ((tensor, row) for tensor in run.series.carried for _, row in run.rows_of(tensor))
-        bad = [(row.tobytes(), (run, tensor)) for tensor, row in rows if row[NONFINITE].any()]
-        self._carried = dict([*self._carried.items(), *bad][-_MOST_CARRIED:])
-
-    def _makers(self, run: StoredRun) -> dict[Tensor, tuple[StoredRun, Tensor]]:
-        """A value is known by its statistics, so it may have been through NumPy meanwhile."""
-        tables = run.tables if self._carried else ()
-        rows = (
-            (t, rows[n].tobytes()) for layout, _, rows in tables for t, n in layout.rows.items()
-        )
-        return {
-            t: self._carried[row]
-            for t, row in rows
-            if row in self._carried and t.op.type == "Placeholder"
-        }
+    def sight(self, run: StoredRun, array: np.ndarray) -> None:
+        is_told = run.is_aftermath or any(each.run is run and each.sinks for each in self.suspects)
+        if not is_told:
+            self.suspects.append(Suspect(run, [], seen=array))
+        self.sightings += 1
 
     def _newly_fed_nan(self, run: StoredRun) -> list[Tensor]:
         rows = ((t, rows[n]) for layout, _, rows in run.tables for t, n in layout.rows.items())
@@ -164,6 +151,13 @@ class Screen:
                 if len(self._odd_rows) > _MOST_LAYOUTS:
                     self._odd_rows.clear()
                 self._odd_rows[table.layout] = odd_rows
+
+
+def _makers(run: StoredRun, maker_of: MakerOf) -> dict[Tensor, StoredRun]:
+    fed = run.feed_numbers().items()
+    bad = (pair for pair in fed if any(row[NONFINITE].any() for _, row in run.rows_of(pair[0])))
+    found = ((tensor, maker_of(number)) for tensor, number in bad)
+    return {tensor: maker for tensor, maker in found if maker and maker.index < run.index}
 
 
 def _fetches_bad_constant(run: StoredRun) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
 from nbtfdbg.runs.calls import Call, Keyframe
+from nbtfdbg.runs.lineage import Lineage
 from nbtfdbg.runs.lookouts import Lookout, Results
 from nbtfdbg.runs.memory import Memory, graph_bytes, run_bytes
 from nbtfdbg.runs.retention import Retention
@@ -71,6 +72,7 @@ class RunStore:
         self.blind_spots: dict[str, None] = {}  # sentences on what went unchecked
         self.stop: Stop | None = None
         self.supplies = Supplies()
+        self.lineage = Lineage()
         self._screen = Screen()
         self._graphs: set[Graph] = set()
         self._retention = Retention(self.memory, self.admit)
@@ -154,16 +156,23 @@ class RunStore:
     def screened(self) -> Screen:
         """What the statistics of the final runs show. It does not change afterwards."""
         with self.lock:
-            if self._screen.count < len(self.runs):
+            sightings = self.lineage.sightings[self._screen.sightings :]
+            if sightings or self._screen.count < len(self.runs):
                 screen = self._screen.copy()
                 for run in self.runs[screen.count :]:
                     if not run.is_final:
                         break
                     with guard("Some runs were not checked", self.admit):
-                        screen.look(run)
+                        screen.look(run, self._maker_of)
                     screen.count += 1
+                for index, array in itertools.takewhile(lambda x: x.run < screen.count, sightings):
+                    screen.sight(self.runs[index], array)
                 self._screen = screen
             return self._screen
+
+    def _maker_of(self, number: int) -> StoredRun | None:
+        index = self.lineage.maker_of(number)
+        return None if index is None else self.runs[index]
 
     def runs_with_values(self) -> list[StoredRun]:
         """In order. However long the recording is, no archived run is unpacked for this."""

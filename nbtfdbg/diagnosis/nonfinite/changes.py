@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN
 from nbtfdbg.replay.causes import element_at
-from nbtfdbg.replay.optimizers import rate_tensor
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.spans import ReplayedRun
-from nbtfdbg.runs.trace import Trace, Value
+from nbtfdbg.runs.trace import Value
 
 _JUST_BEFORE = 50  # steps before the growth began
 _STEPS_BACK = 2000
@@ -26,9 +25,17 @@ _RAISED = 1.5
 _UNUSUAL = 10  # times the largest value that a feed had on earlier steps
 
 
-def rate_change(run: StoredRun, trace: Trace, onset: int) -> Iterator[str]:
+def recent(run: StoredRun) -> Sequence[StoredRun]:
+    return run.series.runs[max(run.step - _STEPS_BACK, 0) : run.step + 1]
+
+
+def magnitude(row: np.ndarray) -> float:
+    return max(-row[MIN], row[MAX])
+
+
+def rate_change(run: StoredRun, tensor: Tensor | None, onset: int) -> Iterator[str]:
     """`onset` is the last step that was as usual."""
-    if (tensor := rate_tensor(trace)) is None:
+    if tensor is None:
         return
     steps = run.series.runs[max(onset - _JUST_BEFORE, 0) : run.step + 1]
     known = [each for each in steps if each.has_values or any(each.rows_of(tensor))]
@@ -80,8 +87,7 @@ def unfrozen_layers(run: StoredRun) -> Iterator[str]:
 def unusual_batch(run: StoredRun, feed: Tensor, onset: int) -> Iterator[str]:
     """The first, from about `onset` on, with values far beyond those of all before it. And that of
     `run`, if it has such values too."""
-    steps = run.series.runs[max(run.step - _STEPS_BACK, 0) : run.step + 1]
-    sizes = [(x, max(-row[MIN], row[MAX])) for x in steps for _, row in x.rows_of(feed)]
+    sizes = [(x, magnitude(row)) for x in recent(run) for _, row in x.rows_of(feed)]
     peaks = itertools.accumulate((size for _, size in sizes), np.fmax)
     unusual = [
         (each, peak)

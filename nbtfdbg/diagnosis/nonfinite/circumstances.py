@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
@@ -16,16 +16,15 @@ from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.kernels.statistics import MAX, MIN, statistics_row
+from nbtfdbg.kernels.statistics import statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.replay.causes import sources_of
-from nbtfdbg.replay.optimizers import optimizer_of, rate_in
+from nbtfdbg.replay.optimizers import optimizer_of, rate_in, rate_tensor
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.nodes import only_carries
 
-_STEPS_BACK = 2000
 _MOST_POINTS = 64
 # Divergence is at least this much growth, of which this much came before the last step.
 _TOTAL_GROWTH, _EARLIER_GROWTH = 20, 4
@@ -33,19 +32,15 @@ _ONE_JUMP = 0.8  # of the growth's logarithm
 _UNSCALED = 50  # data this large makes gradient descent unstable at everyday learning rates
 
 
-def _recent(run: StoredRun) -> Sequence[StoredRun]:
-    return run.series.runs[max(run.step - _STEPS_BACK, 0) : run.step + 1]
-
-
-def _size(row: np.ndarray) -> float:
-    return max(-row[MIN], row[MAX])
-
-
 def _by_step(run: StoredRun, tensor: Tensor) -> dict[int, float]:
     """The largest finite magnitude in a tensor, on each step up to `run`."""
     while role_of(tensor.op) == "Enter":  # which has no statistics of its own
         tensor = tensor.op.inputs[0]
-    sizes = ((each.step, _size(row)) for each in _recent(run) for _, row in each.rows_of(tensor))
+    sizes = (
+        (each.step, changes.magnitude(row))
+        for each in changes.recent(run)
+        for _, row in each.rows_of(tensor)
+    )
     by_step: dict[int, float] = {}
     for step, size in sizes:
         if size > by_step.get(step, 0):
@@ -62,7 +57,7 @@ def _by_iteration(
         if at and value.is_floating and only_carries(tensor.op)
     }
     rows = ((at, row) for at, row in known.items() if at and at[:-1] == now[:-1] and at <= now)
-    return {at[-1]: float(_size(row)) for at, row in rows if _size(row) > 0}
+    return {at[-1]: float(changes.magnitude(row)) for at, row in rows if changes.magnitude(row) > 0}
 
 
 def _growth(tensor: Tensor, over: str, sizes: dict[int, float]) -> Growth | None:
@@ -110,7 +105,8 @@ def add_history(
     fed = [feed for feed in trace.feeds.values() if feed.is_floating] if is_by_step else feeds
     told = [each for feed in fed for each in changes.unusual_batch(run, feed.tensor, onset)]
     is_learned = any(value.variable for value in behind) and (is_overflow or is_by_step)
-    raised = [*changes.rate_change(run, trace, onset)] if is_learned else []
+    update = _update_behind(trace, event, behind)
+    raised = [*changes.rate_change(run, rate_tensor(trace, update), onset)] if is_learned else []
     told = [*raised, *told, *(changes.unfrozen_layers(run) if is_learned else ())]
     finding = dataclasses.replace(finding, growth=growth, details=(*told, *finding.details))
     story = _growth_in_words(growth) if growth else ""
@@ -122,8 +118,8 @@ def add_history(
     if growth and not is_by_step:
         fix = advice_for(run, Fix("bound_loop_state"))
         return dataclasses.replace(finding, message=message, fix=fix)
-    fix = advice_for(run, _cure_for_divergence(run, trace, feeds))
-    return _at_optimizer(dataclasses.replace(finding, message=message, fix=fix), trace)
+    fix = advice_for(run, _cure_for_divergence(run, trace, update, feeds))
+    return _at_optimizer(dataclasses.replace(finding, message=message, fix=fix), update)
 
 
 def _growths(
@@ -145,10 +141,25 @@ def _onset(growth: Growth) -> int:
     return growth.positions[len(list(calm)) - 1]
 
 
-def _at_optimizer(finding: Finding, trace: Trace) -> Finding:
+def _update_behind(trace: Trace, event: Event, behind: Set[Value]) -> Event | None:
+    """That of the trained weight which has grown the most. A step may have several optimizers."""
+    if event.written:
+        return event
+    weights = (
+        value for value in behind if value.variable and value.is_floating and value.array.size
+    )
+    for weight in sorted(weights, key=lambda value: -np.nan_to_num(abs(value.array)).max()):
+        assert weight.variable is not None
+        update = trace.variables[weight.variable].event
+        if update is not None and rate_tensor(trace, update) is not None:
+            return update
+    return None
+
+
+def _at_optimizer(finding: Finding, update: Event | None) -> Finding:
     """The line to change is not that of the op which happened to overflow first."""
-    optimizers = (optimizer_of(event) for event in trace.events if event.written)
-    stack = next((each.stack for each in optimizers if each), ())
+    optimizer = optimizer_of(update) if update else None
+    stack = optimizer.stack if optimizer else ()
     if not stack:
         return finding
     own = f"The op itself is from {finding.source}." if finding.source != stack[0] else ""
@@ -156,10 +167,12 @@ def _at_optimizer(finding: Finding, trace: Trace) -> Finding:
     return dataclasses.replace(finding, source=stack[0], callers=stack[1:], details=details)
 
 
-def _cure_for_divergence(run: StoredRun, trace: Trace, feeds: Sequence[Value]) -> Fix:
+def _cure_for_divergence(
+    run: StoredRun, trace: Trace, update: Event | None, feeds: Sequence[Value]
+) -> Fix:
     if not any(event.written for event in trace.events):
         return Fix("bound_feedback")
-    rate = rate_in(trace)
+    rate = rate_in(trace, update)
     cure = Fix("diverges", from_rate="" if rate is None else f" from {format_number(rate)}")
     for feed in feeds:
         largest = np.abs(feed.array[np.isfinite(feed.array)]).max(initial=0)
@@ -172,7 +185,7 @@ def _cure_for_divergence(run: StoredRun, trace: Trace, feeds: Sequence[Value]) -
 
 def earlier_harmless(run: StoredRun, value: Value) -> tuple[str, ...]:
     """Tells why an op is blamed only now, if it has been making such values all along."""
-    rows = (row for earlier in _recent(run)[:-1] for _, row in earlier.rows_of(value.tensor))
+    rows = (row for earlier in changes.recent(run)[:-1] for _, row in earlier.rows_of(value.tensor))
     if value.variable is None and any(row[NONFINITE].any() for row in rows):
         return (f"{value.name} had NaN or Inf on earlier steps too, but there they were masked.",)
     return ()

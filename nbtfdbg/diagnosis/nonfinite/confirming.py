@@ -39,6 +39,13 @@ def confirmed(finding: Finding, trace: Trace) -> Finding:
     if trace.is_partial or trace.doubt or not 0 < len(trace.events) <= most:
         return finding
     rerun = Rerun.of(finding.run, trace)
+    for link in (
+        finding.chain[-1:] if finding.run.series.function and finding.kind != "error" else ()
+    ):
+        # What an eager step hands on, or Python reads later, is none of its results.
+        end, fetches = rerun.graph.get_tensor_by_name(link.tensor), rerun.request.fetches
+        if end.op.inputs and end not in fetches and () in trace.values.get(end, {}):
+            rerun.request = dataclasses.replace(rerun.request, fetches=(*fetches, end))
     trials = list(itertools.islice(_trials(finding, trace, rerun), _MOST_TRIALS))
     # Unless the unchanged step goes wrong, a cure would prove nothing.
     if not trials or not (fault := _fault(finding, rerun.run({}, is_traced=False))):

@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
 from nbtfdbg.diagnosis.nonfinite.before_feed import followed
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
+from nbtfdbg.diagnosis.nonfinite.handovers import Returned, element_like, with_use
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
 from nbtfdbg.diagnosis.nonfinite.swallowed import how_it_was_lost
 from nbtfdbg.graph.fixes import Fix
@@ -31,7 +32,6 @@ from nbtfdbg.runtime.guard import guard
 
 _MOST_CONFIRMED = 3  # each costs a few replays
 _NEARLY_INFINITE = 1e30
-_USED = "used later"
 _FOUND_BAD = (Start.VARIABLE, Start.ASSIGNED)
 
 
@@ -51,7 +51,7 @@ class LoudFaults:
         self._runs, self._supplies = runs, supplies
         self._screen = Screen()
         self._reported: set[Any] = set()
-        self._has_left = False  # a function has made a NaN or Inf and given it to the program
+        self._returned: tuple[Returned, ...] = ()
         self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
 
     def with_next(self, screen: Screen, may_replay: bool = True) -> LoudFaults:
@@ -105,6 +105,8 @@ class LoudFaults:
                 finding = accounts.swallowed(run, trace, first, how)
                 self.blamed.add(feed.tensor.op)
                 self._report(_dedup_key(finding), finding)
+        if suspect.seen is not None and (path := self._path_to_like(run, trace, suspect.seen)):
+            self._judge(run, trace, path)
         spoiled: dict[Operation, Start] = {}
         for sink in suspect.sinks:
             if element := _first_bad_element(trace, sink):
@@ -118,36 +120,37 @@ class LoudFaults:
     def _follow(self, suspect: Suspect, trace: Trace, path: Path, sink: Sink) -> bool:
         """Judges a path, from where it began if that was in an earlier call."""
         run, first = suspect.run, path.elements()[0]
-        if path.start is Start.FEED and first.value.tensor in suspect.makers:
-            maker, tensor = suspect.makers[first.value.tensor]
+        if path.start is Start.FEED and (maker := suspect.makers.get(first.value.tensor)):
             earlier = self._trace_of(Suspect(maker, []))
-            for value in earlier.values.get(tensor, {}).values():
-                search = Search(earlier, functools.partial(self._start_of, maker))
-                origin = search.path_to(element_at(value, _flat_index(first)))
-                if origin.start is not Start.ON_PURPOSE:
-                    self._judge(maker, earlier, origin)
-                    if origin.start is not Start.KNOWN_FAULT:
-                        self._tell_use(run, first, sink)
-                    return False
-        if path.start is Start.FEED and self._has_left and not field_of(run, first.value.tensor):
-            self._tell_use(run, first, sink)
-            return False
+            origin = self._path_to_like(maker, earlier, first.value.array)
+            if origin is not None and origin.start is not Start.ON_PURPOSE:
+                self._judge(maker, earlier, origin)
+                self._tell_use(origin.elements()[0].op.name, run, first, sink, is_sure=True)
+                return False
+        if path.start is Start.FEED and not field_of(run, first.value.tensor):
+            for returned in (each for each in self._returned if each.may_be(first)):
+                self._tell_use(returned.op, run, first, sink, is_sure=False)
+                return False
         is_harmless = self._judge(run, trace, path)
-        is_returned = isinstance(sink.holder, Tensor) and run.series.function is not None
-        self._has_left |= is_returned and path.start is Start.OP and not run.job
+        is_returned = isinstance(sink.holder, Tensor) and run.series.function and not run.job
+        is_told = any(each.run is run and each.op == first.op.name for each in self.findings)
+        if is_returned and is_told and path.start is Start.OP:
+            last = path.element
+            self._returned += (Returned(first.op.name, last.badness, last.value.array.shape),)
         return is_harmless
 
-    def _tell_use(self, run: StoredRun, fed: TracedElement, sink: Sink) -> None:
-        """Adds to the last finding where its NaN or Inf went, once."""
-        if self.findings and (self.findings[-1].op, _USED) not in self._reported:
-            last = self.findings[-1]
-            self._reported.add((last.op, _USED))
-            line = f" ({fed.op.source})" if fed.op.source else ""
-            told = (
-                f"Later, {fed.badness} went into step {run.step} of {run.series.names[0]} as "
-                f"{fed.value.name}{line}, and reached {sink.holder.name}."
-            )
-            self.findings[-1] = dataclasses.replace(last, details=(*last.details, told))
+    def _path_to_like(self, run: StoredRun, trace: Trace, array: np.ndarray) -> Path | None:
+        element = element_like(trace, array)
+        search = Search(trace, functools.partial(self._start_of, run))
+        return search.path_to(element) if element else None
+
+    def _tell_use(
+        self, op: str, run: StoredRun, fed: TracedElement, sink: Sink, is_sure: bool
+    ) -> None:
+        self.findings = [
+            with_use(each, run, fed, sink, is_sure) if each.op == op else each
+            for each in self.findings
+        ]
 
     def _judge(self, run: StoredRun, trace: Trace, path: Path) -> bool:
         """Reports a path if it is news, and tells whether it is harmless."""
@@ -248,14 +251,6 @@ def _dedup_key(finding: Finding) -> Any:
     # A function's line may be called from several places, and its graphs come and go.
     is_of_line = run.series.function is not None and op.stack
     return (op.stack[0] if is_of_line else (run.graph, op.stack)), op.type, finding.fix
-
-
-def _flat_index(element: TracedElement) -> int:
-    return (
-        int(np.ravel_multi_index(element.position, element.value.array.shape))
-        if element.position
-        else 0
-    )
 
 
 def _first_bad_element(trace: Trace, sink: Sink) -> TracedElement | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from nbtfdbg.replay.causes import sources_of
@@ -18,12 +20,12 @@ _STAND_INS = (0.5, -3.0)
 
 def how_it_was_lost(run: StoredRun, trace: Trace, feed: Value) -> str | None:
     """A sentence, or None if the NaN in `feed` is masked."""
-    carriers, swallowers = {feed}, []
+    carriers, swallowers, tests = {feed}, [], []
     for event in trace.events:
         if event.op.forward or carriers.isdisjoint(sources_of(event)):
             continue
         if _looks_for_nan(event):
-            return None
+            tests += event.outputs
         spoiled = [x for x in (*event.outputs, *event.written.values()) if x.has_nonfinite]
         carriers.update(spoiled)
         if not spoiled and _can_swallow(event):
@@ -34,7 +36,7 @@ def how_it_was_lost(run: StoredRun, trace: Trace, feed: Value) -> str | None:
             "The loss stayed finite only because TensorFlow fused a layer with its activation, "
             "which turns NaN into a number. So the results for that example mean nothing."
         )
-    if swallowers and not trace.is_partial and _matters(run, trace, feed):
+    if swallowers and not trace.is_partial and _matters(run, trace, feed, tests):
         return (
             f"{swallowers[0].name} ({swallowers[0].type}) turns it into a number, so nothing "
             "fails, but the results for that example mean nothing."
@@ -52,14 +54,20 @@ def _can_swallow(event: Event) -> bool:
     return is_to_integer or event.op.type.startswith(_SWALLOWERS)
 
 
-def _matters(run: StoredRun, trace: Trace, feed: Value) -> bool:
-    """Whether what stands in its place changes a result. Further on, a mask may remove it."""
+def _matters(run: StoredRun, trace: Trace, feed: Value, tests: list[Value]) -> bool:
+    """Whether what stands in its place changes a result. Further on, a mask may remove it, so the
+    `tests` for NaN give what they gave."""
     rerun = Rerun.of(run, trace)
+    masks = {each.tensor: functools.partial(_given, each.array) for each in tests}
 
     def results_with(number: float) -> list[np.ndarray]:
         def change(array: np.ndarray) -> np.ndarray:
             return np.where(np.isnan(array), array.dtype.type(number), array)
 
-        return [*rerun.run({feed.tensor: change}, is_traced=False).results.values()]
+        return [*rerun.run({feed.tensor: change} | masks, is_traced=False).results.values()]
 
     return not all(map(np.array_equal, *map(results_with, _STAND_INS)))
+
+
+def _given(recorded: np.ndarray, computed: np.ndarray) -> np.ndarray:
+    return recorded if recorded.shape == computed.shape else computed

@@ -10,10 +10,9 @@ from nbtfdbg.diagnosis.training.op_types import RESHAPES
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import some_of
+from nbtfdbg.ops.common.idioms import SHAPE_READERS
 from nbtfdbg.replay.causes import sources_of
 from nbtfdbg.runs.trace import Event, Value
-
-_SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape")
 
 
 def numbers(value: Value) -> np.ndarray:
@@ -58,7 +57,7 @@ def made_by(value: Value, *types: str) -> Event | None:
 
 
 def operands(event: Event) -> list[Value]:
-    return [] if event.op.type in _SHAPE_READERS else sources_of(event)
+    return [] if event.op.type in SHAPE_READERS else sources_of(event)
 
 
 def ancestors(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.keras.origins import Role, Stack
+from nbtfdbg.engines.keras.training import JOB_METHODS
 from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.model_spec import Component, LayerSpec, ModelSpec
 from nbtfdbg.graph.operation import Operation
@@ -14,20 +15,17 @@ from nbtfdbg.graph.source import SourceLine
 
 _ROLES = {role.value[0]: role for role in (Role.METRIC, Role.LOSS, Role.OPTIMIZER)}
 _KERAS_FILE = re.compile(rf"keras[\\/](?:src[\\/])?({'|'.join(_ROLES)})\b")
-_JOB = re.compile(r"fit|evaluate|predict|(train|test|predict)_on_batch")
 _NUMBER = re.compile(r"_\d+$")
 
 
 def within_step(frames: Sequence[SourceLine]) -> Sequence[SourceLine]:
     """Of `frames`, innermost first, those inside `fit` or its like. The call that traced a step
     need not be the one that runs it."""
-    calls = (
-        n for n, f in enumerate(frames) if _JOB.fullmatch(f.function) and "keras" in f.filename
-    )
+    calls = (n for n, f in enumerate(frames) if f.function in JOB_METHODS and "keras" in f.filename)
     return frames[: next((n for n in calls if not is_users(frames[n].filename)), None)]
 
 
-def role_of(frames: Sequence[SourceLine]) -> Role | None:
+def part_of_keras(frames: Sequence[SourceLine]) -> Role | None:
     """What part of Keras made an op, unless the user's own code did. A metric may call a loss."""
     role = None
     for frame in frames:

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from nbtfdbg.graph.model_spec import LayerSpec
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.ops.common.idioms import SHAPE_READERS
 
 _NUMBER = re.compile(r"_\d+$")
 _UNFIT = re.compile(r"[^\w.>-]")
-_SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank")
 # Keras takes the loss from the logits, so a step may not use the model's output.
 LAST_ACTIVATIONS = ("Softmax", "Sigmoid")
 
@@ -80,7 +80,7 @@ class LayerScopes:
             for tensor in op.outputs
             if tensor.dtype.name not in ("resource", "variant") and op.inputs
             for user in tensor.consumers()
-            if user in self._forward and user not in inside and user.type not in _SHAPE_READERS
+            if user in self._forward and user not in inside and user.type not in SHAPE_READERS
         ]
         if not taken:
             return []

@@ -87,14 +87,14 @@ def install(patches: Patches, keras: ModuleType) -> None:
 
 
 def _follow(method: str, original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    outer, job = this_thread.job, None
+    outer, position, job = this_thread.job, this_thread.position, None
     with guard(_NOT_FOLLOWED, admit_blind_spot):
         job = _job_for(method, arguments[0], _by_name(original, arguments, keywords), outer)
     try:
         this_thread.job = job
         return original(*arguments, **keywords)
     finally:
-        this_thread.job = outer
+        this_thread.job, this_thread.position = outer, position  # an error leaves a batch open
         if job and job.fit and method == "fit":
             job.fit.is_running = False
         is_part_of_outer = isinstance(outer, KerasJob) and outer.validation is job

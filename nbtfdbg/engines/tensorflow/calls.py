@@ -29,6 +29,7 @@ class Taken(NamedTuple):
     tapped: Sequence[Outcome] = ()
     feeds: Mapping[Tensor, Any] | None = None
     is_kept: bool = True
+    made: range = range(0)  # the uids of the tensors that it made
 
 
 class Plan(NamedTuple):
@@ -41,6 +42,7 @@ class Plan(NamedTuple):
     is_loop: bool = False  # its error may come from any of its steps, or from drawing a batch
     seconds: float = 0  # that it has already taken, as an eager step has
     job: Job | None = None  # if it is not the one that is running
+    uids: Mapping[Tensor, int] = {}  # of the eager tensors among the feeds
 
 
 class Listener(Protocol):

@@ -24,6 +24,7 @@ from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import TableLayout
 
+_LARGE = 2**20  # bytes
 _FINITE = (False, False)
 _NOT_CHECKED = "The variables were not checked after each step"
 
@@ -33,6 +34,7 @@ class Checker:
 
     def __init__(self, store: RunStore) -> None:
         self._store = store
+        self._rows: dict[int, tuple[np.ndarray, object]] = {}
         self._layouts: weakref.WeakValueDictionary[Any, TableLayout] = weakref.WeakValueDictionary()
 
     def check(self, runs: Sequence[Unchecked], before: Badness, are_some_lost: bool) -> Badness:
@@ -77,7 +79,7 @@ class Checker:
         each.run.reset = _take_resets(each.call, badness) if each.call.fresh_reads else ()
         fetched = dict(zip(request.fetches, map(as_numbers, results or ())))
         arrays = {t: x for t, x in {**request.feeds, **fetched}.items() if _is_array(x)}
-        rows = {tensor: statistics_row(array) for tensor, array in arrays.items()}
+        rows = {tensor: self._row_of(array) for tensor, array in arrays.items()}
         changes = [_update(badness, tensor, rows[tensor]) for tensor in fetched if tensor in rows]
         tables = [Table(self._layout(arrays), (), np.array(list(rows.values())))] if rows else []
         if each.after or again.rows:
@@ -87,6 +89,15 @@ class Checker:
                 layout = TableLayout(variables={op: number for number, op in enumerate(changed)})
                 return [*tables, Table(layout, (), np.array(list(changed.values())))], True
         return tables, any(changes)
+
+    def _row_of(self, array: np.ndarray) -> np.ndarray:
+        """Runs share a large feed that has not changed, and so its statistics."""
+        if array.nbytes < _LARGE:
+            return statistics_row(array)
+        rows, key = self._rows, id(array)
+        if key not in rows:
+            rows[key] = statistics_row(array), weakref.ref(array, lambda _: rows.pop(key, None))
+        return rows[key][0]
 
     def _layout(self, arrays: Mapping[Tensor, np.ndarray]) -> TableLayout:
         shapes = tuple((tensor, array.shape) for tensor, array in arrays.items())

@@ -13,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from nbtfdbg.engines.activation import Watch, admit_blind_spot, this_thread, watches
+from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.engines.tensorflow import internals, taps
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Results, Taken, listened_to
@@ -91,11 +92,7 @@ def _call_function(
     def execute() -> Sequence[Any]:
         return original(context, call.name, call.inputs, num_outputs + call.tap_count) or []
 
-    try:
-        return listened_to(call.listeners, execute, internals.async_error)[:num_outputs] or None
-    except BaseException:
-        this_thread.position = None  # Keras will not end the batch
-        raise
+    return listened_to(call.listeners, execute, internals.async_error)[:num_outputs] or None
 
 
 class _Call:
@@ -148,14 +145,19 @@ class _Call:
         if self._drawing is not None:
             taken = functools.partial(self._drawn_steps, step, feeds)
             return Plan(step, {}, variables, taken, self._drawing.is_loop)
-        return Plan(step, feeds, variables, functools.partial(self._one_step, step))
+        given = ((tensor, self.inputs[number]) for number, tensor in step.fed_inputs.items())
+        uids = {tensor: internals.uid_of(value) for tensor, value in given}
+        return Plan(step, feeds, variables, functools.partial(self._one_step, step), uids=uids)
 
     def _one_step(self, step: FunctionStep, ending: Ending) -> list[Taken]:
         if ending.results is None or isinstance(ending.error, Exception):
             return [Taken(None)]
         outputs, extra = ending.results[: self._output_count], ending.results[self._output_count :]
         tapped = taps.by_op(step.taps, extra) if self.tap_count else ()
-        return [Taken(self._results_among(outputs, step), tapped)]
+        made = range(0)
+        if outputs and running_job() is None:  # in which nothing is handed from step to step
+            made = range(internals.uid_of(outputs[0]), internals.uid_of(outputs[-1]) + 1)
+        return [Taken(self._results_among(outputs, step), tapped, made=made)]
 
     def _results_among(self, outputs: Sequence[tf.Tensor], step: FunctionStep) -> Results:
         if (drawing := self._drawing) is None:

@@ -134,7 +134,7 @@ def new_tensor(array: np.ndarray) -> tf.Tensor:
 
 def view_of(tensor: tf.Tensor) -> np.ndarray:
     """An eager tensor's numbers, with no copy where they are in the host's memory."""
-    return np.asarray(tensor._numpy())
+    return np.asarray(tensor._numpy_internal())  # `_numpy` is patched, to see the program's reads
 
 
 def is_on_host(tensor: tf.Tensor) -> bool:

@@ -37,6 +37,7 @@ from nbtfdbg.runtime.observer import Ending, Request
 _SHORTEST_SPAN = 0.5
 # TensorFlow copies each variable that a keyframe holds to fresh memory, within the next step.
 _COPIED_BYTES_PER_SECOND = 1e9
+_WORTH_REMEMBERING = 2**20  # bytes
 _BLOCKS_IN_BUDGET = 32  # a run that outlasts its span keeps the block that its feeds are in
 
 
@@ -67,7 +68,7 @@ class Journal:
         self._replayer = Replayer(TensorFlowFork)
         self._checker = Checker(store)
         self._blocks = PreparedBlocks(store.memory.budget // _BLOCKS_IN_BUDGET)
-        self._feeds: weakref.WeakValueDictionary[Tensor, np.ndarray] = weakref.WeakValueDictionary()
+        self._feeds = weakref.WeakValueDictionary[Tensor | int, np.ndarray]()  # also by uid
         self._span: Span | None = None  # the one that the next call can follow on in
         self._longest = _SHORTEST_SPAN
         self._reading_seconds = 0.0  # what it last took to read and check the variables
@@ -129,7 +130,7 @@ class Journal:
                 self._implied.update(wanted)
             if span is None:
                 span = self._new_span(latest | fresh_reads)
-            feeds, now = self._lasting(plan.feeds), time.perf_counter() - plan.seconds
+            feeds, now = self._lasting(plan.feeds, plan.uids), time.perf_counter() - plan.seconds
             position, job = this_thread.position, plan.job or running_job()
             entry = _Entry(plan, ending, span, feeds, fresh_reads, position, job, now)
             self._store.journals[self] = None
@@ -143,13 +144,20 @@ class Journal:
         self._longest = max(_SHORTEST_SPAN, longest_span(cost))
         return Span(self._replayer, keyframe, self._store.memory)
 
-    def _lasting(self, feeds: Mapping[Tensor, Any]) -> dict[Tensor, Any]:
+    def _lasting(
+        self, feeds: Mapping[Tensor, Any], uids: Mapping[Tensor, int]
+    ) -> dict[Tensor, Any]:
+        """A tensor that comes again, such as a whole data set, is not even compared."""
         kept = dict(feeds)
         for tensor, value in feeds.items():
             if isinstance(value, np.ndarray) and not transfers.is_copy(value):
-                earlier = self._feeds.get(tensor)
-                if earlier is None or not can_share(value, earlier):
-                    earlier = self._feeds[tensor] = self._blocks.copy(value)
+                uid = uids.get(tensor) if value.nbytes > _WORTH_REMEMBERING else None
+                earlier = self._feeds.get(uid) if uid else None
+                if earlier is None:
+                    earlier = self._feeds.get(tensor)
+                    if earlier is None or not can_share(value, earlier):
+                        earlier = self._blocks.copy(value)
+                    self._feeds[uid or tensor] = self._feeds[tensor] = earlier
                 kept[tensor] = earlier
         return kept
 
@@ -173,6 +181,8 @@ class Journal:
                 for each in entry.runs:
                     self._unchecked[each.run] = each
                     self._store.add(each.run, entry.span if each.call.is_kept else None, each.call)
+                    if each.call.made:
+                        self._store.lineage.add(each.run.index, each.call.made)
             step = entry.plan.step
             if entry.runs:
                 self._unread.update(map(entry.plan.variables.__getitem__, step.written))
@@ -189,7 +199,7 @@ class Journal:
         span.seconds += time.perf_counter() - entry.started
         taken, calls = entry.plan.taken(entry.ending), list[StepCall]()
         for each in taken:
-            feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds)
+            feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds, {})
             request = Request(step.series.fetches, step.series.targets, feeds)
             reads = {} if calls else entry.fresh_reads
             calls.append(
@@ -200,6 +210,8 @@ class Journal:
                     variables=variables,
                     fresh_reads=reads,
                     is_kept=each.is_kept,
+                    uids=entry.plan.uids,
+                    made=each.made,
                 )
             )
         error = entry.ending.error

@@ -85,7 +85,7 @@ def _place_in_model(
     model: ModelSpec, ops: Sequence[Operation], frames: Mapping[Operation, Sequence[SourceLine]]
 ) -> None:
     """An op that Keras made gets the line that made its layer, loss or optimizer."""
-    roles = {op: lines.role_of(frames.get(op, ())) for op in ops}
+    roles = {op: lines.part_of_keras(frames.get(op, ())) for op in ops}
     innermost = LayerScopes(ops, model.layers, _variables_read).innermost
     read: dict[str, set[Operation]] = defaultdict(set)
     for op in ops:

@@ -6,7 +6,7 @@ program had. The op-by-op values of the opened step may differ from it in their 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,7 @@ from nbtfdbg.graph import errors
 from nbtfdbg.graph.errors import AbortedError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.fixes import Fix
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.assertions import CHECK_TYPES
 from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.replay.replayer import reason
@@ -42,6 +42,8 @@ class StepCall(Call):
     variables: dict[Operation, Any]
     fresh_reads: Values = field(default_factory=dict)
     left: Values | None = None
+    uids: Mapping[Tensor, int] = field(default_factory=dict)
+    made: range = range(0)
     has_failed: bool = False
     failure: OpError | None = None
     is_kept: bool = True

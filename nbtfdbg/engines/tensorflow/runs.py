@@ -83,6 +83,10 @@ class TensorFlowRun(ReplayedRun):
     def is_checked(self) -> bool:
         return super().is_checked and self.is_measured
 
+    def feed_numbers(self) -> Mapping[Tensor, int]:
+        call = self.place and self.place[0].calls[self.place[1]]
+        return call.uids if isinstance(call, StepCall) else {}
+
     def identity(self, variable: Operation) -> Any:
         return self._variables.get(variable, variable)
 

@@ -7,6 +7,8 @@ from collections.abc import Collection
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.builder.build import constant_value
 
+# These take nothing from their input but its shape.
+SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape")
 ADDITIONS = frozenset({"Add", "AddV2"})
 DIVISIONS = frozenset({"RealDiv", "Div"})
 CLIPS = frozenset({"Maximum", "Minimum", "ClipByValue"})

@@ -1,8 +1,11 @@
 """Eager code gets the verdict and the tools that a function gets."""
 
+import copy
+import gc
 import itertools
 import runpy
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -229,14 +232,17 @@ def test_a_long_chain_is_cut_and_its_overflow_found(tf):
     assert [(each.op_type, each.run.index) for each in recording.findings] == [("Mul", 2)]
 
 
-def test_gradients_that_are_never_applied_are_not_all_held(tf):
-    weight = tf.Variable(tf.ones(2**21))
+def test_results_that_the_program_lets_go_of_are_freed(tf):
+    weight, references = tf.Variable(tf.ones(2**17)), []
     with nbtfdbg.record() as recording:
+        for _ in range(12):
+            references.append(weakref.ref(weight * 2.0))
         for _ in range(12):
             with tf.GradientTape() as tape:
                 loss = tf.nn.l2_loss(weight * 2)
-            tape.gradient(loss, weight)
-    assert (len(recording.runs), recording.status) == (3, "HEALTHY")
+            references.append(weakref.ref(tape.gradient(loss, weight)))
+        assert sum(each() is not None for each in references) <= 2
+    assert recording.status == "HEALTHY"
 
 
 def test_steps_that_never_repeat_stay_within_the_budget(tf, monkeypatch):
@@ -258,9 +264,6 @@ def test_steps_that_never_repeat_stay_within_the_budget(tf, monkeypatch):
 
 
 def test_nothing_of_a_step_is_kept_alive(tf, keras):
-    import gc
-    import weakref
-
     with nbtfdbg.record() as recording:
         model = model_of(keras)
         train(tf, keras, lambda guess, _: tf.reduce_mean(tf.square(guess)), model=model)
@@ -276,3 +279,101 @@ def test_stopping_and_going_back(tf, keras):
     with pytest.raises(nbtfdbg.FaultError), nbtfdbg.record(stop_on_fault=True) as recording:
         train(tf, keras, relative_error(tf), itertools.islice(steps, 2000), model)
     assert [each.step for each in recording.findings] == [5]
+
+
+def test_an_array_that_is_changed_after_an_op_took_it(tf):
+    weight, buffers = tf.Variable(1.0), [np.zeros(16, "f") for _ in range(64)]
+    buffer = min(buffers, key=lambda each: each.ctypes.data % 64)  # TensorFlow does not copy it
+    with nbtfdbg.record() as recording:
+        with tf.GradientTape() as tape:
+            loss = 0.0
+            for value in (1, 2, 3):
+                buffer[:] = value
+                loss += tf.reduce_sum(tf.square(buffer) * weight)
+        weight.assign_sub(tape.gradient(loss, weight))
+    assert recording.runs[0].tensor("loss") == loss == 224
+
+
+def scalar_steps(tf, rewards, more=lambda weight, step: None):
+    weight = tf.Variable(1.0)
+    for step, reward in enumerate(np.float32(rewards)):
+        with tf.GradientTape() as tape:
+            loss = weight * weight + reward
+        more(weight, step)
+        weight.assign_sub(0.1 * tape.gradient(loss, weight))
+
+
+@pytest.mark.parametrize("rewards", [[np.inf, 1], [1, 1, np.inf], [1, 2, np.nan]])
+def test_a_bad_scalar_is_data_and_no_mask_or_earlier_result(tf, rewards):
+    with nbtfdbg.record() as recording:
+        scalar_steps(tf, rewards, lambda weight, _: tf.sqrt(-weight * weight))
+    step = int(np.argmin(np.isfinite(rewards)))
+    assert [(each.op_type, each.step) for each in recording.findings] == [("Placeholder", step)]
+
+
+def test_a_history_that_is_read_after_the_loop(tf):
+    history = []
+    with nbtfdbg.record() as recording:
+        scalar_steps(tf, [1] * 8, lambda weight, step: history.append(weight / (2.0 - step)))
+        [each.numpy() for each in history]
+    assert [(each.op_type, each.step) for each in recording.findings] == [("RealDiv", 2)]
+
+
+def sliced(tf, bad):
+    logs = tf.math.log(bad)
+    return logs[0], np.asarray(logs), logs
+
+
+LOOSE = {
+    "sliced": (sliced, "Log"),
+    "unstacked": (lambda tf, bad: tf.unstack(tf.math.log(bad))[0] * 2, "Log"),
+    "argmax": (lambda tf, bad: tf.argmax(tf.nn.softmax(tf.math.log(bad))).numpy(), "Log"),
+    "narrowed": (lambda tf, bad: tf.cast(bad * 1e6, tf.float16).numpy(), "Cast"),
+    "complex": (lambda tf, bad: (tf.complex(bad, bad) / tf.complex(0.0, 0.0)).numpy(), "RealDiv"),
+    "gathered": (lambda tf, bad: tf.boolean_mask(tf.math.log(bad), bad > 0), None),
+    "sampled": (lambda tf, bad: tf.random.categorical(tf.math.log([bad + 1]), 1), None),
+}
+
+
+@pytest.mark.parametrize("name", LOOSE)
+def test_what_counts_among_loose_ops(tf, name):
+    program, culprit = LOOSE[name]
+    with nbtfdbg.record() as recording:
+        kept = program(tf, tf.constant([1.0, -1.0]))
+    assert [each.op_type for each in recording.findings] == [culprit] * bool(culprit), kept
+
+
+def test_a_caught_error_hides_no_nan_and_scratch_work_no_bad_data(tf):
+    with nbtfdbg.record() as recording:
+        logs = tf.math.log(tf.constant([0.0, 1.0]))
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            tf.linalg.inv(tf.zeros((2, 2)))
+        logs.numpy()
+        scalar_steps(tf, [1, np.nan])
+    assert {each.op_type for each in recording.findings} == {"Log", "MatrixInverse", "Placeholder"}
+
+
+def test_of_two_optimizers_the_one_that_diverges_is_blamed(tf, keras):
+    first, second = tf.Variable([1.0, 2.0]), tf.Variable([1.0, 2.0])
+    with nbtfdbg.record() as recording:
+        gentle = keras.optimizers.SGD(0.001)
+        wild = keras.optimizers.SGD(500.0)
+        for _ in range(9):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.square(first)) + tf.reduce_sum(tf.square(second))
+            gradients = tape.gradient(loss, [first, second])
+            gentle.apply_gradients([(gradients[0], first)])
+            wild.apply_gradients([(gradients[1], second)])
+    finding = recording.findings[0]
+    assert "wild =" in finding.source.text and "from 500" in finding.fix
+
+
+def test_a_bound_method_can_be_copied_and_a_failed_fit_leaves_no_batch(tf, keras):
+    model = model_of(keras)
+    model.compile("sgd", "mse")
+    with nbtfdbg.record() as recording:
+        assert copy.copy(model.predict).__self__ is model
+        with pytest.raises(ValueError):
+            model.fit(X[0, :, :3], X[0, :, :1], verbose=0)
+        tf.math.log(tf.zeros(2))
+    assert [(each.epoch, each.batch) for each in recording.findings] == [(None, None)]

@@ -100,6 +100,19 @@ def test_nan_that_an_op_swallows_is_a_finding(keras, tf):
     ]
 
 
+def test_a_mask_of_one_column_excuses_no_other(tf):
+    @tf.function
+    def total(x):
+        return tf.where(tf.math.is_nan(x), 0.0, x)[:, 0] + tf.cast(
+            tf.cast(x[:, 1], "int32"), "float32"
+        )
+
+    for column, status in enumerate(["HEALTHY", "FAILED"]):
+        with nbtfdbg.record() as recording:
+            total(spoiled(X, (3, column)).astype("f"))
+        assert recording.status == status
+
+
 def test_nan_behind_a_relu_is_a_finding(keras):
     held_out = spoiled(X, (40, 0)), Y
     (finding,) = fitted(line_model(keras, "relu"), X, Y, validation_data=held_out).findings

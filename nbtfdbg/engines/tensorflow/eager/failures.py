@@ -37,4 +37,4 @@ def note(log: Log, op_type: str, arguments: Sequence[Any], error: Exception, sit
     flat = tuple(item for pair in attrs.items() if pair[0] for item in pair)
     log.add(op_type, inputs, (*flat, _FAILED, None), (), None, site)
     log.step.computes, log.step.error = True, internals.as_op_error(error)
-    log.end(End.FINAL)
+    log.end(End.UPDATE if log.is_in_training() else End.CUT)

@@ -24,12 +24,9 @@ _RESOURCE = tf.resource.as_datatype_enum
 
 
 class Result(NamedTuple):
-    """One that `is_carried` may yet be masked by a later step, so it is no fault by itself."""
-
     slot: int
     name: str
     dtype: int
-    is_carried: bool
 
 
 class _Outline(Graph):
@@ -86,9 +83,9 @@ class EagerGraph:
         for number, node in enumerate(path):
             for position, variable in node.variables:
                 op = self._add(variable.name, "VarHandleOp", [_RESOURCE])
-                self.variables[_slot(node, position)] = op
+                self.variables[node.slot_of(position)] = op
             for position, feed in node.feeds:
-                slot = _slot(node, position)
+                slot = node.slot_of(position)
                 name = names.get(slot) or self._names.fresh("input")
                 self.feeds[slot] = self._add_named(name, "Placeholder", [feed.dtype])
             if node.kind is Kind.RANDOM:
@@ -122,12 +119,6 @@ class EagerGraph:
         return self.graph
 
 
-def _slot(node: Node, position: int) -> int:
-    slot = node.sources[position]
-    assert isinstance(slot, int)
-    return slot
-
-
 class _Writer:
     """Writes the ops in TensorFlow's form. Edges keep each variable's uses in their order."""
 
@@ -145,13 +136,13 @@ class _Writer:
         outline, random = self._outline, self._outline.random.get(number)
         name = random.name if random else self._names.fresh(node.name)
         for position, variable in node.variables:
-            slot = _slot(node, position)
+            slot = node.slot_of(position)
             self._tensors[slot] = outline.variables[slot].name
             self._write(
                 self._tensors[slot], "VarHandleOp", [], node, dtype=variable.dtype, shape=None
             )
         for position, feed in node.feeds:
-            slot = _slot(node, position)
+            slot = node.slot_of(position)
             self._tensors[slot] = outline.feeds[slot].name
             self._write(self._tensors[slot], "Placeholder", [], node, dtype=feed.dtype)
         inputs = [self._input(name, node, source) for source in node.sources]

@@ -4,22 +4,49 @@ from __future__ import annotations
 
 import enum
 import functools
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.kernels import CUDNN_RNN, Reach, describe, reach_of_type
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS
+from nbtfdbg.ops.common.idioms import SHAPE_READERS
 
 # These bring data in or move it, and can make no NaN.
 _HARMLESS = (
     *("Identity", "IdentityN", "Reshape", "StridedSlice", "Slice", "GatherV2", "Pack", "Unpack"),
-    *("ConcatV2", "Fill", "ExpandDims", "Squeeze", "Transpose", "Cast", "ZerosLike", "OnesLike"),
+    *("ConcatV2", "Fill", "ExpandDims", "Squeeze", "Transpose", "ZerosLike", "OnesLike"),
     *("AssignVariableOp", "ReadVariableOp", "Split", "SplitV", "OneHot"),
 )
 _UPKEEP = ("VarHandleOp", "VarIsInitializedOp", "DisableCopyOnRead", "DestroyResourceOp")
 _ONLY_READ = (*_UPKEEP, *TABLE_READS, "IteratorGetNext", "IteratorGetNextAsOptional")
-SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
+
+
+_SLICERS = ("StridedSlice", "Slice", "Gather", "GatherV2", "GatherNd")
+_TESTS = ("IsNan", "IsInf", "IsFinite")
+SPLITTERS = ("Unpack", "Split", "SplitV")
+# An Inf that is given to one of these is a mask or a bound.
+MASKERS = (
+    "Select",
+    "Fill",
+    "Maximum",
+    "Minimum",
+    "Clip",
+    "Pad",
+    "TensorScatter",
+    "Less",
+    "Greater",
+)
+
+
+class Use(enum.Enum):
+    """What an op makes of its inputs."""
+
+    WHOLE = enum.auto()  # a NaN in one goes on to its result, or is masked
+    PART = enum.auto()
+    DECISION = enum.auto()  # it gives no floats
+    SHAPE = enum.auto()
 
 
 class Kind(enum.Enum):
@@ -40,6 +67,8 @@ def _kind_of_op(op_type: str) -> Kind:
     is_opaque |= any(each.type in ("func", "list(func)") for each in declared.attr)
     if op_type in _ONLY_READ or op_type.startswith("Optional"):
         return Kind.OUTSIDE
+    if op_type == "StringFormat":  # which is how `tf.print` reads a tensor
+        return Kind.OUTSIDE_WRITE
     if op_type.startswith(CUDNN_RNN):
         return Kind.PURE
     if is_opaque or reach in (Reach.THE_WORLD, Reach.OTHER_WORKERS):
@@ -63,7 +92,22 @@ class _Kinds(dict[str | bytes, Kind]):
 KINDS = _Kinds()
 
 
-def computes(op_type: str, tensors: list[tf.Tensor]) -> bool:
-    """Whether an op with these inputs and outputs is worth a run. Loading data is not."""
-    floats = sum(each.dtype.is_floating or each.dtype.is_complex for each in tensors)
+def is_inexact(tensor: tf.Tensor) -> bool:
+    """Whether it can hold NaN."""
+    return tensor.dtype.is_floating or tensor.dtype.is_complex
+
+
+def computes(op_type: str, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> bool:
+    """Whether an op is worth a run. Loading data is not."""
+    floats = sum(map(is_inexact, (*inputs, *outputs)))
+    if op_type == "Cast":  # to 16 bits or fewer, which can overflow
+        return bool(outputs) and outputs[0].dtype.is_floating and outputs[0].dtype.size <= 2
     return op_type not in _HARMLESS and floats > (KINDS[op_type] is not Kind.WRITE)
+
+
+def use_of(op_type: str, outputs: Sequence[tf.Tensor]) -> Use:
+    if op_type in SHAPE_READERS:
+        return Use.SHAPE
+    if outputs and op_type not in _TESTS and not any(map(is_inexact, outputs)):
+        return Use.DECISION
+    return Use.PART if op_type in _SLICERS else Use.WHOLE

@@ -11,7 +11,7 @@ import enum
 import sys
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.keras.data import fields_in
 from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.eager.nodes import Callee
+from nbtfdbg.engines.tensorflow.eager import leaves
+from nbtfdbg.engines.tensorflow.eager.nodes import Callee, Node
 from nbtfdbg.engines.tensorflow.eager.open_step import MANY_OPS, Op, OpenStep, Tree
 from nbtfdbg.engines.tensorflow.eager.publishing import publish
 from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, frames_named, site_of
@@ -36,19 +37,23 @@ _MANY_BYTES = 2**25
 
 
 class End(enum.Enum):
-    """Why a step ends, which decides what its unused results count as."""
+    """Why a step ends, which decides what its leaves count as."""
 
-    UPDATE = enum.auto()  # nothing, unless Python reads them later
-    CUT = enum.auto()  # results, unless the next ops use them
-    FINAL = enum.auto()  # results
+    UPDATE = enum.auto()  # no fault, unless Python reads them later
+    CUT = enum.auto()  # faults if they are bad, unless the next step uses them
+    FINAL = enum.auto()  # faults if they are bad
 
 
 class Log:
-    """It is a journal of each store, which may ask for the open step at any time."""
+    """It is a journal of each store, which may ask for the open step at any time.
+
+    Hold `lock` around each use, since a recording that ends takes the open step of every thread.
+    """
 
     def __init__(self) -> None:
         self.thread = threading.current_thread()
-        self.pauses = 0  # what runs meanwhile is part of another op, or of our own work
+        self.lock = threading.RLock()
+        self.pauses = 0  # what runs meanwhile is part of another op
         self.depth = 0  # of calls that take or apply gradients
         self.is_writing = False  # the op that is running is a write of the step's
         self.callee: Callee | None = None  # the function that is running as an op of the step
@@ -56,9 +61,9 @@ class Log:
         self.objection: Exception | None = None  # for the program, at its next op
         self.step = OpenStep(Tree())
         self._earlier: list[int] = []  # the keys of this step's variables among the `unpublished`
-        self._last_slots: Mapping[int, int] = {}
-        self._carried: dict[int, tf.Tensor] = {}  # by uid, from the step before
-        self._is_awaiting = False  # those are results, unless this step uses them
+        self._cut: OpenStep | None = None  # the step before, if this one may yet use its leaves
+        self._sighted: set[tuple[Site, bool]] = set()
+        self._is_ending = False
 
     def add(
         self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, name: Any, site: Site
@@ -72,12 +77,14 @@ class Log:
             if None in wiring and self._add_reads(inputs, site):
                 return self.add(op_type, inputs, attrs, outputs, name, site)
             op = Op(op_type, inputs, attrs, outputs, name)
-            node = step.new_node(op, site, self._last_slots, self.depth > 0, self.callee)
-        if node.feeds:
-            self._note_feeds(inputs)
+            node = step.new_node(op, site, self.depth > 0, self.callee)
         if not step.path:
             self._open()
         step.add(node, inputs, attrs, outputs)
+        if node.feeds:
+            self._note_feeds(node, inputs)
+        if node.sweeps and len(step.leaves) > 1:
+            leaves.sweep(step, self.is_in_training() or bool(step.gradients))
 
     def _step_with_room(self, op_type: str | bytes, site: Site) -> OpenStep:
         step = self.step
@@ -96,22 +103,33 @@ class Log:
             self.depth or internals.is_tape_active() or (self.step.computes and running_job())
         )
 
+    def _given(self) -> Iterator[Any]:
+        """The inputs of the op that is running, before they were converted."""
+        for argument in self.arguments[3:]:
+            yield from argument if type(argument) in (list, tuple) else [argument]
+
     def _add_reads(self, inputs: Sequence[tf.Tensor], site: Site) -> bool:
         """TensorFlow does not report the read of a variable that is given straight to an op."""
-        given: list[Any] = []
-        for argument in self.arguments[3:]:
-            given += argument if type(argument) in (list, tuple) else [argument]
-        self.arguments, has_read = (), False
-        for variable, value in zip(given, inputs):
-            if isinstance(variable, internals.ResourceVariable) and value.dtype is not tf.resource:
+        has_read = False
+        for variable, value in zip(self._given(), inputs):
+            if (
+                isinstance(variable, internals.ResourceVariable)
+                and value.dtype is not tf.resource
+                and uid_of(value) not in self.step.slots
+            ):
                 self.add(
                     "ReadVariableOp", [variable.handle], ("dtype", value.dtype), [value], None, site
                 )
                 self.step.node.is_plain, has_read = False, True
         return has_read
 
-    def _note_feeds(self, inputs: Sequence[tf.Tensor]) -> None:
+    def _note_feeds(self, node: Node, inputs: Sequence[tf.Tensor]) -> None:
         self.use(inputs)
+        # An array that is given straight to an op may share its memory with the tensor.
+        if any(isinstance(each, np.ndarray) for each in self._given()):
+            for number, _ in node.feeds:
+                if internals.is_on_host(tensor := inputs[number]) and tensor.dtype.is_numeric:
+                    self.step.copies[node.slot_of(number)] = np.array(internals.view_of(tensor))
         if not self.step.fields and running_job():
             for frame in frames_named(sys._getframe(), versions.STEP_FUNCTIONS)[:1]:
                 found = fields_in(frame.f_locals["data"])
@@ -120,8 +138,9 @@ class Log:
 
     def use(self, tensors: Iterable[tf.Tensor]) -> None:
         """What is recorded next takes these, so a fault in one will show there."""
-        for tensor in tensors if self._carried else ():
-            self._carried.pop(uid_of(tensor), None)
+        if (cut := self._cut) is not None:
+            for tensor in tensors:
+                cut.leaves.pop(cut.slots.get(uid_of(tensor), -1), None)
 
     def _open(self) -> None:
         self.step.started, self.step.job = time.perf_counter(), running_job()
@@ -175,7 +194,6 @@ class Log:
             values = getattr(gradient, "values", gradient)
             if (slot := step.derived_slot(values)) is not None:
                 step.leaves[slot] = values
-                step.held_bytes += internals.size_of(values)
                 is_variable = hasattr(source, "assign")
                 handles = versions.handles_of(source) if is_variable else []
                 trained = {step.slots[x] for x in map(uid_of, handles) if x in step.slots}
@@ -210,59 +228,53 @@ class Log:
         self.end(End.UPDATE if step.results else End.FINAL)
 
     def was_read(self, tensor: tf.Tensor, array: np.ndarray) -> None:
-        """Python has the value now. One that is finite need not be kept to be checked."""
-        step, uid = self.step, uid_of(tensor)
-        if uid in self._carried:
-            del self._carried[uid]
-            if has_nonfinite(np.asarray(array)):
-                self._take_up(tensor)
-        elif (slot := step.derived_slot(tensor) if uid in step.slots else None) is not None:
-            if has_nonfinite(np.asarray(array)):
-                step.results[slot] = tensor
-            elif len(step.leaves) > 1 and slot not in step.gradients:
-                step.leaves.pop(slot, None)
+        """Python has the value now."""
+        if self._is_ending or not has_nonfinite(array):
+            return
+        site = site_of(sys._getframe())
+        if site and (slot := self.step.derived_slot(tensor)) is not None:
+            self.step.results[slot] = tensor
+        elif site:
+            self.use([tensor])
+            self._sight(tensor, array, site)
 
-    def _take_up(self, tensor: tf.Tensor) -> None:
-        """Makes a result of what the step before left. The diagnosis follows it back there."""
-        step, copy = self.step, internals.copy_of(tensor)
-        op = Op("Identity", [tensor], ("T", tensor.dtype), [copy])
-        node = step.new_node(op, NO_SITE, {uid_of(tensor)}, False, None)
-        node.computes = node.is_derived = True
-        self._open()
-        step.add(node, op.inputs, op.attrs, op.outputs)
-        step.results[node.first_output] = copy
+    def _sight(self, tensor: tf.Tensor, array: np.ndarray, site: Site) -> None:
+        """Has the run that made a bad tensor examined, the first time that a line comes by one."""
+        key = site, bool(np.isnan(array).any())
+        if key not in self._sighted:
+            self._sighted.add(key)
+            for watch in watches():
+                watch.store.lineage.sight(uid_of(tensor), array)
 
     def end(self, why: End) -> None:
-        if not self.pauses and self.thread.is_alive():
-            self._end_dead_threads()
-        if self.pauses or not (self.step.path or self._is_awaiting):
-            return
-        try:
-            self.pauses += 1
-            self._end(why)
-        except BaseException:
-            admit_blind_spot("An eager step was interrupted, so not all of it was checked.")
-            raise
-        finally:
-            self.pauses -= 1
+        is_ours = threading.current_thread() is self.thread
+        with self.lock:
+            if self._is_ending or (is_ours and self.pauses):
+                return
+            if is_ours:
+                self._end_dead_threads()
+            try:
+                self._is_ending = True
+                if self.step.path or self._cut:
+                    self._end(why)
+            except BaseException:
+                admit_blind_spot("An eager step was interrupted, so not all of it was checked.")
+                raise
+            finally:
+                self._is_ending = False
 
     def _end(self, why: End) -> None:
-        if self._is_awaiting:
-            for tensor in self._carried.values():
-                if has_nonfinite(internals.view_of(tensor)):
-                    self._take_up(tensor)
+        cut, self._cut = self._cut, None
+        for slot, tensor in leaves.bad_leaves(cut).items() if cut else ():
+            maker = cut and cut.maker_of(slot)
+            self._sight(tensor, internals.view_of(tensor), maker.site if maker else NO_SITE)
         step, earlier, self._earlier = self.step, self._earlier, []
-        self.step, self._last_slots = OpenStep(step.tree), step.slots
-        why = End.UPDATE if step.has_updated or step.error else why
-        if why is End.FINAL:
-            step.results |= step.leaves
-        unused = {slot: x for slot, x in step.leaves.items() if slot not in step.results}
-        self._carried = {uid_of(tensor): tensor for tensor in unused.values()}
-        self._is_awaiting = why is End.CUT and bool(unused)
-        is_whole = False
+        self.step, is_whole = OpenStep(step.tree, step.slots), False
         try:
+            if why is End.FINAL and not step.has_updated:
+                step.results |= leaves.final_results(step)
             if step.computes:
-                self.objection = publish(step, unused, earlier)
+                self.objection = publish(step, earlier) or self.objection
             # An interrupt can come between a write and its report.
             is_whole = step.computes and len(earlier) <= len(step.written)
         finally:
@@ -272,7 +284,8 @@ class Log:
                 watch.store.journals.pop(self, None)
                 if earlier and not is_whole:
                     functions_of(watch).after_writes(list(step.handles.values()))
-        if self._is_awaiting:
+        if why is End.CUT and step.leaves and not step.has_updated:
+            step.feeds, step.handles, step.before, self._cut = {}, {}, (), step
             self._open()
 
     def raise_objection(self) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind
+from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind, Use
 from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.graph.source import SourceLine
@@ -39,7 +39,7 @@ class Constant:
         return internals.new_tensor(self.array)
 
     @staticmethod
-    def suits(tensor: tf.Tensor) -> bool:
+    def suits(tensor: tf.Tensor, may_mask: bool) -> bool:
         dtype, shape = tensor.dtype, tensor.shape
         if dtype.is_integer or dtype.is_bool:
             return shape.rank <= 2 and shape.num_elements() <= _MOST_IN_CONSTANT
@@ -47,7 +47,9 @@ class Constant:
             return False
         # To compare one on a device, each step would wait for it. Only a mask is worth that.
         value = internals.view_of(tensor)
-        return bool(np.isinf(value) or (internals.is_on_host(tensor) and not np.isnan(value)))
+        return bool(
+            internals.is_on_host(tensor) if np.isfinite(value) else may_mask and np.isinf(value)
+        )
 
 
 class Variable(NamedTuple):
@@ -105,7 +107,9 @@ class Node:
     computes: bool = False
     is_derived: bool = False
     is_plain: bool = False  # it is pure, and takes only constants and what the step has
-    may_be_result: bool = False
+    use: Use = Use.WHOLE
+    leaves: Sequence[int] = ()  # the outputs that are results unless something uses them
+    sweeps: bool = False  # after it, the leaves that the program has let go of are freed
     name: str = ""  # with its scopes, but not unique
     frames: Sequence[SourceLine] = ()
     forward: int | None = None  # the number of the op whose gradient it is part of
@@ -135,6 +139,12 @@ class Node:
                     if node.attrs == attrs:
                         return node
         return None
+
+    def slot_of(self, number: int) -> int:
+        """Of an input that is no constant."""
+        slot = self.sources[number]
+        assert isinstance(slot, int)
+        return slot
 
     @property
     def type_name(self) -> str:

@@ -13,13 +13,14 @@ import weakref
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.keras import lines, origins
 from nbtfdbg.engines.keras.training import KerasJob
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager import kinds, naming
-from nbtfdbg.engines.tensorflow.eager.kinds import Kind
+from nbtfdbg.engines.tensorflow.eager.kinds import Kind, Use
 from nbtfdbg.engines.tensorflow.eager.nodes import (
     MOST_CHILDREN,
     Callee,
@@ -37,6 +38,7 @@ from nbtfdbg.graph.source import SourceLine, callers
 # as many.
 MANY_OPS = 2000
 CALLBACK_FRAMES = 2  # the callback and its caller, which a site does not count
+_SWEPT_EVERY, _LARGE = 50, 2**18  # ops, and bytes
 _MOST_VALUES = 3  # of a constant. After that it is a feed.
 
 
@@ -58,7 +60,7 @@ class Tree:
         self.size = 0
         self.dtypes: dict[int, int] = {}  # of the variables that were written, by uid
         self.is_full = False
-        self.was_bad = False  # the last step that there was no room for had a NaN or Inf
+        self.badness: set[tuple[bool, bool]] = set()  # of the last step that there was no room for
         self._stacks: dict[tuple[SourceLine, ...], tuple[SourceLine, ...]] = {}
 
     def stack(self) -> tuple[SourceLine, ...]:
@@ -71,10 +73,11 @@ class OpenStep:
 
     `leaves` are results that no op has used, and `results` those that count even if one has.
     `trained` are the variables that gradients were taken for, and `gradients` those gradients.
+    `before` has the tensors of the step before.
     """
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+    def __init__(self, tree: Tree, before: Container[int] = ()) -> None:
+        self.tree, self.before = tree, before
         self.node, self.path = tree.root, list[Node]()
         self.is_new = False  # its path is not in the tree
         self.started = 0.0
@@ -82,6 +85,7 @@ class OpenStep:
         self.slots: dict[int, int] = {}
         self.slot_count = self.held_bytes = 0
         self.feeds: dict[int, tf.Tensor] = {}
+        self.copies: dict[int, np.ndarray] = {}  # of the feeds whose memory the program may change
         self.handles: dict[int, tf.Tensor] = {}
         self.drawn: dict[int, Sequence[tf.Tensor]] = {}  # by the number of the random op
         self.leaves: dict[int, tf.Tensor] = {}
@@ -116,7 +120,7 @@ class OpenStep:
         for used in node.consumed:
             if used in leaves:
                 del leaves[used]
-        if node.may_be_result:
+        if node.leaves:
             leaves[slot] = outputs[0]
         for tensor in outputs:
             slots[uid_of(tensor)] = slot
@@ -136,13 +140,13 @@ class OpenStep:
         for number, _ in node.feeds:
             tensor = self.feeds[slot] = inputs[number]
             slots[uid_of(tensor)] = slot
-            self.held_bytes += internals.size_of(tensor)
+            if uid_of(tensor) not in self.before:  # or it is held already, as a whole data set is
+                self.held_bytes += internals.size_of(tensor)
             slot += 1
         for used in node.consumed:
             self.leaves.pop(used, None)
-        if node.may_be_result:
-            self.leaves[slot] = outputs[0]
-        elif node.kind is Kind.RANDOM:
+        self.leaves.update((slot + index, outputs[index]) for index in node.leaves)
+        if node.kind is Kind.RANDOM:
             self.drawn[len(self.path)] = tuple(outputs)
             self.held_bytes += internals.size_of(outputs[0])
         for tensor in outputs:
@@ -156,6 +160,11 @@ class OpenStep:
         self.path.append(node)
         self.node, self.slot_count = node, slot
 
+    def made(self) -> range:
+        """The uids of its ops' outputs are among these."""
+        made = (uid for uid, slot in self.slots.items() if self.maker_of(slot))
+        return range(next(made, 0), max(self.slots, default=0) + 1)
+
     def maker_of(self, slot: int) -> Node | None:
         """None for a feed or a variable."""
         number = bisect.bisect(self.path, slot, key=operator.attrgetter("first_output")) - 1
@@ -164,36 +173,35 @@ class OpenStep:
 
     def derived_slot(self, tensor: object) -> int | None:
         """That of a floating tensor that the step computed."""
-        is_floating = isinstance(tensor, internals.EagerTensor) and tensor.dtype.is_floating
+        is_floating = isinstance(tensor, internals.EagerTensor) and kinds.is_inexact(tensor)
         slot = self.slots.get(uid_of(tensor)) if is_floating else None
         maker = None if slot is None else self.maker_of(slot)
         return slot if maker and maker.is_derived else None
 
-    def new_node(
-        self, op: Op, site: Site, computed: Container[int], is_inner: bool, callee: Callee | None
-    ) -> Node:
-        """`computed` are the tensors of the step before, which are no constants. An op `is_inner`
-        if it is part of a gradient or of an optimizer's update."""
+    def new_node(self, op: Op, site: Site, is_inner: bool, callee: Callee | None) -> Node:
+        """An op `is_inner` if it is part of a gradient or of an optimizer's update."""
         wiring = [self.slots.get(uid_of(each)) for each in op.inputs]
         node = Node(op.type, op.attrs, site, wiring, kind=kinds.KINDS[op.type], callee=callee)
-        self._connect(node, op, computed)
-        name, tensors = node.type_name, [*op.inputs, *op.outputs]
-        slots = [each for each in node.sources if isinstance(each, int)]
-        node.consumed = () if name in kinds.SHAPE_READERS else slots
+        self._connect(node, op)
+        name, slots = node.type_name, [each for each in node.sources if isinstance(each, int)]
+        node.use = kinds.use_of(name, op.outputs)
+        node.consumed = slots if node.use is Use.WHOLE else ()
         if node.kind is Kind.WRITE or (callee and callee.writes):
             pairs = zip(node.sources, op.inputs)
             node.written = [n for n, x in pairs if isinstance(n, int) and x.dtype == tf.resource]
         node.output_types = [each.dtype.as_datatype_enum for each in op.outputs]
-        node.computes = callee is not None or kinds.computes(name, tensors)
-        makers = filter(None, map(self.maker_of, node.consumed))
+        node.computes = callee is not None or kinds.computes(name, op.inputs, op.outputs)
+        makers = filter(None, map(self.maker_of, slots if node.use is not Use.SHAPE else ()))
         node.is_derived = node.computes or any(each.is_derived for each in makers)
-        is_float = bool(op.outputs) and op.outputs[0].dtype.is_floating
-        is_drawn = node.kind is Kind.RANDOM
-        node.may_be_result = node.is_derived and is_float and not (is_drawn or is_inner)
+        if node.is_derived and not is_inner and node.kind is not Kind.RANDOM:
+            outputs = op.outputs if name in kinds.SPLITTERS else op.outputs[:1]
+            node.leaves = range(sum(map(kinds.is_inexact, outputs)))
+        is_large = any(kinds.is_inexact(x) and internals.size_of(x) > _LARGE for x in op.outputs)
+        node.sweeps = is_large or len(self.path) % _SWEPT_EVERY == 0
         # The log must see an op at which it may begin a step.
-        may_begin = not self.path or (site == self.path[0].site and len(self.path) >= MANY_OPS)
-        may_begin |= len(self.path) == 2 * MANY_OPS
-        node.is_plain = node.kind is Kind.PURE and not (may_begin or node.variables or node.feeds)
+        may_begin = site == self.path[0].site and len(self.path) >= MANY_OPS if self.path else True
+        has_news = node.variables or node.feeds or len(node.leaves) > 1
+        node.is_plain = node.kind is Kind.PURE and not (may_begin or has_news or node.sweeps)
         node.name = naming.op_name(op.name, "call" if callee else name)
         node.frames, node.forward = self.tree.stack(), self._forward_number() if is_inner else None
         node.called = self._called()
@@ -201,10 +209,10 @@ class OpenStep:
             self.is_new = True
         else:
             self.node.children[:] = [node, *self.node.children[: MOST_CHILDREN - 1]]
-            self.tree.size += 1
+            self.tree.size += 1 + sum(len(x.node_def) for x in callee.definitions) if callee else 1
         return node
 
-    def _connect(self, node: Node, op: Op, computed: Container[int]) -> None:
+    def _connect(self, node: Node, op: Op) -> None:
         siblings = sum((n.site, n.op_type) == (node.site, op.type) for n in self.node.children)
         constants, variables, feeds = [], [], []
         for number, (slot, tensor) in enumerate(zip(node.wiring, op.inputs)):
@@ -215,8 +223,10 @@ class OpenStep:
                 variables.append((number, Variable(uid_of(tensor), name, kind[0])))
             elif (
                 siblings < _MOST_VALUES
-                and uid_of(tensor) not in computed
-                and Constant.suits(tensor)
+                and uid_of(tensor) not in self.before
+                and Constant.suits(
+                    tensor, not siblings and node.type_name.startswith(kinds.MASKERS)
+                )
             ):
                 constants.append((number, Constant(tensor)))
             else:

@@ -10,6 +10,7 @@ import functools
 import itertools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -21,12 +22,13 @@ from nbtfdbg.engines.activation import admit_blind_spot, boundaries, this_thread
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager import failures, sites
-from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind
+from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind, is_inexact
 from nbtfdbg.engines.tensorflow.eager.log import End, Log
 from nbtfdbg.engines.tensorflow.eager.nodes import Callee
 from nbtfdbg.engines.tensorflow.eager.open_step import CALLBACK_FRAMES
 from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, site_of
 from nbtfdbg.engines.tensorflow.functions import functions_of
+from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
 
 _NOT_FOLLOWED = "An eager op was not followed"
@@ -50,11 +52,12 @@ class _Threads(threading.local):
 
 _logs: dict[Log, list[Any]] = {}
 _threads: _Threads | None = None
-_callees: dict[bytes, Callee] = {}
+_callees: weakref.WeakKeyDictionary[Any, Callee] = weakref.WeakKeyDictionary()
 
 
 def current_log() -> Log | None:
-    return _threads.log if _threads is not None and tf.executing_eagerly() else None
+    threads = _threads  # which another thread may take away
+    return threads.log if threads is not None and tf.executing_eagerly() else None
 
 
 def install(patches: Patches, library: ModuleType) -> None:
@@ -88,9 +91,9 @@ def _end_steps() -> None:
 
 def _around_ops(original: Method) -> Method:
     def execute(*arguments: Any) -> Any:
-        if _threads is None:
+        if (threads := _threads) is None:
             return original(*arguments)
-        log, kind = _threads.log, KINDS[arguments[1]]
+        log, kind = threads.log, KINDS[arguments[1]]
         if log.objection is not None and kind is _PURE and site_of(sys._getframe()):
             log.raise_objection()
         try:
@@ -99,7 +102,7 @@ def _around_ops(original: Method) -> Method:
                 return original(*arguments)
             return _execute_with_effects(log, kind, original, arguments)
         except internals.StatusError as error:
-            with guard(_NOT_FOLLOWED, admit_blind_spot):
+            with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
                 log.is_writing = False
                 if kind is _PURE and not log.pauses and (site := site_of(sys._getframe())):
                     failures.note(log, arguments[1], arguments[3:], error, site)
@@ -113,7 +116,7 @@ def _around_ops(original: Method) -> Method:
 def _execute_with_effects(log: Log, kind: Kind, original: Method, arguments: Sequence[Any]) -> Any:
     handles, pauses = _handles_among(arguments[3:]), log.pauses
     if kind is Kind.WRITE:
-        with guard(_NOT_FOLLOWED, admit_blind_spot):
+        with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
             log.before_write(handles, arguments[1] != "AssignVariableOp")
     is_outside = kind is not Kind.WRITE or not log.is_writing
     try:
@@ -143,17 +146,17 @@ def _op_ran(
     as a tuple where the program would have had a list. So on its own it returns nothing."""
     if graph is not None:
         return outputs if len(internals.op_callback_list()) > 1 else None
-    if _threads is None:
+    if (threads := _threads) is None:
         return None
     try:
-        log = _threads.log
-        if not log.pauses and log.step.follow(op_type, inputs, attrs, outputs or ()):
-            return None
-        if (kind := KINDS[op_type]) is not _PURE and kind is not _RANDOM:
-            _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
-        elif not log.pauses and (site := site_of(sys._getframe(CALLBACK_FRAMES))):
-            kept = attrs if kind is _PURE else _without_seeds(attrs)
-            log.add(op_type, inputs, kept, outputs or (), op_name, site)
+        with (log := threads.log).lock:
+            if not log.pauses and log.step.follow(op_type, inputs, attrs, outputs or ()):
+                return None
+            if (kind := KINDS[op_type]) is not _PURE and kind is not _RANDOM:
+                _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
+            elif not log.pauses and (site := site_of(sys._getframe(CALLBACK_FRAMES))):
+                kept = attrs if kind is _PURE else _without_seeds(attrs)
+                log.add(op_type, inputs, kept, outputs or (), op_name, site)
     except Exception:
         with guard(_NOT_FOLLOWED, admit_blind_spot):  # which is too slow to enter for every op
             raise
@@ -181,14 +184,29 @@ def _note_effects(
         )
         if not is_call:
             log.after_write()
+    elif kind is Kind.OUTSIDE_WRITE and log.pauses <= 1:
+        _note_outside(log, tf.compat.as_str(op_type), inputs, outputs)
+
+
+def _note_outside(log: Log, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    if op_type == "StringFormat" or op_type.endswith("Summary"):
+        for tensor in filter(is_inexact, inputs):
+            log.was_read(tensor, internals.view_of(tensor))
+    elif "PyFunc" in op_type and any(
+        has_nonfinite(internals.view_of(x)) for x in filter(is_inexact, outputs)
+    ):
+        admit_blind_spot(
+            "A Python function that TensorFlow called gave NaN or Inf. The ops inside it were not "
+            "recorded. Call it directly to see them."
+        )
 
 
 def _around_reads(original: Method) -> Method:
     def read(tensor: tf.Tensor) -> np.ndarray:
         array = original(tensor)
-        if _threads is not None and not (log := _threads.log).pauses:
-            with guard(_NOT_FOLLOWED, admit_blind_spot):
-                log.was_read(tensor, array)
+        if (log := current_log()) and not log.pauses:
+            with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
+                log.was_read(tensor, np.asarray(array))
         return array
 
     return read
@@ -199,11 +217,9 @@ def _call_function(original: Method, function: Any, /, *inputs: Any) -> Any:
     if (log := current_log()) is None or log.pauses:
         return original(function, *inputs)
     pauses, callee = log.pauses, None
-    with guard(_NOT_FOLLOWED, admit_blind_spot):
+    with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
         if log.is_in_training() and site_of(sys._getframe()):
-            callee = _callees.get(function.name) or _callees.setdefault(
-                function.name, Callee(function)
-            )
+            callee = _callees.get(function) or _callees.setdefault(function, Callee(function))
             if callee.writes:
                 log.step.computes = True
                 log.before_write(_handles_among(inputs), True)
@@ -212,16 +228,13 @@ def _call_function(original: Method, function: Any, /, *inputs: Any) -> Any:
             log.use(each for each in inputs if isinstance(each, internals.EagerTensor))
     log.raise_objection()
     try:
-        log.pauses, log.callee, this_thread.is_in_eager_step = (
-            pauses + 1,
-            callee,
-            callee is not None,
-        )
+        log.pauses, log.callee = pauses + 1, callee
+        this_thread.is_in_eager_step = callee is not None
         return original(function, *inputs)
     finally:
         log.pauses, log.callee, this_thread.is_in_eager_step = pauses, None, False
         if callee and callee.writes:
-            with guard(_NOT_FOLLOWED, admit_blind_spot):
+            with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
                 log.after_write()
 
 
@@ -246,7 +259,7 @@ def _gradient(
     if (log := current_log()) is None:
         return call()
     gradients = _within_step(log, call)
-    with guard(_NOT_FOLLOWED, admit_blind_spot):
+    with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
         log.took_gradients(target, tf.nest.flatten(sources), tf.nest.flatten(gradients))
     return gradients
 
@@ -256,7 +269,7 @@ def apply_gradients(original: Method, /, *arguments: Any, **keywords: Any) -> An
     if (log := current_log()) is None:
         return call()
     result = _within_step(log, call)
-    with guard(_NOT_FOLLOWED, admit_blind_spot):
+    with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
         log.applied_gradients()
     log.raise_objection()
     return result

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.activation import Watch, watches
@@ -43,16 +44,12 @@ class _Ended(NamedTuple):
     is_kept: bool
 
 
-def publish(
-    step: OpenStep, carried: Mapping[int, tf.Tensor], earlier: Iterable[int]
-) -> Exception | None:
+def publish(step: OpenStep, earlier: Iterable[int]) -> Exception | None:
     """`earlier` are its variables among the `unpublished`, which it takes out of those. Gives an
     error for the program, if it is to stop."""
-    tensors = dict(sorted({**carried, **step.results}.items()))
+    tensors = dict(sorted(step.results.items()))
     results = tuple(
-        Result(
-            slot, step.names.get(slot, "result"), x.dtype.as_datatype_enum, slot not in step.results
-        )
+        Result(slot, step.names.get(slot, "result"), x.dtype.as_datatype_enum)
         for slot, x in tensors.items()
     )
     is_kept = not step.is_new or step.error is not None or _is_news(step, tensors.values())
@@ -80,9 +77,10 @@ def _is_news(step: OpenStep, results: Iterable[tf.Tensor]) -> bool:
     """Whether a step that there is no room for has a NaN or Inf that the one before it lacked."""
     handles = (step.handles[slot] for slot in step.written)
     left = (value_of(x, kind[0]) for x in handles if (kind := internals.variable_type(x)))
-    is_bad = any(map(has_nonfinite, (*map(as_array, results), *left)))
-    was_bad, step.tree.was_bad = step.tree.was_bad, is_bad
-    return is_bad and not was_bad
+    arrays = [*((True, as_array(x)) for x in results), *((False, x) for x in left)]
+    now = {(is_result, bool(np.isnan(x).any())) for is_result, x in arrays if has_nonfinite(x)}
+    before, step.tree.badness = step.tree.badness, now
+    return not now <= before
 
 
 class _Eager:
@@ -113,17 +111,27 @@ class _Eager:
             )
             step.tree.is_full = step.tree.size > self._most_nodes
         outline = known.step.outline
-        feeds = {op.outputs[0]: _kept(step.feeds[slot]) for slot, op in outline.feeds.items()}
+        fed = {op.outputs[0]: slot for slot, op in outline.feeds.items()}
+        feeds = {
+            t: step.copies[n] if n in step.copies else _kept(step.feeds[n]) for t, n in fed.items()
+        }
+        uids = {tensor: uid_of(step.feeds[slot]) for tensor, slot in fed.items()}
         drawn = taps.by_op(known.step.taps, [x for each in step.drawn.values() for x in each])
-        taken = [Taken(None if step.error else ended.values, drawn)]
+        taken = [Taken(None if step.error else ended.values, drawn, made=step.made())]
         seconds = time.perf_counter() - step.started
         plan = Plan(
-            known.step, feeds, known.variables, lambda _: taken, seconds=seconds, job=step.job
+            known.step,
+            feeds,
+            known.variables,
+            lambda _: taken,
+            seconds=seconds,
+            job=step.job,
+            uids=uids,
         )
         return self._functions.listener, plan
 
     def _unkept_plan(self, ended: _Ended, loop: Hashable) -> Plan:
-        """It is known to be finite. All that is kept is that it used its variables."""
+        """It has no new NaN or Inf. All that is kept is that it used its variables."""
         key = loop, frozenset(map(uid_of, ended.step.handles.values()))
         if (known := self._known.get(key)) is None:
             step = ended.step
@@ -133,7 +141,7 @@ class _Eager:
             known.step,
             {},
             known.variables,
-            lambda _: [Taken([], is_kept=False)],
+            lambda _: [Taken([], is_kept=False, made=ended.step.made())],
             job=ended.step.job,
         )
 

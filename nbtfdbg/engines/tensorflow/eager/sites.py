@@ -23,7 +23,7 @@ _BOOKKEEPING = re.compile(
 _ENGINES = os.path.join(PACKAGE, "engines")  # whose patches stand between the program and its ops
 
 
-class _Role(enum.Enum):
+class _Owner(enum.Enum):
     USER = enum.auto()
     BOOKKEEPING = enum.auto()
     JOB = enum.auto()  # such as `fit`, which has both steps and bookkeeping
@@ -31,24 +31,24 @@ class _Role(enum.Enum):
 
 
 # With the code itself, so that its identity is not given to another.
-_roles: dict[int, tuple[_Role | None, CodeType]] = {}
+_owners: dict[int, tuple[_Owner | None, CodeType]] = {}
 
 
 def forget_code() -> None:
-    _roles.clear()
+    _owners.clear()
 
 
-def _role_of(code: CodeType) -> _Role | None:
+def _owner_of(code: CodeType) -> _Owner | None:
     if is_users(code.co_filename):
-        return _Role.USER
+        return _Owner.USER
     if code.co_filename.startswith(PACKAGE):
-        return None if code.co_filename.startswith(_ENGINES) else _Role.BOOKKEEPING
+        return None if code.co_filename.startswith(_ENGINES) else _Owner.BOOKKEEPING
     if _BOOKKEEPING.fullmatch(code.co_name) or "initializers" in code.co_filename:
-        return _Role.BOOKKEEPING
+        return _Owner.BOOKKEEPING
     if code.co_name in JOB_METHODS and "keras" in code.co_filename:
-        return _Role.JOB
+        return _Owner.JOB
     is_layer = versions.is_layer_call(SourceLine(code.co_filename, 0, code.co_name))
-    return _Role.LAYER if is_layer else None
+    return _Owner.LAYER if is_layer else None
 
 
 def site_of(frame: FrameType | None) -> Site | None:
@@ -57,12 +57,14 @@ def site_of(frame: FrameType | None) -> Site | None:
     while frame is not None:
         code = frame.f_code
         key = id(code)
-        role = (_roles.get(key) or _roles.setdefault(key, (_role_of(code), code)))[0]
-        if role is not None:
-            if role is _Role.BOOKKEEPING or (role is _Role.JOB and not running_job()):
+        owner = (_owners.get(key) or _owners.setdefault(key, (_owner_of(code), code)))[0]
+        if owner is not None:
+            if owner is _Owner.BOOKKEEPING or (owner is _Owner.JOB and not running_job()):
                 return None
             site = key, frame.f_lasti, depth
-            if role is not _Role.LAYER:  # a pool's thread may call one with no frame of the user's
+            if (
+                owner is not _Owner.LAYER
+            ):  # a pool's thread may call one with no frame of the user's
                 break
         frame, depth = frame.f_back, depth + 1
     return site

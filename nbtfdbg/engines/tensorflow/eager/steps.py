@@ -37,7 +37,6 @@ class EagerStep(Step):
         series = Series(
             outline.graph, fetches, (outline.end,), runs, name, finish=lambda: outline.annotated
         )
-        series.carried = frozenset(t for t, result in zip(fetches, results) if result.is_carried)
         fed = [op.outputs[0] for op in outline.feeds.values()]
         super().__init__(outline, series, fed, list(outline.random.values()))
 
