@@ -93,7 +93,7 @@ def test_an_op_of_a_map_function_gets_its_own_account(
         assert [(x.position, x.value) for x in finding.inputs] == [((2,), 0)]
         assert "log of" in finding.message and "tf.math.log" in finding.fix
         assert finding.is_confirmed
-        assert "model.fit(" in finding.callers[1].text
+        assert any("model.fit(" in line.text for line in finding.callers)
         assert "rows 19 and 44" in str(each)
     assert __file__ not in str(nbtfdbg.open(tmp_path / "saved"))
 

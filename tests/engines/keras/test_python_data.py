@@ -89,6 +89,16 @@ def test_without_a_harmful_warning_only_the_function_is_named(keras):
     assert finding.source.text.startswith("def batches_of")
 
 
+def test_a_generator_is_not_blamed_for_nan_that_the_loop_made(tf):
+    data = tf.data.Dataset.from_generator(lambda: iter(NAN), output_signature=tf.TensorSpec([3]))
+    total = tf.function(lambda x: tf.reduce_sum(x))
+    with nbtfdbg.record() as recording:
+        rows = np.nan_to_num(list(data.as_numpy_iterator()))
+        total(rows[0] * np.float32([np.nan, 1, 1]))
+    (finding,) = recording.findings
+    assert finding.op_type == "Placeholder" and "<lambda>" not in finding.message
+
+
 def test_a_map_after_a_generator_that_fills_one_array(keras, tf):
     drawn = []
 

@@ -44,6 +44,7 @@ class PythonCalls:
         self.is_frozen = False
         self.bad: list[PythonCall] = []
         self.has_made_any = False  # NaN or Inf, from arguments that had none
+        self.has_lost_any = False  # of the calls that returned those
         self._candidates = candidates
         self._code: CodeType | None = None
         self._name = "a Python function"
@@ -76,13 +77,14 @@ class PythonCalls:
         for warning in heard:
             warning.was_harmful = is_bad
             self._warnings.setdefault((warning.text, warning.stack[0], is_bad), warning)
-        if is_bad and len(self.bad) < _MOST_BAD_CALLS:
-            self.name_after(self._candidates())
+        if is_bad:
+            self.name_after(self._candidates() if not self.bad else ())
             self.has_made_any |= not any(map(has_nonfinite, arguments))
-            call = _copied(arguments, results)
-            if not self.bad or call.nbytes * len(self.bad) < _MOST_BAD_BYTES:
-                self.bad.append(call)
-        elif self.room and not (is_bad or self.is_frozen):
+            nbytes = sum(call.nbytes for call in self.bad)
+            self.has_lost_any = len(self.bad) == _MOST_BAD_CALLS or nbytes > _MOST_BAD_BYTES
+            if not self.has_lost_any:
+                self.bad.append(_copied(arguments, results))
+        elif self.room and not self.is_frozen:
             self._finite.append(call := _copied(arguments, results))
             self._nbytes += call.nbytes
             while self._nbytes > self.room and self._finite:

@@ -11,7 +11,6 @@ import numpy as np
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.pipelines import stages
 from nbtfdbg.engines.tensorflow.pipelines.map_functions import work_for
-from nbtfdbg.engines.tensorflow.pipelines.python_calls import PythonCalls
 from nbtfdbg.engines.tensorflow.pipelines.stages import Element, Example, Pass, Stage, bad_rows
 from nbtfdbg.graph import dtypes
 from nbtfdbg.replay.causes import badness
@@ -68,20 +67,18 @@ class SearchedPipeline:
     def find(
         self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: Work
     ) -> Found | None:
+        """If the search cannot rule it out, Python that has made NaN or Inf is named."""
+        makers = [each for each in self._python if each.has_made_any]
         try:
-            found = self._find(feeds, fed, position, work)
+            if found := self._find(feeds, fed, position, work):
+                return found
+            if work.is_spent:
+                raise NotFollowedError("the search of the pipeline reached its bound of work")
+            makers = [each for each in makers if each.has_lost_any]
         except NotFollowedError:
-            if not self._maker_in_python():
+            if not makers:
                 raise
-            found = None
-        if found is None and (calls := self._maker_in_python()):
-            return Found(calls.place(), is_same=False)
-        if found is None and work.is_spent:
-            raise NotFollowedError("the search of the pipeline reached its bound of work")
-        return found
-
-    def _maker_in_python(self) -> PythonCalls | None:
-        return next((each for each in self._python if each.has_made_any), None)
+        return Found(makers[0].place(), is_same=False) if makers else None
 
     def _find(
         self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: Work
