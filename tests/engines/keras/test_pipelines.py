@@ -340,3 +340,12 @@ def test_a_faulty_pipeline_is_let_go_once_it_is_searched(tf, looped, slices):
     assert recording.findings[0].examples == (19, 44)
     gc.collect()
     assert reference() is None
+
+
+def test_text_beside_the_numbers_tells_equal_rows_apart(tf, slices):
+    divide = tf.function(lambda x, name: tf.reduce_sum(1 / x))
+    data = slices((changed(0, 19, 44), [f"clip {number}" for number in range(60)]))
+    with nbtfdbg.record() as recording:
+        for batch in data.batch(8):
+            divide(*batch)
+    assert recording.findings[0].examples == (19,)

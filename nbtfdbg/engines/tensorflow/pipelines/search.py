@@ -128,7 +128,7 @@ class SearchedPipeline:
         own = self._likeness(rows, sought, work)
         total = self._likenesses(element, feeds, row, work).sum(axis=0)
         within = position[len(position) - sought.ndim :]
-        if sought.size == rows[0].size:
+        if sought.size == rows[0, ...].size:
             flat = np.ravel_multi_index(within, sought.shape) if within else 0
             within = tuple(map(int, np.unravel_index(flat, rows.shape[1:])))
         kind = badness(fed[position])
@@ -193,13 +193,15 @@ class SearchedPipeline:
         rows = _rows_of(element, part)
         choices = [fed[row, ...]] if fed.ndim and row < len(fed) else []
         for choice in choices if is_batch else [*choices, fed]:
-            if choice.size == rows[0].size or (self._is_padded and choice.ndim == rows.ndim - 1):
+            if choice.size == rows[0, ...].size or (
+                self._is_padded and choice.ndim == rows.ndim - 1
+            ):
                 return choice
         return None
 
     def _likeness(self, rows: np.ndarray, sought: np.ndarray, work: Work) -> np.ndarray:
         work.spend(_COMPARISON_WORK + work_for([rows]))
-        if sought.size != rows[0].size:  # they were padded to different lengths
+        if sought.size != rows[0, ...].size:  # they were padded to different lengths
             shared = tuple(map(slice, map(min, sought.shape, rows.shape[1:])))
             rows, sought = rows[(slice(None), *shared)], sought[shared]
         rows, sought = rows.reshape(len(rows), -1), sought.reshape(-1)
