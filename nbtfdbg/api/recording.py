@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, SupportsIndex, overload
 
 from nbtfdbg.api.display import mimebundle, views
 from nbtfdbg.api.handles import Finding, Run, handle_of, with_handle
@@ -111,6 +111,17 @@ class Recording(Handle[Analysis]):
         from nbtfdbg.storage.writing import save  # which is slow to import
 
         save(self._held, Path(path).expanduser(), whole_sources)
+
+    def restore(self, target: object, run: SupportsIndex | None = None) -> Run:
+        """Puts the state that `run` began with into `target`, and gives that run.
+
+        `target` is a Keras model, whose optimizer goes with it, a session, or a list of variables,
+        models and optimizers. By default the state is the last sound one before the first fault:
+        if training diverged, that is from before it began to. After an error, nothing has changed.
+        """
+        from nbtfdbg.api.restoring import restore
+
+        return handle_of(restore(self._held, target, run))
 
     def assert_healthy(self) -> None:
         """Raises `AssertionError` with the verdict if there is a finding, or nothing was checked.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +20,9 @@ class Component:
     """A layer, loss, metric or optimizer. `kind` is its class or function, such as "Dense".
 
     `stack` is where the user made it, and is empty if that was not seen. `settings` has its plain
-    attributes, such as `rate`, with a function such as `activation` by its name.
+    attributes, such as `rate`, with a function such as `activation` by its name. An outermost layer
+    and an optimizer have a `state`: each of their variables in Keras's order, or None for one that
+    the graph does not use.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Component:
     stack: tuple[SourceLine, ...] = ()
     settings: Mapping[str, Setting] = field(default_factory=dict)
     original: weakref.ref[object] | None = None
+    state: Sequence[Operation | None] = ()
 
 
 @dataclass(eq=False, kw_only=True)

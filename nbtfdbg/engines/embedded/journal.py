@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.engines.embedded.run_tables import RunTables
-from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import State
 from nbtfdbg.graph.walks import upstream
@@ -23,11 +23,16 @@ from nbtfdbg.runs.memory import lasting_copy
 from nbtfdbg.runs.run import Series, Table, without_traceback
 from nbtfdbg.runs.spans import ReplayedRun, Span, longest_span
 from nbtfdbg.runs.store import RunStore
+from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.guard import guard
-from nbtfdbg.runtime.nodes import KernelProvider
 from nbtfdbg.runtime.observer import Ending, Request, TableLayout
 
 _KEYFRAME_SHARE = 0.1  # of the time. Our own runtime has some to spare, for quicker browsing.
+
+
+class EmbeddedRun(ReplayedRun):
+    __slots__ = ("executor",)
+    executor: weakref.ref[Executor]  # which lasts until its session is closed
 
 
 @dataclass(eq=False, slots=True)
@@ -47,7 +52,9 @@ class Entry:
 
 
 class EmbeddedJournal:
-    def __init__(self, graph: Graph, provider: KernelProvider, store: RunStore) -> None:
+    def __init__(self, executor: Executor, store: RunStore) -> None:
+        graph, provider = executor.graph, executor.provider
+        self._executor = weakref.ref(executor)
         self._graph = graph
         self._replayer = Replayer(lambda: ExecutorFork(graph, provider))
         self._store = store
@@ -108,7 +115,8 @@ class EmbeddedJournal:
         if entry.run is None:
             call.outcomes = tuple(entry.outcomes)
             series = self._series_for(call.request.fetches, call.request.targets, entry.callers)
-            run = ReplayedRun(series, tables.in_order(), entry.ending.error)
+            run = EmbeddedRun(series, tables.in_order(), entry.ending.error)
+            run.executor = self._executor
             if run.was_interrupted:
                 run.tables = [*run.tables, _variables_left(entry.state, call.request)]
             entry.run = run

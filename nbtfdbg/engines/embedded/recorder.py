@@ -28,9 +28,7 @@ class Recorder:
 
     def journal_of(self, executor: Executor) -> EmbeddedJournal:
         if executor not in self._journals:
-            self._journals[executor] = EmbeddedJournal(
-                executor.graph, executor.provider, self.store
-            )
+            self._journals[executor] = EmbeddedJournal(executor, self.store)
         return self._journals[executor]
 
 

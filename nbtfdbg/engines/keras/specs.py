@@ -52,7 +52,9 @@ class _Survey:
         for layer in layers:
             if id(layer) not in inner:
                 self._add_layer(layer, None)
-        for optimizer in self._users(Role.OPTIMIZER):
+        # One that scales the loss comes before the one inside it, and stands for both.
+        optimizers = self._users(Role.OPTIMIZER)
+        for optimizer in sorted(optimizers, key=lambda each: versions.unwrapped(each) is each):
             self._add_optimizer(optimizer)
         self.spec.losses += (Component(**_described(each)) for each in self._users(Role.LOSS))
 
@@ -76,6 +78,7 @@ class _Survey:
             variables=self._ops_for(variables),
             weights=self._ops_for(each for each in variables if id(each) in trainable),
         )
+        spec.state = () if parent else self._state_of(layer)
         self.spec.layers.append(spec)
         if spec.is_model or not versions.is_stock(layer):
             for sublayer in versions.sublayers(layer):
@@ -93,6 +96,7 @@ class _Survey:
         spec = OptimizerSpec(**_described(optimizer), variables=self._ops_of(optimizer))
         if (rate := versions.rate_variable(optimizer)) is not None:
             spec.rate = next((op.outputs[0] for op in self._ops_for([rate])), None)
+        spec.state = self._state_of(given)
         self.spec.optimizers.append(spec)
 
     def _add_compiled(self, model: versions.Model) -> None:
@@ -105,6 +109,10 @@ class _Survey:
             spec.compiled_at = origin.compiled_at
             layers = ((each, id(each.original and each.original())) for each in spec.layers)
             spec.unfrozen = [each for each, key in layers if each.weights and key in before - now]
+
+    def _state_of(self, thing: versions.Layer | versions.Optimizer) -> list[Operation | None]:
+        copies = (map(id, versions.handles_of(each)) for each in versions.state_of(thing))
+        return [next(filter(None, map(self._variables.get, keys)), None) for keys in copies]
 
     def _ops_of(self, thing: versions.Layer | versions.Optimizer) -> list[Operation]:
         return self._ops_for(versions.variables_of(thing))

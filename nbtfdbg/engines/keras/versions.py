@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -129,6 +130,38 @@ def update_methods(keras: ModuleType) -> list[tuple[type, str]]:
 def unwrapped(optimizer: Optimizer) -> Optimizer:
     """The one inside a `LossScaleOptimizer`."""
     return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def state_of(thing: Layer | Optimizer) -> list[Variable]:
+    """All that training changes, metrics aside, in an order that two alike ones share."""
+    if hasattr(thing, "_flatten_layers"):
+        layers = (vars(each) for each in thing._flatten_layers() if not hasattr(each, "result"))
+        found = []
+        for own in layers:
+            found += (each for name in _OWN_VARIABLES for each in own.get(name, ()))
+            found += (each.state for each in own.get("_seed_generators", ()))
+    else:
+        inner, scale = unwrapped(thing), vars(thing).get("_loss_scale")
+        found = [*variables_of(inner), rate_variable(inner), *variables_of(thing)]
+        found += getattr(scale, "_weights", {}).values()
+    return list({id(each): each for each in found if hasattr(each, "assign")}.values())
+
+
+def updates(optimizer: Optimizer, model: Model) -> bool:
+    own = vars(inner := unwrapped(optimizer))
+    keys = own.get("_trainable_variables_indices") or own.get("_index_dict") or ()
+    is_alike = bool(keys) and library_of(inner) is library_of(model)
+    return is_alike and any(inner._var_key(each) in keys for each in state_of(model))
+
+
+def build_optimizer(optimizer: Optimizer, model: Model) -> None:
+    """Makes its variables, as its first step would."""
+    optimizer = optimizer if "built" in vars(optimizer) else unwrapped(optimizer)
+    if not (vars(optimizer).get("built") or vars(optimizer).get("_built")):
+        build = getattr(optimizer, "_create_all_weights", None) or optimizer.build
+        strategy = getattr(model, "distribute_strategy", None)
+        with strategy.scope() if strategy else contextlib.nullcontext():
+            build(model.trainable_variables)
 
 
 def rate_variable(optimizer: Optimizer) -> Variable | None:

@@ -303,6 +303,10 @@ def session_of(callable: BaseSession._Callable) -> BaseSession:
     return callable._session
 
 
+def is_closed(session: BaseSession) -> bool:
+    return bool(session._closed)
+
+
 def always_runs(op: tf.Operation) -> bool:
     """Whether an op of a session's graph is outside every `cond` and loop."""
     return op._get_control_flow_context() is None

@@ -176,7 +176,7 @@ class _Session:
         self.store = watch.store
         self.listener = listener_for(watch, self._read, lambda: True)
         self._is_mirrored = isinstance(watch, MirrorWatch)
-        self._session = weakref.proxy(session)
+        self._session, self.session = weakref.proxy(session), weakref.ref(session)
         self._graph: _Graph = watch.part(session.graph, _Graph)
         self._steps: dict[Asked, Step | None] = {}
         self._variables: dict[Step, dict[Operation, tuple[Any, str]]] = {}
