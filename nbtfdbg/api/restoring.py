@@ -36,9 +36,9 @@ def restore_in_place(recording: Analysis) -> StoredRun:
 
 
 def can_restore_in_place(recording: Analysis) -> bool:
-    """Whether there is a fault, and what it came about in is still there. It costs no replay."""
+    """Whether a NaN or Inf came about in variables that are still there. It costs no replay."""
     fault = first_fault(recording.findings)
-    run = fault.run if fault and fault.kind != "nonfinite_at_start" else None
+    run = fault.run if fault and fault.kind == "nonfinite" else None
     if not isinstance(run, ReplayedRun) or not (variables := variables_in(run)):
         return False
     if _recorded_session(run) is not None:

@@ -73,12 +73,12 @@ class Analysis:
             if (loss := loss_of(series)) is not None:
                 runs = series.runs.overview(_MOST_ARCHIVED_POINTS)
                 rows = {each.step: row for each in runs for _, row in each.rows_of(loss)}
-                values = np.array([_scalar(row) for row in rows.values()])
+                values = np.array([scalar_in(row) for row in rows.values()])
                 return Curve(loss.name, np.array(list(rows)), values)
         return None
 
 
-def _scalar(row: np.ndarray) -> float:
+def scalar_in(row: np.ndarray) -> float:
     return (
         np.nan if row[NAN] else np.inf if row[POS_INF] else -np.inf if row[NEG_INF] else row[MEAN]
     )

@@ -51,9 +51,8 @@ def last_sound_run(fault: Finding, recent: Sequence[StoredRun]) -> ReplayedRun:
         if not runs:
             raise NotKeptError(f"No recorded state is sound: {fault.message}")
     limit = _before_loss_blew_up(lead_up) or runs[-1]
-    kept = [
-        x for x in runs if isinstance(x, ReplayedRun) and x.has_values and x.index <= limit.index
-    ]
+    earlier = (run for run in runs if run.index <= limit.index)
+    kept = [run for run in earlier if isinstance(run, ReplayedRun) and run.has_values]
     if not kept:
         raise NotKeptError(
             f"The last sound state is that of run {limit.index} (step {limit.step}), and the "

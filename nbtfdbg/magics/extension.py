@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import keyword
 import re
+from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
@@ -24,6 +26,10 @@ from nbtfdbg.magics import awaiting
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.labels import CellLabels
 from nbtfdbg.magics.words import words_of
+
+if TYPE_CHECKING:
+    from nbtfdbg.api.recording import Recording
+    from nbtfdbg.magics.watch import CellWatcher
 
 _VALUE = r"""[ =]+(?:"[^"]*"|'[^']*'|\S+)"""
 _OPTIONS_THEN_PYTHON = re.compile(rf"((?:\s*(?:-[or]|--\w+){_VALUE})*)\s*(.*)", re.DOTALL)
@@ -59,6 +65,22 @@ def _regex(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text!r} is not a regex: {error}") from None
 
 
+_ignore_option = argument(
+    "--ignore",
+    metavar="NAMES",
+    action="extend",
+    type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+    help="Leave these kinds of finding, ops or name scopes out of the verdict, as in "
+    "--ignore dead_units,encoder/Round. It may be given several times.",
+)
+_stop_option = argument(
+    "--stop",
+    action="store_true",
+    help="End training at the first NaN or Inf that matters. Keras's fit returns, as on early "
+    "stopping, and any other loop gets nbtfdbg.FaultError.",
+)
+
+
 @magics_class
 class DebuggerMagics(Magics):
     shell: InteractiveShell
@@ -66,6 +88,7 @@ class DebuggerMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.labels = CellLabels(shell)
+        self.watcher: CellWatcher | None = None
 
     @magic_arguments()
     @argument(
@@ -101,14 +124,8 @@ class DebuggerMagics(Magics):
         "MODE is norm, max-abs, nan-inf, summary, part-tensor, full-tensor or trace-back-if-nan. "
         "TENSOR_TRACER_FLAGS chooses the tensors.",
     )
-    @argument(
-        "--ignore",
-        metavar="NAMES",
-        action="extend",
-        type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
-        help="Leave these kinds of finding, ops or name scopes out of the verdict, as in "
-        "--ignore dead_units,encoder/Round. It may be given several times.",
-    )
+    @_ignore_option
+    @_stop_option
     @argument(
         "--dump",
         metavar="DIR",
@@ -181,17 +198,64 @@ class DebuggerMagics(Magics):
 
         from nbtfdbg.magics.tfrun import run_recorded
 
-        await run_recorded(
-            self.shell,
-            Body(self.shell, cell, self.labels),
-            options.output,
-            options.fresh,
-            options.embedded,
-            options.memory,
-            options.trace,
-            options.ignore or [],
-            options.dump and dump,
-        )
+        with self.watcher.paused() if self.watcher else contextlib.nullcontext():
+            await run_recorded(
+                self.shell,
+                Body(self.shell, cell, self.labels),
+                options.output,
+                options.fresh,
+                options.embedded,
+                options.memory,
+                options.trace,
+                options.ignore or [],
+                options.stop,
+                options.dump and dump,
+            )
+
+    @magic_arguments()
+    @argument(
+        "action",
+        nargs="?",
+        choices=("on", "off", "last"),
+        help="`last` gives the latest Recording that had a finding. With none, say if it is on.",
+    )
+    @argument(
+        "--memory",
+        metavar="SIZE",
+        type=_byte_count,
+        help="The memory budget of all its recordings together (default: 1GiB).",
+    )
+    @_ignore_option
+    @_stop_option
+    @no_var_expand
+    @line_magic
+    def tfwatch(self, line: str) -> Recording | None:
+        """Record every cell from now on, and show a verdict only under one that has a finding.
+
+        Examples::
+
+            %tfwatch on
+            %tfwatch on --stop --memory 4GiB
+            rec = %tfwatch last
+            %tfwatch off
+        """
+        options = self.tfwatch.parser.parse_args(words_of(self.shell.user_ns, "%tfwatch", line))
+        settings = options.memory, options.ignore or [], options.stop
+        if options.action != "on" and settings != (None, [], False):
+            raise UsageError("--memory, --ignore and --stop go with `%tfwatch on`")
+
+        from nbtfdbg.magics.watch import CellWatcher, Settings
+
+        watcher = self.watcher = self.watcher or CellWatcher(self.shell)
+        if options.action == "on":
+            watcher.turn_on(Settings(*settings))
+        elif options.action == "off":
+            watcher.turn_off()
+        elif options.action is None:
+            print(f"%tfwatch is {'on' if watcher.is_on else 'off'}.")
+        elif not watcher.kept:
+            raise UsageError("No cell that %tfwatch recorded has had a finding")
+        return watcher.kept[-1] if options.action == "last" else None
 
     @magic_arguments()
     @argument("path", metavar="DIR", type=_path, help="A tfdbg dump, of TensorFlow 1 or 2.")
@@ -294,6 +358,8 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
     if magics := shell.magics_manager.registry.pop(DebuggerMagics.__name__, None):
+        if magics.watcher is not None:
+            magics.watcher.turn_off()
         for kind, names in magics.magics.items():
             for name in names:
                 shell.magics_manager.magics[kind].pop(name, None)

@@ -12,7 +12,7 @@ from nbtfdbg.api.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.awaiting import cause_of
 from nbtfdbg.magics.body import Body
-from nbtfdbg.magics.progress import NotebookProgress, Progress
+from nbtfdbg.magics.progress import progress_for
 from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runtime.guard import guard, warn
@@ -28,6 +28,7 @@ async def run_recorded(
     memory: int | None,
     trace_mode: str | None,
     ignore: list[str],
+    stop: bool,
     dump: tuple[str, str | None, int | None, bool] | None,
 ) -> None:
     is_notebook = hasattr(shell, "kernel")
@@ -52,10 +53,9 @@ async def run_recorded(
         recording, below = None, Output()
         try:
             try:
-                with record(memory_budget=budget, ignore=ignore) as recording:
-                    reporter = NotebookProgress if is_notebook else Progress
+                with record(memory_budget=budget, ignore=ignore, stop_on_fault=stop) as recording:
                     with guard("Progress cannot be shown", warn):
-                        progress.enter_context(reporter(recording.runs).watching())
+                        progress.enter_context(progress_for(shell, held(recording)).watching())
                     with as_tensorflow() if is_embedded else contextlib.nullcontext():
                         error = await body.run()
                     if error is not None:

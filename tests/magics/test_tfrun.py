@@ -5,6 +5,7 @@ import sys
 import pytest
 from IPython.core.error import UsageError
 
+import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.graph.source import cell_labelers
 from nbtfdbg.kernels.compiler import compile_listeners
@@ -193,23 +194,43 @@ print(sorted({"numpy", "numba", "matplotlib", "nbtfdbg.magics.extension"} & set(
     assert printed.strip() == "['nbtfdbg.magics.extension']"
 
 
-def test_a_terminal_is_told_of_compiling_once_and_of_long_work(shell, capsys, monkeypatch):
-    monkeypatch.setattr(progress.Progress, "patience", 0)
-    monkeypatch.setattr(progress.Progress, "interval", 0)
+@pytest.fixture
+def impatient(monkeypatch):
+    for name in "patience", "interval", "line_interval":
+        monkeypatch.setattr(progress.Progress, name, 0)
+    monkeypatch.setattr(progress.NotebookProgress, "patience", 0)
+
+
+def test_a_terminal_is_told_of_compiling_and_of_the_fault_once(shell, capsys, impatient):
     shell.user_ns["listeners"] = compile_listeners
-    run(shell, f"%%tfrun\n{LOG_OF_ZERO}for name in 'ab': listeners[-1](name)")
+    more = "sess.run(loss, {x: [0, 0]})\nfor name in 'ab': listeners[-1](name)"
+    run(shell, f"%%tfrun\n{LOG_OF_ZERO}{more}")
     err = capsys.readouterr().err
-    assert err.count("Compiling") == 1 and "Recorded 2 runs" in err
+    assert err.count("Compiling") == err.count("FAILED at step 2: Log made 1 -Inf") == 1
+    assert "Recorded 1 step in" in err and "Sum is 0.693" in err
 
 
-def test_a_notebooks_progress_line_is_empty_in_the_end(monkeypatch):
-    shown = []
+def test_a_notebooks_progress_takes_its_place_first_and_ends_empty(monkeypatch, impatient):
+    x = tf.placeholder(tf.float32, name="x")
+    loss, session, shown = tf.log(x, name="loss"), tf.Session(), []
+    monkeypatch.setattr(progress, "compile_listeners", [])  # the cache may be cold
     for method in ("display", "update"):
         monkeypatch.setattr(progress.DisplayHandle, method, lambda _, data, raw: shown.append(data))
-    monkeypatch.setattr(progress.NotebookProgress, "patience", 0)
-    with progress.NotebookProgress([1, 2]).watching():
-        watchers[-1]()
-    assert "Recorded 2 runs" in shown[0]["text/html"] and shown[1:] == [{"text/plain": ""}]
+    with nbtfdbg.record() as recording, progress.NotebookProgress(held(recording)).watching():
+        for value in *range(300, 0, -1), -1, 1:
+            session.run(loss, {x: value})
+    assert shown[0] == shown[-1] == {"text/plain": ""}
+    sound, failed, later = (each["text/plain"] for each in shown[-4:-1])
+    assert sound.startswith("Recorded 300 steps") and sound.endswith("loss is 0")
+    assert "FAILED at step 300: loss made 1 NaN" in failed and "FAILED at step 300" in later
+    points = re.search('points="(.*?)"', shown[-4]["text/html"])[1].split()
+    assert (points[0], points[-1]) == ("0.0,2.0", "140.0,18.0") and 48 <= len(points) <= 97
+
+
+def test_stop_fails_the_cell_at_the_fault(shell, capsys):
+    result = run(shell, f"%%tfrun --stop\n{LOG_OF_ZERO}reached = True")
+    assert isinstance(result.error_in_exec, nbtfdbg.FaultError) and "reached" not in shell.user_ns
+    assert "FAILED at step 2 of 3" in capsys.readouterr().out
 
 
 def test_findings_can_be_ignored(shell, capsys):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from nbtfdbg.api.restoring import can_restore_in_place, restore_in_place
 from nbtfdbg.diagnosis.findings import Finding, Link
+from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.views.card import Account, card_of, how_to_ignore
 from nbtfdbg.views.card_html import CODE
 from nbtfdbg.views.card_text import growth_text
@@ -26,7 +28,16 @@ def verdict(subject: Subject, _: Selection) -> dict[str, Any]:
         "notes": [*map(CODE.split, card.notes)],
         "noteCount": card.note_count,
         "caveats": [*map(CODE.split, card.caveats)],
+        "canRestore": can_restore_in_place(subject.recording),
     }
+
+
+def restore(subject: Subject, _: Selection) -> str:
+    assert subject.recording is not None
+    run = restore_in_place(subject.recording)
+    known = {"in": None if run.phase == TRAINING else run.phase, **(run.position or {})}
+    where = "".join(f", {word} {value}" for word, value in known.items() if value is not None)
+    return f"The weights and the optimizer are back as they were before step {run.step}{where}."
 
 
 def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, Any]:
@@ -59,4 +70,4 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
     }
 
 
-PANEL = Panel("card", "Verdict", [verdict], first=["verdict"])
+PANEL = Panel("card", "Verdict", [verdict, restore], first=["verdict"])

@@ -14,6 +14,7 @@ export function mount(root, panel) {
   let at = 0;
   let isUnfolded = false;
   let chips = [];
+  let restoring = null; // "asking", "working", or the `{text}` of how it went
 
   function go(place, tab) {
     panel.select(place);
@@ -58,6 +59,24 @@ export function mount(root, panel) {
     ];
   }
 
+  function setRestoring(state) {
+    restoring = state;
+    draw();
+  }
+
+  function restore() {
+    const tell = (text) => setRestoring({ text });
+    setRestoring("working");
+    panel.load("restore", {}, tell, tell);
+  }
+
+  // It asks first, since the model may have been trained on since this card was made.
+  function restoreRow() {
+    if (restoring !== "asking") return h("div", { role: "status" }, restoring.text ?? "Restoring…");
+    const question = "Replace the present weights and optimizer state with the last sound ones?";
+    return h("div.nb-flow", question, button("Replace", "As recording.restore(model) does", restore), button("Cancel", "Change nothing", () => setRestoring(null)));
+  }
+
   function draw() {
     const account = card.accounts[at];
     const [tone, sign] = LOOKS[card.status] ?? ["warn", "!"];
@@ -66,6 +85,7 @@ export function mount(root, panel) {
     const more = card.noteCount ? counted(card.noteCount, "note") : "More";
     chips = [];
     const rows = [
+      restoring && row("Restore", restoreRow()),
       account ? evidence(account) : [],
       isUnfolded && card.notes.length > 0 && row("Notes", paragraphs(card.notes)),
       card.caveats.length > 0 && row("Caveats", h("div.nb-muted", paragraphs(card.caveats))),
@@ -76,6 +96,7 @@ export function mount(root, panel) {
       h("span.nb-spacer", account && h("b", account.when, " "), card.summary),
       total > 1 && button(`Finding ${at + 1} of ${total} ›`, "Next finding (n)", turn),
       account && button("Show it", "Select the step, tensor and element at fault", () => go(account.place, "value")),
+      card.canRestore && button("Restore weights", "Go back to the last sound state before the first fault", () => setRestoring("asking")),
       hasMore && button(`${more} ${isUnfolded ? "▴" : "▾"}`, "Callers, the whole path and notes", unfold, { "aria-expanded": isUnfolded }),
     );
     root.dataset.tone = tone;
