@@ -115,7 +115,7 @@ THEN = {
     "experiments": "assert finding.op == 'model/log' and 'import' in open('fault.py').read()",
     "graph-explorer": "assert probs.op in explorer.ops",
     "hooks": "assert 'model/log' in guard.finding.message and 'dense/MatMul' in trace",
-    "magics": "assert rec.findings[0].op == 'Log'",
+    "magics": "assert rec.findings[0].op == watched.findings[0].op == 'Log'",
     "models": "assert rec.runs[0].tensor('probs').shape == (2, 2)",
     "op_selector": """
 between = op_selector.get_ops_between(x, loss)
@@ -128,7 +128,7 @@ initialize = w.assign([[30.0, 30.0], [30.0, 30.0]])
 assert "huge_logits" in [finding.kind for finding in recorded(batches).findings]
 """,
     "layers-keras": "assert step == 4 and update.size == 3",
-    "stopping-keras": "assert len(recording.runs) == 1",
+    "stopping-keras": "assert recording.runs == [run] and np.isfinite(model.get_weights()[0]).all()",
     "tensorflow-keras": "assert np.isnan(_).tolist() == [[True, False]]",
     "tracer": "assert len(_) == len(batches)",
     "widgets": "assert debugger.selection.step == 140 and tensors.selection.tensor == 'probs:0'",

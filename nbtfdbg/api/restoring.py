@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.report import Effort
-from nbtfdbg.diagnosis.soundness import first_fault, last_sound_run
+from nbtfdbg.diagnosis.soundness import first_fault, has_training_to_undo, last_sound_run
 from nbtfdbg.engines.embedded import restoring as embedded
 from nbtfdbg.engines.restoring import Assignment, SessionVariables, into_session, refusal
 from nbtfdbg.graph import slots
@@ -37,8 +37,10 @@ def restore_in_place(recording: Analysis) -> StoredRun:
 
 def can_restore_in_place(recording: Analysis) -> bool:
     """Whether a NaN or Inf came about in variables that are still there. It costs no replay."""
-    fault = first_fault(recording.findings)
-    run = fault.run if fault and fault.kind == "nonfinite" else None
+    fault = first_fault(findings := recording.findings)
+    run = (
+        fault.run if fault and has_training_to_undo(findings, recording.store.runs.recent) else None
+    )
     if not isinstance(run, ReplayedRun) or not (variables := variables_in(run)):
         return False
     if _recorded_session(run) is not None:
@@ -66,11 +68,11 @@ def _restore(
 
 def _sound_run(recording: Analysis) -> StoredRun:
     loud = recording.with_effort(Effort.LOUD, lambda: recording.findings)
-    if (fault := first_fault(loud or recording.findings)) is None:
+    if (fault := first_fault(findings := loud or recording.findings)) is None:
         raise refusal("there is no fault to go back before. Give a run, such as recording.runs[0]")
     if not isinstance(fault.run, ReplayedRun):
         return fault.run
-    return last_sound_run(fault, recording.store.runs.recent)
+    return last_sound_run(findings, recording.store.runs.recent)
 
 
 def _own_run(recording: Analysis, given: SupportsIndex) -> StoredRun:

@@ -39,17 +39,19 @@ def first_fault(findings: Sequence[Finding]) -> Finding | None:
     return next(spoilers, findings[0] if findings else None)
 
 
-def last_sound_run(fault: Finding, recent: Sequence[StoredRun]) -> ReplayedRun:
+def last_sound_run(findings: Sequence[Finding], recent: Sequence[StoredRun]) -> ReplayedRun:
     """The run that began with that state, or else the latest before it that has its values."""
+    fault = first_fault(findings)
+    assert fault is not None
     last = _last_training_step(fault.run, recent)
     loop = last.series.runs
     lead_up = loop[max(last.step - _STEPS_BACK, 0) : last.step + 1]
     older = (run for run in loop.overview(_STEPS_BACK) if run.index < lead_up[0].index)
     runs = list(dict.fromkeys([*older, *lead_up, fault.run]))
-    if fault.kind == "nonfinite_at_start" or fault.op_type in DECLARATION_TYPES:
-        runs.pop()  # it found a variable spoiled
+    if spoiled := _spoiled_variable(findings, fault.run):
+        runs.pop()
         if not runs:
-            raise NotKeptError(f"No recorded state is sound: {fault.message}")
+            raise NotKeptError(f"No recorded state is sound: {spoiled.message}")
     limit = _before_loss_blew_up(lead_up) or runs[-1]
     earlier = (run for run in runs if run.index <= limit.index)
     kept = [run for run in earlier if isinstance(run, ReplayedRun) and run.has_values]
@@ -59,6 +61,21 @@ def last_sound_run(fault: Finding, recent: Sequence[StoredRun]) -> ReplayedRun:
             "recording has the values of neither that step nor an earlier one."
         )
     return _before_weights_blew_up(kept)
+
+
+def has_training_to_undo(findings: Sequence[Finding], recent: Sequence[StoredRun]) -> bool:
+    """Whether a NaN or Inf came in or after training that began sound. It costs no replay."""
+    if (fault := first_fault(findings)) is None or fault.kind != "nonfinite":
+        return False
+    last = _last_training_step(fault.run, recent)
+    began_spoiled = last is fault.run and not last.step and _spoiled_variable(findings, last)
+    return last.phase in (None, TRAINING) and not began_spoiled
+
+
+def _spoiled_variable(findings: Sequence[Finding], run: StoredRun) -> Finding | None:
+    """The finding that a run began with NaN or Inf in a variable."""
+    loud = (each for each in findings if each.run is run and each.kind in LOUD_KINDS)
+    return next((x for x in loud if x.op_type in DECLARATION_TYPES and x.kind != "error"), None)
 
 
 def _last_training_step(run: StoredRun, recent: Sequence[StoredRun]) -> StoredRun:

@@ -13,7 +13,7 @@ from typing import Any
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.layers.history import Loop
 from nbtfdbg.diagnosis.report import Report
-from nbtfdbg.diagnosis.soundness import first_fault, last_sound_run
+from nbtfdbg.diagnosis.soundness import last_sound_run
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.interrupts import keeping_settings
@@ -133,10 +133,10 @@ def _add_foreign(
     """
     needed = dict.fromkeys(finding.run for finding in report.findings)
     remarks: list[str] = []
-    if fault := first_fault(report.findings):  # for `restore`
+    if report.findings:  # for `restore`
         failure = "The last sound state could not be saved"
         with guard(failure, remarks.append), contextlib.suppress(NotKeptError):
-            needed[last_sound_run(fault, runs)] = None
+            needed[last_sound_run(report.findings, runs)] = None
     longest_first = sorted(series, key=lambda each: -len(each.runs))
     ends = [run for each in longest_first for run in (*each.runs[:1], *each.runs[-1:])]
     wanted = dict.fromkeys([*needed, *ends[:2], *(note.run for note in report.notes), *ends])

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import nbtfdbg
+from nbtfdbg.api.restoring import can_restore_in_place, restore_in_place
+from nbtfdbg.runs.handles import held
 
 X = np.random.default_rng(0).standard_normal((40, 16, 3), np.float32)
 
@@ -67,6 +69,12 @@ def test_divergence_goes_back_to_where_it_began(tf, has_loss):
     run = recording.restore(program.session)
     assert recording.findings[0].step > 22 and run.step in (13, 14, 15)
     assert program.state() == program.states[run.step]
+    program.train([50])
+    assert can_restore_in_place(held(recording))  # as the card's button does
+    assert restore_in_place(held(recording)) is held(run)
+    assert program.state() == program.states[run.step]
+    program.session.close()
+    assert not can_restore_in_place(held(recording))
 
 
 def test_a_file_restores_into_a_new_session_that_fits(tf, tmp_path):
@@ -126,8 +134,12 @@ def test_an_embedded_session_draws_the_same_numbers_again():
 
 def test_weights_that_began_as_nan_have_no_sound_state():
     w, session = nbtfdbg.tf.Variable([np.nan]), nbtfdbg.tf.Session()
+    x = nbtfdbg.tf.placeholder("float32")
     session.run(w.initializer)
     with nbtfdbg.record() as recording:
-        session.run(w * 2)
+        session.run([x * 2, w * 2], {x: np.nan})
+    assert recording.findings[0].op_type == "Placeholder" and not can_restore_in_place(
+        held(recording)
+    )
     with pytest.raises(LookupError, match="No recorded state is sound"):
         recording.restore(session)

@@ -37,11 +37,10 @@ class Fit:
     is_running: bool = True
 
     def stop(self) -> bool:
-        """Has it return, as early stopping does. False if it has ended, or is about to."""
-        was_running, self.is_running = self.is_running, False
-        if was_running and (model := self.model()) is not None:
+        """Has it return, as early stopping does. False if it has ended already."""
+        if self.is_running and (model := self.model()) is not None:
             model.stop_training = True
-        return was_running
+        return self.is_running
 
 
 @dataclass(eq=False, kw_only=True)

@@ -135,7 +135,8 @@ def unwrapped(optimizer: Optimizer) -> Optimizer:
 def state_of(thing: Layer | Optimizer) -> list[Variable]:
     """All that training changes, metrics aside, in an order that two alike ones share."""
     if hasattr(thing, "_flatten_layers"):
-        layers = (vars(each) for each in thing._flatten_layers() if not hasattr(each, "result"))
+        metric = library_of(thing).metrics.Metric
+        layers = (vars(each) for each in thing._flatten_layers() if not isinstance(each, metric))
         found = []
         for own in layers:
             found += (each for name in _OWN_VARIABLES for each in own.get(name, ()))

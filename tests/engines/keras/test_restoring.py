@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import nbtfdbg
+from nbtfdbg.api.restoring import restore_in_place
+from nbtfdbg.runs.handles import held
 
 X = np.random.default_rng(0).standard_normal((96, 4), np.float32)
 Y = X[:, :1] * 2
@@ -144,3 +146,6 @@ def test_a_custom_loop_gets_its_optimizers_back_whichever_step_uses_them(keras, 
     with pytest.raises(ValueError, match="no value for stranger"):
         recording.restore([count, tf.Variable(0, name="stranger")], 2)
     assert count.numpy() == 7
+    steps[0](BAD)
+    restore_in_place(held(recording))  # as the card's button does
+    assert everything() == states[5] and count.numpy() == 5

@@ -37,7 +37,10 @@ def restore(subject: Subject, _: Selection) -> str:
     run = restore_in_place(subject.recording)
     known = {"in": None if run.phase == TRAINING else run.phase, **(run.position or {})}
     where = "".join(f", {word} {value}" for word, value in known.items() if value is not None)
-    return f"The weights and the optimizer are back as they were before step {run.step}{where}."
+    return (
+        f"The weights and the optimizer are back as they were before step {run.step}{where}. "
+        "So is a learning rate that is kept in a variable, as in Keras."
+    )
 
 
 def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, Any]:
