@@ -128,7 +128,7 @@ initialize = w.assign([[30.0, 30.0], [30.0, 30.0]])
 assert "huge_logits" in [finding.kind for finding in recorded(batches).findings]
 """,
     "layers-keras": "assert step == 4 and update.size == 3",
-    "stopping-keras": "assert recording.runs == [run] and np.isfinite(model.get_weights()[0]).all()",
+    "stopping-keras": "assert recording.runs == [run] and np.isfinite(model.weights[0]).all()",
     "tensorflow-keras": "assert np.isnan(_).tolist() == [[True, False]]",
     "tracer": "assert len(_) == len(batches)",
     "widgets": "assert debugger.selection.step == 140 and tensors.selection.tensor == 'probs:0'",

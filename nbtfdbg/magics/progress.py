@@ -12,6 +12,7 @@ from IPython.display import DisplayHandle
 
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.engines.keras.training import is_drawing_progress
+from nbtfdbg.graph.interrupts import despite_interrupts
 from nbtfdbg.kernels.compiler import compile_listeners
 from nbtfdbg.runs.lookouts import Results
 from nbtfdbg.runtime.guard import guard, warn
@@ -48,12 +49,19 @@ class Progress:
     def watching(self) -> Iterator[None]:
         self._open()
         self._store.lookouts.append(self._after_step)
-        compile_listeners.append(self._on_compile)
         try:
+            compile_listeners.append(self._on_compile)
             yield
         finally:
-            compile_listeners.remove(self._on_compile)
+            try:
+                self._stop_watching()
+            finally:  # Ctrl-C may have cut that short.
+                despite_interrupts(self._stop_watching)
             self._close()
+
+    def _stop_watching(self) -> None:
+        if self._on_compile in compile_listeners:
+            compile_listeners.remove(self._on_compile)
 
     @contextlib.contextmanager
     def watching_for_a_fault(self) -> Iterator[None]:

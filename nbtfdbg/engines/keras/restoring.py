@@ -87,8 +87,8 @@ class _Finder:
 
     def layer(self, layer: versions.Layer) -> None:
         variables = versions.state_of(layer)
-        if not variables:
-            raise refusal(f"{layer.name} has no weights. Build it first")
+        if not (variables and all(map(versions.handles_of, variables))):
+            raise refusal(f"{layer.name} lacks weights that can be assigned. Build it first")
         originals = (x.original() for _, spec in self._specs for x in spec.layers if x.original)
         is_made_of_recorded = all(self._was_used([each]) for each in layer.weights)
         if is_made_of_recorded or any(each is layer for each in originals):

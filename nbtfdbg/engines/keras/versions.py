@@ -113,7 +113,8 @@ def variables_of(thing: Layer | Optimizer) -> list[Variable]:
 
 def handles_of(variable: Variable) -> list[object]:
     """TensorFlow's, one for each replica. There is none before the variable has a value."""
-    theirs = vars(variable).get("_value", variable)
+    own = vars(variable)  # Keras 3 wraps every variable, and Keras 2 those of mixed precision
+    theirs = own.get("_value", own.get("_variable", variable))
     copies = getattr(theirs, "values", [theirs])
     return [each.handle for each in copies if hasattr(type(each), "handle")]
 

@@ -129,7 +129,7 @@ class EagerVariables:
             with tf.init_scope():
                 for key, value in self._values.items():
                     tensor = internals.new_tensor(value.copy())
-                    internals.variable_ops.assign_variable_op(self._handles[key], tensor)
+                    tf.raw_ops.AssignVariableOp(resource=self._handles[key], value=tensor)
 
         return assign
 

@@ -115,21 +115,21 @@ def test_loss_scaling_goes_on_as_it_would_have(keras):
     assert state(fresh) == state(model)
 
 
-def test_a_custom_loop_gets_its_optimizers_back_whichever_step_uses_them(keras, tf):
+@pytest.mark.parametrize("is_eager", [False, True])
+def test_a_custom_loop_gets_its_optimizers_back_whichever_step_uses_them(keras, tf, is_eager):
     models = [keras.Sequential([keras.Input((n,)), keras.layers.Dense(n - 1)]) for n in (4, 3)]
     optimizers, count = [keras.optimizers.Adam() for _ in models], tf.Variable(0, name="count")
 
     def step_for(model, optimizer):
-        @tf.function
         def step(x):
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean(models[1](models[0](x)) ** 2)
             weights = model.trainable_weights
-            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
             count.assign_add(1)
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
             return loss
 
-        return step
+        return step if is_eager else tf.function(step)
 
     def everything():
         return [bits(each.variables) for each in (*models, *optimizers)]
@@ -139,6 +139,9 @@ def test_a_custom_loop_gets_its_optimizers_back_whichever_step_uses_them(keras, 
         for number, x in enumerate(BAD.reshape(12, 8, 4)):
             states.append(everything())
             steps[number % 2](x)
+    recording.restore(models, 0)  # in which the first optimizer made its variables
+    assert everything()[:2] == states[0][:2]
+    assert not any(np.any(x.numpy()) for each in optimizers for x in each.variables[-2:])
     assert recording.restore(models).index == 5 and everything() == states[5]
     assert count.numpy() == 12
     recording.restore([count], 7)

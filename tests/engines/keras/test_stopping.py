@@ -1,4 +1,4 @@
-"""`record(stop_on_fault=True)` on TensorFlow. A loop that is not stopped takes 100,000 steps."""
+"""`record(stop_on_fault=True)` on TensorFlow."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from nbtfdbg.api import stopping
 X = np.random.default_rng(0).standard_normal((64, 4), np.float32)
 Y = X[:, :1] * 2
 BAD = np.where(np.arange(64)[:, None] == 20, np.float32("nan"), X)
-ENDLESS = 100_000
+ENDLESS, EPOCHS = 100_000, 2000  # either takes many seconds, unless it is stopped
 
 
 def model_for(keras, loss="mse", optimizer="sgd", **compiling):
@@ -40,7 +40,7 @@ def test_fit_returns_at_a_nan_loss_and_what_follows_is_left_alone(keras, per_cal
         assert len(recording.runs) == steps
         assert np.isnan(model.evaluate(X, Y, verbose=0))
         assert len(fit(other).epoch) == 5
-        assert len(fit(model, epochs=ENDLESS).epoch) < ENDLESS
+        assert len(fit(model, epochs=EPOCHS).epoch) < EPOCHS
     assert recording.findings[0].examples == (20,)
     assert "Training was stopped early." in str(recording)
 
@@ -53,13 +53,13 @@ def test_fit_returns_after_a_nan_in_validation(keras):
 
 def test_fit_returns_when_weights_go_nan_under_a_finite_loss(keras, tf):
     def loss(wanted, given):
-        hidden = tf.where(tf.math.is_nan(given), 0.0, given)
-        return tf.sqrt(hidden * 0.0)
+        error = (wanted - given) ** 2
+        return tf.where(tf.math.is_nan(error), 0.0, error)
 
     with nbtfdbg.record(stop_on_fault=True) as recording:
-        history = fit(model_for(keras, loss), epochs=ENDLESS)
-    assert len(history.epoch) < ENDLESS and np.isfinite(history.history["loss"]).all()
-    assert recording.findings[0].step == 0
+        history = fit(model_for(keras, loss), y=BAD[:, :1], epochs=EPOCHS)
+    assert len(history.epoch) < EPOCHS and np.isfinite(history.history["loss"]).all()
+    assert recording.findings[0].step == 2
 
 
 def test_skipped_steps_of_loss_scaling_stop_nothing_and_no_bit_changes(keras, always_due):
@@ -93,7 +93,7 @@ def test_a_function_that_returns_only_a_mask_raises_once_its_variable_is_spoiled
 
     @tf.function
     def step():
-        w.assign_sub(1 + 0 * tf.sqrt(w))
+        w.assign_sub(1 + 1e-20 * tf.sqrt(w))
         return tf.constant([0, -np.inf])
 
     with pytest.raises(nbtfdbg.FaultError) as raised, nbtfdbg.record(stop_on_fault=True):
@@ -105,7 +105,7 @@ def test_a_function_that_returns_only_a_mask_raises_once_its_variable_is_spoiled
 def test_a_session_raises(real_tf):
     with real_tf.Graph().as_default(), real_tf.Session() as session:
         w = real_tf.Variable(2.0)
-        step = w.assign_sub(1 + 0 * real_tf.sqrt(w)).op
+        step = w.assign_sub(1 + 1e-20 * real_tf.sqrt(w)).op
         session.run(w.initializer)
         with pytest.raises(nbtfdbg.FaultError) as raised, nbtfdbg.record(stop_on_fault=True):
             for _ in range(ENDLESS):
