@@ -42,7 +42,7 @@ def refusal(reason: str) -> ValueError:
     return ValueError(f"Nothing was restored: {reason}.")
 
 
-def lacking(state: StartingState, names: Sequence[str]) -> ValueError:
+def lacking(state: StartingState, names: list[str]) -> ValueError:
     return refusal(f"the recording has no value for {some_of(names)} at run {state.run.index}")
 
 

@@ -138,7 +138,7 @@ def state_of(thing: Layer | Optimizer) -> list[Variable]:
     if hasattr(thing, "_flatten_layers"):
         metric = library_of(thing).metrics.Metric
         layers = (vars(each) for each in thing._flatten_layers() if not isinstance(each, metric))
-        found = []
+        found: list[Variable] = []
         for own in layers:
             found += (each for name in _OWN_VARIABLES for each in own.get(name, ()))
             found += (each.state for each in own.get("_seed_generators", ()))

@@ -118,7 +118,7 @@ class EagerVariables:
     def put_recorded(self, keys: Iterable[int]) -> None:
         """The handles with these identities get their own values, if they are known."""
         for key in keys:
-            if (value := self.state.value(uses := self.uses.get(key, ()))) is not None:
+            if (value := self.state.value(uses := self.uses.get(key, []))) is not None:
                 self.put(uses[0].op.name, self._handles[key], value)
 
     def assignment(self) -> Assignment:

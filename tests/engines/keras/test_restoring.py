@@ -152,3 +152,33 @@ def test_a_custom_loop_gets_its_optimizers_back_whichever_step_uses_them(keras, 
     steps[0](BAD)
     restore_in_place(held(recording))  # as the card's button does
     assert everything() == states[5] and count.numpy() == 5
+
+
+def test_a_new_model_is_warned_of_weights_that_no_step_read(keras):
+    def scaled():
+        layers = keras.layers
+        model = keras.Sequential([keras.Input((4,)), layers.Normalization(), layers.Dense(1)])
+        model.compile("sgd", "mse")
+        return model
+
+    model, fresh = scaled(), scaled()
+    with nbtfdbg.record() as recording:
+        states = fit(keras, model)
+    with pytest.warns(RuntimeWarning, match="No recorded step read .*count"):
+        recording.restore(fresh, 4)
+    assert state(fresh) == states[4]
+
+
+def test_an_eager_loop_restores_a_new_model_and_optimizer_from_a_file(keras, tf, tmp_path):
+    model, optimizer, states = model_for(keras, None), keras.optimizers.Adam(), []
+    with pytest.raises(nbtfdbg.FaultError), nbtfdbg.record(stop_on_fault=True) as recording:
+        for x in BAD.reshape(12, 8, 4):
+            states.append(bits(model.variables) + bits(optimizer.variables))
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(model(x, training=True) ** 2)
+            weights = model.trainable_weights
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+    recording.save(tmp_path / "saved")
+    fresh = model_for(keras, None), keras.optimizers.Adam()
+    assert nbtfdbg.open(tmp_path / "saved").restore(fresh).step == 5
+    assert bits(fresh[0].variables) + bits(fresh[1].variables) == states[5]
