@@ -2,6 +2,8 @@
 
 usage: python benchmarks/keras_fit.py [fit] [resnet]
 
+It takes the Keras that TensorFlow does: for `tf_keras`, set TF_USE_LEGACY_KERAS=1.
+
 fit     `model.fit` under `record()` and under `enable_check_numerics`, as ratios to a plain one.
         Each has a process of its own, and they take turns every few steps, so that a change in the
         machine's speed falls on both alike. All is timed, from entering `record()` to leaving it.
@@ -19,13 +21,13 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
-from keras import layers
 
 import nbtfdbg
 from nbtfdbg.runs.handles import held
+
+keras, layers = tf.keras, tf.keras.layers
 
 ROUNDS = 9
 TURNS = 20  # in a `fit`

@@ -12,11 +12,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import IS_KERAS_3, generator_state, keras, steps_per_execution
 from differential.program import Trial
-from keras.src.random.seed_generator import global_seed_generator
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import polymorphic_function
 
@@ -52,6 +51,7 @@ def execute(program, folder, is_recorded):
 
 def _start_afresh():
     keras.backend.clear_session()
+    keras.mixed_precision.set_global_policy("float32")
     keras.utils.set_random_seed(SEED)
     tf.random.get_global_generator().reset_from_seed(SEED)
     # It counts traces by code object, so it would warn in whichever run happened to be fifth.
@@ -83,7 +83,7 @@ def observe(outcome):
     """Everything that must not depend on the recording, by label. Looking changes none of it."""
     eager = context.context()
     # First, since Keras makes it when it is first asked for, with a draw from Python's.
-    keras_generator = global_seed_generator()
+    keras_generator = generator_state()
     state = {
         "the exception": outcome.error and type(outcome.error).__name__,
         "kept": outcome.trial.kept,
@@ -91,7 +91,7 @@ def observe(outcome):
         "NumPy's generator": _digest([np.ravel(part).tolist() for part in np.random.get_state()]),
         "TensorFlow's op seeds": _digest((eager._seed, eager._rng.getstate())),
         "TensorFlow's generator": tf.random.get_global_generator(),
-        "Keras's generator": keras_generator.state,
+        "Keras's generator": keras_generator,
         "op callbacks": len(eager.op_callbacks),
         "eager functions": tf.config.functions_run_eagerly(),
         "NumPy's error handling": np.geterr(),
@@ -127,13 +127,15 @@ def _opened(value):
         case keras.Model():
             return {
                 "variables": _by_path(value.variables),
-                "metrics": _by_path(value.metrics_variables),
+                "metrics": [_by_path(each.variables) for each in value.metrics],
                 "optimizer": getattr(value, "optimizer", None),
-                "steps_per_execution": value.steps_per_execution,
+                "steps_per_execution": steps_per_execution(value),
             }
-        case keras.Layer() | keras.optimizers.Optimizer() | keras.Metric():
+        case keras.layers.Layer() | keras.optimizers.Optimizer() | keras.metrics.Metric():
             return _by_path(value.variables)
-        case keras.Variable():
+        case keras.mixed_precision.LossScaleOptimizer():  # in Keras 2, of another class
+            return _by_path(value.variables)
+        case _ if IS_KERAS_3 and isinstance(value, keras.Variable):
             return _opened(value.value)
         case tf.distribute.DistributedValues():
             return list(value.values)
@@ -149,7 +151,10 @@ def _opened(value):
 
 
 def _by_path(variables):
-    return {f"{index} {each.path}": each for index, each in enumerate(variables)}
+    return {
+        f"{index} {each.path if IS_KERAS_3 else each.name}": each
+        for index, each in enumerate(variables)
+    }
 
 
 def changed_values(expected, actual):

@@ -7,9 +7,9 @@ import signal
 import time
 import warnings
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import IS_KERAS_3, keras
 from differential.program import Fault, add
 from differential.programs.common import compiled, jitter_in_a_loop
 
@@ -33,6 +33,10 @@ def last_bit(trial, model):
     weights = model.get_weights()
     weights[0][2, 1] = np.nextafter(weights[0][2, 1], np.float32(9))
     model.set_weights(weights)
+
+
+def draw_from_keras(trial, model):
+    keras.random.normal([]) if IS_KERAS_3 else keras.initializers.GlorotUniform()
 
 
 def sign_of_zero(trial, model):
@@ -77,7 +81,7 @@ plant("python_generator", lambda *_: random.random())
 plant("numpy_generator", lambda *_: np.random.rand())
 plant("op_seeds", lambda *_: tf.random.normal([]))
 plant("tensorflow_generator", lambda *_: tf.random.get_global_generator().normal([]))
-plant("keras_generator", lambda *_: keras.random.normal([]))
+plant("keras_generator", draw_from_keras)
 plant("exception", lambda *_: {}["key"])
 plant("printed", lambda *_: print("Hello"))
 plant("printed_natively", lambda *_: os.write(2, b"Hello\n"))

@@ -38,6 +38,7 @@ class Program:
     # It may be PARTLY CHECKED, if a caveat matches this regular expression.
     caveat: str | None = None
     raises: str | None = None  # the class of the exception that ends it
+    needs_keras_3: bool = False  # it uses something that Keras 2 lacks
     cpus: int = 1  # logical devices, which are fixed when a process first uses TensorFlow
     covers: tuple = ()  # what it tries of Keras's exports, such as "layers.Dense"
 

@@ -12,9 +12,9 @@ import nbtfdbg
 from nbtfdbg import tf
 
 PLANTED = {
-    "last_bit": r"Recorded, kept.*dense/kernel'\] was .* at 9",
-    "sign_of_zero": r"dense/bias'\] was 0.0 and is -0.0",
-    "optimizer": r"iteration'\] was 0 and is 1",
+    "last_bit": r"Recorded, kept.*dense/kernel(:0)?'\] was .* at 9",
+    "sign_of_zero": r"dense/bias(:0)?'\] was 0.0 and is -0.0",
+    "optimizer": r"iteration(:0)?'\] was 0 and is 1",
     "python_generator": "Python's generator was",
     "numpy_generator": "NumPy's generator was",
     "op_seeds": "TensorFlow's op seeds was",

@@ -10,7 +10,7 @@ import pytest
 
 pytest.importorskip("tensorflow", reason="TensorFlow is not installed")
 
-import keras
+from differential.library import keras
 from differential.programs import PROGRAMS
 from differential.programs.common import exports
 from differential.worker import Worker
@@ -55,6 +55,7 @@ def resolve(path):
     return functools.reduce(getattr, path.split("."), keras)
 
 
+@pytest.mark.newest
 @pytest.mark.parametrize("module", MODULES)
 def test_every_export_has_a_program_or_a_reason(module):
     # By object, since many have two names.

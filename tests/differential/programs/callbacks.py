@@ -2,10 +2,9 @@
 
 import functools
 
-import keras
+from differential.library import callbacks, keras, steps_per_execution
 from differential.program import add, program
 from differential.programs.common import batches, compiled, exports, fit, regression, train
-from keras import callbacks
 
 # From the program's folder, the constructor's arguments.
 CALLBACKS = {
@@ -15,7 +14,7 @@ CALLBACKS = {
     "History": lambda _: {},
     "LambdaCallback": lambda _: {"on_epoch_end": lambda epoch, logs: print(epoch, *logs)},
     "LearningRateScheduler": lambda _: {"schedule": lambda epoch, rate: rate / 2},
-    "ModelCheckpoint": lambda folder: {"filepath": folder / "{epoch}.keras"},
+    "ModelCheckpoint": lambda folder: {"filepath": str(folder / "{epoch}.keras")},
     "ProgbarLogger": lambda _: {},
     "ReduceLROnPlateau": lambda _: {"min_delta": 100, "patience": 1},
     "SwapEMAWeights": lambda _: {"swap_on_epoch": True},
@@ -50,7 +49,7 @@ def diary(trial):
     def hook(name):
         def note(self, *arguments, **keywords):
             copies = [dict(each) if isinstance(each, dict) else each for each in arguments]
-            entries.append([name, copies, keywords, self.model.steps_per_execution])
+            entries.append([name, copies, keywords, steps_per_execution(self.model)])
 
         return note
 

@@ -2,9 +2,9 @@
 
 import inspect
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import keras
 
 EXAMPLES = 10
 BATCH = 4  # so that the last batch is short, and the step is traced again

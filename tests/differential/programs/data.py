@@ -1,8 +1,8 @@
 """Functions of tables, strings, ragged and sparse tensors, iterators and queues."""
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import keras, layers
 from differential.program import program
 from differential.programs.common import (
     BATCH,
@@ -18,7 +18,6 @@ from differential.programs.common import (
     untuned,
     words,
 )
-from keras import layers
 
 lookup = tf.lookup
 

@@ -2,9 +2,9 @@
 
 import functools
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import keras, layers
 from differential.program import Fault, add, program
 from differential.programs.common import (
     batches,
@@ -18,7 +18,6 @@ from differential.programs.common import (
     train,
     words,
 )
-from keras import layers
 
 # Example 6 is row 2 of step 1, and example 9 is row 1 of the short last batch.
 BAD_ROW = Fault("nonfinite", "Placeholder", step=1, rows=(2,))
@@ -81,7 +80,7 @@ def nan_weights_that_are_put_back(trial):
     """The last batch's loss is finite and its gradient is not, so only the weights show it."""
 
     def loss(labels, predictions):
-        return keras.ops.sqrt(keras.ops.sum((labels * predictions) ** 2))
+        return tf.sqrt(tf.reduce_sum((labels * predictions) ** 2))
 
     model, (x, y) = trial.keep(compiled(loss=loss)), regression()
     y[8:], sound = 0, model.get_weights()

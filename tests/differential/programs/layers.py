@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import keras, layers
 from differential.program import add, program
 from differential.programs.common import (
     batches,
@@ -21,7 +21,6 @@ from differential.programs.common import (
     train,
     words,
 )
-from keras import layers
 
 
 def vectors():
@@ -152,7 +151,7 @@ USES = {
     "HashedCrossing": preprocessing(lambda: [integers(5, 1), integers(5, 1)], 4, "one_hot"),
     "Hashing": preprocessing(lambda: [words(2)], 4),
     "IntegerLookup": adapted(tokens, output_mode="multi_hot"),
-    "Lambda": given(vectors, keras.ops.sin),
+    "Lambda": given(vectors, tf.sin),
     "Masking": Use(
         padded_sequences,
         lambda layer: lambda x: layers.GlobalAveragePooling1D()(layer()(x)),
@@ -259,7 +258,7 @@ def model_around(export, use, arrays):
     ]
     result = use.make(export)(hidden if len(hidden) > 1 else hidden[0])
     # The bound keeps training stable whatever the scale of the layer's output.
-    bounded = keras.ops.tanh(keras.ops.cast(result, "float32") / 4)
+    bounded = layers.Activation("tanh")(layers.Rescaling(1 / 4)(result))
     return keras.Model(tuple(inputs), layers.Dense(1)(layers.Flatten()(bounded)))
 
 
@@ -297,7 +296,7 @@ class Gated(layers.Wrapper):
         self.floor, self.scale = floor, scale
 
     def call(self, x):
-        self.add_loss(0.01 * keras.ops.mean(x * x))
+        self.add_loss(0.01 * tf.reduce_mean(x * x))
         return x * (self.floor + self.scale * self.layer(x))
 
 

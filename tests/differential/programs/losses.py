@@ -2,8 +2,9 @@
 
 import functools
 
-import keras
 import numpy as np
+import tensorflow as tf
+from differential.library import keras, losses, metrics
 from differential.program import add, program
 from differential.programs.common import (
     FEATURES,
@@ -17,7 +18,6 @@ from differential.programs.common import (
     regression,
     train,
 )
-from keras import losses, metrics
 
 CLASSES = 3
 
@@ -167,25 +167,25 @@ def train_with_metrics(task, names, trial):
 
 
 for family, (task, text) in METRICS.items():
-    names = text.split()
+    names = [name for name in text.split() if hasattr(metrics, name)]
     covers = tuple(f"metrics.{name}" for name in names)
     add(f"metrics/{family}", functools.partial(train_with_metrics, task, names), covers=covers)
 
 
 class Quartic(losses.Loss):
     def call(self, labels, predictions):
-        return keras.ops.mean((labels - predictions) ** 4, axis=-1) / 100
+        return tf.reduce_mean((labels - predictions) ** 4, axis=-1) / 100
 
 
 class LargestError(metrics.Metric):
     def __init__(self):
         super().__init__(name="largest")
-        self.largest = self.add_variable((), "zeros")
+        self.largest = self.add_weight(name="most", shape=(), initializer="zeros")
         self.total, self.mean = metrics.Sum(), metrics.Mean()
 
     def update_state(self, labels, predictions, sample_weight=None):
-        errors = keras.ops.abs(labels - predictions)
-        self.largest.assign(keras.ops.maximum(self.largest, keras.ops.max(errors)))
+        errors = tf.abs(labels - predictions)
+        self.largest.assign(tf.maximum(self.largest, tf.reduce_max(errors)))
         self.total.update_state(errors)
         self.mean.update_state(errors)
 

@@ -2,7 +2,8 @@
 
 import functools
 
-import keras
+import tensorflow as tf
+from differential.library import keras, layers, optimizers, schedules
 from differential.program import add, program
 from differential.programs.common import (
     batches,
@@ -13,8 +14,6 @@ from differential.programs.common import (
     regression,
     train,
 )
-from keras import layers, optimizers
-from keras.optimizers import schedules
 
 OPTIMIZERS = {
     "Adadelta": dict,
@@ -82,25 +81,31 @@ for name in exports(schedules):
         add(f"optimizers/{name}", function, covers=(f"optimizers.schedules.{name}",))
 for name, keywords in OPTIONS.items():
     make = functools.partial(optimizers.SGD, **keywords)
-    add(f"optimizers/{name}", functools.partial(train_with, make))
+    add(
+        f"optimizers/{name}",
+        functools.partial(train_with, make),
+        needs_keras_3=name == "accumulation",
+    )
 
 
 class SignDescent(optimizers.Optimizer):
     def update_step(self, gradient, variable, learning_rate):
-        self.assign_sub(variable, learning_rate * keras.ops.sign(gradient))
+        self.assign_sub(variable, learning_rate * tf.sign(gradient))
 
 
 class Harmonic(schedules.LearningRateSchedule):
     def __call__(self, step):
-        return 0.05 / (1 + keras.ops.cast(step, "float32"))
+        return 0.05 / (1 + tf.cast(step, "float32"))
 
 
-@program(covers=("optimizers.Optimizer", "optimizers.schedules.LearningRateSchedule"))
+@program(
+    covers=("optimizers.Optimizer", "optimizers.schedules.LearningRateSchedule"), needs_keras_3=True
+)
 def own_optimizer_and_schedule(trial):
     train(trial, compiled(optimizer=SignDescent(Harmonic())), batches(*regression()))
 
 
-@program
+@program(needs_keras_3=True)
 def fixed_loss_scale(trial):
     """Keras cannot unscale a sparse gradient, so this model has no embedding."""
     train(trial, compiled(optimizer=optimizers.SGD(loss_scale_factor=8.0)), batches(*regression()))

@@ -2,8 +2,8 @@
 
 import functools
 
-import keras
 import tensorflow as tf
+from differential.library import keras
 from differential.program import add, program
 from differential.programs.common import INEXACT, floats, jitter_in_a_loop, throughout
 
@@ -110,7 +110,7 @@ def same_seed_eagerly_and_in_a_function(trial):
     throughout(trial, lambda: [draw(), traced()])
 
 
-@program(caveat=INEXACT)
+@program
 def seed_set_again(trial):
     draw = tf.function(lambda: tf.random.normal([3]))
     with trial.record():
@@ -154,7 +154,7 @@ def stateless(trial):
     accumulate(trial, lambda: tf.random.stateless_normal([3], seed.assign_add([0, 1])))
 
 
-@program
+@program(needs_keras_3=True)
 def keras_seed_generator(trial):
     seeds = keras.random.SeedGenerator(3)
     accumulate(trial, lambda: keras.random.gamma([3], 2.0, seed=seeds))

@@ -4,8 +4,8 @@ import copy
 import functools
 import pickle
 
-import keras
 import tensorflow as tf
+from differential.library import keras, layers
 from differential.program import add, program
 from differential.programs.common import (
     batches,
@@ -18,7 +18,6 @@ from differential.programs.common import (
     train,
     words,
 )
-from keras import layers
 
 
 def through_file(name, model, folder):
@@ -160,7 +159,7 @@ def without_labels(data):
     return data.map(lambda x, y: x)
 
 
-@program
+@program(needs_keras_3=True)
 def export(trial):
     model, (x, y) = trial.keep(compiled()), regression()
     with trial.record():
@@ -170,7 +169,7 @@ def export(trial):
         trial.keep(loaded.serve(x))
 
 
-@program(covers=("layers.TFSMLayer",))
+@program(covers=("layers.TFSMLayer",), needs_keras_3=True)
 def exported_model_as_a_layer(trial):
     network(outputs=2).export(trial.folder, verbose=False)
     stack = [keras.Input([3]), layers.TFSMLayer(str(trial.folder)), layers.Dense(1)]

@@ -2,9 +2,9 @@
 
 import functools
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import keras, layers
 from differential.program import Fault, add, program
 from differential.programs.common import (
     BATCH,
@@ -16,7 +16,6 @@ from differential.programs.common import (
     throughout,
     train,
 )
-from keras import layers
 
 COLLECTIVES = "CollectiveReduce"  # a replay does not sum the replicas' gradients
 

@@ -2,9 +2,9 @@
 
 import functools
 
-import keras
 import numpy as np
 import tensorflow as tf
+from differential.library import keras, layers
 from differential.program import add, program
 from differential.programs.common import (
     BATCH,
@@ -23,7 +23,6 @@ from differential.programs.common import (
     untuned,
     words,
 )
-from keras import layers
 
 
 # Each of these gives a model, the data for `fit`, and its options.
@@ -75,7 +74,7 @@ def data_runs_out():
     return network(), [batches(*regression())], {"steps_per_epoch": 2, "epochs": 3}
 
 
-class Shuffling(keras.utils.PyDataset):
+class Shuffling(keras.utils.Sequence):
     def __init__(self, **keywords):
         super().__init__(**keywords)
         self.pairs, self.random = slices(*regression()), np.random.default_rng(0)
@@ -97,7 +96,7 @@ def py_dataset():
 def dict_inputs():
     inputs = {"age": keras.Input([1]), "town": keras.Input([1], dtype="string")}
     town = layers.StringLookup(vocabulary=["ant", "bee"], output_mode="one_hot")(inputs["town"])
-    joined = layers.concatenate([inputs["age"], keras.ops.cast(town, "float32")])
+    joined = layers.concatenate([inputs["age"], layers.Rescaling(1)(town)])
     data = batches({"age": floats(1), "town": words(1)}, floats(1))
     return keras.Model(inputs, layers.Dense(1)(joined)), [data], {}
 
@@ -175,7 +174,7 @@ add(
 
 
 def train_in_precision(policy, trial):
-    keras.config.set_dtype_policy(policy)  # until the session is cleared for the next execution
+    keras.mixed_precision.set_global_policy(policy)  # until the next execution begins
     train(trial, compiled(network(layers.BatchNormalization())), batches(*regression()))
 
 
@@ -184,8 +183,10 @@ for policy in ("mixed_bfloat16", "float64"):
 
 
 def train_with_loss_scale(scale, trial):
-    keras.config.set_dtype_policy("mixed_float16")
-    optimizer = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(), scale, 2)
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    optimizer = keras.mixed_precision.LossScaleOptimizer(
+        keras.optimizers.SGD(), initial_scale=scale, dynamic_growth_steps=2
+    )
     train(trial, compiled(optimizer=optimizer), batches(*regression()), epochs=2)
 
 
@@ -259,7 +260,7 @@ class Adversaries(keras.Model):
         return losses
 
 
-@program
+@program(needs_keras_3=True)
 def own_train_step(trial):
     model = Adversaries()
     model.compile(optimizer=None)

@@ -1,0 +1,25 @@
+"""Whichever Keras the environment has: Keras 3, Keras 2 or `tf_keras`."""
+
+import importlib
+
+import tensorflow as tf
+
+keras = tf.keras
+callbacks, layers, losses = keras.callbacks, keras.layers, keras.losses
+metrics, optimizers, schedules = keras.metrics, keras.optimizers, keras.optimizers.schedules
+IS_KERAS_3 = hasattr(keras, "ops")
+
+
+def generator_state():
+    """Of the generator that seeds Keras's layers and initialisers."""
+    if IS_KERAS_3:
+        seeds = importlib.import_module("keras.src.random.seed_generator")
+        return seeds.global_seed_generator().state
+    backend = importlib.import_module(keras.backend.clear_session.__module__)
+    return repr(backend._SEED_GENERATOR.generator.getstate())
+
+
+def steps_per_execution(model):
+    """Keras 2 has it in a variable, from when the model is compiled."""
+    steps = model.steps_per_execution if IS_KERAS_3 else model._steps_per_execution
+    return steps if steps is None else int(steps)
