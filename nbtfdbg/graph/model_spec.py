@@ -45,6 +45,7 @@ class LayerSpec(Component):
     path: str
     parent: LayerSpec | None = None
     is_model: bool = False
+    has_one_scope: bool = False  # for all its calls, which otherwise have one each
     variables: list[Operation] = field(default_factory=list)
     weights: list[Operation] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 from nbtfdbg.graph.model_spec import LayerSpec
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -35,7 +36,7 @@ class LayerScopes:
         variables_read: Callable[[Operation], Iterable[Operation]],
     ) -> None:
         self.innermost: dict[Operation, LayerSpec] = {}
-        self._forward = set(ops)
+        self._forward = {op: number for number, op in enumerate(ops)}
         self._variables_read = variables_read
         self._inside: dict[LayerSpec | None, dict[str, list[LayerSpec]]] = defaultdict(dict)
         for layer in layers:
@@ -57,7 +58,8 @@ class LayerScopes:
                 claimed.add(layer)
                 members = [op for op, _ in group]
                 self.innermost.update(dict.fromkeys(members, layer))
-                layer.outputs += self._output_among(members)
+                for call in self._calls_among(members) if layer.has_one_scope else [members]:
+                    layer.outputs += self._output_among(call)
             self._sort(group, layer or parent)
 
     def _choices(
@@ -70,6 +72,19 @@ class LayerScopes:
         if owners := [each for each in own or any_ if not read.isdisjoint(each.variables)]:
             return [each for each in owners if each not in _around(parent) and each is not parent]
         return [each for each in own if not each.variables] or own
+
+    def _calls_among(self, members: Sequence[Operation]) -> list[Sequence[Operation]]:
+        """Each call makes the same ops. It reads the same variables, or else other ops lie between
+        it and the next: a sum of three inputs repeats itself too."""
+        names = [[_NUMBER.sub("", part) for part in op.name.split("/")] for op in members]
+        for size in (n for n in range(1, len(names) // 2 + 1) if len(names) % n == 0):
+            if names[size:] == names[:-size]:
+                calls = [members[at : at + size] for at in range(0, len(names), size)]
+                read = {frozenset(v for op in x for v in self._variables_read(op)) for x in calls}
+                gaps = (self._forward[b[0]] - self._forward[a[-1]] for a, b in pairwise(calls))
+                if (len(read) == 1 and all(read)) or max(gaps) > 1:
+                    return calls
+        return [members]
 
     def _output_among(self, members: Sequence[Operation]) -> list[Tensor]:
         """What the first op after the call takes from it. A penalty is only added in the end."""

@@ -74,6 +74,7 @@ class _Survey:
             **_described(layer),
             path=self._free_path(f"{parent.path}/{layer.name}" if parent else layer.name),
             parent=parent,
+            has_one_scope=versions.has_one_scope(layer),
             is_model=isinstance(layer, keras.Model),
             variables=self._ops_for(variables),
             weights=self._ops_for(each for each in variables if id(each) in trainable),

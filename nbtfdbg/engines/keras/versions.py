@@ -67,6 +67,11 @@ def is_layer_call(frame: SourceLine) -> bool:
     return frame.function == "__call__" and frame.filename.endswith("layer.py")
 
 
+def has_one_scope(layer: Layer) -> bool:
+    """Keras 2 goes back into a layer's name scope when the layer is called again."""
+    return hasattr(layer, "_name_scope")
+
+
 def sublayers(layer: Layer) -> list[Layer]:
     return list(layer._flatten_layers(recursive=False, include_self=False))
 

@@ -168,10 +168,11 @@ def test_a_custom_loop_finds_its_layers_and_optimizers(keras, tf, loaded):
     run = recording.runs[0]
     assert run.tensor(parts[1].layers[0]).shape == (44, 1)
     assert run.phase is None
+    weights = {op for layer in run.graph.model.layers for op in layer.weights}
     updates = [
         op
         for op in run.graph.get_operations()
-        if op.type.startswith(("Assign", "ResourceApply")) and "dense" in op.inputs[0].name
+        if op.type.startswith(("Assign", "ResourceApply")) and op.inputs[0].op in weights
     ]
     assert [op.source.text.split()[0] for op in updates] == ["gentle"] * 2 + ["wild"] * 2
 
