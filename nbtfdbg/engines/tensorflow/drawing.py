@@ -16,6 +16,7 @@ from nbtfdbg.engines.tensorflow.relay import components_of
 from nbtfdbg.graph.model_spec import DataField
 
 _DRAW = "IteratorGetNext"
+_UNPACK_RAGGED, _UNPACK_SPARSE = "RaggedTensorFromVariant", "DeserializeSparse"
 _LOOPS = ("While", "StatelessWhile")
 
 
@@ -23,16 +24,17 @@ class Drawing(NamedTuple):
     """How a function takes its steps. It holds names and numbers, which keep no model alive.
 
     `body` is the function that takes one: one that it calls, its loop's body, or itself. Where the
-    body has the op that draws, `draw`, that op's outputs count as further inputs. `sources` has for
-    each input of the body the function's own that it gets, if any, and `batch` those that get the
-    batch. `results` has the body's output for each of the function's results, which are those of
-    its last step unless it `merges_results`. The function's first input is the iterator.
+    body has the `draws`, which are the op that draws and those that unpack a ragged or sparse part,
+    their outputs count as further inputs, unless they are packed. `sources` has for each input of
+    the body the function's own that it gets, if any, and `batch` those that get the batch.
+    `results` has the body's output for each of the function's results, which are those of its last
+    step unless it `merges_results`. The function's first input is the iterator.
     """
 
     body: bytes
-    draw: str | None
+    draws: list[str]
     sources: list[int | None]
-    batch: range
+    batch: list[int]
     fields: list[DataField | None]
     results: list[int]
     is_loop: bool
@@ -65,10 +67,11 @@ def _taken_apart(
     functions = {each.name: each for each in internals.descendants([atomic])}
     loop = next((op for op in graph.get_operations() if _draws_in_loop(op, graph.inputs[0])), None)
     step = next((each for each in functions.values() if each.graph.name in STEP_FUNCTIONS), None)
-    draw, outputs = None, list(range(len((step or atomic).graph.outputs)))
+    draws: list[tf.Operation] = []
+    outputs = list(range(len((step or atomic).graph.outputs)))
     if step is not None:
         body, captures = step, step.graph.external_captures
-        batch = range(len(step.graph.inputs) - len(captures))
+        batch = list(range(len(step.graph.inputs) - len(captures)))
         sources = [*[None] * len(batch), *(numbers.get(id(each)) for each in captures)]
         given = step.graph.inputs[: len(batch)]
         if None in sources[len(batch) :]:
@@ -80,8 +83,12 @@ def _taken_apart(
             return None
         own = {tensor.name: number for number, tensor in enumerate(graph.inputs)}
         sources = [own.get(each.name) for each in (graph.inputs if loop is None else loop.inputs)]
-        draw, given = draws[0].name, draws[0].outputs
-        batch = range(len(sources), len(sources) + len(given))
+        given = [part for tensor in draws[0].outputs for part in _unpacked(tensor)]
+        draws = list(dict.fromkeys([*draws, *(part.op for part in given)]))
+        drawn = [tensor.name for op in draws for tensor in op.outputs if tensor.dtype != tf.variant]
+        if len(drawn) != len(given):
+            return None
+        batch = [len(sources) + drawn.index(part.name) for part in given]
         sources = [*(None if number == 0 else number for number in sources), *[None] * len(given)]
         if loop is not None:
             outputs = [_behind_identities(each).value_index for each in graph.outputs]
@@ -89,9 +96,9 @@ def _taken_apart(
         return None
     merges = loop is not None and DRAWING_FUNCTIONS[graph.name]
     is_optional = isinstance(graph.structured_outputs, tf.experimental.Optional)
-    fields = fields_of(iterator.element_spec)
+    fields, names = fields_of(iterator.element_spec), [op.name for op in draws]
     return Drawing(
-        body.name, draw, sources, batch, fields, outputs, loop is not None, merges, is_optional
+        body.name, names, sources, batch, fields, outputs, loop is not None, merges, is_optional
     )
 
 
@@ -104,6 +111,14 @@ def fields_of(batch: object) -> list[DataField | None]:
         for field, spec in fields_in(batch)
         for _ in components_of(spec)
     ]
+
+
+def _unpacked(drawn: tf.Tensor) -> list[tf.Tensor]:
+    """In the order of `components_of`, where a ragged tensor's values come first."""
+    users = {op.type: op.outputs for op in drawn.consumers()}
+    if ragged := users.get(_UNPACK_RAGGED):
+        return [ragged[-1], *ragged[:-1]]
+    return users.get(_UNPACK_SPARSE, [drawn])
 
 
 def _draws_in_loop(op: tf.Operation, iterator: tf.Tensor) -> bool:

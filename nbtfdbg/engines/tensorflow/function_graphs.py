@@ -40,14 +40,14 @@ class FunctionGraph:
         inputs = theirs.inputs[: len(signature.input_arg)]
         numbers = drawing.results if drawing else range(len(signature.output_arg))
         outputs = {number: theirs.outputs[number] for number in numbers}
-        named = function.graph if drawing and drawing.draw else theirs
+        named = function.graph if drawing and drawing.draws else theirs
         self.name: str = named.name
-        self.idle_inputs = _idle_inputs(inputs, drawing) if drawing and drawing.draw else {}
+        self.idle_inputs = _idle_inputs(inputs, drawing) if drawing and drawing.draws else {}
         graph_def, arguments = definition_of(theirs), [tensor.op.name for tensor in inputs]
         nodes = {node.name: node for node in graph_def.node}
         wishes = {}
-        if drawing and drawing.draw:
-            arguments += _feed_instead(graph_def, nodes[drawing.draw])
+        if drawing and drawing.draws:
+            arguments += _feed_instead(graph_def, theirs, drawing)
             wishes = {n: _LOOP_SCOPE.sub(r"\1", n) for n in nodes if _LOOP_SCOPE.match(n)}
         for number, zeros in self.idle_inputs.items():
             if zeros is not None:
@@ -82,20 +82,29 @@ def _idle_inputs(inputs: list[tf.Tensor], drawing: Drawing) -> dict[int, np.ndar
     }
 
 
-def _feed_instead(graph_def: GraphDef, draw: NodeDef) -> list[str]:
-    """Makes the op that draws a batch pass on new placeholders, named as Keras 3 names them."""
-    types, shapes = list(draw.attr["output_types"].list.type), draw.attr["output_shapes"].list.shape
-    names = [f"data_{number}" if number else "data" for number in range(len(types))]
-    taken = {node.name for node in graph_def.node}
-    names = [f"{name}_drawn" if name in taken else name for name in names]
-    for name, dtype, shape in zip(names, types, shapes):
-        placeholder = graph_def.node.add(name=name, op="Placeholder")
-        placeholder.attr["dtype"].type = dtype
-        placeholder.attr["shape"].shape.CopyFrom(shape)
-    draw.op, draw.input[:] = "IdentityN", names
-    draw.ClearField("attr")
-    draw.attr["T"].list.type.extend(types)
-    return names
+def _feed_instead(graph_def: GraphDef, theirs: tf.Graph, drawing: Drawing) -> list[str]:
+    """Makes the ops that draw a batch pass on new placeholders, named as Keras 3 names them."""
+    nodes, arguments = {node.name: node for node in graph_def.node}, []
+    numbers = map(drawing.batch.index, sorted(drawing.batch))
+    for draw in map(nodes.__getitem__, drawing.draws):
+        outputs = theirs.get_operation_by_name(draw.name).outputs
+        draw.op, draw.input[:] = "IdentityN", []
+        draw.ClearField("attr")
+        for tensor in outputs:
+            if tensor.dtype == tf.variant:  # nothing takes it any longer
+                name = f"{draw.name}/packed_{tensor.value_index}"
+                graph_def.node.add(name=name, op="OptionalNone")
+            else:
+                name = f"data_{number}" if (number := next(numbers)) else "data"
+                arguments.append(name := f"{name}_drawn" if name in nodes else name)
+                placeholder = graph_def.node.add(name=name, op="Placeholder").attr
+                placeholder["dtype"].type = tensor.dtype.as_datatype_enum
+                shape = tensor.shape.as_proto().SerializeToString()
+                placeholder["shape"].shape.SetInParent()
+                placeholder["shape"].shape.MergeFromString(shape)
+            draw.input.append(name)
+            draw.attr["T"].list.type.append(tensor.dtype.as_datatype_enum)
+    return arguments
 
 
 def _result_names(results: object, outputs: list[tf.Tensor]) -> dict[str, str]:

@@ -19,13 +19,22 @@ from nbtfdbg.engines.tensorflow import internals, rewriting, taps
 from nbtfdbg.engines.tensorflow.drawing import Drawing, fields_of
 from nbtfdbg.engines.tensorflow.function_graphs import FunctionGraph, Variables
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
-from nbtfdbg.engines.tensorflow.kernels import UNDER_XLA, Reach, as_tensor, reach_of, source_of
+from nbtfdbg.engines.tensorflow.kernels import (
+    UNDER_XLA,
+    Reach,
+    as_array,
+    as_tensor,
+    reach_of,
+    source_of,
+)
+from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.containers import ContainerOp
+from nbtfdbg.ops.state.random import PHILOX
 from nbtfdbg.runs.calls import Call
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Series
@@ -107,8 +116,13 @@ class FunctionStep(Step):
         if not (drawing and drawing.is_loop):
             tapped = taps.tap_function(atomic, body, step, imported.old_names)
             step.taps, step.tapped_copies = tapped
-        step._function = step._repeatable(body, drawing and drawing.draw, imported.old_names)
         is_compiled = any(map(_is_compiled, internals.descendants([atomic])))
+        if not is_compiled and all(map(_has_own_stream, step.outside)):  # XLA ignores the seeds
+            step.seeded = step.outside
+        step._function = step._repeatable(
+            body, drawing.draws if drawing else (), imported.old_names
+        )
+        step.has_lost_count = not step.can_advance
         if is_compiled:
             for op in step.ops:
                 if op.type.startswith(("StatelessRandom", "StatelessTruncated")):
@@ -130,18 +144,21 @@ class FunctionStep(Step):
         return spec
 
     def _repeatable(
-        self, body: AtomicFunction, draw: str | None, old_names: Mapping[str, str]
+        self, body: AtomicFunction, draws: Sequence[str], old_names: Mapping[str, str]
     ) -> internals.RuntimeFunction | None:
         """The function, given what it would draw or pick at random. None if it would still touch
         something other than variables."""
         handles = {t for t in self.fed_inputs.values() if t.dtype is dtypes.resource}
         handles -= {self.fed_inputs[number] for number in self.table_inputs}
-        is_given = all(op in self.taps and _only_makes_data(op) for op in self.outside)
+        unseeded = (op for op in self.outside if op not in self.seeded)
+        is_given = all(op in self.taps and _only_makes_data(op) for op in unseeded)
         is_given &= all(op in self.taps for handle in handles for op in handle.consumers())
         if not (is_given and self.has_one_device):
             return None
-        given = [*filter(None, [draw]), *(old_names.get(op.name, op.name) for op in self.taps)]
+        given = [*draws, *(old_names.get(op.name, op.name) for op in self.taps)]
         rewritten = rewriting.with_inputs(body.cached_definition, given) if given else None
+        if seeded := [old_names.get(op.name, op.name) for op in self.seeded]:
+            rewritten = rewriting.with_stateless(rewritten or body.cached_definition, seeded)
         return internals.RuntimeFunction(body, rewritten)
 
     def _take_tables(self, inputs: Inputs) -> None:
@@ -165,6 +182,26 @@ class FunctionStep(Step):
         return self._function is not None
 
     def advance(self, call: Call, handles: Mapping[Operation, tf.Tensor]) -> list[tf.Tensor]:
+        assert isinstance(call, StepCall)
+        draws = call.draws
+        outputs = self._outputs(call, handles, draws.offsets if draws else ())
+        if draws and draws.sizes != self._sizes_among(outputs):
+            raise NotKeptError(
+                "A step cannot be taken again, since the data decides how many numbers its seeded "
+                "random ops draw."
+            )
+        return [outputs[number] for number in self.result_numbers]
+
+    def sizes_drawn(self, call: Call, handles: Mapping[Operation, tf.Tensor]) -> tuple[int, ...]:
+        """By each of the `seeded` ops. It takes the step to find out."""
+        return self._sizes_among(self._outputs(call, handles, [0] * len(self.seeded)))
+
+    def _sizes_among(self, outputs: Sequence[tf.Tensor]) -> tuple[int, ...]:
+        return tuple(int(as_array(shape).prod()) for shape in outputs[len(self.output_types) :])
+
+    def _outputs(
+        self, call: Call, handles: Mapping[Operation, tf.Tensor], offsets: Sequence[int]
+    ) -> list[tf.Tensor]:
         assert self._function is not None
         feeds = call.request.feeds
         if any(feeds[self.fed_inputs[number]] is None for number in self.table_inputs):
@@ -175,8 +212,16 @@ class FunctionStep(Step):
         inputs |= {number: handles[op] for number, op in self.variable_inputs.items()}
         drawn = (x for _, outputs in call.outcomes if isinstance(outputs, list) for x in outputs)
         values = [*(inputs[number] for number in sorted(inputs)), *drawn]
-        outputs = self._function(*(_unused_handle() if x is None else as_tensor(x) for x in values))
-        return [outputs[number] for number in self.result_numbers]
+        for op, offset in zip(self.seeded, offsets):
+            words = np.array([op.attrs["seed"], offset, op.attrs["seed2"]]).astype(np.uint64)
+            values += words[:1], words[1:], np.array(PHILOX, np.int32)
+        return self._function(*(_unused_handle() if x is None else as_tensor(x) for x in values))
+
+
+def _has_own_stream(op: Operation) -> bool:
+    """One in a branch, a loop or a nested function may draw any number of times in a call."""
+    is_known = op.type in rewriting.STATELESS_TWINS and op.origin is None
+    return is_known and bool(op.attrs["seed"] or op.attrs["seed2"])
 
 
 def _only_makes_data(op: Operation) -> bool:

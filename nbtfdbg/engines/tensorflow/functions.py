@@ -15,7 +15,7 @@ import tensorflow as tf
 from nbtfdbg.engines.activation import Watch, admit_blind_spot, this_thread, watches
 from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.patches import Patches
-from nbtfdbg.engines.tensorflow import internals, taps
+from nbtfdbg.engines.tensorflow import internals, streams, taps
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Results, Taken, listened_to
 from nbtfdbg.engines.tensorflow.drawing import Drawing, drawing_of
 from nbtfdbg.engines.tensorflow.function_steps import FunctionStep, Inputs
@@ -23,7 +23,7 @@ from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.kernels import value_of
 from nbtfdbg.engines.tensorflow.mirror import listener_for
 from nbtfdbg.engines.tensorflow.relay import Batch, relay_for
-from nbtfdbg.engines.tensorflow.steps import admit_gaps
+from nbtfdbg.engines.tensorflow.steps import admit_gaps, lose_count
 from nbtfdbg.engines.tensorflow.tables import TableCopy
 from nbtfdbg.engines.tensorflow.transfers import array_for
 from nbtfdbg.graph import dtypes
@@ -56,6 +56,8 @@ def install(patches: Patches, library: ModuleType) -> None:
     patches.wrap(internals.Function, "_call", _noting("function"))
     patches.wrap(internals.ConcreteFunction, "_call_flat", _noting("concrete"))
     patches.wrap(internals.Context, "call_function", _call_function)
+    for name in ("_set_global_seed", "clear_kernel_cache"):
+        patches.observe(internals.Context, name, after=streams.note_restart)
 
 
 def _noting(role: str) -> Callable[..., Any]:
@@ -139,6 +141,8 @@ class _Call:
             return None
         feeds = functions.feeds_of(step, self._values)
         variables = functions.variables_of(step, self._values)
+        if step.seeded and not self._is_plain:  # the variant has streams of its own
+            functions.lose_count(step)
         if step.tapped_copies and self._is_plain:
             self.name = step.tapped_copies[0].name
             self.tap_count = sum(len(op.outputs) for op in step.taps)
@@ -175,7 +179,9 @@ class _Call:
         """The function returns the results of its last step only."""
         assert self._drawing is not None
         if self._batches is None:
-            self._batches = self._relay.batches()
+            has_drawn_one = ending.results is not None and ending.error is None
+            has_drawn_one &= not (self._drawing.is_loop or self._drawing.is_optional)
+            self._batches = self._relay.batches(1 if has_drawn_one else None)
         fed = [step.fed_inputs[number] for number in self._drawing.batch]
         steps = [
             Taken(None, (), captures | dict(zip(fed, map(array_for, batch or ()))), bool(batch))
@@ -219,7 +225,7 @@ class Functions:
 
     def __init__(self, watch: Watch) -> None:
         self.listener = listener_for(watch, _read, lambda: watch.is_active)
-        self._store = watch.store
+        self._store, self._is_mirrored = watch.store, watch.observers is not None
         # By the graph of a trace. A function's traces share their runs, and so their step numbers.
         self._steps = weakref.WeakKeyDictionary[Any, dict[bool, FunctionStep | None]]()
         self._runs = weakref.WeakKeyDictionary[Any, Runs]()
@@ -235,12 +241,16 @@ class Functions:
             with guard(f"The function {graph.name} could not be followed", self._store.admit):
                 runs = self._runs.setdefault(owner, Runs())
                 made = FunctionStep.of(atomic, drawing, inputs, runs)
+                made.has_lost_count |= self._is_mirrored  # only a journal keeps count
                 admit_gaps(self._store, made, made.series.names[0])
                 with self._store.lock:
                     self._store.add_series(made, made.series)
                 step = made
             steps[is_whole] = step
         return steps[is_whole]
+
+    def lose_count(self, step: FunctionStep) -> None:
+        lose_count(self._store, step)
 
     def variables_of(self, step: FunctionStep, inputs: Inputs) -> dict[Operation, Resource]:
         """Runs share the result for as long as they have the same variables."""

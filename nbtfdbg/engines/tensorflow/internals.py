@@ -267,14 +267,14 @@ def descendants(functions: Sequence[AtomicFunction]) -> list[AtomicFunction]:
 class RuntimeFunction:
     """Keeps a function callable, without its graph, which holds the model's variables.
 
-    With a `copy` that has other inputs, that is called in its place.
+    With a `copy` that has other inputs or outputs, that is called in its place.
     """
 
     def __init__(self, atomic: AtomicFunction, copy: FunctionDef | None = None) -> None:
         eager = context.context()
         self._copy = None if copy is None else register_function(copy)
         self._name = (self._copy or atomic).name.decode()
-        self._outputs = len(atomic.cached_definition.signature.output_arg)
+        self._outputs = len((copy or atomic.cached_definition).signature.output_arg)
         self._attrs, self._device = eager.function_call_options.as_attrs(), eager.device_name
         # The runtime has a function for as long as some `AtomicFunction` has its name.
         self._claims = [AtomicFunction(each.name, eager, None) for each in descendants([atomic])]

@@ -6,6 +6,7 @@ ends. As in the store, a step that Ctrl-C cut short is taken again by whoever co
 
 from __future__ import annotations
 
+import functools
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -17,10 +18,13 @@ import numpy as np
 from nbtfdbg.engines.activation import this_thread
 from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import checking, internals, transfers
-from nbtfdbg.engines.tensorflow.calls import Plan, Reader
+from nbtfdbg.engines.tensorflow.calls import Plan, Reader, Results
 from nbtfdbg.engines.tensorflow.checking import Checker
+from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
 from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
 from nbtfdbg.engines.tensorflow.runs import Badness, TensorFlowRun, Unchecked, as_numbers
+from nbtfdbg.engines.tensorflow.steps import Step, lose_count
+from nbtfdbg.engines.tensorflow.streams import Count, Streams
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.blocks import PreparedBlocks
@@ -53,6 +57,8 @@ class _Entry:
     position: Mapping[str, int] | None
     job: Job | None
     started: float
+    count: Count | None = None  # of the step's seeded ops
+    trial_start: Values | None = None  # the variables, if it is to put that count to the test
     runs: list[Unchecked] | None = None
 
 
@@ -72,6 +78,7 @@ class Journal:
         self._span: Span | None = None  # the one that the next call can follow on in
         self._longest = _SHORTEST_SPAN
         self._reading_seconds = 0.0  # what it last took to read and check the variables
+        self._streams: dict[Step, Streams] = {}
         self._entries: list[_Entry] = []
         self._unchecked: dict[TensorFlowRun, Unchecked] = {}
         self._badness: Badness = {}
@@ -133,14 +140,44 @@ class Journal:
             feeds, now = self._lasting(plan.feeds, plan.uids), time.perf_counter() - plan.seconds
             position, job = this_thread.position, plan.job or running_job()
             entry = _Entry(plan, ending, span, feeds, fresh_reads, position, job, now)
+            if plan.step.seeded and not plan.step.has_lost_count:
+                self._note_count(entry)
             self._store.journals[self] = None
             self._entries.append(entry)
             # What overlaps another call cannot be reached by rolling the span forward.
             self._span = span if len(self._entries) == 1 else None
 
+    def _note_count(self, entry: _Entry) -> None:
+        step = entry.plan.step
+        assert isinstance(step, FunctionStep)
+        if any(each.plan.step is step for each in self._entries):  # either may draw first
+            lose_count(self._store, step)
+        streams = self._streams.get(step) or self._streams.setdefault(step, Streams(step))
+        entry.count = streams.count
+        if streams.is_trial_due(entry.span):
+            entry.trial_start = self._read(list(entry.plan.variables.values()))
+
+    def _count_draws(self, entry: _Entry, calls: Sequence[StepCall], results: Results) -> None:
+        step, variables, count = entry.plan.step, entry.plan.variables, entry.count
+        if count is None or step.has_lost_count:
+            return
+        streams, has_failed = self._streams[step], entry.ending.error is not None
+        if entry.trial_start is None or results is None:
+            read = functools.partial(self._read, variables.values())
+            is_known = streams.follow(count, calls, read, has_failed)
+        else:
+            written = [variables[op] for op in step.written]
+            outcome = [*results, *map(self._read(written).get, written)]
+            is_known = streams.try_out(count, calls, entry.span, entry.trial_start, outcome)
+        if not is_known:
+            for call in calls:
+                call.draws = None
+            lose_count(self._store, step)
+
     def _new_span(self, values: Values) -> Span:
         keyframe = Keyframe(values)
         cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
+        cost += sum(each.take_seconds() for each in self._streams.values())
         self._longest = max(_SHORTEST_SPAN, longest_span(cost))
         return Span(self._replayer, keyframe, self._store.memory)
 
@@ -214,6 +251,8 @@ class Journal:
                     made=each.made,
                 )
             )
+        if calls:
+            self._count_draws(entry, calls, taken[-1].results)
         error = entry.ending.error
         if isinstance(error, Exception) and taken and entry.plan.is_loop:
             failing = self._first_to_fail(span, calls)

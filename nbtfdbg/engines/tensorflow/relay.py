@@ -37,9 +37,12 @@ class _Queue:
             self.take_all()
         self._is_empty, self._count, self._taken = False, None, []
 
-    def take_all(self) -> list[list[tf.Tensor] | None]:
-        """Those put in since `clear`. All are None if an interrupt has lost one."""
-        size = int(internals.view_of(internals.execute_op("QueueSizeV2", 1, [self.handle], {})[0]))
+    def take_all(self, size: int | None = None) -> list[list[tf.Tensor] | None]:
+        """Those put in since `clear`. All are None if an interrupt has lost one. Knowing how many
+        there are saves an op."""
+        if size is None or self._count is not None:
+            (asked,) = internals.execute_op("QueueSizeV2", 1, [self.handle], {})
+            size = int(internals.view_of(asked))
         self._count = size if self._count is None else self._count
         take = "QueueDequeueV2", len(self._attrs["component_types"]), [self.handle], self._attrs
         for _ in range(size):
@@ -71,10 +74,10 @@ class Relay:
         """Comes before each call of the function."""
         self._queue.clear()
 
-    def batches(self) -> list[Batch | None]:
+    def batches(self, count: int | None) -> list[Batch | None]:
         """Those drawn since `start`, each as the tensors that a function would get for it. From
-        the first for which there was no room on, they are None."""
-        drawn = self._queue.take_all()
+        the first for which there was no room on, they are None. `count` may be unknown."""
+        drawn = self._queue.take_all(count)
         fitted = itertools.takewhile(lambda each: each and internals.view_of(each[0]), drawn)
         kept = [self._expanded(each[1:]) for each in fitted if each]
         return [*kept, *[None] * (len(drawn) - len(kept))]

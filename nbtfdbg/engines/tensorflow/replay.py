@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -30,6 +30,13 @@ from nbtfdbg.runs.trace import Trace, Tracer
 from nbtfdbg.runtime.observer import Observer
 
 
+class Draws(NamedTuple):
+    """For each seeded op, where in its stream one call began, and how many numbers it drew."""
+
+    offsets: tuple[int, ...]
+    sizes: tuple[int, ...]
+
+
 @dataclass(eq=False, slots=True, kw_only=True)
 class StepCall(Call):
     """One call of a step. `fresh_reads` are the variables that the span did not yet imply.
@@ -44,6 +51,7 @@ class StepCall(Call):
     left: Values | None = None
     uids: Mapping[Tensor, int] = field(default_factory=dict)
     made: range = range(0)
+    draws: Draws | None = None
     has_failed: bool = False
     failure: OpError | None = None
     is_kept: bool = True
@@ -56,7 +64,7 @@ class StepCall(Call):
 
     @property
     def can_advance(self) -> bool:
-        return self.step.can_advance
+        return self.step.can_advance and (self.draws is not None or not self.step.seeded)
 
     @property
     def leads_on(self) -> bool:
@@ -75,7 +83,9 @@ class StepCall(Call):
     def by_op(self, values: Values) -> Keyframe:
         """Its own variables, as our executor knows them."""
         found = ((op, values.get(key)) for op, key in self.variables.items())
-        return Keyframe({op: value for op, value in found if isinstance(value, np.ndarray)})
+        arrays = {op: value for op, value in found if isinstance(value, np.ndarray)}
+        offsets = zip(self.step.seeded, self.draws.offsets) if self.draws else ()
+        return Keyframe(arrays, random_counters={op.name: offset for op, offset in offsets})
 
     def on_executor(self, values: Values) -> ExecutorFork:
         fork = ExecutorFork(self.step.translation.annotated, kernels.provider)
@@ -112,9 +122,12 @@ class TensorFlowFork:
         if not call.can_advance:
             return self._advance_op_by_op(call)
         try:
-            return call.step.advance(call, {op: self._copy(k) for op, k in call.variables.items()})
+            return call.step.advance(call, self.handles_for(call))
         except tf.errors.OpError as error:
             raise as_our_error(error) from None
+
+    def handles_for(self, call: StepCall) -> dict[Operation, tf.Tensor]:
+        return {op: self._copy(key) for op, key in call.variables.items()}
 
     def _set(self, values: Values) -> None:
         for key, value in values.items():

@@ -7,10 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
+import tensorflow as tf
+
 from nbtfdbg.engines.tensorflow.internals import FunctionDef, NodeDef, op_def_registry
 
 # An output of a node, as a function's body refers to it, and its dtype's wire number.
 Endpoint = tuple[str, int]
+STATELESS_TWINS = {
+    "RandomStandardNormal": "StatelessRandomNormalV2",
+    "RandomUniform": "StatelessRandomUniformV2",
+    "RandomUniformInt": "StatelessRandomUniformIntV2",
+    "TruncatedNormal": "StatelessTruncatedNormalV2",
+}
 
 
 def with_outputs(function: FunctionDef, ops: Sequence[str]) -> FunctionDef:
@@ -33,12 +41,15 @@ def calling_instead(function: FunctionDef, old: FunctionDef, new: FunctionDef) -
 
 
 def with_inputs(function: FunctionDef, ops: Sequence[str]) -> FunctionDef:
-    """It lacks these ops, and takes their outputs as inputs, after its own."""
+    """It lacks these ops, and takes their outputs as inputs, after its own. A variant among
+    them must go to one of the ops, and to no other."""
     copy, nodes = _copy(function, f"given_{len(ops)}"), {n.name: n for n in function.node_def}
     arguments, inputs = {}, copy.signature.input_arg
     for node in map(nodes.__getitem__, ops):
         shapes = node.attr["output_shapes"].list.shape if "output_shapes" in node.attr else ()
         for number, (reference, dtype) in enumerate(_endpoints(node)):
+            if dtype == tf.variant.as_datatype_enum:
+                continue
             if shapes:  # so that TensorFlow's optimiser does as it did
                 copy.arg_attr[len(inputs)].attr["_output_shapes"].list.shape.append(shapes[number])
             arguments[reference] = inputs.add(name=f"given_{len(inputs)}", type=dtype).name
@@ -46,6 +57,24 @@ def with_inputs(function: FunctionDef, ops: Sequence[str]) -> FunctionDef:
     _remove(copy, ops)
     for node in copy.node_def:
         node.input[:] = [arguments.get(reference, reference) for reference in node.input]
+    return copy
+
+
+def with_stateless(function: FunctionDef, ops: Sequence[str]) -> FunctionDef:
+    """For each of these random ops it takes a key, a counter and an algorithm, after its own
+    inputs, and returns the shape that was drawn, after its own outputs."""
+    nodes = {node.name: node for node in function.node_def}
+    shapes = [(nodes[op].input[0], nodes[op].attr["T"].type) for op in ops]
+    copy = _returning(_copy(function, "stateless"), shapes)
+    inputs, nodes = copy.signature.input_arg, {node.name: node for node in copy.node_def}
+    copy.attr.pop("_input_shapes", None)
+    for node, (_, shape_type) in zip(map(nodes.__getitem__, ops), shapes):
+        types = (dtype.as_datatype_enum for dtype in (tf.uint64, tf.uint64, tf.int32))
+        stream = [inputs.add(name=f"given_{len(inputs)}", type=dtype).name for dtype in types]
+        ((_, dtype),) = _endpoints(node)
+        node.op, node.input[:] = STATELESS_TWINS[node.op], [node.input[0], *stream, *node.input[1:]]
+        node.ClearField("attr")
+        node.attr["dtype"].type, node.attr["Tshape"].type = dtype, shape_type
     return copy
 
 

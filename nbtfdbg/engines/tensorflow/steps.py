@@ -68,6 +68,7 @@ class Step:
     """One function, or one set of fetches and fed tensors of a session.
 
     `taps` are the ops whose results are kept with each call, since they cannot be computed again.
+    Those of the `seeded` ops can, unless the recording `has_lost_count` of their draws.
     Of the `variables`, the step may change the `written`. It sets the `replaced` anew, so that a
     NaN which one call leaves in them may be gone after the next.
     """
@@ -79,6 +80,8 @@ class Step:
     series: Series
     fed: Sequence[Tensor]
     taps: list[Operation] = field(default_factory=list)
+    seeded: Sequence[Operation] = ()
+    has_lost_count: bool = False
     callers: frozenset[Tensor | Operation] | None = None  # as in a `Request`
     returns_containers: bool = False  # whose contents are not checked
 
@@ -133,7 +136,8 @@ class Step:
     def inexact(self) -> list[Operation]:
         """The ops whose results a replay lacks."""
         collectives = [op for op in self.outside if reach_of(op) is Reach.OTHER_WORKERS]
-        untapped = [op for op in self.worth_tapping() if op not in self.taps]
+        had = [*self.taps, *(() if self.has_lost_count else self.seeded)]
+        untapped = [op for op in self.worth_tapping() if op not in had]
         opaque = [op for t in self.fed if t.dtype is dtypes.variant for op in t.consumers()]
         return [*untapped, *collectives, *self._hidden_writers, *opaque]
 
@@ -151,6 +155,13 @@ def _terms_of(tensor: Tensor) -> Iterator[Tensor]:
         yield term
         if term.op.type in ARITHMETIC and len(pending) < _MOST_STEPS_BACK:
             pending += term.op.inputs
+
+
+def lose_count(store: RunStore, step: Step) -> None:
+    """From now on, replays lack what its seeded ops draw."""
+    if not step.has_lost_count:
+        step.has_lost_count = True
+        admit_gaps(store, step, step.series.names[0])
 
 
 def admit_gaps(store: RunStore, step: Step, subject: str) -> None:

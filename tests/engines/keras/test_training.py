@@ -12,7 +12,9 @@ Y = X[:, :1] * 2 + 5
 
 def perceptron(keras, loss="mse", optimizer="adam", **compiling):
     keras.utils.set_random_seed(0)
-    layers = [keras.layers.Dense(8, "tanh", name="first"), keras.layers.Dropout(0.2, name="drop")]
+    # XLA ignores the seeds of Keras 2's dropout, so that no two plain runs are alike.
+    rate = 0.0 if compiling.get("jit_compile") and not hasattr(keras, "ops") else 0.2
+    layers = [keras.layers.Dense(8, "tanh", name="first"), keras.layers.Dropout(rate, name="drop")]
     model = keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dense(1)], name="net")
     model.compile(optimizer, loss, **compiling)
     return model
@@ -167,9 +169,10 @@ def test_a_fit_whose_every_update_is_skipped_is_not_healthy(tf, keras):
     layers = [keras.layers.Dense(8, "relu", **half), magnitude, keras.layers.Dense(1, **half)]
     model = keras.Sequential([keras.Input((4,)), *layers])
     model.compile(keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam()), "mse")
+    start = model.get_weights()
     with nbtfdbg.record() as recording:
         fit(model, X[:40], Y[:40], epochs=5)
-    assert model.optimizer.inner_optimizer.iterations == 0
+    assert all(map(np.array_equal, start, model.get_weights()))
     assert [(each.kind, each.op_type) for each in recording.findings] == [
         ("skipped_updates", "Sqrt")
     ]
@@ -193,3 +196,43 @@ def test_a_loss_computed_after_another_optimizers_update_is_no_fault(tf, keras):
         for _ in range(12):
             step(X)
     assert recording.findings == []
+
+
+@pytest.mark.parametrize("steps_per_execution", [1, 4])
+@pytest.mark.parametrize("method", ["fit", "evaluate", "predict"])
+@pytest.mark.parametrize("source", ["unknown length", "generator", "ragged"])
+def test_each_batch_is_one_run_until_the_data_runs_out(
+    keras, tf, source, method, steps_per_execution
+):
+    def new_model():
+        keras.utils.set_random_seed(0)
+        inputs = keras.Input((None,), ragged=source == "ragged")
+        mean = keras.layers.Lambda(lambda rows: tf.reduce_mean(rows, 1)[:, None], output_shape=(1,))
+        model = keras.Model(inputs, keras.layers.Dense(1)(mean(inputs)))
+        model.compile("sgd", "mse", steps_per_execution=steps_per_execution)
+        return model
+
+    def data():
+        rows = tf.RaggedTensor.from_tensor(x, 3 + np.arange(44) % 2) if source == "ragged" else x
+        if source == "generator":
+            return ((x[at : at + 8], Y[at : at + 8]) for at in range(0, 44, 8))
+        return tf.data.Dataset.from_tensor_slices((rows, Y)).batch(8).filter(lambda *_: True)
+
+    def result(model):
+        # Keras 2 wants to be told how many steps there are, if it is to take several at once.
+        steps = (
+            {"steps_per_epoch" if method == "fit" else "steps": 8}
+            if steps_per_execution > 1
+            else {}
+        )
+        given = getattr(model, method)(data(), verbose=0, **steps)
+        return given.history["loss"] if method == "fit" else given
+
+    x = spoiled(35)
+    plain, model = result(new_model()), new_model()
+    with nbtfdbg.record() as recording:
+        np.testing.assert_array_equal(result(model), plain)
+    (finding,) = recording.findings
+    assert (finding.op_type, recording.caveats) == ("Placeholder", [])
+    if method != "predict" or steps_per_execution == 1:  # Keras 3 predicts a group in one step
+        assert finding.batch == 4 and len(recording.runs) == 6

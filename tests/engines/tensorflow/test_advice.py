@@ -47,13 +47,14 @@ def test_a_function_is_advised_in_tf2(tf):
     ],
     ids=["fit", "predict", "train_on_batch", "test_on_batch", "predict_on_batch"],
 )
+@pytest.mark.keras3
 def test_a_step_of_keras_is_advised_in_keras(keras, call):
     model = model_of(keras, keras.layers.Lambda(keras.ops.log), keras.layers.Dense(1))
     fix = first_fix(lambda: call(model))
     assert fix.startswith(FLOOR.format(log="keras.ops.log", maximum="keras.ops.maximum"))
 
 
-def test_a_saturated_sigmoid_is_cured_by_the_loss_that_is_advised(keras):
+def test_a_saturated_sigmoid_is_cured_by_the_loss_that_is_advised(tf, keras):
     def fit(activation, loss):
         weights = keras.initializers.Constant(-200)
         layer = keras.layers.Dense(1, activation, kernel_initializer=weights)
@@ -61,7 +62,7 @@ def test_a_saturated_sigmoid_is_cured_by_the_loss_that_is_advised(keras):
             model_of(keras, layer, loss=loss).fit(X, Y, verbose=0)
         return [finding.fix for finding in recording.findings if finding.kind == "nonfinite"]
 
-    fixes = fit("sigmoid", lambda y, p: -y * keras.ops.log(p))
+    fixes = fit("sigmoid", lambda y, p: -y * tf.math.log(p))
     assert "keras.losses.BinaryCrossentropy(from_logits=True)" in fixes[0]
     assert not fit(None, keras.losses.BinaryCrossentropy(from_logits=True))
 

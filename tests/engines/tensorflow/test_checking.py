@@ -161,7 +161,7 @@ def test_a_replay_finds_in_a_table_what_the_step_found(tf, tmp_path):
 def test_a_model_with_text_vectorization_is_diagnosed_like_any_other(tf, keras):
     words = keras.layers.TextVectorization(vocabulary=["a", "b"], output_mode="count")
     text, number = keras.Input((), dtype="string"), keras.Input((1,))
-    counts = keras.ops.cast(words(text), "float32")
+    counts = keras.layers.Rescaling(1)(words(text))
     joined = keras.layers.concatenate([counts, number])
     model = keras.Model([text, number], keras.layers.Dense(1)(joined))
     model.compile("adam", "mse")
@@ -196,7 +196,7 @@ def test_each_of_several_steps_in_an_execution_has_its_own_loss(keras):
         model.compile("sgd", "mse", steps_per_execution=steps_per_execution)
         with nbtfdbg.record() as recording:
             model.fit(np.arange(20.0).reshape(10, 2) / 9, np.ones(10), 2, shuffle=False, verbose=0)
-        assert model.steps_per_execution == steps_per_execution
+        assert model.optimizer.iterations == 5
         return [run.stats("loss").mean for run in recording.runs]
 
     np.testing.assert_allclose(fitted(3), fitted(1), 1e-6)
@@ -221,7 +221,7 @@ def test_a_result_of_a_step_inside_an_execution_is_checked(tf, keras, phase):
 def test_a_variable_that_a_step_inside_an_execution_replaces_is_checked(tf, keras):
     class Remembering(keras.layers.Layer):
         def build(self, _):
-            self.last = self.add_weight((), "zeros", trainable=False)
+            self.last = self.add_weight(shape=(), initializer="zeros", trainable=False)
 
         def call(self, x):
             self.last.assign(tf.math.log(tf.reduce_min(x)))

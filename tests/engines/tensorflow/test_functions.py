@@ -93,7 +93,7 @@ def test_iterators_prints_and_python_run_once_and_bad_data_is_named(tf, capfd):
     assert (len(calls), capfd.readouterr().err) == (made, "")
 
 
-def test_seeded_random_ops_keep_their_sequence_and_are_admitted(tf):
+def test_seeded_random_ops_that_drew_unseen_keep_their_sequence_and_are_admitted(tf):
     def draws(record_the_middle):
         tf.random.set_seed(3)
         draw = tf.function(lambda: tf.random.uniform([]) + 1)
