@@ -21,5 +21,7 @@ def generator_state():
 
 def steps_per_execution(model):
     """Keras 2 has it in a variable, from when the model is compiled."""
-    steps = model.steps_per_execution if IS_KERAS_3 else model._steps_per_execution
-    return steps if steps is None else int(steps)
+    if IS_KERAS_3:
+        return model.steps_per_execution
+    variable = model._steps_per_execution
+    return None if variable is None else variable.numpy()

@@ -36,7 +36,7 @@ def last_bit(trial, model):
 
 
 def draw_from_keras(trial, model):
-    keras.random.normal([]) if IS_KERAS_3 else keras.initializers.GlorotUniform()
+    keras.random.normal([]) if IS_KERAS_3 else keras.initializers.GlorotUniform()([1])
 
 
 def sign_of_zero(trial, model):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nbtfdbg
+from nbtfdbg.engines.keras.versions import handles_of
 
 
 def fail(*_, **__):
@@ -52,7 +53,7 @@ def test_a_device_with_no_room_for_a_replay_costs_only_the_diagnosis(tf, monkeyp
         raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
 
     w = tf.Variable(4.0, name="w")
-    step = tf.function(lambda: w.assign_sub(3 + 0 * tf.sqrt(w)))
+    step = tf.function(lambda: w.assign_sub(3 + tf.floor(tf.sqrt(w) / 9)))
     monkeypatch.setattr("nbtfdbg.engines.tensorflow.internals.new_variable", no_room)
     with nbtfdbg.record() as recording:
         results = [float(step()) for _ in range(8)]
@@ -141,9 +142,9 @@ def test_discarded_models_iterators_and_sessions_are_freed(tf, keras):
         model = trained(keras)
         kernel = model.get_weights()[0]
         model.evaluate(np.ones((2, 3)), np.ones(2), verbose=0)
-        gone = [weakref.ref(model.weights[0].value.handle), session_of_a_trial()]
+        gone = [weakref.ref(*handles_of(model.weights[0])), session_of_a_trial()]
         gone.append(iterator_of_a_trial())
-        name = model.weights[0].path
+        name = getattr(model.weights[0], "path", model.weights[0].name).removesuffix(":0")
         del model
         keras.backend.clear_session()
         gc.collect()
@@ -162,6 +163,7 @@ def test_results_that_wait_to_be_checked_count_towards_the_budget(tf):
     assert most <= 4
 
 
+@pytest.mark.keras3  # Keras 2 cannot train on one batch with steps_per_execution
 @pytest.mark.parametrize("is_fit_first", [False, True])
 def test_a_step_with_random_ops_can_run_both_in_keras_loop_and_alone(tf, keras, is_fit_first):
     tf.random.set_seed(None)
