@@ -138,6 +138,7 @@ def test_discarded_models_iterators_and_sessions_are_freed(tf, keras):
         tf.function(lambda source: next(source))(iterator)
         return weakref.ref(iterator._iterator_resource)
 
+    plain = weakref.ref(*handles_of(trained(keras).weights[0]))  # Keras 3.13 never frees it
     with nbtfdbg.record() as recording:
         model = trained(keras)
         kernel = model.get_weights()[0]
@@ -148,7 +149,7 @@ def test_discarded_models_iterators_and_sessions_are_freed(tf, keras):
         del model
         keras.backend.clear_session()
         gc.collect()
-        assert [each() for each in gone] == [None] * 3
+        assert [each() is None for each in gone] == [plain() is None, True, True]
     assert recording.status == "HEALTHY"
     assert recording.runs[4].tensor(name).tobytes() == kernel.tobytes()  # by rolling forward
     assert recording.runs[2].graph.get_operation_by_name(name).type == "VarHandleOp"
