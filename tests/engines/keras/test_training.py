@@ -104,6 +104,8 @@ def test_a_second_try_after_weights_were_restored_or_not(keras):
     with nbtfdbg.record() as first:
         fit(model, spoiled(9))
         model.set_weights(good)
+        for each in model.optimizer.variables:  # Keras 2 has slots even without momentum
+            each.assign(np.nan_to_num(each.numpy()))
         fit(model)
     assert [(f.op_type, f.step) for f in first.findings] == [("Placeholder", 1)]
     assert np.isfinite(first.runs[-1].tensor("loss"))
@@ -218,20 +220,20 @@ def test_each_batch_is_one_run_until_the_data_runs_out(
             return ((x[at : at + 8], Y[at : at + 8]) for at in range(0, 44, 8))
         return tf.data.Dataset.from_tensor_slices((rows, Y)).batch(8).filter(lambda *_: True)
 
-    def result(model):
+    def result(model, batches):
         # Keras 2 wants to be told how many steps there are, if it is to take several at once.
         steps = (
             {"steps_per_epoch" if method == "fit" else "steps": 8}
             if steps_per_execution > 1
             else {}
         )
-        given = getattr(model, method)(data(), verbose=0, **steps)
+        given = getattr(model, method)(batches, verbose=0, **steps)
         return given.history["loss"] if method == "fit" else given
 
     x = spoiled(35)
-    plain, model = result(new_model()), new_model()
+    plain, model, batches = result(new_model(), data()), new_model(), data()
     with nbtfdbg.record() as recording:
-        np.testing.assert_array_equal(result(model), plain)
+        np.testing.assert_array_equal(result(model, batches), plain)
     (finding,) = recording.findings
     assert (finding.op_type, recording.caveats) == ("Placeholder", [])
     if method != "predict" or steps_per_execution == 1:  # Keras 3 predicts a group in one step
