@@ -4,10 +4,11 @@ import importlib
 
 import tensorflow as tf
 
-keras = tf.keras
+IS_KERAS_3 = hasattr(tf.keras, "ops")
+# Of Keras 3, `tf.keras` is another set of exports.
+keras = importlib.import_module("keras") if IS_KERAS_3 else tf.keras
 callbacks, layers, losses = keras.callbacks, keras.layers, keras.losses
 metrics, optimizers, schedules = keras.metrics, keras.optimizers, keras.optimizers.schedules
-IS_KERAS_3 = hasattr(keras, "ops")
 
 
 def generator_state():

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import tensorflow as tf
-from differential.library import keras, layers
+from differential.library import IS_KERAS_3, keras, layers
 from differential.program import Fault, add, program
 from differential.programs.common import (
     BATCH,
@@ -18,6 +18,8 @@ from differential.programs.common import (
 )
 
 COLLECTIVES = "CollectiveReduce"  # a replay does not sum the replicas' gradients
+# Keras 2 draws from a strategy's iterator inside its function, where the batches are not kept.
+DRAWN = None if IS_KERAS_3 else "IteratorGetNext"
 
 
 @functools.cache
@@ -70,7 +72,7 @@ WAYS = {
 }
 for strategy in (mirrored, one_device):
     for name, way in WAYS.items():
-        caveat = COLLECTIVES if strategy is mirrored and way is not predict_under else None
+        caveat = COLLECTIVES if strategy is mirrored and way is not predict_under else DRAWN
         function = functools.partial(way, strategy)
         add(f"strategies/{strategy.__name__}_{name}", function, cpus=2, caveat=caveat)
 
