@@ -7,6 +7,7 @@ import tensorflow as tf
 IS_KERAS_3 = hasattr(tf.keras, "ops")
 # Of Keras 3, `tf.keras` is another set of exports.
 keras = importlib.import_module("keras") if IS_KERAS_3 else tf.keras
+DRAWS_IN_FUNCTION = not IS_KERAS_3 or int(keras.version().split(".")[1]) < 16
 callbacks, layers, losses = keras.callbacks, keras.layers, keras.losses
 metrics, optimizers, schedules = keras.metrics, keras.optimizers, keras.optimizers.schedules
 

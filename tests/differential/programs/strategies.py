@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import tensorflow as tf
-from differential.library import IS_KERAS_3, keras, layers
+from differential.library import DRAWS_IN_FUNCTION, keras, layers
 from differential.program import Fault, add, program
 from differential.programs.common import (
     BATCH,
@@ -18,8 +18,8 @@ from differential.programs.common import (
 )
 
 COLLECTIVES = "CollectiveReduce"  # a replay does not sum the replicas' gradients
-# Keras 2 draws from a strategy's iterator inside its function, where the batches are not kept.
-DRAWN = None if IS_KERAS_3 else "IteratorGetNext"
+# What a function draws from a strategy's iterator is not kept.
+DRAWN = "IteratorGetNext" if DRAWS_IN_FUNCTION else None
 
 
 @functools.cache
