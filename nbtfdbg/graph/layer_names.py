@@ -13,7 +13,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.model_spec import LayerSpec
 from nbtfdbg.graph.operation import Operation
 
-_TAPE_SCOPE = "gradient_tape/"
+TAPE_SCOPE = "gradient_tape/"
 _NUMBERS = re.compile(r"(_\d+)+(?=/|$)")
 
 
@@ -26,7 +26,7 @@ class Placement(NamedTuple):
 
     @property
     def scope(self) -> str:
-        return f"{_TAPE_SCOPE * self.is_gradient}{self.layer.path}/"
+        return f"{TAPE_SCOPE * self.is_gradient}{self.layer.path}/"
 
 
 class LayerNames:
@@ -63,11 +63,11 @@ class LayerNames:
                 parts = scope.split("/")
                 scopes.setdefault(tuple(parts[: _depth_of(named[name], parts)]), named[name])
         for op in ops:
-            parts = op.name.removeprefix(_TAPE_SCOPE).split("/")
+            parts = op.name.removeprefix(TAPE_SCOPE).split("/")
             for depth in reversed(range(1, len(parts))):
                 if layer := scopes.get(tuple(parts[:depth])):
                     rest = "/".join(parts[depth:])
-                    self.placements[op] = Placement(layer, op.name.startswith(_TAPE_SCOPE), rest)
+                    self.placements[op] = Placement(layer, op.name.startswith(TAPE_SCOPE), rest)
                     break
 
     def _place_variables(self, variables: list[Operation]) -> None:

@@ -32,7 +32,7 @@ _RULE = "1px solid rgba(128,128,128,0.3)"
 _SHADE = "background-color:rgba(128,128,128,0.12)"
 _CALL = r"\b(?:tf|keras|np)(?:\.\w+)+(?:\((?:[^()]|\([^()]*\))*\))?"
 _TENSOR = r"\b[A-Za-z][\w./-]*:\d+(?:\[[\d,]*\])?"
-CODE = re.compile(f"({_CALL}|{_TENSOR})")
+_CODE = re.compile(f"(`[^`\n]+`|{_CALL}|{_TENSOR})")
 
 
 def render(card: Card) -> str:
@@ -189,10 +189,15 @@ def _paragraphs(sentences: Iterable[str]) -> str:
     return "".join(_tag("div", "", _prose(sentence)) for sentence in sentences)
 
 
+def split_code(text: str) -> list[str]:
+    """Every second piece is code: a call, a tensor, or a name of the user's in backticks."""
+    return [piece.strip("`") if n % 2 else piece for n, piece in enumerate(_CODE.split(text))]
+
+
 def _prose(text: str, size: int = 12) -> str:
     """Escapes text, and sets what is code in it as code."""
     code = _MONO.replace("12px", f"{size}px")
-    pieces = (escape(piece).replace("\n", "<br>") for piece in CODE.split(text))
+    pieces = (escape(piece).replace("\n", "<br>") for piece in split_code(text))
     return "".join(_tag("span", code, piece) if i % 2 else piece for i, piece in enumerate(pieces))
 
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.diagnosis.training.sample import Sample, gradient_terms, is_gradient
 from nbtfdbg.diagnosis.training.values import numbers, size_of, source_of
+from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.trace import Event, Value
 
 _LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
-_TAPE_SCOPE = "gradient_tape/"
 
 
 class Gradients:
@@ -23,7 +23,7 @@ class Gradients:
         self._terms: dict[Operation, list[Value]] = {}
         self._lookups: dict[Operation | None, list[Event]] = defaultdict(list)
         for event in sample.events:
-            if event.op.type in _LOOKUPS and event.outputs and not _is_backward(event):
+            if event.op.type in _LOOKUPS and event.outputs and not is_gradient(event):
                 self._lookups[source_of(event.inputs[0]).variable].append(event)
 
     def of(self, weight: Operation) -> np.ndarray | None:
@@ -42,38 +42,10 @@ class Gradients:
         """What the backward pass gave towards the weight's update. A lookup gives only its rows."""
         if weight not in self._terms:
             after = self._sample.trace.variables[weight]
-            found = list(self._behind(after, bool(self._lookups[weight])))
+            found = list(gradient_terms(after, bool(self._lookups[weight])))
             # A single number is like the norm that all gradients may be clipped by.
             self._terms[weight] = found[:1] if size_of(after) == 1 else found
         return self._terms[weight]
-
-    @staticmethod
-    def _behind(weight: Value, has_rows: bool) -> Iterator[Value]:
-        """Back through the optimizer, nearest first, along values that could be the gradient."""
-        size, pending, seen = size_of(weight), [weight], {weight}
-        row = size // len(weight.array) if has_rows and size else None
-        for value in pending:
-            if (event := value.event) is None:
-                continue
-            if value is not weight and _is_backward(event):
-                yield value
-                continue
-            inputs = event.inputs
-            if event.op.type == "IdentityN":
-                inputs = [inputs[event.outputs.index(value)]]
-            for each in inputs:
-                are_rows = row and size_of(each) and each.array.ndim and not size_of(each) % row
-                if each.is_floating and each not in seen and (are_rows or size_of(each) == size):
-                    seen.add(each)
-                    pending.append(each)
-
-
-def _is_backward(event: Event | None) -> bool:
-    """Not every op of a tape can be tied to its forward op, and the sum of a gradient has none."""
-    if event is None:
-        return False
-    is_sum = event.op.type == "AddN" and all(_is_backward(each.event) for each in event.inputs)
-    return is_sum or event.op.forward is not None or _TAPE_SCOPE in event.op.name
 
 
 def _lookup_behind(term: Value, shape: tuple[int, ...], lookups: Sequence[Event]) -> Event | None:
@@ -81,7 +53,7 @@ def _lookup_behind(term: Value, shape: tuple[int, ...], lookups: Sequence[Event]
     op = term.tensor.op
     if term.array.shape == shape and op.type != "Reshape":
         return None
-    scope = op.name.replace(_TAPE_SCOPE, "").rpartition("/")[0]
+    scope = op.name.replace(TAPE_SCOPE, "").rpartition("/")[0]
     return max(
         (each for each in reversed(lookups) if size_of(each.outputs[0]) == size_of(term)),
         key=lambda x: (x.op is op.forward, scope in (x.op.name, x.op.name.rpartition("/")[0])),

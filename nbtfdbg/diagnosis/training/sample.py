@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.training.values import ancestors, numbers, op_of, operands, size_of
+from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -41,9 +42,6 @@ class Sample:
         self.forward_values = set(ancestors(self.gradient_roots))
         makers = {value.event for value in self.forward_values}
         self.forward = [e for e in self.events if e in makers and not e.op.forward]
-        self.backward = self._descendants(
-            lambda value: bool(value.event and value.event.op.forward)
-        )
 
     def _find_roots(self) -> list[Value]:
         found: list[Value] = []
@@ -67,6 +65,11 @@ class Sample:
                 made = [*(v for v in event.outputs if not v.variable), *event.written.values()]
                 found.update(value for value in made if is_reached or is_seed(value))
         return found
+
+    @functools.cached_property
+    def backward(self) -> set[Value]:
+        """The gradients, and what is computed from them."""
+        return self._descendants(lambda value: bool(value.event and value.event.op.forward))
 
     @functools.cached_property
     def learned(self) -> set[Value]:
@@ -109,12 +112,8 @@ class Sample:
         return updates
 
     def _gradient_behind(self, weight: Value) -> Value | None:
-        def step(event: Event) -> Iterator[Value]:
-            if not is_gradient(event):
-                yield from (x for x in event.inputs if x.is_floating and x in self.backward)
-
         shape = weight.array.shape
-        found = [v for v in ancestors([weight], step) if v.event and is_gradient(v.event)]
+        found = list(gradient_terms(weight, has_rows=len(shape) > 1))
         whole = (value for value in found if value.array.shape == shape)
         rows = (value for value in found if value.array.shape[1:] == shape[1:] and value.array.ndim)
         return next(whole, None) or next(rows, None)
@@ -132,11 +131,32 @@ class Sample:
         return [event for event in self.forward if event.op.type in types]
 
 
-def is_gradient(event: Event) -> bool:
-    """In an imported graph, the sum of a gradient's terms has no forward op."""
-    terms = (value.event for value in event.inputs)
-    is_sum = event.op.type == "AddN" and all(term and term.op.forward for term in terms)
-    return is_sum or event.op.forward is not None
+def gradient_terms(weight: Value, has_rows: bool) -> Iterator[Value]:
+    """Back through the optimizer, nearest first, along values that could be the gradient."""
+    size, pending, seen = size_of(weight), [weight], {weight}
+    row = size // len(weight.array) if has_rows and size else None
+    for value in pending:
+        if (event := value.event) is None:
+            continue
+        if value is not weight and is_gradient(event):
+            yield value
+            continue
+        inputs = event.inputs
+        if event.op.type == "IdentityN":
+            inputs = [inputs[event.outputs.index(value)]]
+        for each in inputs:
+            are_rows = row and size_of(each) and each.array.ndim and not size_of(each) % row
+            if each.is_floating and each not in seen and (are_rows or size_of(each) == size):
+                seen.add(each)
+                pending.append(each)
+
+
+def is_gradient(event: Event | None) -> bool:
+    """Not every op of a tape can be tied to its forward op, and the sum of a gradient has none."""
+    if event is None:
+        return False
+    is_sum = event.op.type == "AddN" and all(is_gradient(each.event) for each in event.inputs)
+    return is_sum or event.op.forward is not None or TAPE_SCOPE in event.op.name
 
 
 def _is_dead(event: Event) -> bool:

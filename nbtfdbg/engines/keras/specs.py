@@ -49,6 +49,7 @@ class _Survey:
     def _add_owners(self) -> None:
         layers = self._users(Role.LAYER)
         inner = {id(each) for layer in layers for each in versions.sublayers(layer)}
+        inner |= {id(versions.graph_network(layer)) for layer in layers}
         for layer in layers:
             if id(layer) not in inner:
                 self._add_layer(layer, None)

@@ -79,7 +79,7 @@ def sublayers(layer: Layer) -> list[Layer]:
 def known_call(layer: Layer) -> tuple[Sequence[object], Mapping[str, object]] | None:
     """Arguments that it takes, with symbolic tensors or `TypeSpec`s for tensors: a functional
     model's inputs, those that one gave to the layer, or in Keras 2 those of its first call."""
-    own = vars(vars(layer).get("_functional") or layer)
+    own = vars(graph_network(layer) or layer)
     if (inputs := own.get("_inputs_struct", own.get("_nested_inputs"))) is not None:
         return [inputs], {}
     for node in layer._inbound_nodes:
@@ -103,6 +103,11 @@ def input_name(symbolic: object) -> str | None:
     """That of the `Input` or the layer that gave it."""
     history = getattr(symbolic, "_keras_history", None)
     return history[0].name if history else None
+
+
+def graph_network(layer: Layer) -> Layer | None:
+    """The functional model in which a `Sequential` of Keras 3 keeps its layers a second time."""
+    return vars(layer).get("_functional")
 
 
 def variables_of(thing: Layer | Optimizer) -> list[Variable]:

@@ -95,7 +95,8 @@ class FunctionStep(Step):
         results = {n: t for n, t in imported.results.items() if t.dtype not in _OPAQUE}
         own = variables.keys() | imported.idle_inputs.keys()
         fed = {n: op.outputs[0] for n, op in enumerate(arguments) if n not in own}
-        series = Series(graph, tuple(results.values()), imported.targets, function=imported.name)
+        name = job.phase if (job := running_job()) else imported.name
+        series = Series(graph, tuple(results.values()), imported.targets, function=name)
         step = cls(imported.translation, series, [*fed.values()])
         step.fed_inputs, step.result_numbers = fed, list(results)
         step.output_types = [each.type for each in body.cached_definition.signature.output_arg]

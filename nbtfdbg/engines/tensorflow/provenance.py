@@ -14,6 +14,7 @@ from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.kernels import source_of
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation
@@ -23,7 +24,6 @@ from nbtfdbg.ops.state.variables import Declaration
 
 _REMOTE = re.compile(r"/job:(?!localhost)(\w+).*?/task:(\d+)")
 _REPLICA = re.compile(r"(?:^|/)replica_(\d+)/")
-_TAPE_SCOPE = "gradient_tape/"
 _MOST_STEPS_BACK = 16  # from an op of a gradient to the forward op's tensors
 
 
@@ -125,7 +125,7 @@ def _forward_op(
 ) -> Operation | None:
     """A tape leaves no tie, but the rule tells the op's type, and the rule uses its tensors."""
     types = internals.forward_types().get(rules[op], set())
-    scope = op.name.replace(_TAPE_SCOPE, "", 1).rpartition("/")[0]
+    scope = op.name.replace(TAPE_SCOPE, "", 1).rpartition("/")[0]
     if scope in by_name and by_name[scope].type in types:
         return by_name[scope]
     pending = [op]
@@ -145,7 +145,7 @@ def _forward_op_by_users(op: Operation, rules: Mapping[Operation, str]) -> Opera
     """The gradient of a mean or a reshape of known shape uses no forward tensor. But it goes on to
     the gradient of an op that comes just before its own."""
     types = internals.forward_types().get(rules[op], set())
-    scope = op.name.replace(_TAPE_SCOPE, "", 1).rpartition("/")[0]
+    scope = op.name.replace(TAPE_SCOPE, "", 1).rpartition("/")[0]
     users = _users_of(op)
     for user in users:
         if user.forward is None and user.type == "AddN":

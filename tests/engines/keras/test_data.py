@@ -43,6 +43,8 @@ def test_every_bad_row_of_a_shuffled_frame_is_listed(keras, steps_per_execution,
         places = [f"training inputs, row {row}, column `tenure`" for row in (7, 41)]
         assert any(place in finding.message for place in places)
         assert "rows 7 and 41" in str(each)
+    assert ">tenure</span>" in recording._repr_mimebundle_()["text/html"]
+    assert repr(recording.runs[0]) == "<Run 0: step 0 of training>"
 
 
 def test_a_split_counts_rows_in_the_whole_series(keras):

@@ -150,7 +150,7 @@ class _Eager:
     ) -> _Known:
         job, runs = step.job, self._runs.setdefault(loop, Runs())
         fields = {step.slots[uid]: field for uid, field in step.fields.items() if uid in step.slots}
-        name = "eager step" if job or step.has_updated else "eager ops"
+        name = job.phase if job else "eager step" if step.has_updated else "eager ops"
         made = EagerStep(name, runs, path, results, list(fields))
         outline = made.outline
         ops = {id(step.handles[slot]): op for slot, op in outline.variables.items()}

@@ -8,7 +8,7 @@ from nbtfdbg.api.restoring import can_restore_in_place, restore_in_place
 from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.views.card import Account, card_of, how_to_ignore
-from nbtfdbg.views.card_html import CODE
+from nbtfdbg.views.card_html import split_code
 from nbtfdbg.views.card_text import growth_text
 from nbtfdbg.views.queries.places import Place, name_in, place_of
 from nbtfdbg.views.widgets.protocol import Panel
@@ -25,9 +25,9 @@ def verdict(subject: Subject, _: Selection) -> dict[str, Any]:
         "summary": card.summary,
         "accounts": [_account(subject, *pair) for pair in accounts],
         "unlisted": card.unlisted,
-        "notes": [*map(CODE.split, card.notes)],
+        "notes": [*map(split_code, card.notes)],
         "noteCount": card.note_count,
-        "caveats": [*map(CODE.split, card.caveats)],
+        "caveats": [*map(split_code, card.caveats)],
         "canRestore": can_restore_in_place(subject.recording),
     }
 
@@ -62,12 +62,12 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
     details = [account.gradient, *account.details, growth, how_to_ignore(account)]
     return {
         "when": account.when,
-        "message": CODE.split(account.message),
-        "fix": CODE.split(account.fix) if account.fix else None,
+        "message": split_code(account.message),
+        "fix": split_code(account.fix) if account.fix else None,
         "lines": account.lines,
         "chain": linked(account.chain),
         "wholeChain": linked(account.whole_chain),
-        "details": [CODE.split(sentence) for sentence in details if sentence],
+        "details": [split_code(sentence) for sentence in details if sentence],
         "place": subject.selecting(place_of(finding)),
         "op": subject.selecting(Place(run, name_in(run.graph, finding.op))),
     }
