@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -51,6 +52,42 @@ class Growth(NamedTuple):
     magnitudes: tuple[float, ...]
 
 
+class Trial(NamedTuple):
+    """Training again from the kept state, with and without a change such as "With a sigmoid".
+
+    `before` and `after` are the task's errors without it and with it, by `measure`: "error" is the
+    share of wrong answers, "unexplained variance" a share too, and "loss" the objective itself.
+    One that is not finite means that training diverged. The curves have those errors at `at_steps`.
+    """
+
+    change: str
+    steps: int
+    before: float
+    after: float
+    measure: str = "error"
+    at_steps: tuple[int, ...] = ()
+    curve_before: tuple[float, ...] = ()
+    curve_after: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        before, after = (format_error(each, self.measure) for each in (self.before, self.after))
+        took = f" in {self.steps:,} steps" if self.steps else ""
+        if not math.isfinite(self.after):
+            return f"{self.change}, training diverged."
+        if not math.isfinite(self.before):
+            return f"{self.change}, training stayed finite, and the {self.measure} was {after}" + (
+                f" after {self.steps:,} steps."
+            )
+        verb = "fell" if self.after < self.before else "went"
+        return f"{self.change}, the {self.measure} {verb} from {before} to {after}{took}."
+
+
+def format_error(error: float, measure: str) -> str:
+    if measure == "loss" or error >= 100:
+        return format_number(error)
+    return f"{error:.1%}" if 0 < error < 0.01 else f"{error:,.0%}"
+
+
 @dataclass(frozen=True)
 class Finding:
     """One thing that went wrong, or in `Recording.notes` an oddity or a mere suspicion.
@@ -83,6 +120,7 @@ class Finding:
     # Whether a replay without the blamed values was free of the fault. None if none was made.
     is_confirmed: bool | None = None
     confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
+    trial: Trial | None = field(default=None, repr=False)
     # If `op` is a map function's, the same of the call that showed it. It is not saved.
     _aside: Finding | None = field(default=None, repr=False, compare=False)
 

@@ -1,0 +1,1 @@
+"""A change that was tried, as a change to the user's source."""

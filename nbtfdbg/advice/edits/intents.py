@@ -1,0 +1,78 @@
+"""What is to change in a program, before anyone has looked at how it is written.
+
+A `Stack` is where something was made or called, innermost line first.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nbtfdbg.graph.source import SourceLine
+
+Stack = tuple[SourceLine, ...]
+
+
+class NewNumber(NamedTuple):
+    """`name` is Keras's for the argument: "learning_rate", "momentum", "rate", "scale", or
+    "penalty" for a regularizer's factor. `old` may have been rounded to float32."""
+
+    stack: Stack
+    name: str
+    old: float
+    new: float
+
+
+class NewActivation(NamedTuple):
+    """By Keras's names, such as "relu". None is no activation."""
+
+    stack: Stack
+    old: str | None
+    new: str | None
+
+
+class NewLoss(NamedTuple):
+    """`name` is Keras's, such as "binary_crossentropy". None keeps the loss that is there."""
+
+    stack: Stack
+    name: str | None
+    from_logits: bool
+
+
+class NewMetric(NamedTuple):
+    """By the classes' names."""
+
+    stack: Stack
+    old: str
+    new: str
+
+
+class DefaultInitializers(NamedTuple):
+    """Glorot's uniform weights, and biases of 0."""
+
+    stack: Stack
+
+
+class NewKeyword(NamedTuple):
+    """An argument of the call itself, such as `shuffle=True`."""
+
+    stack: Stack
+    name: str
+    value: bool | str | None
+
+
+class CompileAgain(NamedTuple):
+    """The call of `compile` at `compiled_at`, once more before the call at `stack`."""
+
+    stack: Stack
+    compiled_at: Stack
+
+
+Intent = (
+    NewNumber
+    | NewActivation
+    | NewLoss
+    | NewMetric
+    | DefaultInitializers
+    | NewKeyword
+    | CompileAgain
+)
