@@ -1,4 +1,4 @@
-"""The three ways to write a TensorFlow program, and what each calls the same function."""
+"""The ways to write a TensorFlow program, and what each calls the same function."""
 
 from __future__ import annotations
 
@@ -10,35 +10,38 @@ from nbtfdbg.runs.run import StoredRun
 
 
 class Dialect(enum.Enum):
+    """In the order of `ByDialect`'s fields."""
+
     TF1 = enum.auto()
     TF2 = enum.auto()
     KERAS = enum.auto()
+    KERAS2 = enum.auto()  # and `tf_keras`
 
 
 def dialect_of(run: StoredRun) -> Dialect:
     if run.series.function is None:
         return Dialect.TF1
+    if run.job is not None and run.job.is_keras2:
+        return Dialect.KERAS2
     if run.position is not None or run.job is not None:
         return Dialect.KERAS
     return Dialect.TF2
 
 
 class ByDialect(NamedTuple):
-    """Text that differs. Without its own, Keras takes TF2's, and TF2 takes TF1's."""
+    """Text that differs. A dialect that has none of its own takes that of the one before."""
 
     tf1: str
     tf2: str | None = None
     keras: str | None = None
+    keras2: str | None = None
 
     def choose(self, dialect: Dialect) -> str:
-        if dialect is Dialect.KERAS and self.keras is not None:
-            return self.keras
-        if dialect is not Dialect.TF1 and self.tf2 is not None:
-            return self.tf2
-        return self.tf1
+        return next(text for text in reversed(self[: dialect.value]) if text is not None)
 
 
 # A template for `str.format`. It names functions as TF1 does, and `_NAMES` translates them.
+# Keras's own names are Keras 3's, and `_IN_KERAS2` translates those.
 Wording = str | ByDialect
 
 _NAMES = [
@@ -58,7 +61,7 @@ _NAMES = [
     ByDialect("tf.expm1", "tf.math.expm1", "keras.ops.expm1"),
     ByDialect("tf.eye", keras="keras.ops.eye"),
     ByDialect("tf.is_finite", "tf.math.is_finite", "keras.ops.isfinite"),
-    ByDialect("tf.lgamma", "tf.math.lgamma", "keras.ops.lgamma"),
+    ByDialect("tf.lgamma", "tf.math.lgamma"),
     ByDialect("tf.linalg.logdet", keras="keras.ops.logdet"),
     ByDialect("tf.linalg.slogdet", keras="keras.ops.slogdet"),
     ByDialect("tf.log", "tf.math.log", "keras.ops.log"),
@@ -95,11 +98,25 @@ _NAMES = [
     ByDialect("tf.zeros_like", keras="keras.ops.zeros_like"),
 ]
 _BY_TF1_NAME = {names.tf1: names for names in _NAMES}
-_TF_NAME = re.compile(r"\btf(\.\w+)+")
+# Keras 2 has no `keras.ops`. Its layers and losses call TensorFlow.
+_IN_KERAS2 = {
+    **{
+        names.keras: names.choose(Dialect.TF2)
+        for names in _NAMES
+        if names.keras and names.keras.startswith("keras.ops.")
+    },
+    "keras.config.set_dtype_policy": "keras.mixed_precision.set_global_policy",
+    "keras.ops.reshape": "tf.reshape",
+    "keras.ops.squeeze": "tf.squeeze",
+    "keras.ops.stop_gradient": "tf.stop_gradient",
+    "keras.optimizers.LossScaleOptimizer": "keras.mixed_precision.LossScaleOptimizer",
+}
+_NAME = re.compile(r"\b(tf|keras)(\.\w+)+")
 
 
 def template_in(dialect: Dialect, wording: Wording) -> str:
     def translate(match: re.Match[str]) -> str:
-        return _BY_TF1_NAME.get(match[0], ByDialect(match[0])).choose(dialect)
+        name = _BY_TF1_NAME.get(match[0], ByDialect(match[0])).choose(dialect)
+        return _IN_KERAS2.get(name, name) if dialect is Dialect.KERAS2 else name
 
-    return _TF_NAME.sub(translate, wording if isinstance(wording, str) else wording.choose(dialect))
+    return _NAME.sub(translate, wording if isinstance(wording, str) else wording.choose(dialect))

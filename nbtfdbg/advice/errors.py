@@ -22,6 +22,7 @@ WORDINGS: dict[str, Wording] = {
     "sort_segments": ByDialect(
         "Sort the rows by id, or use tf.unsorted_segment_sum and its relatives.",
         keras="Sort the rows by id, or use keras.ops.segment_sum(x, ids, sorted=False).",
+        keras2="Sort the rows by id, or use tf.unsorted_segment_sum and its relatives.",
     ),
     "feed_placeholder": ByDialect(
         "Add {name} to feed_dict.",

@@ -67,7 +67,7 @@ class Chunk:
         table = []
         for run in runs:
             error, position = run.lasting_error, run.position or {}
-            job = run.job and Job(run.job.phase, run.job.stack)  # without the data
+            job = run.job and Job(run.job.phase, run.job.stack, None, run.job.is_keras2)  # no data
             key = run.series, type(error), str(error), job and (job.phase, job.stack)
             if key not in kinds:
                 kinds[key] = len(kinds), _Kind(run.series, run.is_recomputed, error, job)

@@ -35,3 +35,4 @@ class Job:
     phase: str
     stack: tuple[SourceLine, ...] = ()
     data: UserData | None = None
+    is_keras2: bool = False  # or `tf_keras`. Advice must name other functions there.

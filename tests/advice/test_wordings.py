@@ -26,6 +26,7 @@ TENSORFLOW_IN_KERAS = {
     "tf.float32.min",
     "tf.function",
     "tf.math.digamma",
+    "tf.math.lgamma",  # Colab's Keras lacks it
     "tf.math.multiply_no_nan",
     "tf.math.xlogy",
     "tf.nn.l2_loss",
@@ -89,6 +90,8 @@ def enclosing_call(before):
 
 
 def takes(function, keyword):
+    if function is np.errstate:  # which in NumPy 1 hands them on unnamed
+        function = np.seterr
     # A class may hand its keywords on to a base.
     takers = [c.__init__ for c in function.__mro__] if inspect.isclass(function) else [function]
     return any(keyword in inspect.signature(each).parameters for each in takers)
@@ -108,10 +111,17 @@ def fields_of(template):
 
 @pytest.fixture
 def libraries(real_tf):
-    import keras
     import tensorflow
 
-    return {"tf": tensorflow, "keras": keras}
+    return {"tf": tensorflow, "keras": tensorflow.keras}
+
+
+@pytest.fixture(params=["TF1", "TF2", pytest.param("Keras", marks=pytest.mark.keras)])
+def dialect(request, libraries):
+    """Each that the libraries of this environment are advised in."""
+    if request.param == "Keras":
+        return Dialect.KERAS if hasattr(libraries["keras"], "ops") else Dialect.KERAS2
+    return Dialect[request.param]
 
 
 def test_the_codes_that_are_used_are_those_that_are_worded():
@@ -133,12 +143,9 @@ def test_the_embedded_runtime_has_the_names_in_tf1_advice():
     assert unresolved(Dialect.TF1, tf=nbtfdbg.tf) <= NOT_EMBEDDED
 
 
-def test_tensorflow_1_has_the_names_in_tf1_advice(real_tf):
-    assert not unresolved(Dialect.TF1, tf=real_tf)
-
-
-@pytest.mark.parametrize("dialect", [Dialect.TF2, Dialect.KERAS])
-def test_tensorflow_2_and_keras_have_the_names_in_their_advice(libraries, dialect):
+def test_the_libraries_have_the_names_in_their_advice(libraries, real_tf, dialect):
+    if dialect is Dialect.TF1:
+        libraries = {"tf": real_tf}
     assert not unresolved(dialect, **libraries)
 
 
@@ -151,13 +158,12 @@ def test_keras_advice_names_tensorflow_only_where_keras_has_nothing():
     assert {name for name in names if name.startswith("tf.")} <= TENSORFLOW_IN_KERAS
 
 
-@pytest.mark.parametrize("dialect", [Dialect.TF2, Dialect.KERAS])
+@pytest.mark.parametrize("dialect", [Dialect.TF2, Dialect.KERAS, Dialect.KERAS2])
 def test_sessions_are_named_only_in_tf1_advice(dialect):
     about_sessions = re.compile(r"\b(session|feed_dict|placeholder)\b")
     assert not [code for code, text in templates(dialect) if about_sessions.search(text)]
 
 
-@pytest.mark.parametrize("dialect", Dialect)
 def test_each_keyword_is_a_real_parameter(libraries, real_tf, dialect):
     if dialect is Dialect.TF1:
         libraries["tf"] = real_tf
@@ -173,6 +179,7 @@ def test_each_keyword_is_a_real_parameter(libraries, real_tf, dialect):
         (Dialect.TF1, "tf.log(tf.maximum(1 - p, 1e-7))."),
         (Dialect.TF2, "tf.math.log(tf.maximum(1 - p, 1e-7))."),
         (Dialect.KERAS, "keras.ops.log(keras.ops.maximum(1 - p, 1e-7))."),
+        (Dialect.KERAS2, "tf.math.log(tf.maximum(1 - p, 1e-7))."),
     ],
 )
 def test_names_are_translated(dialect, expected):
@@ -181,8 +188,9 @@ def test_names_are_translated(dialect, expected):
 
 
 def test_a_dialect_with_no_wording_takes_the_one_before():
-    assert [ByDialect("a", "b").choose(dialect) for dialect in Dialect] == ["a", "b", "b"]
-    assert [ByDialect("a", keras="c").choose(dialect) for dialect in Dialect] == ["a", "a", "c"]
+    assert "".join(map(ByDialect("a", "b").choose, Dialect)) == "abbb"
+    assert "".join(map(ByDialect("a", keras="c").choose, Dialect)) == "aacc"
+    assert "".join(map(ByDialect("a", keras="c", keras2="d").choose, Dialect)) == "aacd"
 
 
 def test_parameters_and_plain_text_are_left_as_they_are():

@@ -81,6 +81,7 @@ def install(patches: Patches, keras: ModuleType) -> None:
     # A batch that finds the data at an end has no end of its own.
     for ending in ("train_batch", "test_batch", "predict_batch", "epoch", "test", "predict"):
         patches.observe(callbacks, f"on_{ending}_end", before=_leave_batch)
+    patches.observe(keras.Model, versions.totals_method(keras), before=_leave_batch)
     patches.observe(callbacks, "on_train_end", before=_end_training)
     patches.on_undo(_leave_batch)
 
@@ -121,6 +122,7 @@ def _job_for(
     if is_from_fit and method == "evaluate" and isinstance(outer, KerasJob) and outer.validation:
         return outer.validation
     job = KerasJob(JOB_METHODS[method], user_stack(), model=weakref.ref(model))
+    job.is_keras2 = versions.is_keras2(keras)
     job.is_one_batch = method.endswith("_on_batch")
     job.has_progress_bar = not job.is_one_batch and given.get("verbose", "auto") in ("auto", 1)
     job.fit = Fit(job.model) if method == "fit" else fit_around(outer)

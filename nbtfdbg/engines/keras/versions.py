@@ -45,6 +45,15 @@ def library_of(thing: object) -> ModuleType:
     return sys.modules[next(name for name in names if name in LIBRARIES)]
 
 
+def is_keras2(keras: ModuleType) -> bool:
+    return not hasattr(keras, "ops")
+
+
+def totals_method(keras: ModuleType) -> str:
+    """That by which a model computes its metrics after the last batch."""
+    return "_validate_and_get_metrics_result" if is_keras2(keras) else "_get_metrics_result_or_logs"
+
+
 def is_of_keras(thing: object) -> bool:
     return any(str(base.__module__).partition(".")[0] in LIBRARIES for base in type(thing).__mro__)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import nbtfdbg
-from nbtfdbg.runs.handles import held
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((44, 4), np.float32)
@@ -238,4 +237,4 @@ def test_each_batch_is_one_run_until_the_data_runs_out(
     (finding,) = recording.findings
     assert (finding.op_type, recording.caveats) == ("Placeholder", [])
     if method != "predict" or steps_per_execution == 1:  # Keras 3 predicts a group in one step
-        assert finding.batch == 4 and len(held(finding.run).series.runs) == 6
+        assert finding.batch == 4 and len(recording.runs) == 6

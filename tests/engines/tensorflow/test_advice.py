@@ -47,11 +47,13 @@ def test_a_function_is_advised_in_tf2(tf):
     ],
     ids=["fit", "predict", "train_on_batch", "test_on_batch", "predict_on_batch"],
 )
-@pytest.mark.keras3
-def test_a_step_of_keras_is_advised_in_keras(keras, call):
-    model = model_of(keras, keras.layers.Lambda(keras.ops.log), keras.layers.Dense(1))
+def test_a_step_of_keras_is_advised_in_keras(tf, keras, call):
+    model = model_of(keras, keras.layers.Lambda(lambda x: tf.math.log(x)), keras.layers.Dense(1))
     fix = first_fix(lambda: call(model))
-    assert fix.startswith(FLOOR.format(log="keras.ops.log", maximum="keras.ops.maximum"))
+    if hasattr(keras, "ops"):
+        assert fix.startswith(FLOOR.format(log="keras.ops.log", maximum="keras.ops.maximum"))
+    else:
+        assert fix.startswith(FLOOR.format(log="tf.math.log", maximum="tf.maximum"))
 
 
 def test_a_saturated_sigmoid_is_cured_by_the_loss_that_is_advised(tf, keras):
