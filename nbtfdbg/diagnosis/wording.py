@@ -49,7 +49,8 @@ def stack_for(op: Operation, run: StoredRun) -> tuple[tuple[SourceLine, ...], li
     if run.job is None:
         return op.stack, []
     own = tuple(line for line in op.stack if is_users(line.filename))
-    stack = tuple(dict.fromkeys((*own, *run.job.stack)))
+    unshared = (line for line in own if line not in run.job.stack)  # the callers of both come last
+    stack = tuple(dict.fromkeys((*own[:1], *unshared, *run.job.stack)))
     if own or not op.inputs:
         return stack, []
     maker = f"made the layer {op.layer}" if op.layer else "compiled the model"

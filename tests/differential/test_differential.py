@@ -17,6 +17,7 @@ from differential.worker import Worker
 
 SEED = 0
 ONE_IN = 20  # of each group's programs, and at least one
+ALWAYS = ["strategies/mirrored_with_nan_in_the_data"]  # it takes another path before Keras 3.16
 
 LEFT_OUT = {
     "callbacks.OrbaxCheckpoint": "needs Orbax, which needs JAX",
@@ -34,7 +35,7 @@ def sample():
     for name in sorted(PROGRAMS, key=lambda name: hashlib.md5(f"{SEED} {name}".encode()).digest()):
         groups.setdefault(PROGRAMS[name].group, []).append(name)
     chosen = [name for names in groups.values() for name in names[: len(names) // ONE_IN or 1]]
-    return sorted(chosen, key=lambda name: (PROGRAMS[name].cpus, name))
+    return sorted({*chosen, *ALWAYS}, key=lambda name: (PROGRAMS[name].cpus, name))
 
 
 @pytest.fixture(scope="module")

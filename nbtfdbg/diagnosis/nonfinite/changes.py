@@ -10,6 +10,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.examples import data_name, data_place
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN
@@ -59,7 +60,7 @@ def rate_change(run: StoredRun, tensor: Tensor | None, onset: int) -> Iterator[s
 
 def _rate(run: StoredRun, tensor: Tensor) -> float:
     """From statistics or a keyframe if it can be, since recomputing a step takes far longer."""
-    tensor = run.graph.namesake(tensor)
+    tensor = _rate_in(run.graph, tensor)
     for _, row in run.rows_of(tensor):
         return float(row[MEAN])
     if isinstance(run, ReplayedRun) and not tensor.op.inputs:
@@ -67,6 +68,15 @@ def _rate(run: StoredRun, tensor: Tensor) -> float:
         if value is not None:
             return float(value.mean())
     return run.stats(tensor).mean
+
+
+def _rate_in(graph: Graph, rate: Tensor) -> Tensor:
+    """Keras traces a step again for a short batch, and may then number its scopes differently."""
+    models = rate.op.graph.model, graph.model
+    for theirs, ours in zip(*(model.optimizers if model else () for model in models)):
+        if theirs.rate is rate and ours.rate is not None:
+            return ours.rate
+    return graph.namesake(rate)
 
 
 def _when(run: StoredRun) -> str:

@@ -108,13 +108,16 @@ class LoudFaults:
         if suspect.seen is not None and (path := self._path_to_like(run, trace, suspect.seen)):
             self._judge(run, trace, path)
         spoiled: dict[Operation, Start] = {}
+        untraced = []  # told last, since another sink may lead to their cause
         for sink in suspect.sinks:
             if element := _first_bad_element(trace, sink):
                 is_harmless = self._follow(suspect, trace, search.path_to(element), sink)
             elif not (is_harmless := self._was_infinite_already(run, trace, sink)):
-                self._report_untraced(run, trace, sink)
+                untraced.append(sink)
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:
                 spoiled[sink.holder] = Start.ON_PURPOSE if is_harmless else Start.KNOWN_FAULT
+        for sink in untraced:
+            self._report_untraced(run, trace, sink)
         self._variables.update((run.identity(op), start) for op, start in spoiled.items())
 
     def _follow(self, suspect: Suspect, trace: Trace, path: Path, sink: Sink) -> bool:

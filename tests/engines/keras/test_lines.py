@@ -36,6 +36,17 @@ def test_a_layer_from_an_earlier_cell_is_not_its_namesake(keras, loaded):
     assert "model.fit" in finding.callers[0].text
 
 
+def test_a_caller_of_both_the_layers_line_and_fit_comes_after_them(keras, loaded):
+    def main():
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, "exponential")])
+        model.compile("sgd", "mae")
+        return fitted(model, X * 1000).findings[0]
+
+    callers = [line.text.strip() for line in main().callers[:3]]
+    assert [text.partition("(")[0] for text in callers[:2]] == ["model.fit", "return fitted"]
+    assert "main().callers" in callers[2]
+
+
 def test_an_unknown_line_is_said_to_be_so(keras):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Activation("exponential", name="up")])
     model.compile("sgd", "mae")

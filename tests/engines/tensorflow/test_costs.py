@@ -8,7 +8,7 @@ import numpy as np
 import nbtfdbg
 from nbtfdbg.runs import spill
 from nbtfdbg.runs.handles import held
-from nbtfdbg.views.widgets.panels.steps import course
+from nbtfdbg.views.widgets.panels.steps import course, samples
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
 
@@ -52,13 +52,15 @@ def test_a_large_model_is_replayed_through_the_file_from_the_start(tf, monkeypat
     assert not start.array.flags.writeable  # as a mapping of the file is not
 
 
-def test_the_timeline_says_why_an_inner_tensor_has_no_range(tf):
+def test_the_timeline_replays_steps_for_an_inner_tensors_range_only_when_asked(tf):
     total = tf.function(lambda x: tf.reduce_sum(tf.exp(x)))
     with nbtfdbg.record() as recording:
         for number in (1.0, 2.0):
             total(tf.constant([number]))
-    inner, fed = (
-        course(Subject(held(recording)), Selection(0, n))["tensor"] for n in ("Exp:0", "x:0")
-    )
-    assert "only a step's inputs and results are measured" in inner["note"]
-    assert (fed["note"], list(fed["high"])) == (None, [1, 2])
+    subject = Subject(held(recording))
+    inner, fed = (course(subject, Selection(0, name))["tensor"] for name in ("Exp:0", "x:0"))
+    assert inner["note"] is None and inner["sampled"]["pending"]
+    assert "sampled" not in fed and list(fed["high"]) == [1, 2]
+    inner = samples(subject, Selection(0, "Exp:0"), "Exp:0")
+    assert inner["sampled"]["pending"] == 0
+    np.testing.assert_allclose(inner["high"], np.exp([1, 2]), 1e-6)

@@ -60,6 +60,12 @@ def check_files(parts: Iterable[Any]) -> None:
                 raise NotFollowedError("the pipeline reads something other than local files")
 
 
+def _check_joined(parts: Sequence[Any]) -> None:
+    """A batch lacks the parts whose rows could not be stacked."""
+    if any(part is None for part in parts):
+        raise NotFollowedError("the pipeline has batches of ragged or sparse tensors")
+
+
 def _as_part(result: Any) -> Any:
     return np.array(result, object) if isinstance(result, bytes) else result
 
@@ -157,6 +163,7 @@ class MapFunction:
 
     def __call__(self, parts: Sequence[Any], seed: int, work: Work) -> list[Any]:
         """Raises our `OpError` if the function does, or if a Python result was not kept."""
+        _check_joined(parts)
         work.spend(CALL_WORK + work_for(parts))
         if self.is_direct:
             check_files(self._paths_among(parts))
@@ -207,6 +214,7 @@ class MapFunction:
         return results
 
     def called(self, parts: Sequence[Any]) -> list[Any]:
+        _check_joined(parts)
         atomic = internals.atomic_of(self._function)
         inputs = [*map(as_tensor, parts), *self._captures.values()]
         count = len(self._function.outputs)

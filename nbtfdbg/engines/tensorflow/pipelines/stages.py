@@ -250,8 +250,6 @@ class Map(Stage):
         numbered = enumerate(self.inputs[0].elements(walk))
         pending = (pair for pair in numbered if not skips or pair[1].has_nonfinite)
         while group := list(itertools.islice(pending, count)):
-            if any(part is None for _, given in group for part in given.parts):
-                raise NotFollowedError("the pipeline has batches of ragged or sparse tensors")
             results = self.function.on_each({n: given.parts for n, given in group}, walk.work)
             for number, given in group:
                 if (parts := results.get(number)) is not None:
