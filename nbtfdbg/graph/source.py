@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from nbtfdbg.graph.libraries import PACKAGE, Owner, is_users, owner_of
 from nbtfdbg.graph.source_files import SourceFile, file_named, file_of
@@ -15,8 +15,29 @@ from nbtfdbg.graph.source_files import SourceFile, file_named, file_of
 _MOST_FRAMES = 8
 _INSTRUCTION_BYTES = 2
 
-# Slot for the notebook extension: gives "In[4]" for the temporary file name of a cell.
-cell_labelers: list[Callable[[str], str | None]] = []
+
+class Cell(NamedTuple):
+    """`label` is such as "In[4]". `text` is as it was typed, with its magics."""
+
+    label: str
+    text: str
+
+
+class Notebook(Protocol):
+    def cell_named(self, filename: str) -> Cell | None:
+        """The cell that was compiled under this temporary name."""
+
+    def programs(self) -> list[str]:
+        """Each cell that has run, as Python, oldest first."""
+
+    def defines(self, name: str) -> bool: ...
+
+
+notebooks: list[Notebook] = []  # a slot for the notebook extension
+
+
+def cell_named(filename: str) -> Cell | None:
+    return next(filter(None, (each.cell_named(filename) for each in notebooks)), None)
 
 
 def lines_of(filename: str) -> list[str]:
@@ -27,7 +48,16 @@ def label_of(filename: str) -> str:
     """What the user calls a file: "In[4]" for a cell."""
     if isinstance(filename, SourceFile) and filename.label is not None:
         return filename.label
-    return next(filter(None, (labeler(filename) for labeler in cell_labelers)), filename)
+    return cell.label if (cell := cell_named(filename)) else filename
+
+
+class LineNumber(int):
+    """One that knows where its expression is, since a line may have several calls.
+
+    `extent` is as in `ast`: the byte offset at which it starts, then its last line and offset.
+    """
+
+    extent: tuple[int | None, int | None, int | None]
 
 
 class SourceLine(NamedTuple):
@@ -89,10 +119,12 @@ class _Sites(dict[int, SourceLine]):
         self._function, self._positions = code.co_name, list(code.co_positions())
 
     def __missing__(self, offset: int) -> SourceLine:
-        lineno, _, column, _ = self._positions[offset // _INSTRUCTION_BYTES]
+        lineno, last, column, end = self._positions[offset // _INSTRUCTION_BYTES]
         if isinstance(self._file, SourceFile) and lineno and column is not None:
             self._file.columns.setdefault(lineno, set()).add(column)
-        line = self[offset] = SourceLine(self._file, lineno or 0, self._function)
+        number = LineNumber(lineno or 0)
+        number.extent = column, last, end
+        line = self[offset] = SourceLine(self._file, number, self._function)
         return line
 
 

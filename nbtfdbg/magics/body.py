@@ -28,7 +28,7 @@ class Body:
         self._source = self._lines_above(text) + as_python(shell, text)
         number = (self._cell and self._cell.execution_count) or shell.execution_count
         self._filename = shell.compile.cache(self._source, number)
-        labels.add(number, self._source)
+        labels.add(number, self._source, self._cell and request_of(self._cell).raw_cell)
 
     async def run(self) -> BaseException | None:
         """Shows the last value or the traceback, and returns the error if there is one."""

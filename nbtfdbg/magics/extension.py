@@ -21,7 +21,7 @@ from IPython.core.magic import (
 from IPython.core.magic_arguments import argument, magic_arguments
 
 from nbtfdbg.engines.keras import origins
-from nbtfdbg.graph.source import cell_labelers
+from nbtfdbg.graph.source import notebooks
 from nbtfdbg.magics import awaiting
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.labels import CellLabels
@@ -352,7 +352,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     shell.register_magics(magics)
     shell.input_transformers_post.append(magics.await_tfrun)
     shell.events.register("post_run_cell", magics.labels.add_result)
-    cell_labelers.append(magics.labels.label_of)
+    notebooks.append(magics.labels)
     origins.noting.hold(magics)
 
 
@@ -365,5 +365,5 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
                 shell.magics_manager.magics[kind].pop(name, None)
         shell.input_transformers_post.remove(magics.await_tfrun)
         shell.events.unregister("post_run_cell", magics.labels.add_result)
-        cell_labelers.remove(magics.labels.label_of)
+        notebooks.remove(magics.labels)
         origins.noting.release(magics)

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
-from typing import cast
+from typing import NamedTuple, cast
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+
+from nbtfdbg.graph.source import Cell
 
 
 def request_of(result: ExecutionResult) -> ExecutionInfo:
     return cast(ExecutionInfo, result.info)  # IPython leaves it untyped.
+
+
+class _Entry(NamedTuple):
+    """`text` gave the file its name. For the body of a cell magic, it is not all that was typed."""
+
+    number: int
+    text: str
+    typed: str
 
 
 class CellLabels:
@@ -19,13 +30,13 @@ class CellLabels:
         self._shell = shell
         # Cells from before `%load_ext`. A position in `In` is no number, since it omits some cells.
         earlier = ((n, shell.user_ns.get(f"_i{n}")) for n in range(shell.execution_count + 1))
-        self._cells = [(number, text) for number, text in earlier if isinstance(text, str)]
-        # By file name: how many of `_cells` have been tried, and the last number that fitted.
-        self._known: dict[str, tuple[int, int | None]] = {}
+        self._cells = [_Entry(n, text, text) for n, text in earlier if isinstance(text, str)]
+        # By file name: how many of `_cells` have been tried, and the last that fitted.
+        self._known: dict[str, tuple[int, _Entry | None]] = {}
 
-    def add(self, number: int | None, text: str) -> None:
+    def add(self, number: int | None, text: str, typed: str | None = None) -> None:
         """A cell that stays out of the history has the number that the next one will get."""
-        cell = number or self._shell.execution_count, text
+        cell = _Entry(number or self._shell.execution_count, text, typed or text)
         if cell not in self._cells[-2:]:
             self._cells.append(cell)
 
@@ -33,21 +44,29 @@ class CellLabels:
         if result is not None and (text := request_of(result).raw_cell):
             self.add(result.execution_count, text)
 
-    def label_of(self, filename: str) -> str | None:
-        """`In[4]` for the file name under which that cell was compiled."""
+    def cell_named(self, filename: str) -> Cell | None:
         if filename not in linecache.cache:
             return None
         self.add_result(self._shell.displayhook.exec_result)  # the cell that is running
-        tried, number = self._known.get(filename, (0, None))
+        tried, cell = self._known.get(filename, (0, None))
         if untried := self._cells[tried:]:
             code = "".join(linecache.getlines(filename))
-            fitting = (n for n, text in untried[::-1] if filename in self._names(n, text, code))
-            number = next(fitting, number)
-            self._known[filename] = tried + len(untried), number
-        return None if number is None else f"In[{number}]"
+            cell = next((each for each in untried[::-1] if filename in self._names(each, code)), cell)
+            self._known[filename] = tried + len(untried), cell
+        return None if cell is None else Cell(f"In[{cell.number}]", cell.typed)
 
-    def _names(self, number: int, text: str, code: str) -> set[str]:
+    def programs(self) -> list[str]:
+        programs = []
+        for cell in self._cells:
+            with contextlib.suppress(SyntaxError):  # so it never ran
+                programs.append(self._shell.input_transformer_manager.transform_cell(cell.text))
+        return programs
+
+    def defines(self, name: str) -> bool:
+        return name in self._shell.user_ns
+
+    def _names(self, cell: _Entry, code: str) -> set[str]:
         """A kernel names a cell by its exact text, whose last line breaks the history drops."""
         breaks = len(code) - len(code.rstrip("\n"))
-        texts = (text + "\n" * count for count in range(breaks + 1))
-        return {self._shell.compile.get_code_name(each, code, number) for each in texts}
+        texts = (cell.text + "\n" * count for count in range(breaks + 1))
+        return {self._shell.compile.get_code_name(each, code, cell.number) for each in texts}

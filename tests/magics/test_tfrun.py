@@ -7,7 +7,7 @@ from IPython.core.error import UsageError
 
 import nbtfdbg
 from nbtfdbg import tf
-from nbtfdbg.graph.source import cell_labelers
+from nbtfdbg.graph.source import notebooks
 from nbtfdbg.kernels.compiler import compile_listeners
 from nbtfdbg.magics import progress
 from nbtfdbg.runs.handles import held
@@ -175,9 +175,9 @@ def test_help_covers_every_option(shell):
 
 def test_reloading_and_unloading(shell):
     run(shell, "%reload_ext nbtfdbg")
-    assert len(cell_labelers) == 1 and run(shell, "%%tfrun\npass").success
+    assert len(notebooks) == 1 and run(shell, "%%tfrun\npass").success
     run(shell, "%unload_ext nbtfdbg")
-    assert not cell_labelers and shell.find_cell_magic("tfrun") is None
+    assert not notebooks and shell.find_cell_magic("tfrun") is None
     assert not shell.input_transformers_post and not shell.events.callbacks["post_run_cell"]
     run(shell, "%load_ext nbtfdbg")
     assert run(shell, "%%tfrun\npass").success
