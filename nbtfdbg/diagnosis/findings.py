@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from nbtfdbg.advice.edits.edit import Edit
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.handles import held
@@ -121,6 +122,7 @@ class Finding:
     is_confirmed: bool | None = None
     confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
     trial: Trial | None = field(default=None, repr=False)
+    edit: Edit | None = field(default=None, repr=False)  # only ever the change that was tried
     # If `op` is a map function's, the same of the call that showed it. It is not saved.
     _aside: Finding | None = field(default=None, repr=False, compare=False)
 

@@ -40,7 +40,7 @@ class Disclosure:
     """
 
     def __init__(self, whole_sources: bool) -> None:
-        self._whole_sources = whole_sources
+        self.whole_sources = whole_sources
         self._entries: dict[int, _Entry] = {}  # by identity, since a file has versions
         self._by_name: dict[str, SourceFile] = {}  # for lines that are tied to no version
 
@@ -59,13 +59,25 @@ class Disclosure:
         entry = self._entry(line.filename)
         if entry.told is None:
             file = entry.file
-            lines = file.lines if self._whole_sources else excerpt(file, entry.lines, _short_paths)
+            lines = file.lines if self.whole_sources else excerpt(file, entry.lines, _short_paths)
             entry.told = SourceFile(entry.name, lines, entry.name)
         return SourceLine(entry.told, line.lineno, line.function)
 
+    def name_of(self, label: str) -> str:
+        """What a file or cell is called here."""
+        names = (each.name for each in self._entries.values() if label_of(each.file) == label)
+        return next(names, _base_name(label))
+
+    def statements(self, lines: list[str], numbers: list[int]) -> dict[int, str]:
+        """Some lines of a text that is none of the files, cut as theirs are."""
+        file = SourceFile("", (line.rstrip("\r\n") + "\n" for line in lines))
+        wanted = [SourceLine(file, number, "") for number in numbers]
+        told = dict(enumerate(excerpt(file, wanted, _short_paths) if wanted else [], 1))
+        return {number: told.get(number, "").rstrip("\n") for number in numbers}
+
     def text(self, text: str) -> str:
         """A message without absolute paths, and without the source that a traceback quotes."""
-        if not self._whole_sources:
+        if not self.whole_sources:
             text = _FRAME.sub(r"\1", text)
         if "/" not in text and "\\" not in text:
             return text

@@ -51,7 +51,9 @@ class CellLabels:
         tried, cell = self._known.get(filename, (0, None))
         if untried := self._cells[tried:]:
             code = "".join(linecache.getlines(filename))
-            cell = next((each for each in untried[::-1] if filename in self._names(each, code)), cell)
+            cell = next(
+                (each for each in untried[::-1] if filename in self._names(each, code)), cell
+            )
             self._known[filename] = tried + len(untried), cell
         return None if cell is None else Cell(f"In[{cell.number}]", cell.typed)
 

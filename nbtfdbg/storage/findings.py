@@ -10,6 +10,7 @@ from nbtfdbg.diagnosis.findings import ElementValue, Finding, Growth, Link
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.storage.fixes import decode_edit, decode_trial, disclosed_edit, encode_trial
 from nbtfdbg.storage.values import decode_number, encode_number, ints, optional
 
 _TEXTS = ("kind", "op", "op_type", "message", "fix")
@@ -33,6 +34,9 @@ def disclosed(finding: Finding, disclosure: Disclosure) -> Finding:
         fix=disclosure.text(finding.fix),
         details=tuple(map(disclosure.text, finding.details)),
         confirmation=finding.confirmation and disclosure.text(finding.confirmation),
+        trial=finding.trial
+        and finding.trial._replace(change=disclosure.text(finding.trial.change)),
+        edit=finding.edit and disclosed_edit(finding.edit, disclosure),
     )
 
 
@@ -51,6 +55,8 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
         "elements": list(map(_encode_element, finding.elements)),
         "inputs": list(map(_encode_element, finding.inputs)),
         "chain": [{name: getattr(link, name) for name in _LINK} for link in finding.chain],
+        "trial": finding.trial and encode_trial(finding.trial),
+        "edit": finding.edit and finding.edit._asdict(),
         "growth": growth
         and {
             "tensor": growth.tensor,
@@ -80,6 +86,8 @@ def decode_finding(
         elements=tuple(map(_decode_element, encoded["elements"])),
         inputs=tuple(map(_decode_element, encoded["inputs"])),
         chain=tuple(Link(**{name: str(link[name]) for name in _LINK}) for link in encoded["chain"]),
+        trial=decode_trial(encoded["trial"]) if encoded.get("trial") else None,
+        edit=decode_edit(encoded["edit"]) if encoded.get("edit") else None,
         growth=growth
         and Growth(
             str(growth["tensor"]),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbtfdbg.advice.edits.edit import Edit
 from nbtfdbg.diagnosis.analysis import Analysis, Curve
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link, whereabouts
 from nbtfdbg.diagnosis.report import Report, Status
@@ -20,6 +21,7 @@ from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.views.tried import ChangedLine, Curves, changed_lines, curves_of
 
 _MOST_FINDINGS = 5
 _MOST_SENTENCES = 12
@@ -51,6 +53,12 @@ class Plot(NamedTuple):
     mark: int | None
 
 
+class Diff(NamedTuple):
+    filename: str
+    lines: list[ChangedLine]
+    unlisted: int
+
+
 @dataclass(frozen=True)
 class Account:
     """One finding. In a chain, a number stands for that many links that are left out."""
@@ -68,6 +76,9 @@ class Account:
     elements: list[str]
     inputs: list[str]
     growth: Plot | None
+    tried: str
+    curves: Curves | None
+    diff: Diff | None
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,7 @@ class Card:
     caveats: list[str]
 
     def without_plots(self) -> Card:
-        accounts = [replace(account, growth=None) for account in self.accounts]
+        accounts = [replace(account, growth=None, curves=None) for account in self.accounts]
         return replace(self, accounts=accounts, loss=None)
 
 
@@ -148,6 +159,9 @@ def _account(finding: Finding) -> Account:
         elements.append(f"and {finding.count - len(elements):,} more")
     forward = finding.forward_op
     checked = [finding.confirmation] if finding.confirmation else []
+    trial = finding.trial and finding.trial._replace(measure=short_name(finding.trial.measure))
+    # A loud fault's edit was tried by the replay that confirmed it.
+    tried = str(trial) if trial else checked.pop() if finding.edit and checked else ""
     since = "at" if finding.kind in LOUD_KINDS else "from"
     return Account(
         kind="" if finding.kind in LOUD_KINDS else short_name(finding.kind),
@@ -166,7 +180,19 @@ def _account(finding: Finding) -> Account:
         elements=elements,
         inputs=[_element(each) for each in finding.inputs[:_MOST_ELEMENTS]],
         growth=_growth(finding.growth) if finding.growth else None,
+        tried=printable(tried),
+        curves=trial and curves_of(trial),
+        diff=finding.edit and _diff(finding.edit),
     )
+
+
+def _diff(edit: Edit) -> Diff:
+    lines, unlisted = changed_lines(edit.diff)
+    shown = [
+        ChangedLine(sign, number, (printable(before), printable(change), printable(after)))
+        for sign, number, (before, change, after) in lines
+    ]
+    return Diff(short_name(edit.filename), shown, unlisted)
 
 
 def how_to_ignore(account: Account) -> str:

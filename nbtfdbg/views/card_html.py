@@ -14,7 +14,7 @@ from html import escape
 from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.diagnosis.report import Status
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import Account, Card, Line, Plot, counted, how_to_ignore
+from nbtfdbg.views.card import Account, Card, Diff, Line, Plot, counted, how_to_ignore
 
 _RED, _GREEN, _AMBER, _GREY = "211,47,47", "30,135,75", "180,100,0", "112,118,128"
 _LOOKS = {
@@ -120,6 +120,8 @@ def _evidence(account: Account, is_brief: bool = False) -> str:
         [
             _row("Where", where, inset=4),
             _row("Try", _tag("div", advice, _prose(account.fix)), inset=4),
+            _row("Tried", _tried(account)),
+            _row("Edit", _diff(account.diff) if account.diff else "", inset=2),
             _row("Context", _paragraphs(account.details)),
             _row("Path", path, inset=4),
             _row("Elements", _values(account.elements)),
@@ -127,6 +129,25 @@ def _evidence(account: Account, is_brief: bool = False) -> str:
             _row("Ignore", escape(how_to_ignore(account)), _MUTED),
         ]
     )
+
+
+def _tried(account: Account) -> str:
+    sentence = _tag("div", "", _prose(account.tried))
+    if account.curves is None:
+        return sentence
+    return sentence + plots.image_html(plots.png_of_curves(account.curves), account.tried)
+
+
+def _diff(diff: Diff) -> str:
+    more = f", and {counted(diff.unlisted, 'more line')}" if diff.unlisted else ""
+    rows = [_tag("div", f"padding:2px 10px;{_MUTED}", escape(diff.filename) + more)]
+    for sign, number, (before, change, after) in diff.lines:
+        colour = {"-": _RED, "+": _GREEN}.get(sign, _GREY)
+        marked = _tag("span", f"background-color:rgba({colour},0.3)", escape(change))
+        margin = _tag("span", _MUTED, f"{number:<4}") + f" {sign} "
+        look = f"padding:1px 10px;white-space:pre-wrap;background-color:rgba({colour},0.1)"
+        rows.append(_tag("div", look, margin + escape(before) + marked + escape(after)))
+    return _tag("div", f"{_MONO};border-radius:4px;overflow:hidden;{_SHADE}", "".join(rows))
 
 
 def _source(line: Line, is_caller: bool) -> str:

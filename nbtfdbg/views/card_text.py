@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.graph.faults import format_number
-from nbtfdbg.views.card import Account, Card, Plot, counted, how_to_ignore
+from nbtfdbg.views.card import Account, Card, Diff, Plot, counted, how_to_ignore
 
 _LABEL_WIDTH = 10
 _GROWTH_POINTS = 6
@@ -41,6 +41,8 @@ def _account(heading: str, account: Account) -> Iterator[str]:
     ]
     yield from _row("Where", [*lines, account.gradient])
     yield from _row("Try", [account.fix])
+    yield from _row("Tried", [account.tried])
+    yield from _row("Edit", _diff(account.diff) if account.diff else [])
     yield from _row("Context", account.details)
     yield from _row("Path", [" > ".join(map(_link, account.chain))])
     yield from _row("Elements", [", ".join(account.elements)])
@@ -53,6 +55,13 @@ def _row(label: str, entries: Sequence[str]) -> Iterator[str]:
     for line in "\n".join(filter(None, entries)).splitlines():
         yield f"  {label:<{_LABEL_WIDTH}}{line}"
         label = ""
+
+
+def _diff(diff: Diff) -> list[str]:
+    width = max((len(str(line.number)) for line in diff.lines), default=0)
+    lines = (f"{line.number:>{width}} {line.sign} {''.join(line.pieces)}" for line in diff.lines)
+    more = f"and {counted(diff.unlisted, 'more line')}" if diff.unlisted else ""
+    return [diff.filename, *lines, more]
 
 
 def _link(link: Link | int) -> str:

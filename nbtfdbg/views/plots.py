@@ -12,6 +12,7 @@ import numpy as np
 
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.views.card import Plot
+from nbtfdbg.views.tried import Curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 WIDTH, HEIGHT = 680, 130  # in CSS pixels; the image has twice as many
 # The background is transparent, so these must show on both white and black.
 INK, _LINE, FAULT = "#7d838c", "#2f86e0", "#e5484d"
+_BETTER = "#2a9d5c"
 _LOGARITHMIC_FROM = 1000  # ratio of the largest value to the smallest
 _MOST_DOTS = 40
 LARGEST = 1e300  # Matplotlib overflows in laying out an axis that is wider
@@ -27,6 +29,31 @@ LARGEST = 1e300  # Matplotlib overflows in laying out an axis that is wider
 
 def png_of(plot: Plot) -> bytes:
     return draw_png(lambda figure: draw_plot(figure.add_axes((0.1, 0.17, 0.85, 0.7)), plot), HEIGHT)
+
+
+def png_of_curves(curves: Curves) -> bytes:
+    return draw_png(
+        lambda figure: _draw_curves(figure.add_axes((0.09, 0.2, 0.4, 0.74)), curves), 100
+    )
+
+
+def _draw_curves(axes: Axes, curves: Curves) -> None:
+    plain = {"fontsize": 8, "parse_math": False}
+    for curve, colour, dashes in (curves.before, INK, "--"), (curves.after, _BETTER, "-"):
+        across, up = zip(*(curve.points or [(0, 1)]))
+        axes.plot(across, up, dashes, color=colour, linewidth=1.4)
+        if curve.has_diverged:
+            axes.plot(across[-1], up[-1], "x", color=colour, markersize=6, clip_on=False)
+        look = plain | {"color": colour, "fontweight": "bold", "va": "center"}
+        axes.text(1.03, curve.label_height, curve.label, look)
+    for height, label in curves.levels:
+        axes.plot((0, 1), (height, height), color=INK, alpha=0.3, linewidth=0.6, zorder=0)
+        axes.text(-0.02, height, label, plain, color=INK, ha="right", va="center")
+    first, last = curves.steps
+    for (share, label), side in (first, "left"), ((0.5, curves.measure), "center"), (last, "right"):
+        axes.text(share, -0.1, label, plain, color=INK, ha=side, va="top")
+    axes.set(xlim=(0, 1), ylim=(-0.04, 1.04))
+    axes.set_axis_off()
 
 
 def image_html(png: bytes, description: str) -> str:

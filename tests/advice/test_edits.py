@@ -61,7 +61,8 @@ CASES = [
     ),
     (
         rate("compile", 1e-3, 0.1),
-        TF2 + "model.compile(loss='mse'«→, optimizer=tf.keras.optimizers.RMSprop(learning_rate=0.1)»)",
+        TF2
+        + "model.compile(loss='mse'«→, optimizer=tf.keras.optimizers.RMSprop(learning_rate=0.1)»)",
     ),
     (
         rate("compile", 1e-3, 0.1),
@@ -198,7 +199,10 @@ CASES = [
         each("Dense", NewActivation, "relu", None),
         KERAS + "layers.Dense(\n  1,\n«  activation='relu',\n→»  name='out',\n)",
     ),
-    (each("Dense", NewActivation, None, "relu"), KERAS + 'layers.Dense(8«→, activation="relu"»)(x)'),
+    (
+        each("Dense", NewActivation, None, "relu"),
+        KERAS + 'layers.Dense(8«→, activation="relu"»)(x)',
+    ),
     (
         each("Activation", NewActivation, "softmax", None),
         KERAS + "model.add(layers.Activation(«'softmax'→'linear'»))",
@@ -209,7 +213,8 @@ CASES = [
     ),
     (
         each("ReLU", NewActivation, "relu", "elu"),
-        'from keras.layers import ReLU\n«→from keras.layers import Activation\n»«ReLU()→Activation("elu")»',
+        "from keras.layers import ReLU\n«→from keras.layers import Activation\n»"
+        '«ReLU()→Activation("elu")»',
     ),
     (each("softmax", NewActivation, "softmax", None), TF1 + "y = «tf.nn.softmax(x + y)→x + y»"),
     (each("softmax", NewActivation, "softmax", None), TF1 + "2 * «tf.nn.softmax(x + y)→(x + y)»"),
@@ -261,7 +266,8 @@ CASES = [
     ),
     (
         each("compile", NewMetric, "Accuracy", "BinaryAccuracy"),
-        KERAS + 'model.compile(metrics=[keras.metrics.«Accuracy()→BinaryAccuracy(name="accuracy")»])',
+        KERAS
+        + 'model.compile(metrics=[keras.metrics.«Accuracy()→BinaryAccuracy(name="accuracy")»])',
     ),
     (
         each("Dense", DefaultInitializers),
@@ -279,7 +285,8 @@ CASES = [
     (
         again,
         KERAS + "o = keras.optimizers.Adam(0.1)\nmodel.compile(o,\n  'mse')\nif x:\n"
-        "«→  model.compile(keras.optimizers.Adam(0.1),\n    'mse')\n»  for _ in 1, 2:\n    model.fit(x)",
+        "«→  model.compile(keras.optimizers.Adam(0.1),\n    'mse')\n»"
+        "  for _ in 1, 2:\n    model.fit(x)",
     ),
     (
         again,
@@ -458,7 +465,9 @@ def test_the_argument_of_a_helper_from_another_cell_is_changed(notebook):
 
 def test_compile_is_repeated_from_another_cell(notebook):
     compiling = "import tf_keras as K\no = K.optimizers.Adam()\nmodel.compile(o, 'mse')"
-    old, new = both("model.trainable = True\n«→model.compile(K.optimizers.Adam(), 'mse')\n»model.fit()")
+    old, new = both(
+        "model.trainable = True\n«→model.compile(K.optimizers.Adam(), 'mse')\n»model.fit()"
+    )
     assert edit_for(again(notebook(compiling, old))).text == new
 
 

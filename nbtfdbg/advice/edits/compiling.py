@@ -14,8 +14,11 @@ from nbtfdbg.advice.edits.places import Place, Program, replaced
 from nbtfdbg.advice.edits.syntax import UnsureError
 
 _ABBREVIATIONS = {
-    **{"mse": "mean_squared_error", "mae": "mean_absolute_error", "kld": "kl_divergence"},
-    **{"mape": "mean_absolute_percentage_error", "msle": "mean_squared_logarithmic_error"},
+    "mse": "mean_squared_error",
+    "mae": "mean_absolute_error",
+    "kld": "kl_divergence",
+    "mape": "mean_absolute_percentage_error",
+    "msle": "mean_squared_logarithmic_error",
     "bce": "binary_crossentropy",
 }
 _LOSSES = {

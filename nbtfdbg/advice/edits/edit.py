@@ -21,7 +21,7 @@ _NO_LAST_BREAK = "\n\\ No newline at end of file\n"
 class Edit(NamedTuple):
     """A fix as a change to one file or cell. A cell's `filename` is its label, such as "In[4]".
 
-    `diff` is unified. `text` is the whole new file or cell, and `original` the one that it replaces;
+    `diff` is unified. `text` is the whole new file or cell, and `original` what it replaces;
     a saved recording has them only with `whole_sources`.
     """
 
@@ -47,7 +47,7 @@ class DiffLine(NamedTuple):
 
 
 def edit_of(file: SourceFile, python: str) -> Edit | None:
-    """`python` takes the place of the file's lines. None if the user did not write one that changes,
+    """`python` takes the place of the file's lines. None if a line that changes was not typed,
     as when it stands for a magic."""
     cell = cell_named(file)
     original = cell.text if cell else _on_disk(file)
@@ -65,14 +65,20 @@ def edit_of(file: SourceFile, python: str) -> Edit | None:
         at = places.get(start, places[start - 1] + 1 if start - 1 in places else None)
         if at is None or any(places.get(n) != at + n - start for n in range(start, end)):
             return None
-        lines[at : at + end - start] = [line.removesuffix("\n") + ending for line in new[first:last]]
+        lines[at : at + end - start] = [
+            line.removesuffix("\n") + ending for line in new[first:last]
+        ]
     if not original.endswith(("\n", "\r")):
         lines = [line if line.endswith(("\n", "\r")) else line + ending for line in lines]
         lines[-1] = lines[-1].rstrip("\r\n")
     name = str(label_of(file))
-    diff = difflib.unified_diff(written, lines, name, name, n=_CONTEXT)
-    text = "".join(line if line.endswith(("\n", "\r")) else line + _NO_LAST_BREAK for line in diff)
-    return Edit(name, text, "".join(lines), original, cell is not None) if text else None
+    diff = unified(name, written, lines)
+    return Edit(name, diff, "".join(lines), original, cell is not None) if diff else None
+
+
+def unified(name: str, old: list[str], new: list[str], context: int = _CONTEXT) -> str:
+    diff = difflib.unified_diff(old, new, name, name, n=context)
+    return "".join(line if line.endswith(("\n", "\r")) else line + _NO_LAST_BREAK for line in diff)
 
 
 def split_lines(text: str) -> list[str]:
@@ -85,8 +91,7 @@ def _on_disk(file: SourceFile) -> str:
     ran = "".join(file.lines)
     if os.path.isfile(file):
         with contextlib.suppress(OSError, SyntaxError, UnicodeError), tokenize.open(file) as stream:
-            stream.reconfigure(newline="")
-            lines = stream.readlines()
+            lines = split_lines(stream.buffer.read().decode(stream.encoding))
             if [line.rstrip("\r\n") + "\n" for line in lines] == file.lines:
                 return "".join(lines)
     return ran

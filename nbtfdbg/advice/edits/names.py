@@ -80,9 +80,9 @@ def _spelled(place: Place, library: str | None, path: str) -> tuple[str, list[Re
     for name in dict.fromkeys(bound_by(alias) or "" for _, alias in _imports(place)):
         binders = _binders(place, name)
         paths = {_path(source, each) for source, each in binders}
-        if len(paths) == 1 and (path_of := paths.pop()) and f"{wanted}.".startswith(f"{path_of}."):
-            if any(_is_in_force(place, name, source, each) for source, each in binders):
-                spellings.append(name + wanted.removeprefix(path_of))
+        prefix = _library(wanted, tuple(filter(None, paths))) if len(paths) == 1 else None
+        if prefix and any(_is_in_force(place, name, source, each) for source, each in binders):
+            spellings.append(name + wanted.removeprefix(prefix))
     if spellings:
         return min(spellings, key=lambda each: each.count(".")), []
     module, _, name = wanted.rpartition(".")

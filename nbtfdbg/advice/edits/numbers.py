@@ -32,8 +32,12 @@ _DEFAULT_END_RATE = 1e-4
 # Where a function takes each number, if not only by keyword.
 _POSITIONS = {
     "momentum": {
-        **{"BatchNormalization": 1, "batch_normalization": 2},
-        **{"SGD": 1, "RMSprop": 2, "MomentumOptimizer": 1, "RMSPropOptimizer": 2},
+        "BatchNormalization": 1,
+        "batch_normalization": 2,
+        "SGD": 1,
+        "RMSprop": 2,
+        "MomentumOptimizer": 1,
+        "RMSPropOptimizer": 2,
     },
     "rate": {
         **dict.fromkeys(("Dropout", "GaussianDropout", "AlphaDropout"), 0),
@@ -321,9 +325,16 @@ def _factor(place: Place, intent: NewNumber) -> Changes:
         if _is_close(factor.number(), intent.old) and other.number() is None:
             return _without(place, other) if _may_go(other, intent) else _put(factor, intent.new)
     match place.node:
-        case ast.BinOp(op=ast.Div(), left=a, right=b) | ast.AugAssign(op=ast.Div(), target=a, value=b):
+        case (
+            ast.BinOp(op=ast.Div(), left=a, right=b)
+            | ast.AugAssign(op=ast.Div(), target=a, value=b)
+        ):
             divisor, other = place.at(b), place.at(a)
-            if intent.old and _is_close(divisor.number(), 1 / intent.old) and other.number() is None:
+            if (
+                intent.old
+                and _is_close(divisor.number(), 1 / intent.old)
+                and other.number() is None
+            ):
                 if not intent.new:
                     raise UnsureError
                 is_gone = _may_go(other, intent)

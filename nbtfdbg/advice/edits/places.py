@@ -94,7 +94,9 @@ class Program:
         name, others = bound_by(binder), self.other_cells(source)
         if isinstance(binder, ast.Attribute) or isinstance(source.scope_of(binder), ast.ClassDef):
             name = binder.attr if isinstance(binder, ast.Attribute) else name
-            return [(s, n) for s in (source, *others) for n in s.attributes[name] if n is not binder]
+            return [
+                (s, n) for s in (source, *others) for n in s.attributes[name] if n is not binder
+            ]
         reads: list[tuple[Source, ast.expr]] = [(source, n) for n in source.reads_of(binder)]
         for cell in others if source.scope_of(binder) is source.tree else ():
             names = (n for n in cell.nodes if isinstance(n, ast.Name) and n.id == name)
@@ -173,14 +175,15 @@ class Place:
         if isinstance(binder, ast.arg):
             return replace(self, steps=steps)._passed(binder)  # noqa: SLF001
         value = source.assigned(binder)
-        return value and replace(self, source=source, node=value, steps=steps)
+        return replace(self, source=source, node=value, steps=steps) if value else None
 
     def _passed(self, parameter: ast.arg) -> Place | None:
         """What the caller gave, or else the default."""
         function = self.source.scope_of(parameter)
         if not isinstance(function, Function) or (caller := self.caller_of(function)) is None:
             return None
-        assert isinstance(call := caller.node, ast.Call)
+        call = caller.node
+        assert isinstance(call, ast.Call)
         if any(isinstance(each, ast.Starred) for each in call.args) or any(
             each.arg is None for each in call.keywords
         ):
@@ -194,7 +197,7 @@ class Place:
             return caller.at(value)
         defaults: dict[ast.arg, ast.expr | None] = dict(zip(named, function.args.kw_defaults))
         defaults.update(zip(ordered[::-1], function.args.defaults[::-1]))
-        return (default := defaults.get(parameter)) and self.at(default)
+        return self.at(default) if (default := defaults.get(parameter)) else None
 
     def caller_of(self, function: Function) -> Place | None:
         """The call of a function around this place, if the user's code made it by name."""
@@ -231,10 +234,9 @@ class Place:
 
     def varies_by_caller(self) -> bool:
         """Whether this depends on a parameter to which other calls may give other values."""
-        for node in ast.walk(self.node):
-            if isinstance(node, ast.Name | ast.Attribute) and node is not self.node:
-                if self.at(node).varies_by_caller():
-                    return True
+        parts = (n for n in ast.walk(self.node) if isinstance(n, ast.Name | ast.Attribute))
+        if any(self.at(each).varies_by_caller() for each in parts if each is not self.node):
+            return True
         source, binder = self.binder() or (self.source, None)
         if isinstance(binder, ast.arg):
             return binder.arg != "self" and self.is_shared(source.scope_of(binder))

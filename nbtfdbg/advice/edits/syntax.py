@@ -140,7 +140,8 @@ class Source:
 
     @functools.cached_property
     def _binders(self) -> dict[tuple[ast.AST, str], list[ast.AST]]:
-        binders, shared = defaultdict(list), {}
+        binders = defaultdict(list)
+        shared: dict[tuple[ast.AST, str], ast.AST] = {}
         for node in self.nodes:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 scope = self.scope_of(node)

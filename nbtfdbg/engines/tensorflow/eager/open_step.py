@@ -61,11 +61,12 @@ class Tree:
         self.dtypes: dict[int, int] = {}  # of the variables that were written, by uid
         self.is_full = False
         self.badness: set[tuple[bool, bool]] = set()  # of the last step that there was no room for
-        self._stacks: dict[tuple[SourceLine, ...], tuple[SourceLine, ...]] = {}
+        self._stacks: dict[tuple[int, ...], tuple[SourceLine, ...]] = {}
 
     def stack(self) -> tuple[SourceLine, ...]:
         stack = tuple(lines.within_step(list(callers())))
-        return stack if self.is_full else self._stacks.setdefault(stack, stack)
+        # By identity, since equal lines may differ in their columns.
+        return stack if self.is_full else self._stacks.setdefault(tuple(map(id, stack)), stack)
 
 
 class OpenStep:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from nbtfdbg.advice.edits.edit import Edit
 from nbtfdbg.api.restoring import can_restore_in_place, restore_in_place
 from nbtfdbg.diagnosis.findings import Finding, Link
 from nbtfdbg.runs.jobs import TRAINING
@@ -64,6 +65,9 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
         "when": account.when,
         "message": split_code(account.message),
         "fix": split_code(account.fix) if account.fix else None,
+        "tried": split_code(account.tried) if account.tried else None,
+        "curves": account.curves,
+        "edit": account.diff and finding.edit and account.diff._asdict() | _to_take(finding.edit),
         "lines": account.lines,
         "chain": linked(account.chain),
         "wholeChain": linked(account.whole_chain),
@@ -71,6 +75,12 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
         "place": subject.selecting(place_of(finding)),
         "op": subject.selecting(Place(run, name_in(run.graph, finding.op))),
     }
+
+
+def _to_take(edit: Edit) -> dict[str, str | None]:
+    """A notebook may be saved with its widgets, so no whole file is sent."""
+    text, original = (edit.text, edit.original) if edit.is_cell else (None, None)
+    return {"diff": edit.diff, "text": text, "original": original}
 
 
 PANEL = Panel("card", "Verdict", [verdict, restore], first=["verdict"])

@@ -2,6 +2,7 @@
 
 import { button, fill, h, nameLabel } from "./dom.js";
 import { count, counted } from "./format.js";
+import { editView, trialPlot } from "./tried.js";
 
 const LOOKS = { FAILED: ["bad", "✕"], HEALTHY: ["good", "✓"] };
 const unbroken = (text) => text.split(/(-Inf)/).map((piece, i) => (i % 2 ? h("span.nb-card-word", piece) : piece));
@@ -54,6 +55,8 @@ export function mount(root, panel) {
     return [
       lines.length > 0 && row("Where", lines.map((line, depth) => sourceLine(account, line, depth))),
       account.fix && row("Try", h("div.nb-card-fix", prose(account.fix))),
+      account.tried && row("Tried", [h("div", prose(account.tried)), account.curves && trialPlot(account.curves)]),
+      account.edit && row("Edit", editView(panel, account.edit)),
       chain.length > 0 && row("Path", h("div.nb-flow", chain.map(chip))),
       account.details.length > 0 && row("Context", paragraphs(account.details)),
     ];
