@@ -1,0 +1,1 @@
+"""Healthy training programs, and faults to plant in them, for `benchmarks/verdicts.py`."""

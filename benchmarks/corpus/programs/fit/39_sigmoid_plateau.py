@@ -1,0 +1,23 @@
+"""Sigmoid layers, which rest at chance for a while and then learn."""
+
+import keras
+from corpus.tasks import accuracy, rings, standardize
+from keras import layers
+
+SEED = 0
+keras.utils.set_random_seed(SEED)
+x, y, x_val, y_val = rings(SEED)
+x, x_val = standardize(x, x_val)
+
+model = keras.Sequential(
+    [
+        keras.Input((2,)),
+        layers.Dense(16, activation="sigmoid"),
+        layers.Dense(16, activation="sigmoid"),
+        layers.Dense(1, activation="sigmoid"),
+    ]
+)
+model.compile(keras.optimizers.Adam(0.012), "binary_crossentropy", metrics=["accuracy"])
+model.fit(x, y, epochs=12, verbose=0)
+
+score, trivial = accuracy(model.predict(x_val, verbose=0), y_val)
