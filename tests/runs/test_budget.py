@@ -54,7 +54,8 @@ def test_an_endless_loop_stops_growing(no_floor, monkeypatch):
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    traced_after(1)
+    with nbtfdbg.record(memory_budget=budget):  # The first imports modules and loads kernels.
+        traced_after(1024)
     tracemalloc.start()
     try:
         with nbtfdbg.record(memory_budget=budget) as recording:
