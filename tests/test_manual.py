@@ -82,7 +82,7 @@ nbtfdbg.DumpingDebugWrapperSession(sess, "earlier").run(loss, {x: batch})
     + "earlier_rec, rec = recorded([batch] * 2), recorded([batch, bad_batch])",
     "graph-explorer": _FAULT + "tf.train.write_graph(graph, 'models', 'frozen.pb', as_text=False)",
     "hooks": _MODEL + "next_batch = lambda: {x: bad_batch}",
-    "keras": _KERAS,
+    "keras-keras": _KERAS,
     "layers-keras": _KERAS.replace("Dense(1)", "Dense(1, name='hidden')")
     + "x = np.float32([[1, 2], [3, 1], [0, 1], [2, 2]])",
     "models": _MODEL
@@ -115,6 +115,7 @@ THEN = {
     "experiments": "assert finding.op == 'model/log' and 'import' in open('fault.py').read()",
     "graph-explorer": "assert probs.op in explorer.ops",
     "hooks": "assert 'model/log' in guard.finding.message and 'dense/MatMul' in trace",
+    "keras-keras": "assert (finding.phase, finding.examples) == ('training', (2,))",
     "magics": "assert rec.findings[0].op == watched.findings[0].op == 'Log'",
     "models": "assert rec.runs[0].tensor('probs').shape == (2, 2)",
     "op_selector": """
@@ -140,7 +141,7 @@ def examples_by_page():
     examples = defaultdict(list)
     for page in PAGES:
         for code in re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text("utf-8")):
-            needs_keras = page.stem == "tensorflow" or "model.fit(" in code
+            needs_keras = page.stem in ("keras", "tensorflow") or "model.fit(" in code
             examples[f"{page.stem}-keras" if needs_keras else page.stem].append(code)
     return examples
 

@@ -57,6 +57,8 @@ def is_ours(frame, event):
     """In our code, or entering a function from it."""
     if event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR:
         return False  # what a hook raises there skips the generator's `finally`; Ctrl-C does not
+    if frame.f_code.co_filename.endswith("tensor_shape.py"):
+        return False  # TensorFlow's C code crashes on an error from there, with or without us
     caller = frame.f_back if event == "call" else None
     files = (each.f_code.co_filename for each in (frame, caller) if each)
     return any(name.startswith(PACKAGE) for name in files)
