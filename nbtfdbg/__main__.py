@@ -84,6 +84,13 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help="by default FILE with the suffix .html; JSON is printed"
     )
     report.add_argument("--json", action="store_true", help="JSON in place of the page")
+    report.add_argument(
+        "--dump",
+        metavar="NUMBER",
+        type=lambda text: None if text == "all" else int(text),
+        default=-1,
+        help="of several in a folder: 0 for the first, or `all`; by default the latest",
+    )
     for sharing in run, report:
         sharing.add_argument(
             "--whole-sources",
@@ -171,7 +178,8 @@ def _report(options: argparse.Namespace) -> int:
     from nbtfdbg.views.report import as_json, page
 
     try:
-        recording, name = nbtfdbg.open(options.path), Path(os.path.abspath(options.path))
+        recording = nbtfdbg.open(options.path, dump=options.dump)
+        name = Path(os.path.abspath(options.path))
         is_whole = options.whole_sources
         if options.json and not options.output:
             sys.stdout.write(as_json(held(recording), is_whole))

@@ -13,19 +13,30 @@ from nbtfdbg.storage.dumps.session_dumps import open_session_dump
 from nbtfdbg.storage.reading import open_saved
 
 # Each reader looks at the content, and gives None if it is not of its kind.
-_READERS: dict[str, Callable[[Path], Analysis | None]] = {
-    "a file from Recording.save": open_saved,
+_READERS: dict[str, Callable[[Path, int | None], Analysis | None]] = {
+    "a file from Recording.save": lambda path, _: open_saved(path),
     "a tfdbg session root or run folder": open_session_dump,
     "TensorFlow 2's tfdbg_events files": open_debug_events,
 }
+LATEST = -1
 
 
-def open(path: str | os.PathLike[str]) -> Recording:
-    """Opens a saved recording, or a dump, whose values are read when they are asked for."""
+def open(path: str | os.PathLike[str], *, dump: int | None = None) -> Recording:
+    """Opens a saved recording, or a dump, whose values are read when they are asked for.
+
+    Where several programs wrote to one folder, `dump` chooses one: 0 the first, and -1 the latest.
+    Without it, the recording has them all.
+    """
     location = Path(path).expanduser().absolute()
     if not location.exists():
         raise FileNotFoundError(f"Cannot open {location}: there is no such file or folder.")
-    for read in _READERS.values():
-        if (recording := read(location)) is not None:
-            return Recording(recording)
-    raise ValueError(f"Cannot open {location}: expected {', or '.join(_READERS)}.")
+    if (recording := recording_at(location, dump)) is None:
+        raise ValueError(f"Cannot open {location}: expected {', or '.join(_READERS)}.")
+    return recording
+
+
+def recording_at(path: str | os.PathLike[str], dump: int | None = LATEST) -> Recording | None:
+    """None if something else is there."""
+    location = Path(path).expanduser().absolute()
+    found = (read(location, dump) for read in _READERS.values() if location.exists())
+    return next((Recording(each) for each in found if each is not None), None)

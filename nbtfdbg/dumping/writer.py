@@ -31,6 +31,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import VariableBuffer
 from nbtfdbg.graph.walks import get_backward_walk_ops, oldest_first
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
+from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.engines import watching_every_run
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.observer import DEAD, Iteration, Observer, Request
@@ -102,6 +103,13 @@ class _Plan:
                 for debug_op in watch.debug_ops_for(op.name, op.type, tensor.dtype)
             ]
             for op in ops
+        }
+        self.updates = {
+            op
+            for op in ops
+            if op.definition and op.definition.updates and not op.outputs
+            for debug_op in watch.debug_ops_for(op.name, op.type, dtypes.resource)
+            if debug_op.name == IDENTITY
         }
         self.feeds: list[tuple[Tensor, _Output]] = []
         arguments = dump_graphs.argument_names(tensor.name for tensor in fed)
@@ -176,7 +184,9 @@ class _RunWriter(Observer):
         self._place = place
         self._watch = watch
         self._outputs: dict[Operation, list[_Output]] = {}
-        self._scopes = {""}
+        self._updates: set[Operation] = set()
+        self._before: dict[int, tuple[VariableBuffer, np.ndarray]] = {}  # by the input's number
+        self._folders: set[str] = set()
         self._time = 0
         self._folder: str | None = None  # until the run has begun
 
@@ -190,24 +200,43 @@ class _RunWriter(Observer):
         except OpError as error:
             request.refusal = error  # a watch that cannot be had stops the run before it starts
             return
-        self._folder, self._outputs = folder, plan.outputs
-        self._device = f"{folder}/{dump_files.device_folder(dump_files.DEVICE)}/"
+        self._folder, self._outputs, self._updates = folder, plan.outputs, plan.updates
+        self._device = dump_files.device_folder(dump_files.DEVICE)
         self._dumper.run_count += 1
         index, disk, now = self._dumper.run_count, self._disk, self._next_time()
         disk.write(f"{folder}/{dump_files.STATUS_FILE}", b"{}")
         core = json.dumps(dump_files.CoreMetadata(-1, index, 0, *plan.names)._asdict())
         core_path = f"{folder}/{dump_files.CORE_PREFIX}sessionrun{index:014}_{now}"
         disk.write(core_path, dump_files.message_event(core, now))
-        disk.make_folder(self._device)
+        self._make_folders(self._device)
         graph = Event(wall_time=now, graph_def=plan.graph).SerializeToString()
-        disk.write(f"{self._device}{plan.graph_stem}{now}", graph)
+        disk.write(f"{folder}/{self._device}/{plan.graph_stem}{now}", graph)
         for tensor, output in plan.feeds:
-            self._write(output, (), request.feeds[tensor])
+            self._write(self._device, output, (), request.feeds[tensor])
+
+    def before_op(self, op: Operation, iteration: Iteration, inputs: Sequence[Any]) -> None:
+        if op in self._updates and not self._disk.stopped:
+            self._before = {
+                number: (given, given.array.copy())
+                for number, given in enumerate(inputs)
+                if isinstance(given, VariableBuffer) and given.array is not None
+            }
 
     def after_op(self, op: Operation, iteration: Iteration, outputs: Sequence[Any]) -> None:
         for output in self._outputs.get(op, ()):
             if outputs[output.slot] is not DEAD:
-                self._write(output, iteration, outputs[output.slot])
+                self._write(self._device, output, iteration, outputs[output.slot])
+        if self._before:
+            self._write_if_spoiled(op, iteration)
+
+    def _write_if_spoiled(self, op: Operation, iteration: Iteration) -> None:
+        before, self._before = self._before, {}
+        if any(has_nonfinite(x.array) and not has_nonfinite(old) for x, old in before.values()):
+            for part, folder in (1, dump_files.BEFORE_UPDATES), (0, dump_files.AFTER_UPDATES):
+                for number, pair in before.items():
+                    dtype = dtypes.as_dtype(pair[1].dtype)
+                    output = _Output(op.name, number, dtype, DebugOp(IDENTITY))
+                    self._write(folder, output, iteration, pair[part])
 
     def run_ended(self, results: Sequence[Any] | None, error: BaseException | None) -> None:
         if self._folder is None:
@@ -230,20 +259,21 @@ class _RunWriter(Observer):
                 self._disk.give_back_block()
         self._disk.warn_if_stopped(self._folder)
 
-    def _write(self, output: _Output, iteration: Iteration, value: Any) -> None:
+    def _write(self, device: str, output: _Output, iteration: Iteration, value: Any) -> None:
         if self._disk.stopped or (encoded := output.encode(value)) is None:
             return
-        if output.scope not in self._scopes:
-            self._make_scope(output.scope)
+        if (scope := f"{device}/{output.scope}") not in self._folders:
+            self._make_folders(scope)
         now = self._next_time()
         head = dump_files.time_field(now) + dump_files.iteration_field(iteration) + encoded[0]
-        self._disk.write(f"{self._device}{output.stem}{now}", head, encoded[1])
+        self._disk.write(f"{self._folder}/{device}/{output.stem}{now}", head, encoded[1])
 
-    def _make_scope(self, scope: str) -> None:
-        for each in itertools.accumulate(scope.split("/"), posixpath.join):
-            if each not in self._scopes:
-                self._scopes.add(each)
-                self._disk.make_folder(self._device + each)
+    def _make_folders(self, path: str) -> None:
+        for each in itertools.accumulate(filter(None, path.split("/")), posixpath.join):
+            if each not in self._folders:
+                self._folders.add(each)
+                self._disk.make_folder(f"{self._folder}/{each}")
+        self._folders.add(path)
 
     def _next_time(self) -> int:
         """Readers order files by time, so it rises even if the clock stands still or goes back."""

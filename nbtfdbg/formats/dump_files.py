@@ -29,6 +29,9 @@ DEVICE_PREFIX = "_tfdbg_device_"
 GRAPH_PREFIX = "_tfdbg_graph_"
 # Ours alone, and only in a run that is under way, failed or was cut short.
 STATUS_FILE = "_nbtfdbg_status"
+# Ours alone, and laid out as a device's folder is, with an input's number for the slot. They have
+# the resource variables of each op that spoiled one, for which tfdbg has no place.
+BEFORE_UPDATES, AFTER_UPDATES = "_nbtfdbg_before_updates", "_nbtfdbg_after_updates"
 RUN_FOLDER = re.compile(r"run_(\d+)_(\d+)")
 
 _TENSOR_FILE = re.compile(r"(?s)(.+)_(\d{1,5})_([^_/]+)_(\d+(?:-\d+)?)")

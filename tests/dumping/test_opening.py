@@ -224,3 +224,37 @@ def test_what_is_no_dump(tmp_path):
         nbtfdbg.open(tmp_path)
     with pytest.raises(FileNotFoundError):
         nbtfdbg.open(tmp_path / "missing")
+
+
+def test_wrappers_that_take_turns_make_one_dump(tmp_path):
+    for _ in range(2):
+        m = log_model()
+        training, testing = Wrapper(m.session, tmp_path), Wrapper(m.session, tmp_path)
+        for _ in range(3):
+            training.run(m.train, {m.x: X}), training.run(m.train, {m.x: X})
+            testing.run(m.loss, {m.x: X})
+    latest = nbtfdbg.open(tmp_path, dump=-1)
+    assert len(latest.runs) == 9 and "2 separate dumps" in latest.caveats[-1]
+
+
+def test_an_update_that_spoils_a_resource_variable_is_blamed_in_its_own_step(tmp_path):
+    w = tf.Variable(np.ones(3, "float16"), name="w")
+    x = tf.placeholder(tf.float16, [3], name="x")
+    loss = tf.reduce_sum(x * w, name="loss")
+    train = tf.train.AdamOptimizer().minimize(loss)  # whose epsilon is 0 in float16
+    session = tf.Session()
+    session.run(tf.global_variables_initializer())
+    with nbtfdbg.record() as live:
+        wrapper = Wrapper(session, tmp_path)
+        for _ in range(2):
+            wrapper.run([loss, train], {x: [1, 0, 1]})
+    (expected,) = live.findings
+    for path in tmp_path, run_folders(tmp_path)[0]:  # It needs no later run.
+        (found,) = nbtfdbg.open(path).findings
+        assert (found.step, found.op, found.message) == (0, expected.op, expected.message)
+    assert nbtfdbg.open(tmp_path).runs[0].tensor("w").tolist() == [1, 1, 1]
+
+    for folder in list(tmp_path.glob("*/_nbtfdbg_*_updates")):  # which TensorFlow does not write
+        shutil.rmtree(folder)
+    (found,) = nbtfdbg.open(tmp_path).findings
+    assert (found.step, found.op) == (0, expected.op) and "minimize" in found.source.text

@@ -18,13 +18,17 @@ _WRITERS = ("Assign", "Apply", "ResourceApply", "SparseApply", "ResourceSparse",
 
 
 class Entry(NamedTuple):
-    """The value, or else a row of statistics and perhaps the shape."""
+    """The value, or else a row of statistics and perhaps the shape.
+
+    With an `update`, which is an op and the number of its input, it is a variable as that left it.
+    """
 
     tensor: Tensor
     iteration: Iteration
     array: np.ndarray | None
     row: np.ndarray | None = None
     shape: tuple[int, ...] | None = None
+    update: tuple[Operation, int] | None = None
 
 
 def partial_row(**known: float) -> np.ndarray:

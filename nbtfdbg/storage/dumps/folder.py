@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
@@ -42,7 +43,14 @@ class DebugTensorDatum:
         return f"<DebugTensorDatum {self.watch_key} at {self.extended_timestamp}>"
 
 
-_device_of = functools.lru_cache(maxsize=64)(dump_files.device_of)
+@functools.lru_cache(maxsize=64)
+def _device_of(folder: str) -> str:
+    is_ours = folder in (dump_files.BEFORE_UPDATES, dump_files.AFTER_UPDATES)
+    return folder if is_ours else dump_files.device_of(folder)
+
+
+def _time_of(datum: DebugTensorDatum) -> list[int]:
+    return [*map(int, datum.extended_timestamp.split("-"))]
 
 
 class RunFolder:
@@ -75,6 +83,17 @@ class RunFolder:
     def data(self) -> list[DebugTensorDatum]:
         """In time order."""
         return self._listing[0]
+
+    @property
+    def data_and_updates(self) -> list[DebugTensorDatum]:
+        """With the variables around each update that spoiled one. `device_name` tells those."""
+        names = {dump_files.BEFORE_UPDATES, dump_files.AFTER_UPDATES}.intersection(self._names)
+        files = (path for name in names for path in (self.path / name).rglob("*"))
+        updates = []
+        for path in filter(Path.is_file, files):
+            with contextlib.suppress(ValueError):  # a stray
+                updates.append(DebugTensorDatum(self.path, str(path.relative_to(self.path))))
+        return sorted([*self.data, *updates], key=_time_of) if updates else self.data
 
     @property
     def strays(self) -> list[str]:
@@ -118,7 +137,7 @@ class RunFolder:
                             data.append(DebugTensorDatum(root, os.path.join(below, file)))
                         except ValueError as error:
                             strays.append(f"In {self.path}, {error}")
-        data.sort(key=lambda datum: [*map(int, datum.extended_timestamp.split("-"))])
+        data.sort(key=_time_of)
         # Files are written in this order, so only the last can be unfinished.
         if data and self.load(data[-1]) is None:
             data.pop()

@@ -44,16 +44,14 @@ class _Traced(NamedTuple):
     bookmark: Bookmark
 
 
-def open_debug_events(path: Path) -> DumpAnalysis | None:
+def open_debug_events(path: Path, wanted: int | None = None) -> DumpAnalysis | None:
     sets = debug_events.file_sets(path)
     if not sets:
         return None
     recording = DumpAnalysis()
-    for episode, files in enumerate(sets):
+    for episode, files in enumerate(recording.chosen(sets, [x.stem.name for x in sets], wanted)):
         _Reader(recording, files, episode).read()
         recording.problems += files.problems
-    if len(sets) > 1:
-        recording.remarks.append(f"The folder holds {len(sets)} dumps, read one after another.")
     return recording
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.diagnosis.training.check import FEWEST_STEPS
 from nbtfdbg.diagnosis.verdict import Verdict
-from nbtfdbg.diagnosis.wording import advice_for
+from nbtfdbg.diagnosis.wording import advice_for, finding_at
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
@@ -30,6 +30,8 @@ from nbtfdbg.runtime.observer import TableLayout
 from nbtfdbg.storage.dumps.entries import Entry, is_writer, nearest_known, variable_behind
 from nbtfdbg.storage.dumps.traces import build_trace
 
+Dump = TypeVar("Dump")
+_MOST_LISTED = 5
 _ONLY_STATISTICS = (
     "has only statistics of some tensors, so their elements cannot be followed, and a NaN "
     "that was masked may be blamed"
@@ -104,7 +106,11 @@ class DumpedRun(StoredRun):
         for iteration, entries in itertools.groupby(self._entries(), lambda e: e.iteration):
             layout = TableLayout()
             rows: list[Any] = []
-            for tensor, _, array, row, shape in entries:
+            for tensor, _, array, row, shape, update in entries:
+                if update is not None and array is not None:
+                    layout.variables[tensor.op] = len(rows)
+                    rows.append(statistics_row(array))
+                    continue
                 if array is not None:
                     row, shape = statistics_row(array), array.shape
                 elif not tensor.dtype.is_integer:
@@ -183,6 +189,11 @@ def _made_from(tensor: Tensor) -> Iterator[Tensor]:
     return (output for op in tensor.consumers() for output in op.outputs)
 
 
+def _writes(op: Operation, name: str) -> bool:
+    variables = filter(None, map(variable_behind, op.inputs[:1]))
+    return any(variable.name == name for variable in variables)
+
+
 class DumpAnalysis(Analysis):
     """Keeps statistics once they are read, and the values of one run at a time."""
 
@@ -242,20 +253,49 @@ class DumpAnalysis(Analysis):
             yield f"The dump of run {first} {problem}.{also}"
 
     def _spoiled_between_runs(self, finding: Finding) -> Finding | None:
+        """TensorFlow's dumps have no variable after its update, only in the next run."""
         run: Any = finding.run
-        variable = run.resolve(finding.op)
+        variable, fix = run.resolve(finding.op), Fix("record_updates")
+        updates = []
         for earlier in reversed(self.runs[: run.index]):
+            if not isinstance(earlier, DumpedRun) or earlier.episode != run.episode:
+                continue
+            updates += [(earlier, op) for op in earlier.writers() if _writes(op, finding.op)]
             rows = [row for _, row in earlier.rows_of(variable)]
-            if rows and getattr(earlier, "episode", 0) == run.episode:
-                if rows[0][NONFINITE].any():
-                    return None
+            if rows and rows[0][NONFINITE].any():
+                return None
+            if rows and len(updates) == 1:
+                ((writer, op),) = updates
+                message = (
+                    f"{op.name} left NaN or Inf in {finding.op}, which was finite until then. The "
+                    "dump does not have what that op worked with, so it cannot tell why."
+                )
+                return finding_at(op, "nonfinite", writer, message, fix)
+            if rows:
                 message = (
                     f"Variable {finding.op} was finite when run {earlier.index} began, and is not "
                     f"in run {run.index}. The dump does not have the update that spoiled it."
                 )
-                fix = advice_for(run, Fix("record_updates"))
-                return dataclasses.replace(finding, kind="nonfinite", message=message, fix=fix)
+                advice = advice_for(run, fix)
+                return dataclasses.replace(finding, kind="nonfinite", message=message, fix=advice)
         return None
+
+    def chosen(self, dumps: list[Dump], labels: list[str], wanted: int | None) -> list[Dump]:
+        """The `wanted` one of the dumps in a folder, or else all. A remark tells of the others."""
+        if wanted is not None and not -len(dumps) <= wanted < len(dumps):
+            raise ValueError(f"There is no dump {wanted}: they are 0 to {len(dumps) - 1}.")
+        if len(dumps) > 1:
+            latest = "; ".join([f"{n} has {x}" for n, x in enumerate(labels)][-_MOST_LISTED:])
+            which = (
+                "All are read here, and each counts its steps from 0"
+                if wanted is None
+                else f"This is dump {wanted % len(dumps)}"
+            )
+            self.remarks.append(
+                f"The folder holds {len(dumps)} separate dumps: {latest}. {which}. Choose with "
+                "`%tfdump DIR --dump NUMBER` or `nbtfdbg.open(DIR, dump=NUMBER)`."
+            )
+        return dumps if wanted is None else [dumps[wanted]]
 
     def add(self, run: DumpedRun, episode: int, series_key: Hashable) -> None:
         """Adds a run. Only the first of a series has its graph read now."""

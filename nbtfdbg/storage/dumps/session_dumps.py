@@ -6,6 +6,7 @@ import collections
 import functools
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.walks import graph_inputs
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.storage.dumps.entries import Entry, partial_row
+from nbtfdbg.storage.dumps.entries import Entry, partial_row, variable_behind
 from nbtfdbg.storage.dumps.folder import DebugTensorDatum, RunFolder
 from nbtfdbg.storage.dumps.runs import DumpAnalysis, DumpedRun
 
@@ -43,37 +44,62 @@ class _RunGraph(NamedTuple):
             return None
 
 
-def open_session_dump(path: Path) -> DumpAnalysis | None:
+class _Folder(NamedTuple):
+    microseconds: int
+    number: int  # which each wrapper counts from 0
+    path: Path
+
+
+def open_session_dump(path: Path, wanted: int | None = None) -> DumpAnalysis | None:
     names = os.listdir(path) if path.is_dir() else []
     matches = filter(None, map(dump_files.RUN_FOLDER.fullmatch, names))
-    found = sorted((int(m[1]), int(m[2]), path / m[0]) for m in matches if (path / m[0]).is_dir())
+    found = [_Folder(int(m[1]), int(m[2]), path / m[0]) for m in matches if (path / m[0]).is_dir()]
     if any(name.startswith("_tfdbg_") for name in names):
-        found = [(0, 0, path)]
+        found = [_Folder(0, 0, path)]
     if not found:
         return None
-    recording = DumpAnalysis()
-    graphs: dict[Any, _RunGraph] = {}
+    recording, dumps = DumpAnalysis(), _dumps_among(sorted(found))
+    graphs: dict[int, dict[Any, _RunGraph]] = collections.defaultdict(dict)
     keys: dict[str, frozenset[str]] = {}
-    numbers: set[int] = set()
-    episode = first = 0
-    for _, number, folder in found:
-        if number in numbers:  # each wrapper counts from 0
-            episode, numbers, graphs = episode + 1, set(), {}
-            first = len(recording.runs)
-        numbers.add(number)
-        run = _SessionRun(RunFolder(folder), graphs)
-        key = frozenset((*run.fetch_names, *run.target_names))
-        # The info file has what the program asked for, without what hooks added to this step.
-        asked = "".join(run.folder.messages(dump_files.FETCHES_FILE))
-        if key and asked not in ("", "None"):
-            key = keys.setdefault(asked, key)
-        recording.add(run, episode, key)
-    if episode:
-        recording.remarks.append(
-            f"The folder holds {episode + 1} separate dumps, and each counts its steps from 0. "
-            f"The latest begins with run {first}."
-        )
+    for dump in recording.chosen(dumps, [_described(each) for each in dumps], wanted):
+        for folder, episode in dump:
+            run = _SessionRun(RunFolder(folder.path), graphs[episode])
+            key = frozenset((*run.fetch_names, *run.target_names))
+            # The info file has what the program asked for, without what hooks added to this step.
+            asked = "".join(run.folder.messages(dump_files.FETCHES_FILE))
+            if key and asked not in ("", "None"):
+                key = keys.setdefault(asked, key)
+            recording.add(run, episode, key)
     return recording
+
+
+def _dumps_among(folders: list[_Folder]) -> list[list[tuple[_Folder, int]]]:
+    """Each folder with the number of its wrapper. Wrappers that took turns made one dump."""
+    counts: list[int] = []  # by wrapper, its latest number
+    numbered = []
+    for folder in folders:
+        behind = [wrapper for wrapper, count in enumerate(counts) if count < folder.number]
+        following = [wrapper for wrapper in behind if counts[wrapper] + 1 == folder.number]
+        wrapper = (following or behind or [len(counts)])[-1]
+        counts[wrapper : wrapper + 1] = [folder.number]
+        numbered.append((folder, wrapper))
+    lasts = {wrapper: place for place, (_, wrapper) in enumerate(numbered)}
+    dumps: list[list[tuple[_Folder, int]]] = []
+    end = -1
+    for place, (folder, wrapper) in enumerate(numbered):
+        if place > end:
+            dumps.append([])
+        dumps[-1].append((folder, wrapper))
+        end = max(end, lasts[wrapper])
+    return dumps
+
+
+def _described(dump: list[tuple[_Folder, int]]) -> str:
+    runs = "1 run" if len(dump) == 1 else f"{len(dump):,} runs"
+    try:
+        return f"{runs} from {time.strftime('%d %b %X', time.localtime(dump[0][0][0] // 10**6))}"
+    except (OSError, OverflowError):  # A folder may have any number in its name.
+        return runs
 
 
 class _SessionRun(DumpedRun):
@@ -138,11 +164,14 @@ class _SessionRun(DumpedRun):
         return RuntimeError(f"{name}: {message}")
 
     def _entries(self, only: Tensor | None = None) -> Iterator[Entry]:
-        run_graph, data = self._run_graph, self.folder.data
+        run_graph, data = self._run_graph, self.folder.data_and_updates
         self.folder.forget_listing()
         repeats = collections.Counter(datum.watch_key for datum in data)
         counts: collections.Counter[Operation | Tensor] = collections.Counter()
         for datum in data:
+            if datum.device_name in (dump_files.BEFORE_UPDATES, dump_files.AFTER_UPDATES):
+                yield from self._around_update(datum, only)
+                continue
             best = next(
                 (op for op in _MOST_TELLING_FIRST if repeats[f"{datum.tensor_name}:{op}"]), ""
             )
@@ -161,6 +190,19 @@ class _SessionRun(DumpedRun):
                     self._counts_passes |= bool(iteration)
                 if entry := self._entry(tensor, iteration, datum, value):
                     yield entry
+
+    def _around_update(self, datum: DebugTensorDatum, only: Tensor | None) -> Iterator[Entry]:
+        op, number = self._find(datum.node_name), datum.output_slot
+        is_input = isinstance(op, Operation) and number < len(op.inputs)
+        variable = variable_behind(op.inputs[number]) if is_input else None
+        is_after = datum.device_name == dump_files.AFTER_UPDATES
+        if variable is None or (only is not None and (is_after or only.op is not variable)):
+            return
+        value, iteration = self.folder.load(datum) or (None, None)
+        if isinstance(value, np.ndarray) and is_after:
+            yield Entry(variable.outputs[0], iteration or (), value, update=(op, number))
+        elif isinstance(value, np.ndarray):
+            yield Entry(variable.outputs[0], (), value)
 
     def _entry(
         self, tensor: Tensor, iteration: tuple[int, ...], datum: DebugTensorDatum, value: Any

@@ -24,7 +24,9 @@ from nbtfdbg.storage.dumps.entries import Entry, is_writer, nearest_known, varia
 def build_trace(entries: Iterable[Entry], has_attributes: bool) -> Trace:
     builder = _Builder(has_attributes)
     for entry in entries:
-        if entry.array is not None:
+        if entry.array is not None and entry.update is not None:
+            builder.add_update(*entry.update, entry.tensor, entry.iteration, entry.array)
+        elif entry.array is not None:
             if has_attributes:
                 builder.recompute_behind(entry.tensor.op)
             builder.add(entry.tensor, entry.iteration, entry.array)
@@ -59,6 +61,13 @@ class _Builder:
             event.outputs[tensor.value_index] = value
         self._latest[tensor] = value
         trace.values.setdefault(tensor, {})[iteration] = value
+
+    def add_update(
+        self, op: Operation, input: int, handle: Tensor, iteration: Iteration, array: np.ndarray
+    ) -> None:
+        event = self._events.get((op, iteration)) or self._new_event(op, iteration)
+        value = Value(handle, array, event, handle.op)
+        self.trace.variables[handle.op] = event.written[input] = value
 
     def _note_read(self, op: Operation, iteration: Iteration, array: np.ndarray) -> None:
         """What is read through a handle is all that a dump has of that variable."""
