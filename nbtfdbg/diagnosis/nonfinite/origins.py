@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from nbtfdbg.replay.causes import TracedElement, bad_causes, sources_of
+import numpy as np
+
+from nbtfdbg.replay.causes import TracedElement, bad_causes, direct_sources, element_at, sources_of
 from nbtfdbg.runs.trace import Trace, Value
 
 
@@ -59,7 +61,7 @@ class Search:
 
     def __init__(self, trace: Trace, start_of: Callable[[TracedElement], Start]) -> None:
         self._start_of = start_of
-        self._spill = trace.spill
+        self._spill, self._events = trace.spill, trace.events
         self._paths: dict[tuple[Value, str], Path] = {}
         # For each event, a rank that no path through it can beat.
         self._bounds: list[float] = []
@@ -87,9 +89,22 @@ class Search:
                 visits.append(self._visit(cause))
 
     def _visit(self, element: TracedElement) -> _Visit:
-        causes = [] if element.value.event is None else bad_causes(element)
+        causes = (
+            [] if element.value.event is None else bad_causes(element) or self._earlier(element)
+        )
         self._spill.unload()
         return _Visit(element, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))
+
+    def _earlier(self, element: TracedElement) -> list[TracedElement]:
+        """A recurrence overflows one row after another. The op is then blamed for the pass in
+        which it began to, whose result it has been given back."""
+        event = element.value.event
+        assert event is not None
+        if not event.iteration or event.has_gaps or direct_sources(element) is not None:
+            return []
+        bad = [(x, int(self._bound(x))) for x in event.inputs if x.has_nonfinite]
+        own = [value for value, first in bad if first >= 0 and self._events[first].op is event.op]
+        return [element_at(value, np.argmin(np.isfinite(value.array))) for value in own]
 
     def _finish(self, visit: _Visit) -> Path:
         element, best, event = visit.element, visit.best, visit.element.value.event
