@@ -6,6 +6,7 @@ the scope in which it was made, not that in which it is used.
 
 from __future__ import annotations
 
+import copy
 import re
 from typing import NamedTuple
 
@@ -49,6 +50,12 @@ class LayerNames:
     def name_of(self, op: Operation) -> str:
         """Under its layer's path, if it has one. The calls of one layer have the same names."""
         return self._names.get(op, op.name)
+
+    def with_names(self, names: dict[Operation, str]) -> LayerNames:
+        """A copy that has these for the ops that are in no layer."""
+        other = copy.copy(self)
+        vars(other).update(_names=names | self._names)
+        return other
 
     def at(self, scope: str) -> Placement | None:
         """The layer that a scope of those names, with its last slash, stands for."""

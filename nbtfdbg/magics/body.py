@@ -14,8 +14,24 @@ import tokenize
 from IPython.core.error import InputRejected
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.magics.awaiting import as_python
 from nbtfdbg.magics.labels import CellLabels, request_of
+
+
+class _Outcome(ExecutionResult):
+    """The shell tells this of an error before it shows the traceback. That of an interrupt is cut
+    down to the user's frames: the others only tell where in the debugger it happened to land."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, KeyboardInterrupt) and (last := value.__traceback__):
+            entry = last.tb_next
+            while entry is not None:
+                if is_users(entry.tb_frame.f_code.co_filename):
+                    last.tb_next = last = entry
+                entry = entry.tb_next
+            last.tb_next = value.__context__ = value.__cause__ = None
 
 
 class Body:
@@ -32,7 +48,7 @@ class Body:
 
     async def run(self) -> BaseException | None:
         """Shows the last value or the traceback, and returns the error if there is one."""
-        shell, filename, result = self._shell, self._filename, ExecutionResult(None)
+        shell, filename, result = self._shell, self._filename, _Outcome(None)
         try:
             tree: ast.Module = shell.transform_ast(shell.compile.ast_parse(self._source, filename))
         except (SyntaxError, ValueError, InputRejected) as error:
@@ -41,6 +57,12 @@ class Body:
         shown = "none" if _ends_in_semicolon(self._source) else shell.ast_node_interactivity
         await shell.run_ast_nodes(tree.body, filename, shown, shell.compile, result)
         return result.error_before_exec or result.error_in_exec
+
+    def interrupted(self, interrupt: KeyboardInterrupt) -> KeyboardInterrupt:
+        """Shows one that came when the body was over, and so has no frame of the user's."""
+        bare = KeyboardInterrupt(*interrupt.args)
+        self._shell.showtraceback((KeyboardInterrupt, bare, None))
+        return bare
 
     def fail(self, error: BaseException) -> None:
         """Marks the cell as failed. Raising `error` would show its traceback a second time."""

@@ -30,8 +30,8 @@ def dumping_to(
         print(f"Dumped {counted(dumper.run_count, 'run')} to {root.path}.{unmatched}")
 
 
-def open_dump(path: str) -> Recording:
+def open_dump(path: str, dump: int | None) -> Recording:
     try:
-        return nbtfdbg.open(path)
+        return nbtfdbg.open(path, dump=dump)
     except (OSError, RuntimeError, ValueError) as error:
         raise UsageError(f"%tfdump: {error}") from None

@@ -25,7 +25,7 @@ from nbtfdbg.graph.source import notebooks
 from nbtfdbg.magics import awaiting
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.labels import CellLabels
-from nbtfdbg.magics.words import words_of
+from nbtfdbg.magics.words import dump_number, words_of
 
 if TYPE_CHECKING:
     from nbtfdbg.api.recording import Recording
@@ -260,18 +260,25 @@ class DebuggerMagics(Magics):
     @magic_arguments()
     @argument("path", metavar="DIR", type=_path, help="A tfdbg dump, of TensorFlow 1 or 2.")
     @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the Recording.")
+    @argument(
+        "--dump",
+        metavar="NUMBER",
+        type=dump_number,
+        default=-1,
+        help="Of several in the folder: 0 for the first, or `all`. By default the latest.",
+    )
     @no_var_expand
     @needs_local_scope
     @line_magic
     def tfdump(self, line: str, local_ns: dict[str, object]) -> None:
-        """Show the verdict on a dump that exists already."""
+        """Show the verdict on a dump that exists already, or on a saved recording."""
         words = words_of({**self.shell.user_ns, **local_ns}, "%tfdump", line)
         options = self.tfdump.parser.parse_args(words)
 
         from nbtfdbg.magics.dumps import open_dump
         from nbtfdbg.magics.tfrun import show_recording
 
-        show_recording(self.shell, open_dump(options.path), options.output)
+        show_recording(self.shell, open_dump(options.path, options.dump), options.output)
 
     @magic_arguments()
     @argument("-o", "--output", metavar="NAME", type=_variable_name, help="Store the viewer.")

@@ -12,19 +12,15 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
 from nbtfdbg.graph.graph import get_default_graph
-from nbtfdbg.magics.words import words_of
-from nbtfdbg.runs.handles import held
+from nbtfdbg.magics.words import evaluated, words_of
 from nbtfdbg.runtime.model import load
+from nbtfdbg.storage.container import is_recording
 from nbtfdbg.views import model_summary
-from nbtfdbg.views.graphs.drawing import image_of
-from nbtfdbg.views.graphs.outline import outline_of
-from nbtfdbg.views.notebook import show_with_text
+from nbtfdbg.views.notebook import show_widget
 from nbtfdbg.views.widgets.explorer import GraphExplorer
-from nbtfdbg.views.widgets.panels import graph as graph_panel
 
 _TENSOR_NAME = re.compile(r"[\w./>-]+:\d+")
-_PATH = re.compile(r"[^()\[\]]*[/\\][^()\[\]]*|.*\.(pb|pbtxt|meta|index|ckpt[\w-]*)")
-_LARGEST_STATIC_PICTURE = 140_000  # characters; as an image it is a third larger
+_PATH = re.compile(r"[^()\[\]]*[/\\][^()\[\]]*|.*\.(pb|pbtxt|meta|index|nbtfdbg|ckpt[\w-]*)")
 
 
 def show_graph(shell: InteractiveShell, text: str, output: str | None, svg: str | None) -> None:
@@ -37,7 +33,7 @@ def show_graph(shell: InteractiveShell, text: str, output: str | None, svg: str 
         raise UsageError(f"%tfgraph: {error}") from None
     if output:
         shell.user_ns[output] = explorer
-    _display(explorer)
+    show_widget(explorer)
 
 
 def show_model(
@@ -48,6 +44,8 @@ def show_model(
     tags: list[str] | None,
 ) -> None:
     try:
+        if is_recording(Path(path).expanduser()):
+            raise ValueError(f"{path} is a saved recording, not a model. Open it with %tfdump")
         model = load(path, checkpoint, tags)
     except (OSError, ValueError) as error:
         raise UsageError(f"%tfload: {error}") from None
@@ -56,7 +54,7 @@ def show_model(
     summary = model_summary.summary_of(model, path)
     text, html = model_summary.as_text(summary), model_summary.as_html(summary)
     display({"text/plain": f"{text}\n", "text/html": html}, raw=True)
-    _display(GraphExplorer(model))
+    show_widget(GraphExplorer(model))
 
 
 def _source(shell: InteractiveShell, text: str) -> Any:
@@ -74,15 +72,8 @@ def _source(shell: InteractiveShell, text: str) -> Any:
     if text[0] in "${" or os.path.exists(where) or os.path.exists(f"{where}.index"):
         return Path(path)
     try:
-        return shell.ev(text)
-    except (AttributeError, NameError, SyntaxError, TypeError) as error:
+        return evaluated(shell.user_ns, "%tfgraph: there is no such file, and as Python", text)
+    except UsageError:
         if _PATH.fullmatch(path):
             return Path(path)
-        raise UsageError(f"%tfgraph: there is no such file, and as Python: {error}") from None
-
-
-def _display(explorer: GraphExplorer) -> None:
-    place = held(explorer).subject, explorer.selection
-    picture = graph_panel.export(*place, has_paper=False)
-    html = image_of(picture, "The graph") if len(picture) <= _LARGEST_STATIC_PICTURE else ""
-    show_with_text(outline_of(graph_panel.explored(*place)), lambda: explorer, html)
+        raise

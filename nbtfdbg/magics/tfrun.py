@@ -31,7 +31,7 @@ async def run_recorded(
     stop: bool,
     dump: tuple[str, str | None, int | None, bool] | None,
 ) -> None:
-    is_notebook = hasattr(shell, "kernel")
+    is_notebook, below = hasattr(shell, "kernel"), Output()
     with guard("The widget could not be prepared", warn):
         prepare()
     # Progress outlasts the recording, since diagnosis may compile.
@@ -39,7 +39,7 @@ async def run_recorded(
         if trace_mode is not None:
             from nbtfdbg.magics.trace_option import showing_trace
 
-            options.enter_context(showing_trace(trace_mode, is_notebook))
+            options.enter_context(showing_trace(trace_mode, is_notebook, below))
         if dump is not None:
             from nbtfdbg.magics.dumps import dumping_to
 
@@ -50,7 +50,7 @@ async def run_recorded(
             except AssertionError as refusal:
                 raise UsageError(f"--fresh: {refusal}") from None
         budget = DEFAULT_BUDGET if memory is None else memory
-        recording, below = None, Output()
+        recording = None
         try:
             try:
                 with record(memory_budget=budget, ignore=ignore, stop_on_fault=stop) as recording:
@@ -67,13 +67,13 @@ async def run_recorded(
                 options.close()  # what they display goes above the verdict
             with guard("The verdict could not be shown", warn):
                 below.show_whole(held(recording))
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             if recording is not None:
                 try:
                     below.show_at_once(held(recording))
                 finally:  # after a second Ctrl-C too, but a third ends it
                     below.show_at_once(held(recording))
-            raise
+            error = body.interrupted(interrupt)
     if error is not None:
         body.fail(error)
 

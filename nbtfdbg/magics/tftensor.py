@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+import difflib
+import re
 
-import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbtfdbg.api.recording import Recording
-from nbtfdbg.graph.wording import nonfinite_counts
-from nbtfdbg.kernels.statistics import tensor_stats
+from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.magics.words import evaluated
 from nbtfdbg.runs.handles import held
-from nbtfdbg.views.notebook import show_with_text
+from nbtfdbg.runs.run import TensorName
+from nbtfdbg.views.notebook import show_widget
 from nbtfdbg.views.queries.listing import find_value
-from nbtfdbg.views.queries.places import place_of_tensor
-from nbtfdbg.views.queries.planes import viewable
+from nbtfdbg.views.queries.places import first_place, place_of_tensor
+from nbtfdbg.views.widgets.single import TensorViewer
+
+_BARE_NAME = re.compile(r"[\w./>-]+(:\d+)?")
 
 
 def show_tensor(
@@ -25,35 +28,45 @@ def show_tensor(
     step: int | None,
     output: str | None,
 ) -> None:
-    given = shell.ev(expression)
-    subject: Any = shell.ev(source) if source else None
-    if source and not isinstance(subject, Recording):
-        raise UsageError(f"--recording: {source} is not a Recording")
-    place: dict[str, Any] = {}
     try:
         if source:
-            run, name, *_ = place_of_tensor(held(subject), given, step)
-            array, place = find_value(run, name or "").value.array, {"run": run, "tensor": name}
+            viewer = _recorded(shell, expression.strip(), source, step)
         elif step is not None:
             raise ValueError("--step needs --recording")
         else:
-            subject = array = viewable(given)
+            viewer = TensorViewer(evaluated(shell.user_ns, "%tftensor", expression))
     except (LookupError, TypeError, ValueError) as error:
-        raise UsageError(f"%tftensor: {error.args[0]}") from None
-
-    def viewer() -> Any:
-        from nbtfdbg.views.widgets.single import TensorViewer
-
-        widget = TensorViewer(subject, **place)
-        if output:
-            shell.user_ns[output] = widget
-        return widget
-
-    show_with_text(_text(array), viewer)
+        raise UsageError(f"%tftensor: {' '.join(str(error.args[0]).split())}") from None
+    if output:
+        shell.user_ns[output] = viewer
+    show_widget(viewer)
 
 
-def _text(array: np.ndarray) -> str:
-    bad = nonfinite_counts(tensor_stats(array))
-    elements = np.array2string(array, threshold=200, edgeitems=3)[:4000]
-    faults = f" with {bad}" if bad else ""
-    return f"{array.dtype.name}{list(array.shape)}{faults}\n{elements}"
+def _recorded(shell: InteractiveShell, text: str, source: str, step: int | None) -> TensorViewer:
+    recording = evaluated(shell.user_ns, "--recording", source)
+    if not isinstance(recording, Recording):
+        raise UsageError(f"--recording: {source} is not a Recording")
+    try:
+        given = evaluated(shell.user_ns, "%tftensor", text)
+    except UsageError:
+        if not _BARE_NAME.fullmatch(text):
+            raise
+        given = text  # a name, as the card spells it
+    if _BARE_NAME.fullmatch(text) and not (isinstance(given, str) or hasattr(given, "name")):
+        given = text  # The variable of that name is its array, or something else again.
+    try:
+        run, name, *_ = place_of_tensor(held(recording), given, step)
+    except LookupError as error:
+        raise LookupError(f"{error.args[0]}{_alike(held(recording), given)}") from None
+    find_value(run, name or "")  # which says why, if the value was not kept
+    return TensorViewer(recording, run=run, tensor=name)
+
+
+def _alike(recording: Analysis, given: TensorName) -> str:
+    graph = first_place(recording).run.graph
+    if not isinstance(given, str) or graph.has_op(name := given.partition(":")[0]):
+        return ""
+    names = [op.name for op in graph.get_operations() if op.outputs]
+    ends = [each for each in names if each.endswith(f"/{name}")]
+    close = ends or difflib.get_close_matches(name, names, 1)
+    return f" Did you mean {close[0]}:0?" if close else ""

@@ -9,11 +9,12 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from nbtfdbg.tensor_tracer.tracer import TensorTracer
-from nbtfdbg.views.traces import trace_bundle
+from nbtfdbg.views.notebook import Output
+from nbtfdbg.views.traces import NOTHING_TRACED, view_of
 
 
 @contextlib.contextmanager
-def showing_trace(mode: str, is_notebook: bool) -> Iterator[None]:
+def showing_trace(mode: str, is_notebook: bool, below: Output) -> Iterator[None]:
     """Traces the runs in the block, and displays the trace when it ends."""
     try:
         tracer = TensorTracer(trace_mode=mode)
@@ -21,4 +22,8 @@ def showing_trace(mode: str, is_notebook: bool) -> Iterator[None]:
         raise UsageError(f"--trace: {error}") from None
     with tracer.collect() as traces:
         yield
-    display(trace_bundle(traces, mode, is_notebook), raw=True)
+    view = view_of(traces, mode)
+    bundle = {"text/plain": view.text() if view else NOTHING_TRACED}
+    if view and is_notebook:
+        bundle["text/html"], below.traced = view.html(below.mark), view.grid
+    display(bundle, raw=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.utils.text import DollarFormatter
@@ -47,3 +48,18 @@ def words_of(names: Mapping[str, object], magic: str, line: str) -> list[str]:
 
 def _unquoted(word: str) -> str:
     return _QUOTED.sub(lambda match: match[1] or match[2] or match[3] or "", word)
+
+
+def evaluated(names: dict[str, Any], magic: str, expression: str) -> Any:
+    """The value of Python on a magic's line. A traceback would have little but our frames."""
+    try:
+        return eval(expression.strip(), names)
+    except Exception as error:
+        said = error.msg if isinstance(error, SyntaxError) else str(error).strip()
+        first, _, _ = said.partition("\n")
+        raise UsageError(f"{magic}: {type(error).__name__} in {expression!r}: {first}") from None
+
+
+def dump_number(text: str) -> int | None:
+    """None stands for all."""
+    return None if text == "all" else int(text)

@@ -162,7 +162,7 @@ class StoredRun:
 
     def profile(self) -> Profile:
         """Each op's time and memory, in a replay. Raises `NotKeptError` if they cannot be had."""
-        raise NotKeptError(f"Run {self.index} cannot be replayed, so it cannot be timed.")
+        raise NotKeptError("This step cannot be replayed, so it cannot be timed.")
 
     @property
     def has_values(self) -> bool:

@@ -88,6 +88,8 @@ def decode_graph(encoded: dict[str, Any], arrays: ArrayReader, sources: SourceRe
     for op, each in made:  # a loop's ops refer to later ones
         op.set_inputs(map(graph.get_tensor_by_name, each["inputs"]))
         _check_arity(op)
+        if op.type == "Const":
+            op.outputs[0].known_value = op.attrs["value"]
         op.control_inputs = list(map(op_named, each["controls"]))
         if each["forward"] is not None:
             if op_named(each["forward"]).original is op:

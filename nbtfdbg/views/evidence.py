@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from html import escape
-
 import numpy as np
 
 from nbtfdbg.diagnosis.analysis import Analysis
@@ -15,10 +13,10 @@ from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted, short_name
 from nbtfdbg.views.graphs.causal import causal_image
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
-from nbtfdbg.views.queries.listing import Measured, bad_count, measure
+from nbtfdbg.views.queries.listing import Measured, bad_count, measure_if_kept
 from nbtfdbg.views.queries.places import first_place
 from nbtfdbg.views.queries.timelines import grid_of
-from nbtfdbg.views.traces import html_table
+from nbtfdbg.views.stills import Still, section, tabulated
 
 _MOST_TENSORS = 8
 _MOST_ROWS = 16
@@ -38,22 +36,15 @@ def evidence_html(recording: Analysis) -> str:
 
 def evidence_parts(recording: Analysis) -> str:
     run = first_place(recording).run
-    return _worst_tensors(run) + _causal_subgraph(recording) + _heatmap(recording, run)
+    return worst_tensors(run).html + _causal_subgraph(recording) + heatmap(recording, run).html
 
 
-def section(title: str, content: str) -> str:
-    return f'<div style="margin:10px 0 2px;font-weight:600">{escape(title)}</div>{content}'
-
-
-def _worst_tensors(run: StoredRun) -> str:
+def worst_tensors(run: StoredRun) -> Still:
     def rank(each: Measured) -> float:
         size = np.nan_to_num(max(-each.row[MIN], each.row[MAX]))
         return -np.inf if bad_count(each.row) else -size
 
-    try:
-        measured = measure(run)
-    except LookupError:
-        measured = measure(run, may_trace=False)
+    measured = measure_if_kept(run)
     varied = [each for each in measured.values() if not each.is_constant]
     rows = [["tensor", "shape", "min", "max", "mean", "zeros", "NaN or Inf"]]
     for each in sorted(varied, key=rank)[:_MOST_TENSORS]:
@@ -62,7 +53,7 @@ def _worst_tensors(run: StoredRun) -> str:
         name, shape = short_name(each.tensor.name), short_name(str(list(each.shape)))
         rows.append([name, shape, *moments, f"{stats.zeros:,}", nonfinite_counts(stats)])
     title = f"The worst tensors of step {run.step}: the first with NaN or Inf, then the largest"
-    return section(title, html_table(rows)) if varied else ""
+    return tabulated(title, rows) if varied else Still(f"Step {run.step} has no statistics.")
 
 
 def _causal_subgraph(recording: Analysis) -> str:
@@ -70,15 +61,16 @@ def _causal_subgraph(recording: Analysis) -> str:
     return image and section("The graph around the cause", image)
 
 
-def _heatmap(recording: Analysis, run: StoredRun) -> str:
+def heatmap(recording: Analysis, run: StoredRun) -> Still:
+    """Of a run's series, with no replay."""
     runs = run.series.runs[:]
-    grid = grid_of(runs, "max-abs", recording.marked_steps(run.series), may_replay=False)
+    grid = grid_of(runs, "max-abs", may_replay=False)
     if not grid.names:
-        return ""
+        return Still("These runs have no statistics.")
     shown = grid.most_telling(_MOST_ROWS)
     title = (
         f"Largest magnitude in {len(shown.names)} of {counted(len(grid.names), 'tensor')}, "
-        f"on {len(grid.steps)} of {counted(len(runs), 'step')}"
+        f"on {counted(len(runs), 'step')}"
     )
     png = plots.draw_png(lambda figure: draw_grid(figure, shown), heatmap_height(shown.names))
-    return section(title, plots.image_html(png, "Heatmap of tensors by steps"))
+    return Still(title, section(title, plots.image_html(png, "Heatmap of tensors by steps")))

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from nbtfdbg.views.queries.timelines import Grid
 
-_MOST_COLUMNS = 400  # fewer than the image has pixels for, so that a single bad step shows
 _ROW_HEIGHT, _MARGINS = 13, 70
 _LONGEST_LABEL = 38
 
@@ -24,10 +23,9 @@ def heatmap_height(names: list[str]) -> int:
 
 
 def draw_grid(figure: Figure, grid: Grid) -> None:
-    is_finite = grid.is_known & np.isfinite(grid.numbers)
-    sizes = np.where(is_finite, abs(grid.numbers), np.nan).T
+    sizes = np.where(np.isfinite(grid.numbers), grid.sizes, np.nan)
     label = {"time": "seconds", "max": "|max|", "min": "|min|", "mean": "|mean|"}
-    _draw(figure, grid.names, sizes, grid.is_bad.T, label.get(grid.metric, grid.metric))
+    _draw(figure, grid.names, sizes, grid.is_bad, label.get(grid.metric, grid.metric))
     steps: dict[float, str] = dict(enumerate(map(str, grid.steps)))
     figure.axes[0].xaxis.set_major_formatter(lambda column, _: steps.get(column, ""))
 
@@ -40,12 +38,7 @@ def _draw(
     from matplotlib.patches import Patch
     from matplotlib.ticker import MaxNLocator
 
-    # Where steps share a column, it shows the worst of them.
-    steps = len(sizes)
-    starts = np.arange(0, steps, -(-steps // _MOST_COLUMNS))
-    sizes = np.fmax.reduceat(np.where(is_bad, np.nan, sizes).astype(float), starts).T
-    is_bad = np.logical_or.reduceat(is_bad, starts).T
-    columns, rows = np.r_[starts, steps] - 0.5, np.arange(len(names) + 1) - 0.5
+    rows, columns = (np.arange(count + 1) - 0.5 for count in sizes.shape)
 
     figure.set_layout_engine("constrained")
     axes = figure.add_subplot()

@@ -17,7 +17,8 @@ from nbtfdbg.storage.reports import disclosed_report
 from nbtfdbg.storage.values import encode_number
 from nbtfdbg.views import card_html
 from nbtfdbg.views.card import card_of, counted, printable
-from nbtfdbg.views.evidence import evidence_parts, section
+from nbtfdbg.views.evidence import evidence_parts
+from nbtfdbg.views.stills import section
 
 _REACH = 6  # lines of source around a finding's own
 _MOST_SERIES = 20
@@ -28,11 +29,14 @@ body { max-width: 964px; margin: 24px auto; padding: 0 16px; font: 13px/20px sys
 h1 { font-size: 18px; overflow-wrap: anywhere }
 table { border-collapse: collapse }
 th, td { padding: 2px 10px; border-bottom: 1px solid rgba(128, 128, 128, 0.3) }
-pre { margin: 0; padding: 6px 0; overflow-x: auto; background: rgba(128, 128, 128, 0.12) }
+pre { margin: 0; padding: 6px 0; white-space: pre-wrap; background: rgba(128, 128, 128, 0.12) }
 pre, code { font: 12px/18px Menlo, Consolas, 'DejaVu Sans Mono', monospace }
-pre span { display: block; padding: 0 10px }
+pre span { display: block; padding: 0 10px 0 calc(10px + 8ch); text-indent: -8ch }
 pre .here { font-weight: 700; background: rgba(211, 47, 47, 0.16) }
 ul { margin: 0 }
+body, td:first-child { overflow-wrap: anywhere }
+@media (max-width: 520px) { th, td { padding: 2px 3px !important; font-size: 10.5px } }
+th { overflow-wrap: normal }
 """
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Sequence
 from html import escape
 
@@ -13,31 +15,32 @@ from nbtfdbg.tensor_tracer.reading import TensorTrace, has_nonfinite
 from nbtfdbg.views import plots
 from nbtfdbg.views.card import counted
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
-from nbtfdbg.views.queries.timelines import Grid, most_telling
+from nbtfdbg.views.queries.timelines import Grid, column_of, grid_from, most_columns, most_telling
+from nbtfdbg.views.stills import html_table, text_table
 
 _MOST_TENSORS = 30
 _MOST_ELEMENTS = 200  # of one value; a larger one shows its corners
 _MOST_CHARACTERS = 2000
 _SIGNED = ("max", "min", "mean")
-_NOTHING = (
+NOTHING_TRACED = (
     "No tensor was traced. The tracer passes over scalars, strings and ops that only move data; "
     "--trace_scalar=1 and --trace_level=7 in TENSOR_TRACER_FLAGS take in more."
 )
 
 
-def trace_bundle(traces: Sequence[TensorTrace], mode: str, with_html: bool) -> dict[str, str]:
-    """Shows the series of runs that has the most steps, which is the training loop's."""
+def view_of(traces: Sequence[TensorTrace], mode: str) -> TraceView | None:
+    """Of the series of runs that has the most steps, which is the training loop's."""
     if not traces:
-        return {"text/plain": _NOTHING}
+        return None
     trace = max(reversed(traces), key=lambda each: each.steps[-1])
-    view = _View(trace, mode)
+    view = TraceView(trace, mode)
     if len(traces) > 1:
         view.title += f" Left out: {counted(len(traces) - 1, 'other set')} of fetches."
     view.title = " ".join([view.title, *trace.cuts])
-    return {"text/plain": view.text(), **({"text/html": view.html()} if with_html else {})}
+    return view
 
 
-class _View:
+class TraceView:
     def __init__(self, trace: TensorTrace, mode: str) -> None:
         self._trace, numbers = trace, trace.numbers
         # A mean can be -1, so it takes a signature that is never negative to tell what was run.
@@ -81,22 +84,18 @@ class _View:
         return rows
 
     def text(self) -> str:
-        table = self._table()
-        first, *widths = (max(map(len, column)) for column in zip(*table))
-        lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-            for name, *cells in table
-        ]
+        lines = [text_table(self._table())]
         if self._values:
             lines += ["", f"{self._values_title}:", self._listing()]
         return "\n".join([self.title, *lines])
 
-    def html(self) -> str:
-        grid = self._grid()
+    def html(self, mark: str) -> str:
+        """The picture has the class `mark`, since the widget has it too, and there it is live."""
+        grid = self.grid.most_telling(_MOST_TENSORS)
         png = plots.draw_png(lambda figure: draw_grid(figure, grid), heatmap_height(grid.names))
         parts = [
             f"<div>{escape(self.title)}</div>",
-            plots.image_html(png, "Heatmap of the traced tensors by steps"),
+            f'<div class="{mark}">{plots.image_html(png, "Traced tensors by steps")}</div>',
             html_table(self._table()),
         ]
         if self._values:
@@ -106,16 +105,20 @@ class _View:
             )
         return f'<div class="nbtfdbg-trace tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
-    def _grid(self) -> Grid:
-        """Where steps are left out, a column is the worst of a span, so that the axis is even."""
-        trace, shown = self._trace, self._shown
-        span = int(np.diff(trace.steps).max(initial=1))
-        steps = np.arange(0, trace.steps[-1] + 1, span)
-        starts = np.searchsorted(trace.steps, steps)
-        sizes = np.fmax.reduceat(self._sizes()[:, shown], starts).T
-        is_bad = np.logical_or.reduceat(self._is_bad[:, shown], starts).T
-        names = [trace.names[index] for index in shown]
-        return Grid(trace.signatures[0], names, steps.tolist(), sizes, ~np.isnan(sizes), is_bad)
+    @functools.cached_property
+    def grid(self) -> Grid:
+        """Where steps are left out, a column covers the widest gap, so that the axis is even."""
+        trace, count = self._trace, int(self._trace.steps[-1]) + 1
+        gap = int(np.diff(trace.steps).max(initial=1))
+        span = max(gap, -(-count // most_columns(len(trace.names))))
+        steps = list(range(0, count, span))
+        numbers = np.where(np.isnan(self._sizes()), np.nan, trace.numbers[..., 0])
+        edges = itertools.pairwise(np.searchsorted(trace.steps, [*steps, count]))
+        columns = [
+            column_of(trace.names, *(x[start:end] for x in (trace.steps, numbers, self._is_bad)))
+            for start, end in edges
+        ]
+        return grid_from(trace.signatures[0], steps, span, columns)
 
     def _listing(self) -> str:
         return "\n".join(f"{name} {text}" for name, text in self._values)
@@ -127,24 +130,3 @@ def _value_text(value: np.ndarray, mode: str) -> str:
     if len(text) > _MOST_CHARACTERS:
         text = f"{text[:_MOST_CHARACTERS]}…"
     return f"{list(value.shape)}\n{text}"
-
-
-def html_table(table: list[list[str]]) -> str:
-    """The first row has the headings, the first column names, and the last column faults."""
-    head, *rows = table
-    return (
-        f'<table style="margin:4px 0;font-size:12px"><thead>{_html_row(head, "th")}</thead>'
-        f"<tbody>{''.join(_html_row(row, 'td') for row in rows)}</tbody></table>"
-    )
-
-
-def _html_row(cells: list[str], tag: str) -> str:
-    name, *numbers, fault = map(escape, cells)
-    colour = f"color:{plots.FAULT};font-weight:600;white-space:nowrap" if tag == "td" else ""
-    styled = [
-        ("text-align:left", name),
-        *(("white-space:nowrap", number) for number in numbers),
-        (colour, fault),
-    ]
-    row = "".join(f'<{tag} style="padding:2px 8px;{look}">{text}</{tag}>' for look, text in styled)
-    return f"<tr>{row}</tr>"

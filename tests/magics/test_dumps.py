@@ -1,6 +1,9 @@
+import re
+
 import pytest
 from IPython.core.error import UsageError
 from support.dumps import dumped_nodes, run_folders
+from support.widgets import ask
 
 CELL = """
 x = tf.placeholder(tf.float32, [2], name="x")
@@ -26,7 +29,22 @@ def test_a_cell_can_dump_again_and_be_shown(shell, tmp_path, capsys):
     assert "Dumped 2 runs" in capsys.readouterr().out
     assert shell.run_cell("%tfdump '~/my dumps' -o rec").success
     assert "FAILED at step 1 of 2: layer3 made 1 -Inf" in capsys.readouterr().out
-    assert len(shell.user_ns["rec"].runs) == 8
+    assert len(shell.user_ns["rec"].runs) == 2
+
+
+def test_the_latest_dump_in_a_folder_is_shown_and_another_can_be_chosen(shell, capsys):
+    for cell in CELL, CELL.replace("(1, 0)", "(1, 2, 3)"):
+        assert shell.run_cell(f"%%tfrun --fresh --dump d{cell}").success
+    for option, status, runs in [("", "HEALTHY", 3), ("--dump 0", "FAILED", 2)]:
+        assert shell.run_cell(f"%tfdump d -o rec {option}").success
+        assert (shell.user_ns["rec"].status, len(shell.user_ns["rec"].runs)) == (status, runs)
+    assert re.search(
+        r"2 separate dumps: 0 has 2 runs .*; 1 has 3 .* is dump 1", capsys.readouterr()[0]
+    )
+    assert shell.run_cell("%tfdump d -o rec --dump all").success
+    menu = ask(shell.user_ns["rec"].widget, "steps.course")["series"]
+    assert [each["label"] for each in menu] == ["From run 0: loss:0", "From run 2: loss:0"]
+    assert "are 0 to 1" in str(shell.run_cell("%tfdump d --dump 2").error_in_exec)
 
 
 @pytest.mark.parametrize(

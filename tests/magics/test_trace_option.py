@@ -9,7 +9,7 @@ from matplotlib.image import imread
 
 from nbtfdbg.runtime.observer import watchers
 from nbtfdbg.tensor_tracer import TensorTrace
-from nbtfdbg.views.traces import trace_bundle
+from nbtfdbg.views.traces import view_of
 
 LOOP = """\
 x = tf.placeholder(tf.float32, [None], name="x")
@@ -61,7 +61,7 @@ def test_a_wrong_mode_is_a_usage_error_and_runs_nothing(shell):
 
 def html_of(names, numbers):
     trace = TensorTrace(names, ("norm",), np.arange(len(numbers)), np.float32(numbers)[..., None])
-    html = trace_bundle([trace], "norm", with_html=True)["text/html"]
+    html = view_of([trace], "norm").html("mark")
     image = imread(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', html)[1])))
     return html, int((abs(image[..., :3] * 255 - (0xE5, 0x48, 0x4D)).max(2) < 2).sum())
 

@@ -77,10 +77,13 @@ class JupyterLab(Tab):
         self.page.wait_for_selector(f"body[data-jp-theme-name='{THEMES[theme]}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
+    def restart_kernel(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+
     def reopen_on_a_new_kernel(self):
         """Returns when the front end has found that the saved widgets are gone."""
         self.command("docmanager:save")
-        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.restart_kernel()
         self.page.reload()
         self.wait_until_ready()
         self.page.wait_for_function("/model not found/.test(document.body.textContent)")
@@ -123,6 +126,10 @@ class Notebook6(Tab):
         dark = "html[theme=dark] .output_area .output_subarea {color: #eee; background: #111}"
         self.page.add_style_tag(content=dark)
         self.page.evaluate("theme => document.documentElement.setAttribute('theme', theme)", theme)
+
+    def restart_kernel(self):
+        ready = "Jupyter.notebook.events.one('kernel_ready.Kernel', () => done())"
+        self.page.evaluate(f"new Promise(done => {{ {ready}; Jupyter.notebook.kernel.restart() }})")
 
     def reopen_on_a_new_kernel(self):
         self.page.evaluate("async () => { await Jupyter.notebook.save_notebook() }")

@@ -11,6 +11,7 @@ from nbtfdbg.graph import walks
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.layer_names import LayerNames
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.views.graphs.calls import names_without_calls
 from nbtfdbg.views.graphs.folding import Folding, is_end
 
 _MOST_UNFOLDED = 100  # a larger choice is shown by scopes
@@ -39,6 +40,7 @@ class Exploration:
         self.has_gradients = False
         self.matters: Callable[[Operation], bool] = lambda op: True
         self.focus: Operation | None = None
+        self.cause: int | None = None  # the number of the finding that was last drawn
         self.changes = 0
         self._chosen: dict[Operation, None] | None = None  # None is the whole graph
         self._apart: set[Operation] = set()  # constants that have a box of their own
@@ -77,7 +79,8 @@ class Exploration:
                 (op for op in kept if not self._is_inlined(op, kept)), key=lambda op: op.id
             )
             is_flat = self._chosen is not None and len(drawn) <= _MOST_UNFOLDED
-            self._folding = Folding(drawn, self._names, is_flat, self._opened)
+            names = self._names if is_flat else self._names.with_names(names_without_calls(drawn))
+            self._folding = Folding(drawn, names, is_flat, self._opened)
             if self._opened is None and self.focus is not None:
                 self._folding.reveal(self.focus)
             self._opened = None if is_flat else self._folding.opened
@@ -194,10 +197,10 @@ class Exploration:
 def causal_ops(finding: Finding, most: int | None = None) -> list[Operation]:
     """The op at fault, its inputs, and the ops that carried the fault on: the first `most`."""
     ops = {op.name: op for op in finding.run.graph.get_operations()}
-    if finding.op not in ops:
-        return []
-    origin = ops[finding.op]
     chain = [ops[link.op] for link in finding.chain if link.op in ops]
+    if finding.op not in ops:  # it is a map function's
+        return chain[:most]
+    origin = ops[finding.op]
     at = chain.index(origin) if origin in chain else 0
     inputs = [tensor.op for tensor in origin.inputs[:_MOST_PER_LEVEL] if not is_constant(tensor.op)]
     leading = chain[max(at - _REACH, 0) : at] if most else chain[:at]

@@ -201,11 +201,12 @@ class Folding:
                 return
 
     def _open_overview(self) -> None:
-        """Opens a whole level while it fits, or else a group that holds most of the graph."""
+        """Opens a whole level while it fits, or else, among few, a group with most of the ops."""
         while True:
             shown = [member for member, _ in self.visible() if id_of(member) not in self.opened]
             closed = [m for m in shown if isinstance(m, Group) and m.variable is None]
             main = [group for group in closed if 2 * len(group.ops) > len(self.root.ops)]
+            main = main if len(shown) <= _OVERVIEW else []
             for groups, most in (closed, _OVERVIEW), (main, _MAIN_OVERVIEW):
                 if groups and len(shown) + sum(len(g.members) - 1 for g in groups) <= most:
                     self.opened.update(dict.fromkeys(group.id for group in groups))

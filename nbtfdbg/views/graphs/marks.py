@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -54,9 +55,10 @@ def _health(box: Box, measured: Mapping[str, Measured], is_origin: bool) -> Mark
     bad = [each for each in known if bad_count(each.row)]
     state = "origin" if is_origin else "bad" if bad else ""
     if bad and len(box.ops) == 1:
-        return Mark(
-            _short(f"✕ {nonfinite_counts(stats_from_row(bad[0].row))}", "✕ NaN or Inf"), state
-        )
+        stats = stats_from_row(bad[0].row)
+        kinds = "NaN or Inf" if stats.nan else "Inf"
+        counts = nonfinite_counts(stats), f"{bad_count(bad[0].row):,.0f} {kinds}", kinds
+        return Mark(_short(*(f"✕ {text}" for text in counts)), state)
     if bad:
         return Mark(_short(f"✕ {len({each.tensor.op for each in bad}):,} bad", "✕ bad"), state)
     if is_origin:
@@ -67,10 +69,27 @@ def _health(box: Box, measured: Mapping[str, Measured], is_origin: bool) -> Mark
     stats = stats_from_row((output or known[0]).row)
     if (len(box.ops) > 1 and output is None) or not stats.min <= stats.max:
         return Mark()
-    low, high = stats.min + 0.0, stats.max + 0.0  # not -0
+    return Mark(_range_text(stats.min + 0.0, stats.max + 0.0))  # not -0
+
+
+def _range_text(low: float, high: float) -> str:
+    """With three digits in every box, so that one can be read against the next, or with as many
+    as tell the two ends apart."""
     if low == high:
-        return Mark(f"{low:.4g}")
-    return Mark(_short(*(f"{low:.{n}g} to {high:.{n}g}" for n in (3, 2, 1)), "finite"))
+        return _compact(low, 4)
+    digits = next(n for n in range(3, 18) if _compact(low, n) != _compact(high, n))
+    ends = [[_compact(end, n) for end in (low, high)] for n in (digits, 2)]
+    texts = [joint.join(pair) for pair in ends if pair[0] != pair[1] for joint in (" to ", "…")]
+    return _short(*texts, f"about {_compact(low, 3)}")
+
+
+def _compact(number: float, digits: int) -> str:
+    if number.is_integer() and abs(number) < 1e7:
+        return str(int(number))
+    rounded = float(f"{number:.{digits}g}")
+    if 1 <= abs(rounded) < 10 ** max(digits, 5) and rounded.is_integer():
+        return str(int(rounded))
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.{digits}g}")
 
 
 def _short(*texts: str) -> str:

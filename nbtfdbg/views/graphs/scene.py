@@ -24,7 +24,7 @@ from nbtfdbg.views.graphs.layout import Rectangle, Route, Size, lay_out
 # All text is monospaced, so that its width is known without a browser.
 TITLE_SIZE, SMALL_SIZE, _ADVANCE = 11.5, 10, 0.605
 PADDING, LINE = 9, 14
-MARK_COLUMNS = 15  # are kept free in each box, so that another step needs no other layout
+MARK_COLUMNS = 18  # are kept free in each box, so that another step needs no other layout
 _TITLE_COLUMNS, _TYPE_COLUMNS, _WEIGHT_COLUMNS = 30, 26, 44
 _CUT_SCOPE = re.compile(r"^…[^/ ]*/(?=.{8})")  # half of a scope's name only widens a box
 _LONGEST_SPAN = 8  # ranks; a longer wire becomes a pair of stubs
@@ -213,7 +213,7 @@ def _with_stubs(boxes: list[Box], wires: list[Wire]) -> list[Wire]:
 
 def _ranks(boxes: list[Box], wires: list[Wire]) -> list[int]:
     """Roughly the layout's rows. A wire against the order in which ops were made closes a loop."""
-    made = [next((op.id for op in box.ops if op.inputs), box.ops[0].id) for box in boxes]
+    made = [*map(_first_use, boxes)]
     before, after = defaultdict(list), defaultdict(list)
     for wire in wires:
         if made[wire.source] < made[wire.target]:
@@ -226,3 +226,10 @@ def _ranks(boxes: list[Box], wires: list[Wire]) -> list[int]:
         if after[box] and len(after[box]) >= len(before[box]):
             ranks[box] = min(ranks[target] for target in after[box]) - 1
     return ranks
+
+
+def _first_use(box: Box) -> int:
+    """When it first took something from outside. A scope may read its own weights long before."""
+    inside = set(box.ops)
+    users = (op for op in box.ops for x in op.inputs if not (x.op in inside or is_constant(x.op)))
+    return next(users, box.ops[0]).id

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -12,17 +11,15 @@ from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.walks import get_backward_walk_ops
-from nbtfdbg.runtime.model import Model, load
+from nbtfdbg.runtime.model import Model
 
 _ACCEPTED = "a graph, tensors or ops, a function, a model or its path, a layer, or a recording"
 
 
 def graph_and_ops(source: Any) -> tuple[Graph, list[Operation]]:
     """The ops are those that `source` points at, if any. TensorFlow's graphs are copied."""
-    if isinstance(source, str | os.PathLike):
-        source = load(source)
-    if isinstance(source, Model):
-        return source.graph, _served(source)
+    if isinstance(source, Model):  # Much of a SavedModel's graph only saves and restores it.
+        return source.graph, next(iter(served_by(source).values()), [])
     if is_layer(source):
         from nbtfdbg.engines.keras.tracing import graph_of  # which imports TensorFlow
 
@@ -52,13 +49,14 @@ def ops_in(graph: Graph, elements: Any) -> list[Operation]:
     return [graph.get_operation_by_name(name.partition(":")[0]) for name in names]
 
 
-def _served(model: Model) -> list[Operation]:
-    """The main signature's ops. Much of a SavedModel's graph only saves and restores it."""
-    signature = model.signatures.get("serving_default") or next(
-        iter(model.signatures.values()), None
-    )
-    outputs = signature.outputs.values() if signature else ()
-    return get_backward_walk_ops([tensor for tensor in outputs if isinstance(tensor, Tensor)])
+def served_by(model: Model) -> dict[str, list[Operation]]:
+    """The ops of each signature, with the main one first."""
+    names = sorted(model.signatures, key=lambda name: name != "serving_default")
+    outputs = {name: model.signatures[name].outputs.values() for name in names}
+    return {
+        name: get_backward_walk_ops([each for each in tensors if isinstance(each, Tensor)])
+        for name, tensors in outputs.items()
+    }
 
 
 def _graph_of(part: Any) -> Any:

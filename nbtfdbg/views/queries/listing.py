@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import get_consuming_ops, graph_inputs
 from nbtfdbg.kernels.statistics import FIELDS, NAN, NEG_INF, POS_INF, statistics_row
+from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Trace, Value
 from nbtfdbg.runtime.observer import Iteration
@@ -24,6 +26,13 @@ class Measured(NamedTuple):
     is_constant: bool
 
 
+class Pass(NamedTuple):
+    """One pass through the loop that has `op`."""
+
+    op: Operation
+    iteration: Iteration
+
+
 def bad_count(rows: np.ndarray) -> np.ndarray:
     """How many elements are NaN or Inf, from statistics along the last axis."""
     return rows[..., NAN] + rows[..., POS_INF] + rows[..., NEG_INF]
@@ -36,14 +45,42 @@ def needs_trace(run: StoredRun) -> bool:
     return run.has_values and all(t.name in fetched or not t.op.inputs for t in measured)
 
 
-def measure(run: StoredRun, may_trace: bool = True) -> dict[str, Measured]:
-    """By name, in the order of execution, with constants last."""
+def measure(
+    run: StoredRun, may_trace: bool = True, within: Pass | None = None
+) -> dict[str, Measured]:
+    """By name, in the order of execution, with constants last. The tensors of the loop that
+    `within` is a pass of are measured in that pass."""
     found: dict[str, Measured] = {}
+    pinned: dict[str, Measured] = {}
+    loop = _loop_of(within.op) if within and within.iteration else set()
     for each in _from_trace(run) if may_trace and needs_trace(run) else _from_tables(run):
         earlier = found.get(each.tensor.name)
         if earlier is None or not bad_count(earlier.row):
             found[each.tensor.name] = each
-    return dict(sorted(found.items(), key=lambda item: item[1].is_constant))
+        if within and each.iteration == within.iteration and each.tensor.op in loop:
+            pinned[each.tensor.name] = each
+    return dict(sorted((found | pinned).items(), key=lambda item: item[1].is_constant))
+
+
+def measure_if_kept(run: StoredRun, within: Pass | None = None) -> dict[str, Measured]:
+    """Where the replay fails, it has the statistics that were taken at the time."""
+    try:
+        return measure(run, within=within)
+    except LookupError:
+        return measure(run, may_trace=False, within=within)
+
+
+def _loop_of(op: Operation) -> set[Operation]:
+    """The ops that are joined to it by no tensor that enters or leaves a loop."""
+    found, pending = {op}, [op]
+    for each in pending:
+        above = [] if role_of(each) == "Enter" else graph_inputs(each)
+        below = [] if role_of(each) == "Exit" else get_consuming_ops(each.outputs)
+        around = [x for x in above if role_of(x) != "Exit"]
+        around += [x for x in below if role_of(x) != "Enter"]
+        pending += [x for x in dict.fromkeys(around) if x not in found]
+        found.update(around)
+    return found
 
 
 def rows_of(measured: dict[str, Measured]) -> np.ndarray:
@@ -60,7 +97,19 @@ def _from_tables(run: StoredRun) -> Iterator[Measured]:
 
 
 def _from_trace(run: StoredRun) -> Iterator[Measured]:
-    yield from _from_tables(run)
+    """In the order in which the program made its ops, which a replay need not keep to."""
+    yield from sorted([*_from_tables(run), *_replayed(run)], key=_place_in_program)
+
+
+def _place_in_program(each: Measured) -> tuple[int, bool]:
+    """An eager step's results are in its graph before the ops that compute them."""
+    op = each.tensor.op
+    earlier = (x.op.id for x in op.inputs if role_of(x.op) != "NextIteration")
+    last = max(earlier, default=-1)
+    return max(op.id, last), last > op.id
+
+
+def _replayed(run: StoredRun) -> Iterator[Measured]:
     for tensor, passes in run.trace().values.items():
         for iteration, value in passes.items():
             if isinstance(value.array, np.ndarray):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nbtfdbg.diagnosis.analysis import Analysis
-from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding, as_traced
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import SIZE
@@ -40,6 +40,17 @@ def place_of(finding: Finding) -> Place:
         return Place(run, next(filter(None, names), None))
     tensor, position = finding.elements[0][:2] if finding.elements else (None, None)
     return Place(run, name_in(run.graph, finding.op, tensor), position, iteration)
+
+
+def place_of_link(finding: Finding, number: int) -> Place:
+    """It has no tensor if the link is a map function's, whose call a saved file lacks."""
+    link, traced = finding.chain[number], as_traced(finding)
+    run = traced.run if number < len(traced.chain) else finding.run
+    known = (each for each in finding.inputs + finding.elements if each.tensor == link.tensor)
+    position = next((each.position for each in known), None)
+    # A loop's later ops may get the fault only in a later pass.
+    iteration = None if link.role == "carrier" else finding.iteration or None
+    return Place(run, name_in(run.graph, link.op, link.tensor), position, iteration)
 
 
 def first_place(recording: Analysis) -> Place:

@@ -10,16 +10,22 @@ import numpy as np
 
 ROLES = ("rows", "columns", "facets", "colour", "slider")
 _MOST_SAMPLES = 1 << 18
+_DIGIT_SAMPLES = 256
+_FEWEST_DIGITS, _MOST_DIGITS = 4, 17
 
 
 class Axis(NamedTuple):
-    """The `length` indices from `start` by `step` that are shown of an axis of `size`."""
+    """The `length` indices from `start` by `step` that are shown of an axis of `size`.
+
+    `reach` has the same three numbers for a range that was asked for. A slider moves in that.
+    """
 
     role: str
     size: int
     start: int
     step: int
     length: int
+    reach: tuple[int, int, int] | None = None
 
     @property
     def indices(self) -> range:
@@ -34,17 +40,17 @@ class Plane(NamedTuple):
     facet: tuple[int, int]
     across: int
 
-    def index_at(self, row: int, column: int) -> tuple[int, ...] | None:
+    def index_at(self, row: int, column: int, channel: int = 0) -> tuple[int, ...] | None:
         """None for the blank after the last facet."""
         (line, row), (place, column) = divmod(row, self.facet[0]), divmod(column, self.facet[1])
         offsets = {"rows": row, "columns": column, "facets": line * self.across + place}
+        offsets["colour"] = channel
         if any(offsets.get(axis.role, 0) >= axis.length for axis in self.axes):
             return None
         return tuple(axis.indices[offsets.get(axis.role, 0)] for axis in self.axes)
 
 
-def parse_slice(text: str, shape: Sequence[int]) -> list[int | range]:
-    """NumPy's basic indexing, without new axes: an index or a range for each axis."""
+def _split(text: str, shape: Sequence[int]) -> list[str]:
     parts = [part.strip() for part in text.strip().strip("[]").split(",")]
     parts = parts[:-1] if not parts[-1] else parts
     if "..." in parts:
@@ -54,8 +60,13 @@ def parse_slice(text: str, shape: Sequence[int]) -> list[int | range]:
         raise ValueError(
             f"The slice has {len(parts)} parts, but the tensor's rank is {len(shape)}."
         )
+    return parts + [":"] * (len(shape) - len(parts))
+
+
+def parse_slice(text: str, shape: Sequence[int]) -> list[int | range]:
+    """NumPy's basic indexing, without new axes: an index or a range for each axis."""
     chosen: list[int | range] = []
-    for part, size in zip(parts + [":"] * len(shape), shape):
+    for part, size in zip(_split(text, shape), shape):
         try:
             bounds = [int(bound) if bound.strip() else None for bound in part.split(":")]
             chosen.append(range(size)[slice(*bounds) if len(bounds) > 1 else int(part)])
@@ -82,14 +93,22 @@ def default_roles(parts: Sequence[int | range]) -> list[str]:
 def choose_axes(
     shape: Sequence[int], text: str, roles: Sequence[str] | None, focus: Sequence[int] | None
 ) -> list[Axis]:
-    """A slider that `text` does not set stands at `focus`, or else at the start."""
-    parts = parse_slice(text, shape)
+    """A slider that `text` does not set stands at `focus`, or else at the start. A range that
+    `text` gives is never lost: it is shown as facets, or else is a slider's reach."""
+    parts, focus = parse_slice(text, shape), focus if len(focus or ()) == len(shape) else None
+    is_given = [part != ":" and ":" in part for part in _split(text, shape)]
     if roles is None or len(roles) != len(shape):
         roles = default_roles(parts)
+        spare = (n for n, role in enumerate(roles) if role == "slider" and is_given[n])
+        if "facets" not in roles and (first := next(spare, None)) is not None:
+            roles[first] = "facets"
     if not set(roles) <= set(ROLES) or any(roles.count(role) > 1 for role in ROLES[:-1]):
         raise ValueError(f"Roles are {', '.join(ROLES)}, and only the last can be used twice.")
     axes = []
     for number, (size, part, role) in enumerate(zip(shape, parts, roles)):
+        reach = None
+        if is_given[number] and isinstance(part, range):
+            reach = part.start, part.step, len(part)
         if isinstance(part, int):
             part = range(part, part + 1)
         elif role == "slider":
@@ -97,7 +116,7 @@ def choose_axes(
             part = part[:1] if at is None else range(at, at + 1)
         if role == "colour" and len(part) not in (1, 3, 4):
             raise ValueError(f"Colour takes an axis of 1, 3 or 4 channels, not {len(part)}.")
-        axes.append(Axis(role, size, part.start, part.step, len(part)))
+        axes.append(Axis(role, size, part.start, part.step, len(part), reach))
     return axes
 
 
@@ -164,6 +183,18 @@ def colour_limit(real: np.ndarray) -> float:
     if not sizes.size:
         return 1.0
     return float(min(sizes.max(), 1.5 * np.quantile(sizes, 0.98, method="higher")))
+
+
+def telling_digits(real: np.ndarray, is_integer: bool) -> int:
+    """All of an integer's, or else the fewest that tell nine in ten of the numbers apart."""
+    if is_integer:
+        return max(len(f"{np.abs(real).max(initial=0):.0f}"), _FEWEST_DIGITS)
+    distinct = np.unique(sample(real, _DIGIT_SAMPLES))
+    numbers = distinct[np.isfinite(distinct)].tolist()
+    for digits in range(_FEWEST_DIGITS, _MOST_DIGITS):
+        if len({f"{number:.{digits}g}" for number in numbers}) >= 0.9 * len(numbers):
+            return digits
+    return _MOST_DIGITS
 
 
 def sample(array: np.ndarray, most: int = _MOST_SAMPLES) -> np.ndarray:

@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.kernels.signatures import SignatureTable, sparsity
-from nbtfdbg.kernels.statistics import MAX, MIN, SIZE, ZEROS
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.kernels.signatures import sparsity
+from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, SIZE, STD, ZEROS
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runtime.observer import TableLayout
 from nbtfdbg.views.queries.listing import bad_count, measure, needs_trace, rows_of, selectable
 
-SIGNATURES = ("max-abs", "norm", "mean", "var", "max", "min", "nan-inf", "size")
-_REPLAYED = ("sparsity", "time", "bytes")
-METRICS = (*SIGNATURES, "zeros", "non-finite", *_REPLAYED)
+# Of the finite elements, and NaN if there are none. The tracer's own signatures would not do: as
+# in TensorFlow, they overflow a float32, and an empty tensor's largest magnitude is -Inf.
+_FROM_STATISTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "max-abs": lambda rows: np.fmax(abs(rows[..., MIN]), abs(rows[..., MAX])),
+    "norm": lambda rows: np.sqrt(rows[..., SIZE]) * np.hypot(rows[..., MEAN], rows[..., STD]),
+    "mean": lambda rows: rows[..., MEAN],
+    "var": lambda rows: rows[..., STD] ** 2,
+    "max": lambda rows: rows[..., MAX],
+    "min": lambda rows: rows[..., MIN],
+    "nan-inf": lambda rows: np.minimum(bad_count(rows), 1),
+    "size": lambda rows: rows[..., SIZE],
+    "zeros": lambda rows: rows[..., ZEROS] / rows[..., SIZE],
+    "non-finite": lambda rows: bad_count(rows) / rows[..., SIZE],
+}
+_COSTS = ("time", "bytes")
+_REPLAYED = ("sparsity", *_COSTS)
+METRICS = (*_FROM_STATISTICS, *_REPLAYED)
+_MAGNITUDES = ("max-abs", "norm", "var")
+JUMP = 100
 _MOST_STEPS = 120
 _MOST_REPLAYS = 8
 _MOST_CELLS = 100_000
@@ -59,32 +78,66 @@ def extent_from(found: Sequence[tuple[int, np.ndarray]], count: int) -> Extent:
     return extent
 
 
+class Cell(NamedTuple):
+    """A tensor's most extreme `number` in some steps, or NaN, and the `step` that had it. If the
+    tensor had NaN or Inf, that is the first such step."""
+
+    number: float
+    is_bad: bool
+    step: int
+
+
+Column = dict[str, Cell]
+
+
 class Grid(NamedTuple):
-    """`numbers`, `is_known` and `is_bad` are [names, steps]. Names are in order of execution."""
+    """A column covers `span` steps from one of `steps`. Names are in order of execution.
+
+    The arrays are [names, columns], and have the fields of each `Cell`.
+    """
 
     metric: str
     names: list[str]
     steps: list[int]
+    span: int
     numbers: np.ndarray
-    is_known: np.ndarray
     is_bad: np.ndarray
+    at: np.ndarray
+
+    @property
+    def is_known(self) -> np.ndarray:
+        return self.is_bad | ~np.isnan(self.numbers)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The magnitudes, with NaN where there is none."""
+        return np.where(self.is_bad, np.nan, abs(self.numbers))
+
+    def jumps(self) -> np.ndarray:
+        """How many times each cell is the usual of the three before it, where that is `JUMP` or
+        more, and else 0. One scale for all rows could not show this of a small tensor."""
+        sizes = self.sizes
+        padded = np.pad(sizes, [(0, 0), (3, 0)], "reflect")  # The first go by those after them.
+        before = np.sort([padded[:, n : n + len(self.steps)] for n in range(3)], axis=0)[1]
+        is_jump = (before > 0) & (sizes / JUMP >= before) & (self.metric in _MAGNITUDES)
+        with np.errstate(over="ignore"):
+            return np.divide(sizes, before, out=np.zeros_like(sizes), where=is_jump)
 
     def most_telling(self, count: int) -> Grid:
         """The rows that cost most, or else that went bad first or changed most."""
-        sizes = np.where(self.is_known & ~self.is_bad, abs(self.numbers), np.nan)
-        if self.metric in ("time", "bytes"):
-            rows = sorted(np.argsort(-np.nansum(sizes, 1))[:count].tolist())
+        if self.metric in _COSTS:
+            rows = sorted(np.argsort(-np.nansum(self.sizes, 1))[:count].tolist())
         else:
-            rows = most_telling(sizes.T, self.is_bad.T, count)
-        parts = (part[rows] for part in (self.numbers, self.is_known, self.is_bad))
-        return Grid(self.metric, [self.names[row] for row in rows], self.steps, *parts)
+            rows = most_telling(self.sizes.T, self.is_bad.T, count)
+        parts = (part[rows] for part in (self.numbers, self.is_bad, self.at))
+        return Grid(self.metric, [self.names[row] for row in rows], self.steps, self.span, *parts)
 
 
 def most_telling(sizes: np.ndarray, is_bad: np.ndarray, count: int) -> list[int]:
     """Of [steps, tensors], the columns that went bad first or changed most, in their own order."""
     first_bad = np.where(is_bad.any(0), is_bad.argmax(0), len(is_bad))
-    sizes = np.where(sizes == 0, np.nan, sizes).astype(float)
-    change = np.nan_to_num(np.fmax.reduce(sizes) / np.fmin.reduce(sizes))
+    logs = np.log(np.where((sizes > 0) & (sizes < np.inf), sizes, np.nan).astype(float))
+    change = np.nan_to_num(np.fmax.reduce(logs) - np.fmin.reduce(logs), nan=-1)
     order = np.lexsort((np.where(is_bad.any(0), 0, -change), first_bad))
     return sorted(order[:count].tolist())
 
@@ -96,35 +149,50 @@ def grid_of(
     around: int | None = None,
     may_replay: bool = True,
 ) -> Grid:
-    """Of as many steps as can be had quickly: those `around` one, or else a spread of all.
-
-    A spread has the `marked` steps and the ones before them.
-    """
+    """Of the steps `around` one, or else of all. Where each takes a replay, of a spread that has
+    the `marked` steps, those at which what is always measured jumped, and the ones before them."""
     if metric not in METRICS:
         raise ValueError(f"The metric must be one of {', '.join(METRICS)}, not {metric!r}.")
     probes = runs[0], runs[len(runs) // 2], runs[-1]
-    replays = metric in _REPLAYED or (may_replay and any(map(needs_trace, probes)))
-    if replays:
-        most, usable = _MOST_REPLAYS, [run.step for run in runs if run.has_values] or [0]
-    else:
-        size = max(sum(len(table.rows) for table in run.tables) for run in probes)
-        most = int(np.clip(_MOST_CELLS // max(size, 1), _MOST_REPLAYS, _MOST_STEPS))
-        usable = list(range(len(runs)))
-    steps = _chosen(usable, most, marked, around)
-    columns, refusal = [], None
-    for step in steps:
-        try:
-            columns.append(_column(runs[step], metric, replays))
-        except NotKeptError as error:
-            columns.append({})
-            refusal = error
-    if refusal and not any(columns):
-        raise refusal
+    if metric in _REPLAYED or (may_replay and any(map(needs_trace, probes))):
+        usable = [run.step for run in runs if run.has_values] or [0]
+        marked = [*marked, *_jumped(runs)] if around is None else marked
+        steps = _chosen(usable, _MOST_REPLAYS, marked, around)
+        return grid_from(metric, steps, 1, _replayed([runs[step] for step in steps], metric))
+    most = most_columns(max(len(measure(run, may_trace=False)) for run in probes))
+    span = 1 if around is not None else -(-len(runs) // most)
+    steps = _chosen(list(range(0, len(runs), span)), most, (), around)
+    return grid_from(metric, steps, span, [_kept(runs[at : at + span], metric) for at in steps])
+
+
+def most_columns(rows: int) -> int:
+    return int(np.clip(_MOST_CELLS // max(rows, 1), _MOST_REPLAYS, _MOST_STEPS))
+
+
+def grid_from(metric: str, steps: list[int], span: int, columns: Sequence[Column]) -> Grid:
     fullest_first = sorted(columns, key=len, reverse=True)
     names = list(dict.fromkeys(name for column in fullest_first for name in column))
-    cells = [[column.get(name, (np.nan, -1)) for column in columns] for name in names]
-    numbers, states = np.array(cells, np.float32).reshape(-1, len(steps), 2).transpose(2, 0, 1)
-    return Grid(metric, names, steps, numbers, states >= 0, states > 0)
+    blanks = [Cell(np.nan, False, step) for step in steps]
+    cells = [[each.get(name, blank) for each, blank in zip(columns, blanks)] for name in names]
+    numbers, is_bad, at = np.array(cells, float).reshape(-1, len(steps), 3).transpose(2, 0, 1)
+    return Grid(metric, names, steps, span, numbers, is_bad > 0, at.astype(np.int32))
+
+
+def column_of(
+    names: Iterable[str], steps: np.ndarray, numbers: np.ndarray, is_bad: np.ndarray
+) -> Column:
+    """Pools `numbers` and `is_bad`, which are [steps, names]."""
+    sizes = np.where(np.isnan(numbers), -1, abs(numbers))
+    chosen = np.where(is_bad.any(0), is_bad.argmax(0), sizes.argmax(0))
+    picked, has_bad = numbers[chosen, np.arange(len(chosen))], np.asarray(is_bad.any(0))
+    return dict(zip(names, map(Cell, picked.tolist(), has_bad.tolist(), steps[chosen].tolist())))
+
+
+def _jumped(runs: Sequence[StoredRun]) -> list[int]:
+    """The steps, with the greatest jump first."""
+    grid = grid_of(runs, METRICS[0], may_replay=False)
+    jumps = grid.jumps()
+    return grid.at[jumps > 0][np.argsort(-jumps[jumps > 0])].tolist()
 
 
 def _chosen(usable: list[int], most: int, marked: Iterable[int], around: int | None) -> list[int]:
@@ -135,35 +203,68 @@ def _chosen(usable: list[int], most: int, marked: Iterable[int], around: int | N
         start = int(np.clip(np.searchsorted(usable, around) - most // 2, 0, len(usable) - most))
         return usable[start : start + most]
     wanted = [step - back for step in marked for back in (0, 1) if step - back in usable]
-    wanted = wanted[: most // 2]
+    wanted = list(dict.fromkeys(wanted))[: most // 2]
     spread = np.linspace(0, len(usable) - 1, most - len(wanted)).round().astype(int)
     return sorted({*wanted, *(usable[i] for i in spread)})
 
 
-def _column(run: StoredRun, metric: str, may_trace: bool) -> dict[str, tuple[float, bool]]:
-    """For each name, the metric and whether the tensor had NaN or Inf."""
-    if metric in ("time", "bytes"):
-        return {
-            selectable(op): (cost.seconds if metric == "time" else cost.nbytes, False)
-            for op, cost in run.profile().by_op().items()
-            if op.type != "Const"
-        }
-    measured = {
-        name: each
-        for name, each in measure(run, may_trace).items()
-        if not each.is_constant and each.tensor.dtype.name != "string"
+def _kept(runs: Sequence[StoredRun], metric: str) -> Column:
+    """From the statistics that the runs have, of all passes through their loops."""
+    alike: dict[TableLayout, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    for run in runs:
+        for table in run.tables:
+            alike[table.layout].append((run.step, table.rows))
+    column: Column = {}
+    for layout, found in alike.items():
+        shown = {tensor.name: n for tensor, n in layout.rows.items() if _is_charted(tensor)}
+        steps, rows = map(np.array, zip(*found))
+        for name, cell in _pooled(shown, steps, rows[:, list(shown.values())], metric).items():
+            column[name] = max(column.get(name, cell), cell, key=_weight)
+    return column
+
+
+def _replayed(runs: Sequence[StoredRun], metric: str) -> list[Column]:
+    columns, refusal = list[Column](), None
+    for run in runs:
+        try:
+            columns.append(_costs(run, metric) if metric in _COSTS else _traced(run, metric))
+        except NotKeptError as error:
+            columns.append({})
+            refusal = error
+    if refusal and not any(columns):
+        raise refusal
+    return columns
+
+
+def _costs(run: StoredRun, metric: str) -> Column:
+    return {
+        selectable(op): Cell(cost.seconds if metric == "time" else cost.nbytes, False, run.step)
+        for op, cost in run.profile().by_op().items()
+        if op.type != "Const"
     }
-    rows = rows_of(measured)
-    bad, sizes = bad_count(rows), np.maximum(rows[:, SIZE], 1)
-    if metric in SIGNATURES:
-        table = SignatureTable(len(rows), [metric])
-        table.arrange(np.arange(len(rows)), len(rows))
-        numbers = table.compute([rows])[:, 0]
-    elif metric == "sparsity":
-        values = run.trace().values
-        kept = (values.get(each.tensor, {}).get(each.iteration) for each in measured.values())
-        arrays = (getattr(value, "array", None) for value in kept)
-        numbers = np.array([sparsity(x) if isinstance(x, np.ndarray) else np.nan for x in arrays])
-    else:
-        numbers = (rows[:, ZEROS] if metric == "zeros" else bad) / sizes
-    return dict(zip(measured, zip(numbers.tolist(), (bad > 0).tolist())))
+
+
+def _traced(run: StoredRun, metric: str) -> Column:
+    everything = measure(run).items()
+    measured = {n: x for n, x in everything if not x.is_constant and _is_charted(x.tensor)}
+    steps, rows = np.array([run.step]), rows_of(measured)[None]
+    if metric != "sparsity":
+        return _pooled(measured, steps, rows, metric)
+    values = run.trace().values
+    kept = (values.get(each.tensor, {}).get(each.iteration) for each in measured.values())
+    arrays = (getattr(value, "array", None) for value in kept)
+    shares = np.array([[sparsity(x) if isinstance(x, np.ndarray) else np.nan for x in arrays]])
+    return column_of(measured, steps, shares, bad_count(rows) > 0)
+
+
+def _pooled(names: Iterable[str], steps: np.ndarray, rows: np.ndarray, metric: str) -> Column:
+    with np.errstate(all="ignore"):
+        return column_of(names, steps, _FROM_STATISTICS[metric](rows), bad_count(rows) > 0)
+
+
+def _is_charted(tensor: Tensor) -> bool:
+    return tensor.op.type != "Const" and tensor.dtype.name != "string"
+
+
+def _weight(cell: Cell) -> tuple[bool, float]:
+    return cell.is_bad, -cell.step if cell.is_bad else np.fmax(abs(cell.number), -1)

@@ -8,9 +8,11 @@ from typing import Any
 
 import anywidget
 import traitlets
+from IPython.display import display
 
 from nbtfdbg.api.handles import Run, handle_of
 from nbtfdbg.runs.handles import Handle
+from nbtfdbg.views.stills import kernel_shell, new_mark
 from nbtfdbg.views.widgets import assets
 from nbtfdbg.views.widgets.protocol import Panel, Responder
 from nbtfdbg.views.widgets.subject import Selection, Subject, selection_from_json
@@ -41,8 +43,6 @@ class PanelWidget(Handle[Responder], anywidget.AnyWidget):
     _hides = traitlets.Unicode().tag(sync=True)
     # The browser sets this when it takes the widget's last view off the page.
     _has_left = traitlets.Bool().tag(sync=True)
-    # ipywidgets 7 would display itself by this, and so pass over `_repr_mimebundle_`.
-    _ipython_display_ = None
 
     selection = traitlets.Instance(Selection, ()).tag(
         sync=True,
@@ -94,8 +94,23 @@ class PanelWidget(Handle[Responder], anywidget.AnyWidget):
     def _answer(self, requests: list[dict[str, Any]], _buffers: Any) -> None:
         self.send(*self._held.answer(requests))
 
+    def _ipython_display_(self) -> None:
+        if self._held.is_closed or kernel_shell() is None:
+            display(self._repr_mimebundle_(), raw=True)
+        else:
+            mark = self._hides or new_mark()
+            display(self._held.still(self.selection).bundle(mark), raw=True)
+            display_live(self, mark)
+
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        if self.comm is None:  # It is closed.
-            return None
+        if self._held.is_closed or kernel_shell() is None:
+            return {"text/plain": self._held.still(self.selection).text}
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return {**data, "text/plain": ""}, metadata
+
+
+def display_live(widget: PanelWidget, mark: str) -> None:
+    """Displays it without its still. That was displayed just before, and has the class `mark`."""
+    widget.set_trait("_hides", mark)
+    data, metadata = widget._repr_mimebundle_()
+    display(data, metadata=metadata, raw=True)

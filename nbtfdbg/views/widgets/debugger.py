@@ -7,10 +7,11 @@ from typing import Any
 import traitlets
 
 from nbtfdbg.api.recording import Recording
-from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.layers.survey import trains
 from nbtfdbg.runs.handles import held
+from nbtfdbg.views.evidence import evidence_html
 from nbtfdbg.views.queries.places import first_place
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.explorer import WithGraph
 from nbtfdbg.views.widgets.panels import (
     card,
@@ -24,11 +25,18 @@ from nbtfdbg.views.widgets.panels import (
     value,
 )
 from nbtfdbg.views.widgets.protocol import Panel
-from nbtfdbg.views.widgets.subject import Subject, opened
+from nbtfdbg.views.widgets.subject import Selection, Subject, opened
+
+
+def _still(subject: Subject, selection: Selection) -> Still:
+    assert subject.recording is not None
+    text, html = card.still(subject, selection)
+    return Still(text, html + evidence_html(subject.recording))
+
 
 # In the order of the tabs.
 TABS = [value.PANEL, graph.PANEL, trace.PANEL, source.PANEL, compare.PANEL, layers.PANEL]
-_AROUND = [Panel("debugger", "Debugger", []), card.PANEL, steps.PANEL, tensors.PANEL]
+_AROUND = [Panel("debugger", "Debugger", [], _still), card.PANEL, steps.PANEL, tensors.PANEL]
 
 
 class Debugger(WithGraph):
@@ -40,7 +48,7 @@ class Debugger(WithGraph):
 
     _tab = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, recording: Recording | Analysis, **place: Any) -> None:
+    def __init__(self, recording: Recording | Subject, **place: Any) -> None:
         subject, selection = opened(recording, place)
         tab = value.PANEL if place else _first_tab(subject)
         shown = [*_AROUND, value.PANEL, *([] if tab is value.PANEL else [tab])]
@@ -48,6 +56,8 @@ class Debugger(WithGraph):
 
 
 def _first_tab(subject: Subject) -> Panel:
+    if subject.traced is not None:
+        return trace.PANEL
     if subject.recording is None or subject.recording.findings:
         return value.PANEL
     for series in subject.all_series:

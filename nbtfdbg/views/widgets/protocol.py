@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.subject import Selection, Subject, selection_from_json
 
 Handler = Callable[..., Any]
@@ -26,12 +27,14 @@ _TYPED_ARRAYS = ("uint8", "int32", "uint32", "float32", "float64")
 class Panel(NamedTuple):
     """`first` names the handlers whose results, with no params, make the panel's first screen.
 
-    These are sent with the widget, since requests wait while a later cell runs.
+    These are sent with the widget, since requests wait while a later cell runs. `still` is what a
+    saved notebook keeps of the panel as a widget of its own.
     """
 
     name: str
     title: str
     handlers: Sequence[Handler]
+    still: Callable[[Subject, Selection], Still]
     first: Sequence[str] = ()
 
 
@@ -41,7 +44,7 @@ class Responder:
     def __init__(self, subject: Subject, panels: Sequence[Panel], shown: Sequence[Panel]) -> None:
         self._subject: Subject | None = subject
         self._handlers = {f"{p.name}.{each.__name__}": each for p in panels for each in p.handlers}
-        self._shown = shown
+        self._shown, self._top = shown, panels[0]
 
     @property
     def subject(self) -> Subject:
@@ -62,6 +65,13 @@ class Responder:
         requests = [{"id": m, "method": m, "selection": place, "params": {}} for m in methods]
         replies, buffers = self.answer(requests)
         return {"selection": place, "replies": replies, "buffers": buffers}
+
+    def still(self, selection: Selection) -> Still:
+        try:
+            with np.errstate(all="ignore"):
+                return self._top.still(self.subject, selection)
+        except (LookupError, ValueError) as refusal:
+            return Still(reason(refusal))
 
     def answer(
         self, requests: Sequence[Mapping[str, Any]]

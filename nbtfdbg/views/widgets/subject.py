@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.api.handles import Run
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.diagnosis.findings import Finding, as_traced
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.handles import held
@@ -19,6 +20,7 @@ from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runtime.profile import Profile
 from nbtfdbg.views.queries.listing import Measured, measure, selectable
 from nbtfdbg.views.queries.places import Place, first_place
+from nbtfdbg.views.queries.timelines import Grid
 
 Result = TypeVar("Result")
 
@@ -28,6 +30,7 @@ class Selection(NamedTuple):
 
     `tensor` is a name; that of an op if it has no outputs. `iteration` is the pass through each
     enclosing loop. `series` numbers the sets of fetches in the order of their first runs.
+    Below 0, it is the call of a map function that showed a finding: -1 for the first finding.
     """
 
     step: int = 0
@@ -50,6 +53,8 @@ class Subject:
     graph: Graph | None = None
     array: np.ndarray | None = None
     other: Analysis | None = None  # to compare with
+    traced: Grid | None = None  # what Tensor Tracer gave for the longest series
+    signatures: Mapping[str, Set[Operation]] = field(default_factory=dict)  # of a saved model
     _memos: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
 
     @property
@@ -58,7 +63,22 @@ class Subject:
         found = self.recording.store.series.values() if self.recording else ()
         return list({id(series.runs): series for series in found}.values())
 
+    @property
+    def map_calls(self) -> dict[int, StoredRun]:
+        """By the number of their series. They were made aside, and are not among the runs."""
+        findings = enumerate(self.recording.findings if self.recording else ())
+        return {~n: as_traced(each).run for n, each in findings if as_traced(each) is not each}
+
+    def findings_in(self, selection: Selection) -> dict[int, Finding]:
+        """Those of the selected run, by their number among all."""
+        if self.recording is None:
+            return {}
+        run, findings = self.run_of(selection), enumerate(self.recording.findings)
+        return {n: x for n, each in findings for x in (each, as_traced(each)) if x.run is run}
+
     def series_of(self, selection: Selection) -> Series:
+        if selection.series < 0 and (call := self.map_calls.get(selection.series)):
+            return call.series
         found = self.all_series
         if not 0 <= selection.series < len(found):
             raise LookupError(f"There is no series {selection.series}: {len(found)} were recorded.")
@@ -86,6 +106,7 @@ class Subject:
 
     def at(self, run: StoredRun, **more: Any) -> Selection:
         numbers = [n for n, series in enumerate(self.all_series) if series.runs is run.series.runs]
+        numbers = numbers or [n for n, call in self.map_calls.items() if call is run]
         if not numbers:
             raise ValueError(f"{run!r} is not of this widget's recording.")
         return Selection(run.step, series=numbers[0], **more)
@@ -136,11 +157,11 @@ class Subject:
         return kept[1]
 
 
-def opened(given: Recording | Analysis, place: dict[str, Any]) -> tuple[Subject, Selection]:
+def opened(given: Recording | Subject, place: dict[str, Any]) -> tuple[Subject, Selection]:
     """Where a widget begins: at the first finding, but for what `place` changes."""
-    if not isinstance(recording := held(given), Analysis):
+    subject = given if isinstance(given, Subject) else Subject(held(given))
+    if not isinstance(recording := subject.recording, Analysis):
         raise TypeError(f"Expected a Recording, but got {recording!r:.80}.")
-    subject = Subject(recording)
     return subject, subject.changed(subject.selecting(first_place(recording)), **place)
 
 

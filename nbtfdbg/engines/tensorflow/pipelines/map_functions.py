@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
@@ -27,6 +28,7 @@ from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.pipelines import NotFollowedError, Work
 from nbtfdbg.runs.run import Series, StoredRun
+from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.trace import Trace, Tracer
 from nbtfdbg.runtime.observer import Request
 
@@ -71,13 +73,15 @@ def _as_part(result: Any) -> Any:
 
 
 class MapRun(StoredRun):
-    """A call that was made aside. It is in no recording."""
+    """A call that was made aside. It is in no recording, and has a series to itself."""
 
     __slots__ = ("_trace",)
     is_recomputed = True
 
     def __init__(self, series: Series, trace: Trace) -> None:
-        super().__init__(series, [], None)
+        super().__init__(dataclasses.replace(series, runs=Runs()), [], None)
+        self.step = 0
+        self.series.runs.put(0, self)
         self._trace = trace
 
     def trace(self) -> Trace:

@@ -6,12 +6,14 @@ from typing import Any
 
 from nbtfdbg.advice.edits.edit import Edit
 from nbtfdbg.api.restoring import can_restore_in_place, restore_in_place
-from nbtfdbg.diagnosis.findings import Finding, Link
+from nbtfdbg.diagnosis.findings import Finding, Link, as_traced
 from nbtfdbg.runs.jobs import TRAINING
+from nbtfdbg.views import card_html, card_text
 from nbtfdbg.views.card import Account, card_of, how_to_ignore
 from nbtfdbg.views.card_html import split_code
 from nbtfdbg.views.card_text import growth_text
-from nbtfdbg.views.queries.places import Place, name_in, place_of
+from nbtfdbg.views.queries.places import Place, name_in, place_of, place_of_link
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -44,19 +46,26 @@ def restore(subject: Subject, _: Selection) -> str:
     )
 
 
+def still(subject: Subject, _: Selection) -> Still:
+    assert subject.recording is not None
+    card = card_of(subject.recording)
+    return Still(card_text.render(card), card_html.render(card))
+
+
 def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, Any]:
-    run, iteration = finding.run, finding.iteration or None
-    positions = {each.tensor: each.position for each in (finding.inputs + finding.elements)[::-1]}
+    traced = as_traced(finding)
+    op = name_in(traced.run.graph, finding.op)
 
     def linked(chain: list[Link | int]) -> list[Any]:
         """The card's names may be cut, so the places come from the finding's own links."""
-        originals, links = iter(finding.chain), []
+        number, links = 0, list[Any]()
         for link in chain:
-            for _ in range(link if isinstance(link, int) else 1):
-                op, _type, tensor, *_rest = next(originals)
-            place = Place(run, name_in(run.graph, op, tensor), positions.get(tensor), iteration)
-            to = subject.selecting(place)
-            links.append(link if isinstance(link, int) else {**link._asdict(), "to": to})
+            if isinstance(link, int):
+                links.append(link)
+            else:
+                place = place_of_link(finding, number)
+                links.append({**link._asdict(), "to": place.tensor and subject.selecting(place)})
+            number += link if isinstance(link, int) else 1
         return links
 
     growth = growth_text(account.growth) if account.growth else ""
@@ -73,7 +82,7 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
         "wholeChain": linked(account.whole_chain),
         "details": [split_code(sentence) for sentence in details if sentence],
         "place": subject.selecting(place_of(finding)),
-        "op": subject.selecting(Place(run, name_in(run.graph, finding.op))),
+        "op": subject.selecting(Place(traced.run, op)) if op else None,
     }
 
 
@@ -83,4 +92,4 @@ def _to_take(edit: Edit) -> dict[str, str | None]:
     return {"diff": edit.diff, "text": text, "original": original}
 
 
-PANEL = Panel("card", "Verdict", [verdict, restore], first=["verdict"])
+PANEL = Panel("card", "Verdict", [verdict, restore], still, first=["verdict"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -9,17 +10,31 @@ import numpy as np
 
 from nbtfdbg.experiments.comparing import Comparison, counterpart, label, layer_label
 from nbtfdbg.experiments.measures import Key, signed_differences
+from nbtfdbg.graph.faults import format_number
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.views import experiments
 from nbtfdbg.views.queries.planes import choose_axes, plane_of, pooled
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
 _MOST_ROWS = 5000
+_MOST_LISTED = 12
 _MOST_CELLS = 160  # along each side of the heatmap
 
 
+def choices(subject: Subject, selection: Selection) -> dict[str, Any]:
+    """The steps to compare with. Those that have values are listed if they are few of many."""
+    runs = _partner(subject, subject.run_of(selection)).series.runs
+    kept = (run.step for run in runs if run.has_values)
+    few = list(itertools.islice(kept, _MOST_LISTED + 1))
+    is_listed = len(few) <= _MOST_LISTED and len(few) < len(runs)
+    return {"steps": len(runs), "kept": few if is_listed else [], "isOther": bool(subject.other)}
+
+
 def overview(subject: Subject, selection: Selection, step: int | None = None) -> dict[str, Any]:
-    """`step` is the other one's. Without it, that is the step before, or the other recording's."""
+    """`step` is the other one's. Without it, that is the other recording's, or the last step
+    before this one that has values."""
     comparison = _comparison(subject, selection, step)
     differing = [each for each in comparison.tensors if each.differs]
     report = comparison.summary()
@@ -32,8 +47,6 @@ def overview(subject: Subject, selection: Selection, step: int | None = None) ->
         caveats.append(f"The first {_MOST_ROWS:,} are listed.")
     return {
         "step": comparison.b.step,
-        "steps": len(comparison.b.series.runs),
-        "isOther": subject.other is not None,
         "summary": report.headline,
         "caveats": caveats,
         "first": comparison.first and comparison.first._asdict(),
@@ -80,8 +93,14 @@ def heatmap(
     }
 
 
+def still(subject: Subject, selection: Selection) -> Still:
+    summary = _comparison(subject, selection, None).summary()
+    return Still(experiments.as_text(summary), experiments.as_html(summary))
+
+
 def _shown(element: Any) -> str:
-    return f"{element!s:.40}"
+    is_bad = isinstance(element, np.floating) and not np.isfinite(element)
+    return format_number(element) if is_bad else f"{element!s:.40}"
 
 
 def _comparison(subject: Subject, selection: Selection, step: int | None) -> Comparison:
@@ -90,21 +109,28 @@ def _comparison(subject: Subject, selection: Selection, step: int | None) -> Com
     return subject.memo("comparison", (run, other), lambda: Comparison(run, other, None))
 
 
-def _other(subject: Subject, run: StoredRun, step: int | None) -> StoredRun:
+def _partner(subject: Subject, run: StoredRun) -> StoredRun:
     assert subject.recording is not None
-    partner = (
-        run
-        if subject.other is None
-        else counterpart(subject.recording.store, subject.other.store, run)
-    )
+    other = subject.other
+    return run if other is None else counterpart(subject.recording.store, other.store, run)
+
+
+def _other(subject: Subject, run: StoredRun, step: int | None) -> StoredRun:
+    partner = _partner(subject, run)
     runs = partner.series.runs
     if step is None and subject.other is None:
         if len(runs) < 2:
-            raise LookupError("There is nothing to compare with: these fetches ran only once.")
-        return runs[abs(run.step - 1)]
+            raise LookupError("There is nothing to compare with: this ran only once.")
+        nearest_first = itertools.chain(range(run.step)[::-1], range(run.step + 1, len(runs)))
+        kept = next((runs[each] for each in nearest_first if runs[each].has_values), None)
+        if kept is None:
+            raise LookupError("There is nothing to compare with: no other step has its values.")
+        return kept
     if step is not None and not 0 <= step < len(runs):
         raise LookupError(f"There is no step {step}: they are 0 to {len(runs) - 1}.")
     return partner if step is None else runs[step]
 
 
-PANEL = Panel("compare", "Compare", [overview, heatmap], first=["overview", "heatmap"])
+PANEL = Panel(
+    "compare", "Compare", [choices, overview, heatmap], still, ["choices", "overview", "heatmap"]
+)

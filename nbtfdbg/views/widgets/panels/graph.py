@@ -3,29 +3,43 @@
 from __future__ import annotations
 
 import heapq
+import os
+import re
 from typing import Any
 
+from nbtfdbg.api.opening import recording_at
 from nbtfdbg.api.recording import Recording
-from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.graph.graph import get_default_graph
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.shapes import describe
+from nbtfdbg.graph.wording import some_of
+from nbtfdbg.runtime.model import Model, load
+from nbtfdbg.runtime.observer import Iteration
 from nbtfdbg.views.graphs import drawing, marks
 from nbtfdbg.views.graphs.exploration import Exploration, causal_ops, is_constant
+from nbtfdbg.views.graphs.outline import outline_of
 from nbtfdbg.views.graphs.scene import Scene, constant_text, fitted, scene_of
-from nbtfdbg.views.graphs.sources import graph_and_ops
-from nbtfdbg.views.queries.listing import Measured, selectable
+from nbtfdbg.views.graphs.sources import graph_and_ops, served_by
+from nbtfdbg.views.queries.listing import Measured, Pass, measure, selectable
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject, opened
 
 COLOURS = ("health", "time", "memory")
 _MOST_MATCHES = 40
 _MOST_INPUTS = 8
+_LARGEST_STILL = 140_000  # characters; as an image it is a third larger
+_NAMED = re.compile(r"\^?(.*?)(?::(\d*)(?:\[.*)?)?")
 
 
-def view(subject: Subject, selection: Selection, edits: int = 0) -> dict[str, Any]:
-    """`edits` only tells a request from the first, whose answer came with the widget."""
+def view(
+    subject: Subject, selection: Selection, edits: int = 0, finding: int | None = None
+) -> dict[str, Any]:
+    """`edits` only tells a request from the first, whose answer came with the widget. `finding`
+    is the number of the one that the card shows."""
     exploration = explored(subject, selection)
+    if exploration.mode == "cause" and finding not in (None, exploration.cause):
+        _show_cause(subject, selection, finding)
     scene = scene_in(subject, selection)
     problem = None
     try:
@@ -43,7 +57,8 @@ def view(subject: Subject, selection: Selection, edits: int = 0) -> dict[str, An
         "mode": exploration.mode,
         "gradients": exploration.shows_gradients if exploration.has_gradients else None,
         "colour": exploration.colour if subject.recording else None,
-        "hasCause": bool(_findings(subject, selection)),
+        "hasCause": bool(subject.findings_in(selection)),
+        "iteration": _iteration(subject, selection) or None,
         "count": subject.memo("graph count", _state(exploration), lambda: len(exploration.ops)),
         "total": exploration.graph.version,
         "op": _facts(subject, selection, exploration) if selection.tensor else None,
@@ -65,8 +80,8 @@ def change(
             exploration.show_nearby(named())
         case "whole":
             exploration.choose(None, "whole")
-        case "cause" if findings := _findings(subject, selection):
-            exploration.show_ops(causal_ops(findings[0]), "cause")
+        case "cause" if subject.findings_in(selection):
+            _show_cause(subject, selection, target)
         case "grow_up" | "grow_down":
             exploration.grow(named(), action == "grow_up")
         case "upstream" | "downstream":
@@ -85,17 +100,30 @@ def change(
 
 
 def search(subject: Subject, selection: Selection, text: str) -> dict[str, Any]:
-    """The ops whose name or type holds every word, with the closest matches first."""
-    words = text.lower().split()
-    found = subject.graph_of(selection).get_operations()
-    for word in words:
+    """The ops whose name or type holds every word: first those in the picture, and among those
+    the closest matches. A word may name a tensor or an element, as the card does."""
+    parts = [_NAMED.fullmatch(word).groups() for word in text.lower().split()]  # type: ignore[union-attr]
+    ending, output = parts[-1] if parts else ("", None)
+    exploration = explored(subject, selection)
+    found = exploration.graph.get_operations()
+    for word, _ in parts:
         found = [op for op in found if word in op.name.lower() or word in op.type.lower()]
-    ending = words[-1] if words else ""
-    best = heapq.nsmallest(
-        _MOST_MATCHES, found, key=lambda op: (not op.name.lower().endswith(ending), len(op.name))
-    )
-    matches = [{"tensor": selectable(op), "name": op.name, "type": op.type} for op in best]
-    return {"matches": matches, "count": len(found)}
+    drawn = set(exploration.ops)
+
+    def rank(op: Operation) -> tuple[bool, bool, bool, int]:
+        name = op.name.lower()
+        return name != ending, not name.endswith(ending), op not in drawn, len(name)
+
+    def match(op: Operation) -> dict[str, str]:
+        named = (each.name for each in op.outputs if str(each.value_index) == output)
+        users = [name for name, ops in subject.signatures.items() if op in ops]
+        where = f" in {some_of(users)}" if users and len(subject.signatures) > 1 else ""
+        return {"tensor": next(named, selectable(op)), "name": op.name, "type": op.type + where}
+
+    return {
+        "matches": [*map(match, heapq.nsmallest(_MOST_MATCHES, found, key=rank))],
+        "count": len(found),
+    }
 
 
 def export(subject: Subject, selection: Selection, has_paper: bool = True) -> str:
@@ -104,12 +132,21 @@ def export(subject: Subject, selection: Selection, has_paper: bool = True) -> st
     return drawing.svg_of(scene, marked, _bad(subject, selection), has_paper)
 
 
+def still(subject: Subject, selection: Selection) -> Still:
+    picture = export(subject, selection, has_paper=False)
+    html = drawing.image_of(picture, "The graph") if len(picture) <= _LARGEST_STILL else ""
+    return Still(outline_of(explored(subject, selection)), html)
+
+
 def opened_on(source: Any, place: dict[str, Any]) -> tuple[Subject, Selection]:
     """For whatever `GraphExplorer` takes."""
+    if isinstance(source, str | os.PathLike):
+        source = recording_at(source) or load(source)
     if isinstance(source, Recording):
         return opened(source, place)
     graph, ops = graph_and_ops(get_default_graph() if source is None else source)
-    subject = Subject(graph=graph)
+    served = served_by(source) if isinstance(source, Model) else {}
+    subject = Subject(graph=graph, signatures={name: set(ops) for name, ops in served.items()})
     if len(ops) > 1:
         explored(subject, Selection()).show_ops(ops)
     selection = Selection(tensor=selectable(ops[0]) if len(ops) == 1 else None)
@@ -147,17 +184,39 @@ def _is_update(op: Operation) -> bool:
 
 
 def _measured(subject: Subject, selection: Selection) -> dict[str, Measured] | None:
-    return subject.measured(selection) if subject.recording else None
+    """In a loop, all of its tensors are of the one pass that the selected tensor shows."""
+    if subject.recording is None:
+        return None
+    if not (iteration := _iteration(subject, selection)):
+        return subject.measured(selection)
+    run, within = subject.run_of(selection), Pass(subject.op_of(selection), iteration)
+    return subject.memo("measured pass", (run, within), lambda: measure(run, within=within))
+
+
+def _iteration(subject: Subject, selection: Selection) -> Iteration:
+    known = subject.recording and subject.measured(selection).get(selection.tensor or "")
+    if not known or not known.iteration:
+        return ()
+    is_chosen = len(selection.iteration or ()) == len(known.iteration)
+    return selection.iteration if selection.iteration and is_chosen else known.iteration
 
 
 def _bad(subject: Subject, selection: Selection) -> set[str]:
     return marks.bad_tensors(_measured(subject, selection) or {})
 
 
-def _findings(subject: Subject, selection: Selection) -> list[Finding]:
-    if subject.recording is None:
-        return []
-    return [each for each in subject.recording.findings if each.run is subject.run_of(selection)]
+def _show_cause(subject: Subject, selection: Selection, number: int | None) -> None:
+    """Of the finding with that number, or else of this run's that the selected op is nearest."""
+    findings = subject.findings_in(selection)
+    if not findings:
+        return
+    if number not in findings:
+        name = (selection.tensor or "").partition(":")[0]
+        ranks = {n: (x.op == name, name in (y.op for y in x.chain)) for n, x in findings.items()}
+        number = max(ranks, key=ranks.__getitem__)
+    exploration = explored(subject, selection)
+    exploration.show_ops(causal_ops(findings[number]), "cause")
+    exploration.cause = number
 
 
 def _marks(
@@ -167,8 +226,8 @@ def _marks(
         return None
     if colour != "health":
         return marks.cost_marks(scene.boxes, subject.profile(selection), colour == "time")
-    findings = _findings(subject, selection)
-    return marks.health_marks(scene.boxes, subject.measured(selection), findings)
+    findings = list(subject.findings_in(selection).values())
+    return marks.health_marks(scene.boxes, _measured(subject, selection) or {}, findings)
 
 
 def _facts(subject: Subject, selection: Selection, exploration: Exploration) -> dict[str, Any]:
@@ -196,4 +255,4 @@ def _facts(subject: Subject, selection: Selection, exploration: Exploration) -> 
     }
 
 
-PANEL = Panel("graph", "Graph", [view, change, search, export], first=["view"])
+PANEL = Panel("graph", "Graph", [view, change, search, export], still, first=["view"])

@@ -11,12 +11,16 @@ from nbtfdbg.diagnosis.layers.measuring import value_behind
 from nbtfdbg.diagnosis.layers.outliers import outliers
 from nbtfdbg.diagnosis.layers.sampling import PORTION
 from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.views.card import short_name
 from nbtfdbg.views.queries.layers import Node, account_of, outline
 from nbtfdbg.views.queries.listing import name_of
+from nbtfdbg.views.stills import Still, tabulated
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
 _NO_LOOP = "No step of this recording trains a model."
+_OF_A_DUMP = "A dump lacks the updates by which layers are measured. Run the program under %%tfrun."
 _NO_LAYERS = "This graph has no Keras layers, and no name scopes in its forward pass."
 
 
@@ -25,7 +29,7 @@ def table(subject: Subject, selection: Selection, measure: bool = False) -> dict
     while steps are `pending`. `levels` is [rows, steps, 4], and the first row is the whole."""
     loop, pending = _loop(subject, selection, PORTION if measure else 0)
     if loop is None or not (loop.layers or pending):
-        return {"absent": _NO_LOOP if loop is None else loop.doubt or _NO_LAYERS}
+        return {"absent": _why_absent(subject, selection, loop)}
     nodes = _nodes(loop)
     places = {node.members[0]: n for n, (_, node) in enumerate(nodes) if len(node.members) == 1}
     marks = [
@@ -67,6 +71,26 @@ def place(subject: Subject, selection: Selection, row: int, quantity: int, step:
     return subject.at(run, tensor=name_of(value), iteration=iteration or None)
 
 
+def still(subject: Subject, selection: Selection) -> Still:
+    """The outermost layers, on the last of the steps that are measured by now."""
+    loop, _ = _loop(subject, selection, PORTION)
+    if loop is None or not (loop.layers and loop.steps):
+        return Still(_why_absent(subject, selection, loop))
+    rows = [["layer", "output", "gradient", "weights", "update ÷ weights", "NaN or Inf from"]]
+    for node in outline(loop).children:
+        found = levels(node.rows(loop))
+        bad = [f"step {step}" for step, each in zip(loop.steps, found) if np.isinf(each).any()]
+        last = (format_number(level) if np.isfinite(level) else "-" for level in found[-1])
+        rows.append([short_name(node.label), *last, next(iter(bad), "")])
+    return tabulated(f"Root mean square at step {loop.steps[-1]}", rows)
+
+
+def _why_absent(subject: Subject, selection: Selection, loop: Loop | None) -> str:
+    if loop is not None:
+        return loop.doubt or _NO_LAYERS
+    return _NO_LOOP if subject.run_of(selection).has_every_tensor else _OF_A_DUMP
+
+
 def _loop(subject: Subject, selection: Selection, work: float) -> tuple[Loop | None, int]:
     """The selected one if that trains, or else the main one."""
     assert subject.recording is not None
@@ -80,4 +104,4 @@ def _nodes(loop: Loop) -> list[tuple[int, Node]]:
     return list(outline(loop).walk())
 
 
-PANEL = Panel("layers", "Layers", [table, place], first=["table"])
+PANEL = Panel("layers", "Layers", [table, place], still, first=["table"])

@@ -11,11 +11,14 @@ from pygments.token import Comment, Keyword, Number, Operator, String
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine, lines_of
 from nbtfdbg.graph.source_files import file_named, with_gaps
+from nbtfdbg.views.card import printable
 from nbtfdbg.views.queries.listing import bad_count, selectable
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
 _REACH = 300  # lines before and after the op's own
+_STILL_REACH = 6
 _LONGEST_LINE = 400
 _MOST_OPS = 60
 _KINDS = {
@@ -77,6 +80,16 @@ def line(
     return {"lineno": lineno, "ops": ops[:_MOST_OPS], "count": len(ops)}
 
 
+def still(subject: Subject, selection: Selection) -> Still:
+    here = _frame(subject, selection, 0)
+    lines = [
+        f"{'>' if number == here.lineno else ' '}{number:>4}  {printable(text.rstrip())}"
+        for number, text in with_gaps(lines_of(here.filename), [here.lineno], _STILL_REACH)
+        if text is not None
+    ]
+    return Still("\n".join([printable(f"{selection.tensor} was made at {here}"), *lines]))
+
+
 def _frame(subject: Subject, selection: Selection, frame: int) -> SourceLine:
     op = subject.op_of(selection)
     stack = op.original.stack
@@ -121,4 +134,4 @@ def _highlighted(texts: list[str]) -> list[list[tuple[str, str]]]:
     return lines[:-1]
 
 
-PANEL = Panel("source", "Source", [listing, times, line], first=["listing", "line"])
+PANEL = Panel("source", "Source", [listing, times, line], still, first=["listing", "line"])

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from nbtfdbg.diagnosis.layers.sampling import PORTION, QUICK
 from nbtfdbg.diagnosis.training.graph_model import loss_of
+from nbtfdbg.runs.run import Series
+from nbtfdbg.views import plots
+from nbtfdbg.views.card import loss_plot
 from nbtfdbg.views.queries.places import telling_tensor
 from nbtfdbg.views.queries.planes import reduced
 from nbtfdbg.views.queries.timelines import Extent, extent_from, extent_of
+from nbtfdbg.views.stills import Still, section
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -28,7 +33,7 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
 
     def lane(name: str) -> dict[str, Any]:
         extent = extent_of(runs, name)
-        is_unmeasured = extent.is_empty and runs[0].is_recomputed
+        is_unmeasured = extent.is_empty and runs[0].is_recomputed and len(runs) > 1
         return samples(subject, selection, name, 0) if is_unmeasured else _lane(name, extent)
 
     tensor = selection.tensor or ""
@@ -39,12 +44,39 @@ def course(subject: Subject, selection: Selection) -> dict[str, Any]:
         "tensor": lane(tensor) if ":" in tensor and (loss is None or tensor != loss.name) else None,
         "kept": reduced(np.logical_or, np.array([run.has_values for run in runs]), stride),
         "marks": subject.recording.marked_steps(series),
-        "series": [
-            {"number": number, "label": ", ".join(each.names)[:80], "count": len(each.runs)}
-            for number, each in enumerate(subject.all_series)
-            if each.runs and (number < _MOST_SERIES or each is series)
-        ],
+        "series": _menu(subject, series),
     }
+
+
+def _menu(subject: Subject, selected: Series) -> list[dict[str, Any]]:
+    """No two entries read the same."""
+    listed = {
+        number: each
+        for number, each in enumerate(subject.all_series)
+        if each.runs and (number < _MOST_SERIES or each is selected)
+    }
+    labels = {number: _label(each) for number, each in listed.items()}
+    repeats = Counter(labels.values())
+    for number, label in labels.items():
+        if repeats[label] > 1:
+            labels[number] = f"From run {listed[number].runs[0].index}: {label}"
+    for number, call in subject.map_calls.items():
+        listed[number] = call.series
+        labels[number] = f"Input pipeline, finding {-number}: {_label(call.series)}"
+    return [{"number": n, "label": labels[n], "count": len(listed[n].runs)} for n in listed]
+
+
+def _label(series: Series) -> str:
+    return series.runs[0].phase or ", ".join(series.names)[:80]
+
+
+def still(subject: Subject, selection: Selection) -> Still:
+    assert subject.recording is not None
+    run = subject.run_of(selection)
+    if (plot := loss_plot(subject.recording, run)) is None:
+        return Still(f"Step {run.step} of {len(run.series.runs):,}")
+    image = plots.image_html(plots.png_of(plot._replace(mark=None)), plot.caption)
+    return Still(plot.caption, section(plot.caption, image))
 
 
 def samples(
@@ -80,4 +112,4 @@ def entry(subject: Subject, _: Selection, series: int) -> Selection:
     return subject.at(run, tensor=telling_tensor(run))
 
 
-PANEL = Panel("steps", "Steps", [course, samples, entry], first=["course"])
+PANEL = Panel("steps", "Steps", [course, samples, entry], still, first=["course"])

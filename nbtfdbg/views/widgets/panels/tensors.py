@@ -9,8 +9,10 @@ import numpy as np
 
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MIN
+from nbtfdbg.views.evidence import worst_tensors
 from nbtfdbg.views.queries.listing import find_value, rows_of
 from nbtfdbg.views.queries.planes import as_real, histogram, is_text
+from nbtfdbg.views.stills import Still
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -23,7 +25,7 @@ def rows(subject: Subject, selection: Selection, known: str | None = None) -> di
     """`tensors` is left out if the browser has `known` the same `key`, as it has on most steps."""
     measured = subject.measured(selection)
     tensors = [
-        (name, each.tensor.op.type, _dtype(each.tensor), each.shape)
+        (name, each.tensor.op.type, _dtype(each.tensor), each.shape, each.iteration)
         for name, each in measured.items()
     ]
     key = str(hash(tuple(tensors)))
@@ -55,6 +57,10 @@ def spreads(
     return found
 
 
+def still(subject: Subject, selection: Selection) -> Still:
+    return worst_tensors(subject.run_of(selection))
+
+
 def _dtype(tensor: Tensor) -> str:
     """A variable's handle is listed with the variable's own values."""
     is_handle = tensor.dtype.name == "resource"
@@ -63,4 +69,4 @@ def _dtype(tensor: Tensor) -> str:
     ).base_dtype.name
 
 
-PANEL = Panel("tensors", "Tensors", [rows, spreads], first=["rows", "spreads"])
+PANEL = Panel("tensors", "Tensors", [rows, spreads], still, first=["rows", "spreads"])

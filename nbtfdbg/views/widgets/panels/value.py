@@ -1,21 +1,30 @@
-"""The tensor viewer. A `layout` is `{"slice": text, "roles": one for each axis, or None}`."""
+"""The tensor viewer. A `layout` is `{"slice": text, "roles": one for each axis, or None}`.
+
+It may also have `at`, an index whose parts say where the sliders stand.
+"""
 
 from __future__ import annotations
 
 import io
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.wording import nonfinite_counts
 from nbtfdbg.kernels.statistics import TensorStats, tensor_stats
 from nbtfdbg.replay.causes import TracedElement
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Value
+from nbtfdbg.views.card import printable
 from nbtfdbg.views.queries import planes
 from nbtfdbg.views.queries.listing import Found, find_value, name_of, selectable
 from nbtfdbg.views.queries.planes import Plane
 from nbtfdbg.views.queries.terms import making_of
+from nbtfdbg.views.stills import Still
+from nbtfdbg.views.widgets.naming import variable_equal_to, variable_for
 from nbtfdbg.views.widgets.protocol import Panel
 from nbtfdbg.views.widgets.subject import Selection, Subject
 
@@ -25,6 +34,7 @@ _TILE_SIDE = 256  # A larger reply takes noticeably longer to arrive.
 _MOST_TEXTS = 4096
 _LONGEST_TEXT, _LONGEST_CELL = 2000, 40
 _MOST_NEIGHBOURS = 3
+_MOST_CHANNELS = 4
 _BINS = 64
 _LARGEST_EXPORT = 64 << 20
 
@@ -56,6 +66,7 @@ def view(subject: Subject, selection: Selection, layout: Layout = None) -> dict[
         "facet": plane.facet,
         "across": plane.across,
         "hasTexts": _needs_texts(subject, selection),
+        "digits": planes.telling_digits(real, array.dtype.kind in "iu"),
         "tile": whole,
         "limit": planes.colour_limit(whole["values"] if max(whole["block"]) > 1 else real),
         "iteration": found.iteration if found else (),
@@ -74,7 +85,7 @@ def tile(
     values = planes.pooled(cells, block)
     texts = None
     if _needs_texts(subject, selection) and block == [1, 1] and cells.size <= _MOST_TEXTS:
-        own = _plane(subject, selection, layout, "array").cells[top:bottom, left:right, 0]
+        own = _plane(subject, selection, layout, "array").cells[top:bottom, left:right]
         texts = [_text(item, _LONGEST_CELL) for item in own.flat]
     return {
         "at": (top, left),
@@ -89,30 +100,31 @@ def about(subject: Subject, selection: Selection) -> dict[str, Any] | None:
     """The selected op and its neighbours, which are known even if its value is not."""
     if subject.array is not None or selection.tensor is None:
         return None
-    op, tensor, run = (
-        subject.op_of(selection),
-        subject.tensor_of(selection),
-        subject.run_of(selection),
-    )
+    op, tensor = subject.op_of(selection), subject.tensor_of(selection)
     ran = subject.measured(selection)
     users = [] if tensor is None else [selectable(user) for user in tensor.consumers()]
     users = sorted(dict.fromkeys(users), key=lambda name: name not in ran or ran[name].is_constant)
     return {
         "type": op.type,
-        "run": run.index,
-        "isRecomputed": run.is_recomputed,
+        "isRecomputed": subject.run_of(selection).is_recomputed,
         "inputs": _some([each.name for each in op.inputs]),
         "users": _some(users),
     }
 
 
-def cell(subject: Subject, selection: Selection) -> dict[str, Any] | None:
-    """The selected element, and the input elements that made it."""
+def cell(
+    subject: Subject, selection: Selection, colour: int | None = None
+) -> dict[str, Any] | None:
+    """The selected element, and the input elements that made it. If the axis `colour` has the
+    channels of a picture, also the rest of its pixel."""
     array, *_, found = _opened(subject, selection)
     index = _index(array, selection)
     if index is None:
         return None
-    result = {"index": index, "text": _text(array[index], _LONGEST_TEXT)}
+    result: dict[str, Any] = {"index": index, "text": _text(array[index], _LONGEST_TEXT)}
+    if colour is not None and colour < array.ndim and array.shape[colour] <= _MOST_CHANNELS:
+        pixel = [(*index[:colour], n, *index[colour + 1 :]) for n in range(array.shape[colour])]
+        result["pixel"] = [{"index": at, "text": _text(array[at], _LONGEST_TEXT)} for at in pixel]
     if found is None:
         return result
     value = found.value
@@ -142,9 +154,9 @@ def locate(
     """The index of the element that a block of a tile stands for."""
     top, bottom, left, right = window
     plane = _plane(subject, selection, layout)
-    sizes = abs(plane.cells[top:bottom, left:right]).max(2)
-    row, column = np.unravel_index(sizes.argmax(), sizes.shape)  # NaN counts as the greatest.
-    return plane.index_at(top + int(row), left + int(column))
+    sizes = abs(plane.cells[top:bottom, left:right])
+    row, column, channel = np.unravel_index(sizes.argmax(), sizes.shape)  # NaN is the greatest.
+    return plane.index_at(top + int(row), left + int(column), int(channel))
 
 
 def export(subject: Subject, selection: Selection) -> np.ndarray:
@@ -153,12 +165,51 @@ def export(subject: Subject, selection: Selection) -> np.ndarray:
     if array.nbytes > _LARGEST_EXPORT:
         raise ValueError("This tensor is too large to send to the browser. Use np.save on it.")
     if array.dtype == object:
-        array = np.array(array.tolist())
+        # NumPy's own strings drop trailing NULs, so those that have some stay objects.
+        plain = np.array(array.tolist()).reshape(array.shape)
+        array = plain if plain.tolist() == array.tolist() else array
     elif array.dtype.isbuiltin == _EXTENSION_TYPE:  # .npy has no name for bfloat16
         array = array.astype(np.float32)
     file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
+    np.save(file, array, allow_pickle=array.dtype == object)
     return np.frombuffer(file.getvalue(), np.uint8)
+
+
+def code(subject: Subject, selection: Selection, slice: str = "") -> dict[str, Any]:
+    """Python that gives the selected element, or else the `slice` that is shown. `stored` names
+    the variable that had to be made for that."""
+    array, *_, found = _opened(subject, selection)
+    index = _index(array, selection)
+    subscript = slice if index is None else ", ".join(map(str, index))
+    subscript = f"[{subscript}]" if subscript.strip(":, ") else ""
+    if subject.recording and found and _is_reached(subject.run_of(selection), selection, found):
+        variable = variable_for(subject.recording)
+        passes = f", iteration={found.iteration}" if found.iteration else ""
+        run = f"{variable.name}.runs[{subject.run_of(selection).index}]"
+        source = f"{run}.tensor({json.dumps(selection.tensor, ensure_ascii=False)}{passes})"
+    else:
+        variable = variable_equal_to(array)
+        source = variable.name
+    return {"code": source + subscript, "stored": variable.is_new and variable.name}
+
+
+def _is_reached(run: StoredRun, selection: Selection, found: Found) -> bool:
+    """`Run.tensor` does not give what an update left, or what a dump lacks and was recomputed."""
+    if run.index < 0 or ":" not in (name := selection.tensor or ""):
+        return False
+    try:
+        run.tensor(name, found.iteration or None)
+    except LookupError:
+        return False
+    return True
+
+
+def still(subject: Subject, selection: Selection) -> Still:
+    array, _, stats, *_ = _opened(subject, selection)
+    where = f"{selection.tensor} at step {selection.step}: " if subject.recording else ""
+    faults = f" with {bad}" if (bad := nonfinite_counts(stats)) else ""
+    elements = np.array2string(array, threshold=200, edgeitems=3)[:4000]
+    return Still(f"{printable(where)}{array.dtype.name}{list(array.shape)}{faults}\n{elements}")
 
 
 def _opened(subject: Subject, selection: Selection) -> _Opened:
@@ -179,7 +230,7 @@ def _opened(subject: Subject, selection: Selection) -> _Opened:
 
 def _plane(subject: Subject, selection: Selection, layout: Layout, of: str = "real") -> Plane:
     opened, layout = _opened(subject, selection), layout or {}
-    focus = _index(opened.array, selection) or opened.first_bad
+    focus = layout.get("at") or _index(opened.array, selection) or opened.first_bad
     text, roles = layout.get("slice", ""), layout.get("roles")
     axes = planes.choose_axes(opened.array.shape, text, roles, focus)
     key = selection._replace(index=None), tuple(axes)
@@ -237,5 +288,9 @@ def _some(names: list[str]) -> dict[str, Any]:
 
 
 PANEL = Panel(
-    "value", "Value", [view, tile, about, cell, next_bad, locate, export], ["view", "about", "cell"]
+    "value",
+    "Value",
+    [view, tile, about, cell, next_bad, locate, export, code],
+    still,
+    ["view", "about", "cell"],
 )

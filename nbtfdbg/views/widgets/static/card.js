@@ -5,6 +5,7 @@ import { count, counted } from "./format.js";
 import { editView, trialPlot } from "./tried.js";
 
 const LOOKS = { FAILED: ["bad", "✕"], HEALTHY: ["good", "✓"] };
+const NOT_KEPT = "This is in the input pipeline, whose ops are not saved";
 const unbroken = (text) => text.split(/(-Inf)/).map((piece, i) => (i % 2 ? h("span.nb-card-word", piece) : piece));
 const prose = (pieces) => pieces.map((piece, i) => (i % 2 ? h("code", piece) : unbroken(piece)));
 const paragraphs = (sentences) => sentences.map((pieces) => h("div", prose(pieces)));
@@ -22,9 +23,12 @@ export function mount(root, panel) {
     panel.open(tab);
   }
 
+  const leadingTo = (place, tab, title) => ({ type: "button", title: place ? title : NOT_KEPT, disabled: !place, onclick: () => go(place, tab) });
+
   function turn() {
     if (!card?.accounts.length) return;
     at = (at + 1) % card.accounts.length;
+    panel.announce("turnTo", at);
     go(card.accounts[at].place, "value");
     draw();
   }
@@ -32,10 +36,10 @@ export function mount(root, panel) {
   function chip(link, i) {
     const arrow = i > 0 && h("span.nb-muted", "→");
     if (typeof link === "number") return h("span.nb-card-link", arrow, h("button.nb-link", { type: "button", onclick: unfold }, `${count(link)} more`));
-    const attributes = { type: "button", title: `${link.op_type}: show this tensor`, onclick: () => go(link.to, "value") };
+    const attributes = leadingTo(link.to, "value", `${link.op_type}: show this tensor`);
     const summary = `${link.role === "origin" ? "origin: " : ""}${link.summary}`;
     const element = h(`button.nb-chip.nb-card-${link.role}`, attributes, nameLabel(link.tensor), h("span", summary));
-    chips.push([element, link.to]);
+    if (link.to) chips.push([element, link.to]);
     return h("span.nb-card-link", arrow, element);
   }
 
@@ -45,8 +49,7 @@ export function mount(root, panel) {
   }
 
   function sourceLine(account, { place, text }, depth) {
-    const attributes = { type: "button", title: "Show the source", onclick: () => go(account.op, "source") };
-    return h("button.nb-card-line", attributes, h("span.nb-link", `${depth ? "from " : ""}${place}`), h("span", text));
+    return h("button.nb-card-line", leadingTo(account.op, "source", "Show the source"), h("span.nb-link", `${depth ? "from " : ""}${place}`), h("span", text));
   }
 
   function evidence(account) {
@@ -96,7 +99,7 @@ export function mount(root, panel) {
     const heading = h(
       "div.nb-card-heading",
       h("span.nb-card-badge", `${sign} ${card.status}`),
-      h("span.nb-spacer", account && h("b", account.when, " "), card.summary),
+      h("span.nb-card-when", account && h("b", account.when, " "), card.summary),
       total > 1 && button(`Finding ${at + 1} of ${total} ›`, "Next finding (n)", turn),
       account && button("Show it", "Select the step, tensor and element at fault", () => go(account.place, "value")),
       card.canRestore && button("Restore weights", "Go back to the last sound state before the first fault", () => setRestoring("asking")),

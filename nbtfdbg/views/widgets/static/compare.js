@@ -15,6 +15,7 @@ export function mount(root, panel) {
   let order = null;
   let isUpdate = false;
   let listed = "layers"; // if there are any
+  let choices = null;
   let overview = null;
   let sorted = [];
   let map = null;
@@ -27,7 +28,8 @@ export function mount(root, panel) {
   const legend = h("div.nb-compare-caption.nb-muted");
   const sides = h("div.nb-compare-sides", h("div.nb-compare-list", heads, list.element), h("div.nb-compare-map", caption, h("div.nb-stage", canvas), legend));
   const notice = h("div.nb-empty", { hidden: true });
-  fill(root, bar, summary, sides, notice);
+  const kept = h("div.nb-toolbar.nb-compare-kept", { hidden: true });
+  fill(root, bar, kept, summary, sides, notice);
   const params = () => ({ ...(step !== null && { step }) });
 
   function choose({ tensor, iteration, position: index, is_update }) {
@@ -63,31 +65,36 @@ export function mount(root, panel) {
     list.items = sorted = order ? [...rows].sort((a, b) => size(b) - size(a) || 0) : rows;
   }
 
-  function showOverview(found) {
+  /** It stays whatever goes wrong, since another step may be the way out. */
+  function showBar() {
+    if (!choices) return;
     const onchange = (event) => load((step = event.target.value === "" ? null : Math.trunc(event.target.value)));
     fill(
       bar,
       h("b", `Step ${place.step}`),
-      h("span.nb-muted", found.isOther ? "against the other recording's step" : "against step"),
-      h("input.nb-input", { type: "number", min: 0, max: found.steps - 1, value: found.step, "aria-label": "Step to compare with", onchange }),
+      h("span.nb-muted", choices.isOther ? "against the other recording's step" : "against step"),
+      h("input.nb-input", { type: "number", min: 0, max: choices.steps - 1, value: overview?.step ?? step, "aria-label": "Step to compare with", onchange }),
       h("span.nb-spacer"),
-      found.first && button("First difference", "Select where the two part", () => choose(found.first)),
-      found.layers.length > 0 && choice("List", LISTS, listed, (kind) => showList((listed = kind))),
-      choice("Order", ORDERS, order, (by) => showList((order = by))),
+      overview?.first && button("First difference", "Select where the two part", () => choose(overview.first)),
+      overview?.layers.length > 0 && choice("List", LISTS, listed, (kind) => showList((listed = kind))),
+      overview && choice("Order", ORDERS, order, (by) => showList((order = by))),
     );
-    summary.classList.toggle("nb-compare-differs", found.first !== null);
-    fill(summary, found.summary, found.caveats.map((text) => h("div.nb-muted", text)));
-    overview = found;
-    showList();
-    setReason(null);
-    reveal();
+    bar.hidden = choices.steps < 2 && !choices.isOther;
+    const isOwnKept = choices.isOther || choices.kept.includes(place.step);
+    const link = (each) => button(String(each), isOwnKept ? "Compare with this step" : "Go to this step", () => (isOwnKept ? load((step = each)) : panel.select({ step: each })));
+    fill(kept, h("span.nb-muted", "Steps with values"), choices.kept.map(link)).hidden = !choices.kept.length;
   }
 
-  /** The box for the other step stays, since what was typed in it may be the reason. */
-  function setReason(reason) {
-    for (const part of [summary, sides]) part.hidden = reason !== null;
-    bar.hidden = reason !== null && step === null;
-    Object.assign(notice, { hidden: reason === null, textContent: reason });
+  function showOverview(found, reason) {
+    overview = found;
+    for (const part of [summary, sides]) part.hidden = !found;
+    Object.assign(notice, { hidden: Boolean(found), textContent: reason });
+    showBar();
+    if (!found) return;
+    summary.classList.toggle("nb-compare-differs", found.first !== null);
+    fill(summary, found.summary, found.caveats.map((text) => h("div.nb-muted", text)));
+    showList();
+    reveal();
   }
 
   function reveal() {
@@ -125,7 +132,8 @@ export function mount(root, panel) {
   }
 
   function load() {
-    panel.load("overview", params(), showOverview, setReason);
+    panel.load("choices", {}, (found) => showBar((choices = found)), () => {}); // The overview says why.
+    panel.load("overview", params(), showOverview, (reason) => showOverview(null, reason));
     loadMap();
   }
 

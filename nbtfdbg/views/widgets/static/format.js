@@ -8,6 +8,22 @@ export function number(value, digits = 4) {
   return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
 }
 
+/** Two ends, with `digits` or as many more as tell them apart. */
+export function ends(low, high, digits) {
+  while (digits < 17 && low !== high && number(low, digits) === number(high, digits)) digits++;
+  return [number(low, digits), number(high, digits)];
+}
+
+/** The shortest text that stands for this very element of a tensor of `dtype`. */
+export function exact(value, dtype) {
+  if (dtype.includes("int") || !Number.isFinite(value)) return number(value, 17);
+  if (dtype.endsWith("16")) return number(value, 5);
+  const stored = Math.fround(value) === value && dtype !== "float64" ? Math.fround : Number;
+  let digits = 1;
+  while (digits < 17 && stored(Number(value.toPrecision(digits))) !== value) digits++;
+  return number(value, Math.max(digits, 4));
+}
+
 export const count = (value) => value.toLocaleString("en-US");
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const position = (index) => (index?.length ? `[${index.join(",")}]` : "");

@@ -16,6 +16,7 @@ export function mount(root, panel) {
   let view = null;
   let boxes = new Map();
   let isPicking = false; // the other end of a path
+  let finding = panel.siblings.some(({ name }) => name === "card") ? 0 : null; // the one that the card shows
   let edits = panel.model.get("_graph_edits");
   const camera = new Camera(panel);
   const search = searchBox(panel, pick);
@@ -37,8 +38,11 @@ export function mount(root, panel) {
   function pick(tensor, isPathEnd = false) {
     if ((isPicking || isPathEnd) && panel.selection.tensor) change("path", tensor);
     else if (tensor === panel.selection.tensor && !boxes.has(opOf(tensor))) change("nearby");
-    else panel.select({ tensor });
+    else select(tensor);
   }
+
+  /** Within a loop, the picture stays in its pass. */
+  const select = (tensor) => panel.select({ tensor, ...(tensor !== panel.selection.tensor && { iteration: view?.iteration ?? null }) });
 
   function setPicking(is) {
     isPicking = is && Boolean(view?.op);
@@ -98,7 +102,7 @@ export function mount(root, panel) {
   }
 
   function showControls() {
-    const mode = (name, label, title, disabled = false) => button(label, title, () => change(name), { "aria-pressed": view.mode === name, disabled });
+    const mode = (name, label, title, disabled = false) => button(label, title, () => change(name, name === "cause" ? finding : null), { "aria-pressed": view.mode === name, disabled });
     const save = () => panel.load("export", {}, (text) => download("graph.svg", text, "image/svg+xml"));
     fill(
       controls,
@@ -127,7 +131,7 @@ export function mount(root, panel) {
       return fill(facts, h("div", h("span", `Click an op to see its inputs and paths${keys[0] ? ", or a ▸ scope to open it" : ""}. Drag to move.`)), h("div", keys, h("span.nb-spacer"), shown));
     }
     const chip = ({ tensor, constant }) => h("button.nb-chip", { type: "button", title: tensor, onclick: () => pick(tensor) }, constant === null ? nameLabel(tensor) : h("span.nb-mono", constant));
-    const about = [op.type, op.result, op.source, ...op.attributes].filter(Boolean).join(" · ");
+    const about = [view.iteration && `iteration ${view.iteration.join(", ")}`, op.type, op.result, op.source, ...op.attributes].filter(Boolean).join(" · ");
     fill(
       facts,
       h("div", h("b", nameLabel(op.name)), h("span.nb-muted.nb-graph-about", { title: about }, about), shown),
@@ -143,7 +147,7 @@ export function mount(root, panel) {
 
   function refresh(action) {
     highlight();
-    panel.load("view", edits ? { edits } : {}, (next) => show(next, action));
+    panel.load("view", edits ? { edits, finding } : {}, (next) => show(next, action));
   }
 
   panel.model.on("change:_graph_edits", () => {
@@ -152,11 +156,12 @@ export function mount(root, panel) {
     refresh("nearby");
   });
 
-  const step = (field) => () => view?.op?.[field] && panel.select({ tensor: view.op[field] });
+  const step = (field) => () => view?.op?.[field] && select(view.op[field]);
   const grow = (action) => () => view?.op && change(action, view.op.name);
   const pan = (right, down) => ["Graph: move", () => camera.pan(right * PAN, down * PAN)];
   return {
     refresh: () => refresh(),
+    turnTo: (number) => (finding = number),
     escape: () => isPicking && (setPicking(false), true),
     keys: {
       u: ["Graph: select a producer, a user", step("producer")],

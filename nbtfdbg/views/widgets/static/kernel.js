@@ -19,14 +19,18 @@ export const samePlace = (a, b) => Object.keys(a).every((key) => same(a[key], b[
 
 export class Kernel {
   #model;
+  #lost;
   #used = new WeakSet(); // the first screen's replies that have been given out
   #waiting = new Map(); // by method
   #sent = new Map(); // by id
   #prefix = Math.random().toString(36).slice(2); // Every view of a widget hears every reply.
   #count = 0;
 
-  constructor(model) {
+  /** `lost` is called once the kernel that made the widget is gone. */
+  constructor(model, lost) {
     this.#model = model;
+    this.#lost = lost;
+    model.on("comm_live_update", lost); // after a restart
     model.on("msg:custom", (replies, buffers) => this.#receive(replies, buffers));
   }
 
@@ -48,7 +52,11 @@ export class Kernel {
     const batch = [...this.#waiting.values()];
     this.#waiting.clear();
     for (const { request, done } of batch) this.#sent.set(request.id, done);
-    this.#model.send(batch.map(({ request }) => request));
+    try {
+      this.#model.send(batch.map(({ request }) => request));
+    } catch {
+      this.#lost(); // after a shutdown
+    }
   }
 
   #receive(replies, buffers) {

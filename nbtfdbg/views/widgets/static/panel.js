@@ -6,9 +6,12 @@
 // the selection once it is visible. `revise` is called when the full verdict replaces a preliminary
 // one. `keys` maps a key to [description, action]. A tab that `isWide` takes the tensor list's room.
 
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
+import { keepFocus } from "./focus.js";
 import { Kernel } from "./kernel.js";
 import { SharedSelection } from "./selection.js";
+
+const LOST = "The kernel that held these values was restarted or shut down. Run the cell again to browse them. To keep a recording across restarts, save it with rec.save(path), and show it with %tfdump path.";
 
 class Panel {
   #app;
@@ -153,16 +156,22 @@ let viewCount = 0;
 export function start(model, el, panels) {
   const root = h("div.nbtfdbg.tex2jax_ignore.mathjax_ignore", { tabindex: 0, "data-lm-suppress-shortcuts": "" });
   el.append(root);
-  const selection = new SharedSelection(model);
-  const app = { model, panels, selection, kernel: new Kernel(model), mounted: [], painters: [], observers: [] };
-  const top = new Panel(app, panels[0].name, root);
-  root.addEventListener("keydown", (event) => handleKey(event, root, top));
-  // A control that is redrawn away would take the focus, and so the keys, back to the notebook.
-  root.addEventListener("click", (event) => event.detail && event.target.closest("button") && root.focus({ preventScroll: true }), true);
-
   // The rule comes last and goes with the view, so the static output shows whenever this does not.
   const mark = model.get("_hides");
-  if (mark) el.append(h("style", {}, `.${mark} { display: none; }`));
+  const hiding = h("style", {}, mark && `.${mark} { display: none; }`);
+  el.append(hiding);
+
+  /** Nothing can be asked any more, and old values must not stay under a new step's number. */
+  function lost() {
+    hiding.remove();
+    app.mounted.length = 0;
+    fill(root, h("div.nb-lost", { role: "status" }, h("b", "Disconnected. "), LOST));
+  }
+
+  const selection = new SharedSelection(model);
+  const app = { model, panels, selection, kernel: new Kernel(model, lost), mounted: [], painters: [], observers: [keepFocus(root)] };
+  const top = new Panel(app, panels[0].name, root);
+  root.addEventListener("keydown", (event) => handleKey(event, root, top));
   viewCount++;
 
   const themes = new MutationObserver(() => app.painters.forEach((paint) => paint()));

@@ -1,7 +1,7 @@
 // The step timeline: the loss, the selected tensor's range, the findings, and which steps have values.
 
 import { button, choice, fill, h, nameLabel, surface } from "./dom.js";
-import { clamp, count, counted, number, ticks } from "./format.js";
+import { clamp, count, counted, ends, number, ticks } from "./format.js";
 
 const LEFT = 52;
 const RIGHT = 14;
@@ -90,9 +90,9 @@ export function mount(root, panel) {
       points = [];
     });
     Object.assign(pen, { fillStyle: panel.theme("muted"), textAlign: "right" });
-    const digits = [2, 3, 4, 5].find((each) => number(most, each) !== number(least, each)) ?? 2; // A stalled loss needs more.
-    pen.fillText(number(most, digits), LEFT - 5, most > least ? top + 6 : top + height / 2, LEFT - 8);
-    if (most > least) pen.fillText(number(least, digits), LEFT - 5, top + height - 5, LEFT - 8);
+    const [bottom, peak] = ends(least, most, 2);
+    pen.fillText(peak, LEFT - 5, most > least ? top + 6 : top + height / 2, LEFT - 8);
+    if (most > least) pen.fillText(bottom, LEFT - 5, top + height - 5, LEFT - 8);
   }
 
   function paint() {
@@ -128,7 +128,7 @@ export function mount(root, panel) {
     buttons.forEach((each, i) => (each.disabled = step === (i < 2 ? 0 : data.count - 1)));
     canvas.parentElement.hidden = data.count < 2;
     total.textContent = `of ${count(data.count)}`;
-    const value = loss && data.stride === 1 && Number.isFinite(loss.low[step]) && h("span.nb-mono", `= ${number(loss.low[step], 3)}`);
+    const value = loss && data.stride === 1 && Number.isFinite(loss.low[step]) && h("span.nb-mono", `= ${number(loss.low[step])}`);
     fill(
       legend,
       loss && h("span", h("i.nb-steps-loss", { hidden: data.count < 2 }), nameLabel(loss.name), value),

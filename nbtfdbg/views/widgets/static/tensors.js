@@ -2,7 +2,7 @@
 
 import { glyphOf } from "./colours.js";
 import { choice, fill, h, nameLabel, svg } from "./dom.js";
-import { clamp, count, number } from "./format.js";
+import { clamp, count, ends, number } from "./format.js";
 import { VirtualRows } from "./rows.js";
 
 const FIELDS = ["size", "nan", "posInf", "negInf", "zeros", "min", "max", "mean", "std"]; // of TensorStats
@@ -53,7 +53,8 @@ function summary(t) {
   const [value, size] = [[NaN, t.nan], [-Infinity, t.negInf], [Infinity, t.posInf]].find(([, each]) => each > 0) ?? [];
   if (size) return h("span.nb-bad", `${glyphOf(value)} ${count(size)} ${number(value)}${t.bad > size ? " …" : ""}`);
   if (Number.isNaN(t.min)) return h("span", t.size ? "" : "empty");
-  return h("span", t.min === t.max ? number(t.min, 3) : `${number(t.min, 2)} … ${number(t.max, 2)}`);
+  const isWhole = t.dtype.includes("int");
+  return h("span", t.min === t.max ? number(t.min, isWhole ? 17 : 4) : ends(t.min, t.max, isWhole ? 6 : 3).join(" … "));
 }
 
 export function mount(root, panel) {
@@ -75,7 +76,7 @@ export function mount(root, panel) {
     const spread = spreads.get(t.name);
     const dtype = t.dtype.replace(/loat|nt(?=\d)/, "");
     const moments = Number.isFinite(t.mean) && t.size > 1 ? `${number(t.mean, 2)} ± ${number(t.std, 2)}` : "";
-    const title = `${t.type}, ${t.dtype}${moments && `, mean ${moments}`}`;
+    const title = `${t.type}, ${t.dtype}${moments && `, mean ${moments}`}${t.iteration.length ? `, in iteration ${t.iteration.join(", ")}` : ""}`;
     return h(
       "div.nb-tensor",
       { role: "option", "aria-selected": t.name === panel.selection.tensor, "data-name": t.name, title, onpointerdown: (event) => event.pointerType === "mouse" && choose(t), onclick: () => choose(t) },
@@ -125,8 +126,8 @@ export function mount(root, panel) {
     panel.load("rows", key ? { known: key } : {}, (result) => {
       if (result.tensors) revealed = undefined;
       [key, described] = [result.key, result.tensors ?? described];
-      all = described.map(([name, type, dtype, shape], i) => {
-        const t = { name, type, dtype, shape };
+      all = described.map(([name, type, dtype, shape, iteration], i) => {
+        const t = { name, type, dtype, shape, iteration };
         FIELDS.forEach((field, j) => (t[field] = result.stats[i * FIELDS.length + j]));
         return Object.assign(t, { bad: t.nan + t.posInf + t.negInf });
       });

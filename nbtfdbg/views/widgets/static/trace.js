@@ -2,7 +2,7 @@
 
 import { css, drawGlyph, inkOn, mix, rgb, rising } from "./colours.js";
 import { button, choice, fill, h, nameLabel, surface } from "./dom.js";
-import { bytes, count, counted, number, seconds } from "./format.js";
+import { bytes, clamp, count, counted, number, seconds } from "./format.js";
 import { VirtualRows } from "./rows.js";
 import { opTimeline } from "./trace_ops.js";
 
@@ -10,7 +10,7 @@ const ROW_HEIGHT = 18;
 const SUMMED = { time: seconds, bytes }; // Other metrics show a scope's largest value.
 const SHARES = ["zeros", "non-finite", "sparsity", "nan-inf"];
 const NUMBER_WIDTH = 52; // A cell this wide has its number written in it.
-const DECADES = 3; // The scale reaches this far below the usual value, and no further.
+const DECADES = 3; // The scale reaches this far below the usual value, and one more above the large ones.
 
 /** Scopes and tensors as a tree. Each node has the `rows` of the grid that lie under it. */
 function treeOf(names) {
@@ -50,24 +50,34 @@ export function mount(root, panel) {
 
   const format = (value) => (SUMMED[data.metric] ?? ((each) => number(each, 3)))(value);
 
-  /** A node's number for each step: undefined where there is none, and NaN where it is bad. */
+  const spot = (row, column) => row * data.steps.length + column;
+  const columnOf = (step) => data.steps.findIndex((first) => step >= first && step < first + data.span);
+
+  /** A node's number for each column: undefined where there is none, and NaN where it is bad. */
   function cellsOf(node) {
     return (node.cells ??= data.steps.map((_, column) => {
-      const known = node.rows.map((each) => each * data.steps.length + column).filter((at) => data.is_known[at]);
+      const known = node.rows.map((each) => spot(each, column)).filter((at) => data.is_known[at]);
       if (!known.length) return undefined;
       if (data.metric !== "non-finite" && known.some((at) => data.is_bad[at])) return NaN;
       const combine = data.metric in SUMMED ? (a, b) => a + b : (a, b) => (Math.abs(b) > Math.abs(a) ? b : a);
-      return known.map((at) => data.numbers[at]).filter((value) => !Number.isNaN(value)).reduce(combine, 0);
+      return known.map((at) => data.numbers[at]).reduce(combine, 0);
     }));
+  }
+
+  /** In a scope, the row that a cell's look is most due to. */
+  function culprit(node, column) {
+    const rank = (each) => ["is_bad", "is_jump", "numbers"].map((field) => Math.abs(data[field][spot(each, column)]) || 0);
+    const isAbove = (a, b) => a.map((part, i) => part - b[i]).find(Boolean) > 0;
+    return node.rows.reduce((best, each) => (isAbove(rank(each), rank(best)) ? each : best));
   }
 
   function scaleOf() {
     if (SHARES.includes(data.metric)) return { low: 0, high: 1, share: (value) => value };
-    const sizes = data.numbers.map(Math.abs).filter((size) => size > 0 && size < Infinity).sort();
+    const sizes = data.numbers.map(Math.abs).filter((size, at) => size > 0 && size < Infinity && !data.is_bad[at]).sort();
     const tops = [...tree.children.values()].flatMap(cellsOf).filter(Number.isFinite).map(Math.abs);
     const low = Math.max(sizes[Math.floor(sizes.length / 50)] ?? 1, (sizes[sizes.length >> 1] ?? 1) / 10 ** DECADES);
-    const most = data.metric in SUMMED ? tops.reduce((a, b) => Math.max(a, b), 0) : sizes[Math.floor(sizes.length * 0.95)];
-    const high = Math.max(most ?? 1, 10 * low);
+    const most = tops.reduce((a, b) => Math.max(a, b), sizes.at(-1) ?? 0);
+    const high = Math.max(Math.min(most, (sizes[Math.floor(sizes.length * 0.95)] ?? 1) * 10 ** (DECADES + 1)), 10 * low);
     return { low, high, share: (value) => Math.log(Math.abs(value) / low) / Math.log(high / low) };
   }
 
@@ -76,15 +86,16 @@ export function mount(root, panel) {
     const columnAt = (event) => Math.min(Math.floor((event.offsetX / canvas.clientWidth) * data.steps.length), data.steps.length - 1);
     const toggle = () => arrange(opened.delete(node.path) || opened.add(node.path));
     canvas.onpointermove = (event) => {
-      const value = cellsOf(node)[columnAt(event)];
-      canvas.title = `${node.path} at step ${data.steps[columnAt(event)]}: ${value === undefined ? "not known" : Number.isNaN(value) ? "NaN or Inf" : format(value)}`;
+      const column = columnAt(event);
+      const chosen = culprit(node, column);
+      const at = spot(chosen, column);
+      const [name, value] = data.metric in SUMMED ? [node.path, cellsOf(node)[column]] : [data.names[chosen], data.is_known[at] ? data.numbers[at] : undefined];
+      const text = value === undefined ? "not known" : data.is_bad[at] && data.metric !== "non-finite" ? "NaN or Inf" : format(value);
+      canvas.title = `${name} at step ${data.at[at]}: ${text}`;
     };
     canvas.onclick = (event) => {
-      // In a scope, the tensor that the cell's colour is most due to.
-      const at = (each) => each * data.steps.length + columnAt(event);
-      const weight = (each) => (data.is_bad[at(each)] ? Infinity : Math.abs(data.numbers[at(each)]) || 0);
-      const chosen = node.rows.reduce((best, each) => (weight(each) > weight(best) ? each : best));
-      panel.select({ step: data.steps[columnAt(event)], tensor: data.names[chosen] });
+      const chosen = culprit(node, columnAt(event));
+      panel.select({ step: data.at[spot(chosen, columnAt(event))], tensor: data.names[chosen] });
     };
     const attributes = { type: "button", style: `padding-left:${6 + 10 * depth}px`, onclick: isScope ? toggle : () => panel.select({ tensor: node.path }) };
     if (isScope) attributes["aria-expanded"] = opened.has(node.path);
@@ -94,7 +105,7 @@ export function mount(root, panel) {
 
   function paintRows(shown) {
     if (!data) return;
-    const selected = data.steps.indexOf(panel.selection.step);
+    const selected = columnOf(panel.selection.step);
     const [text, back, sans] = ["text", "back", "sans"].map((name) => panel.theme(name));
     const zero = rgb(panel.theme("middle"));
     const nan = mix(rgb(panel.theme("nan")), zero, 0.12);
@@ -117,6 +128,13 @@ export function mount(root, panel) {
         const isAlone = ![column - 1, column + 1].some((other) => Number.isNaN(cells[other]));
         if (Number.isNaN(value) && (isAlone || column % spacing === 0)) drawGlyph(pen, NaN, (column + 0.5) * each, height / 2 - 0.5, 2.2);
       });
+      cells.forEach((value, column) => {
+        if (Number.isNaN(value) || !node.rows.some((row) => data.is_jump[spot(row, column)])) return;
+        const x = clamp((column + (each >= NUMBER_WIDTH ? 0 : 0.5)) * each + (each >= NUMBER_WIDTH ? 6 : 0), 5, width - 5);
+        const mark = new Path2D(`M${x} 3l4.5 10h-9z`);
+        Object.assign(pen, { strokeStyle: back, lineWidth: 2 }).stroke(mark);
+        Object.assign(pen, { fillStyle: panel.theme("positive") }).fill(mark);
+      });
       if (selected < 0) return;
       const [left, right] = [selected, selected + 1].map((edge) => Math.round(edge * each));
       for (const x of [left - 1, right - (each > 12)]) Object.assign(pen, { fillStyle: each > 12 ? text : back }).fillRect(x, 0, 1, height);
@@ -137,7 +155,7 @@ export function mount(root, panel) {
       const x = Math.max(Math.min(xOf(column), width - 4 * String(step).length), 4 * String(step).length);
       if (!isSelected && (x - last < 1.6 * gap || (selected >= 0 && Math.abs(x - xOf(selected)) < gap))) return;
       Object.assign(pen, { font: `${isSelected ? 700 : 400} 10px ${panel.theme("sans")}`, fillStyle: panel.theme(isSelected ? "text" : "muted"), textAlign: "center" });
-      pen.fillText(step, (last = x), height / 2);
+      pen.fillText(isSelected ? panel.selection.step : step, (last = x), height / 2);
     });
   }
 
@@ -167,9 +185,11 @@ export function mount(root, panel) {
       h("span.nb-spacer"),
       h("span.nb-group.nb-muted", { title: "By magnitude. Values beyond either end have its colour." }, format(Number(scale.low.toPrecision(1))), h("i.nb-trace-key", { style: "width:48px;background:linear-gradient(to right, var(--nb-rising))" }), format(Number(scale.high.toPrecision(2)))),
       key("background:var(--nb-middle)", "0"),
+      data.is_jump.includes(1) && h("span.nb-group.nb-muted", { title: `At least ${data.jump} times as large as on the steps beside it` }, h("i.nb-trace-jump", "▲"), "jump"),
       data.is_bad.includes(1) && key("background:var(--nb-nan)", "NaN, Inf", "✕"),
     );
-    note.textContent = isSampled ? `${data.steps.length} of ${counted(data.count, "step")}` : counted(data.count, "step");
+    const all = counted(data.count, "step");
+    note.textContent = note.title = data.span > 1 ? `${all}, the extreme of each ${count(data.span)}` : isSampled ? `${data.steps.length} of ${all}` : all;
     arrange();
     follow();
   }
@@ -183,7 +203,7 @@ export function mount(root, panel) {
 
   function refresh() {
     const { series, step } = panel.selection;
-    const isOutOfSight = data && (params.near ? !data.steps.includes(step) : step >= data.count);
+    const isOutOfSight = data && (params.near ? columnOf(step) < 0 : step >= data.count);
     if (loadedFor !== series || isOutOfSight) load(params);
     loadedFor = series;
     follow();

@@ -3,10 +3,10 @@
 import { button, choice, download, fill, h, nameLabel } from "./dom.js";
 import { clamp } from "./format.js";
 import { same } from "./kernel.js";
-import { AxisControls, layoutOf, layoutShowing, layoutWithRole } from "./value_axes.js";
+import { AxisControls, layoutShowing, layoutWithRole } from "./value_axes.js";
 import { making, neighbours, paintHistogram, statistics } from "./value_facts.js";
 import { Grid } from "./value_grid.js";
-import { axisOf, cellOf, indexAt, partOf } from "./value_plane.js";
+import { axisOf, cellOf, indexAt, shownPartOf } from "./value_plane.js";
 
 const RECOMPUTED = "The run kept no value of this tensor, so it was computed again from the same feeds and variables.";
 
@@ -34,8 +34,9 @@ export function mount(root, panel) {
   const axes = new AxisControls({
     arrange,
     slide(axis, at) {
-      if (panel.selection.index?.length === view.axes.length) panel.select({ index: panel.selection.index.with(axis, at) }, true);
-      else arrange(layoutOf(view.axes, view.axes.map(partOf).with(axis, String(at))));
+      // The selected cell goes along if it is in sight. One that is not must not widen the slice.
+      if (cellOf(view, panel.selection.index)) panel.select({ index: panel.selection.index.with(axis, at) }, true);
+      else arrange(layoutShowing(view.axes, view.axes.map(({ start }) => start).with(axis, at)));
     },
   });
   const fit = button("Fit", "Show the whole plane (0). Ctrl and the wheel zoom, and dragging pans.", () => grid.zoomBy(0));
@@ -74,9 +75,10 @@ export function mount(root, panel) {
     const isScalar = view?.shape.length === 0;
     const isDrawn = Boolean(view) && view.size[0] > 0 && !isScalar;
     if (view && (wasColour || axisOf(view, "colour"))) grid.isImage = Boolean(axisOf(view, "colour"));
+    if (view && panel.selection.index && Boolean(cell?.pixel) !== Boolean(axisOf(view, "colour"))) loadCell();
     for (const part of [grid.element, zooms, summary]) part.hidden = !isDrawn;
     controls.hidden = !view || (isScalar && !view.passes.length);
-    save.hidden = !view;
+    copy.hidden = save.hidden = !view;
     notice.hidden = isDrawn;
     notice.classList.toggle("nb-value-scalar", isScalar);
     notice.textContent = reason ?? (isScalar ? (cell?.text ?? "") : `This ${view.stats.size ? "slice" : "tensor"} has no elements.`);
@@ -102,7 +104,6 @@ export function mount(root, panel) {
       about && h("span.nb-tag.nb-value-type", about.type),
       view && about?.isRecomputed && h("span.nb-tag.nb-value-recomputed", { title: RECOMPUTED }, "recomputed"),
     );
-    copy.hidden = !about || !view || !place.tensor.includes(":");
     const variable = view?.variable && { names: [view.variable], more: 0 };
     fill(links, about && [variable && neighbours("Value of", variable, follow), neighbours("Inputs", about.inputs, follow), neighbours("Used by", about.users, follow)]);
   }
@@ -130,13 +131,12 @@ export function mount(root, panel) {
   }
 
   function copyPython() {
-    const iteration = view.iteration.length ? `, iteration=(${view.iteration},)` : "";
-    const index = cell?.index.length ? `[${cell.index.join(", ")}]` : "";
-    const code = `rec.runs[${about.run}].tensor(${JSON.stringify(place.tensor)}${iteration})${index}`;
-    const shown = h("code.nb-mono", code);
-    fill(inspector, shown);
-    getSelection().selectAllChildren(shown); // A page that is not on HTTPS has no clipboard.
-    navigator.clipboard?.writeText(code).then(() => shown.after(h("span.nb-muted", " copied")), () => {});
+    panel.load("code", { slice: view.axes.map(shownPartOf).join(", ") }, ({ code, stored }) => {
+      const shown = h("code.nb-mono", code);
+      fill(inspector, shown, stored && h("div.nb-muted", `No variable held this, so it is now in ${stored}.`));
+      getSelection().selectAllChildren(shown); // A page that is not on HTTPS has no clipboard.
+      navigator.clipboard?.writeText(code).then(() => shown.after(h("span.nb-muted", " copied")), () => {});
+    });
   }
 
   function refresh() {
@@ -150,7 +150,12 @@ export function mount(root, panel) {
     if (isOtherValue) panel.load("about", {}, (result) => showTitle((about = result)), () => showTitle((about = null)));
     if (isOtherValue || isOutOfSight) arrange(layout);
     else grid.select(view?.size[0] ? cellOf(view, now.index) : null);
-    panel.load("cell", {}, showCell, (reason) => showCell(null) ?? (view && fill(inspector, h("span.nb-muted", reason))));
+    loadCell();
+  }
+
+  function loadCell() {
+    const colour = view?.axes.findIndex((axis) => axis.role === "colour") ?? -1;
+    panel.load("cell", colour >= 0 && grid.isImage ? { colour } : {}, showCell, (reason) => showCell(null) ?? (view && fill(inspector, h("span.nb-muted", reason))));
   }
 
   const move = (rows, columns) => () => {

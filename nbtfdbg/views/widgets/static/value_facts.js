@@ -2,7 +2,8 @@
 
 import { css, diverging, glyphOf } from "./colours.js";
 import { h, nameLabel, surface } from "./dom.js";
-import { count, counted, number, position } from "./format.js";
+import { count, counted, ends, number, position } from "./format.js";
+import { same } from "./kernel.js";
 import { imageRange } from "./value_paint.js";
 
 export function paintHistogram(canvas, panel, view, isImage) {
@@ -21,17 +22,18 @@ export function paintHistogram(canvas, panel, view, isImage) {
   });
   Object.assign(pen, { font: `10px ${panel.theme("sans")}`, fillStyle: panel.theme("muted") });
   const zero = (width * -stats.min) / (stats.max - stats.min);
-  const labels = [["left", stats.min, 0], ["right", stats.max, width], ...(zero > 56 && zero < width - 56 ? [["center", 0, zero]] : [])];
-  for (const [textAlign, value, x] of labels) Object.assign(pen, { textAlign }).fillText(number(value), x, height - 2);
+  const [least, greatest] = ends(stats.min, stats.max, view.digits);
+  const labels = [["left", least, 0], ["right", greatest, width], ...(zero > 56 && zero < width - 56 ? [["center", "0", zero]] : [])];
+  for (const [textAlign, text, x] of labels) Object.assign(pen, { textAlign }).fillText(text, x, height - 2);
 }
 
-export function statistics({ stats, dtype }, nextBad) {
+export function statistics({ stats, dtype, digits }, nextBad) {
   const of = dtype === "string" ? "length: " : dtype.startsWith("complex") ? "size: " : "";
   const fact = (label, text) => h("span", h("span.nb-muted", label), " ", text);
   const bad = [[NaN, stats.nan], [-Infinity, stats.neg_inf], [Infinity, stats.pos_inf]].filter(([, size]) => size);
   const key = ([value, size]) => h("span", h(Number.isNaN(value) ? "i.nb-value-nan" : "i.nb-value-inf", glyphOf(value)), ` ${count(size)} ${number(value)}`);
   return [
-    h("div", Number.isFinite(stats.mean) && [fact(`${of}mean`, number(stats.mean)), fact("std", number(stats.std))], fact("zeros", count(stats.zeros))),
+    h("div", Number.isFinite(stats.mean) && [fact(`${of}mean`, number(stats.mean, digits > 4 ? digits + 1 : 4)), fact("std", number(stats.std))], fact("zeros", count(stats.zeros))),
     h("div", bad.length ? [bad.map(key), nextBad] : h("span.nb-muted", counted(stats.size, "element"), /float|complex/.test(dtype) && ", no NaN or Inf")),
   ];
 }
@@ -61,7 +63,9 @@ export function making(cell, follow) {
   const terms = cell.terms?.map((factors) => product(factors.map(spot)));
   const regions = cell.regions?.length > 0 && product(cell.regions.map(region));
   const lines = isBrief ? [[heading, regions], [regions && h("span.nb-muted", "Largest"), terms]] : [[heading, terms], regions && [h("span.nb-muted", "It reads"), regions]];
-  return lines.filter(Boolean).map((line) => h("div.nb-flow", line));
+  const channel = ({ index, text }) => h("button.nb-chip", { type: "button", title: "Select this channel", "aria-current": same(index, cell.index), onclick: () => follow({ index }) }, h("span.nb-mono", `${position(index)} = ${text}`));
+  const pixel = cell.pixel && [h("span.nb-muted", "Pixel"), cell.pixel.map(channel)];
+  return [pixel, ...lines].filter(Boolean).map((line) => h("div.nb-flow", line));
 }
 
 export function neighbours(label, { names, more }, follow) {

@@ -1,16 +1,16 @@
 // The plane on screen: zooming, panning and pointing, and fetching the tile for what is in sight.
 
 import { h, surface } from "./dom.js";
-import { clamp, number, position } from "./format.js";
+import { clamp, exact, position } from "./format.js";
 import { same } from "./kernel.js";
-import { paintPlane } from "./value_paint.js";
+import { DIGIT_LINE, paintPlane, widthOfDigits } from "./value_paint.js";
 import { axisOf, indexAt } from "./value_plane.js";
 
 const MARGINS = { top: 20, right: 12, bottom: 8 };
 const DIGIT_CELL = [22, 66]; // height and width of a cell that is zoomed in to its digits
 const LEAST_DIGIT_CELL = [15, 40];
 const LARGEST_CELL = [32, 96];
-const TEXT_CELL = [22, 150];
+const TEXT_WIDTH = 150;
 
 export class Grid {
   canvas = h("canvas", { role: "img", "aria-label": "The tensor's elements" });
@@ -69,12 +69,26 @@ export class Grid {
     this.paint();
   }
 
+  /** Heights and widths: the `least` that show digits, those when zoomed to `digits`, and the `largest`. */
+  #cellSizes() {
+    const { hasTexts, dtype, digits: precision, tile } = this.#view;
+    const lines = DIGIT_LINE * (tile.shape[2] - 1);
+    const isText = hasTexts && dtype !== "bool";
+    const needed = hasTexts ? 0 : widthOfDigits(this.#view);
+    const digits = [DIGIT_CELL[0] + lines, isText ? TEXT_WIDTH : Math.max(DIGIT_CELL[1], needed)];
+    return {
+      least: [LEAST_DIGIT_CELL[0] + lines, Math.max(LEAST_DIGIT_CELL[1], precision > 4 || dtype.includes("int") ? needed : 0)],
+      digits,
+      largest: [LARGEST_CELL[0] + lines, Math.max(LARGEST_CELL[1], isText ? 1.6 * TEXT_WIDTH : needed)],
+    };
+  }
+
   #camera() {
-    const { size, facet, hasTexts, dtype } = this.#view;
+    const { size, facet } = this.#view;
     const left = 16 + 6.5 * String(Math.max(...this.#view.shape, 10)).length;
     const room = [this.canvas.clientHeight - MARGINS.top - MARGINS.bottom, this.canvas.clientWidth - left - MARGINS.right].map((each) => Math.max(each, 1));
-    const digits = hasTexts && dtype !== "bool" ? TEXT_CELL : DIGIT_CELL;
-    let fitted = size.map((count, i) => Math.min(room[i] / count, Math.max(LARGEST_CELL[i], 1.6 * digits[i] * (digits === TEXT_CELL && i))));
+    const { digits, largest } = this.#cellSizes();
+    let fitted = size.map((count, i) => Math.min(room[i] / count, largest[i]));
     const isPictorial = this.isImage || (axisOf(this.#view, "facets") && facet[0] * facet[1] > 1);
     if (isPictorial) fitted = fitted.map(() => Math.min(...fitted));
     const cell = fitted.map((each, i) => Math.max(each, Math.min(each * this.#zoom, digits[i])));
@@ -117,7 +131,7 @@ export class Grid {
   paint() {
     if (!this.#view || !this.canvas.clientWidth) return surface(this.canvas);
     const camera = this.#camera();
-    const hasRoom = camera.cell.every((size, i) => size >= LEAST_DIGIT_CELL[i]) && this.#view.tile.shape[2] === 1;
+    const hasRoom = camera.cell.every((size, i) => size >= this.#cellSizes().least[i] - 0.01);
     const tile = (this.tile = this.#tileFor(camera, hasRoom && this.#view.hasTexts));
     const hasDigits = hasRoom && same(tile.block, [1, 1]);
     this.#markers = paintPlane(this.canvas, this.#panel, this.#view, tile, camera, { isImage: this.isImage, hasDigits, selected: this.#selected });
@@ -132,7 +146,7 @@ export class Grid {
   #labelUniform(box, hasDigits) {
     const { min, max, nan, pos_inf, neg_inf } = this.#view.stats;
     this.#uniform.hidden = hasDigits || this.#view.hasTexts || min !== max || nan + pos_inf + neg_inf > 0;
-    this.#uniform.textContent = `Every element is ${number(min, 6)}`;
+    this.#uniform.textContent = `Every element is ${exact(min, this.#view.dtype)}`;
     Object.assign(this.#uniform.style, { left: `${box.left + box.width / 2}px`, top: `${box.top + box.height / 2}px` });
   }
 
@@ -155,8 +169,9 @@ export class Grid {
     if (!under) return;
     const { values, texts, shape, block } = this.tile;
     const channels = [...values.subarray(under.at * shape[2], (under.at + 1) * shape[2])];
-    const text = texts?.[under.at] ?? (this.#view.dtype === "string" ? `${channels[0]} long` : channels.map((value) => number(value, 6)).join(", "));
-    const where = position(indexAt(this.#view, under.window[0], under.window[2]));
+    const { dtype } = this.#view;
+    const text = channels.map((value, i) => texts?.[under.at * shape[2] + i] ?? (dtype === "string" ? `${value} long` : exact(value, dtype))).join(", ");
+    const where = position(indexAt(this.#view, under.window[0], under.window[2])?.map((at, i) => (this.#view.axes[i].role === "colour" ? ":" : at)));
     this.#tip.textContent = same(block, [1, 1]) ? `${where} = ${text}` : `${text}, the extreme of ${block.join(" × ")} from ${where}`;
     const left = clamp(event.offsetX + 12, 0, this.canvas.clientWidth - this.#tip.offsetWidth);
     this.#tip.style.translate = `${left}px ${event.offsetY + (event.offsetY > 40 ? -30 : 18)}px`;

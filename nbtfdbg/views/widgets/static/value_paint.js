@@ -8,6 +8,13 @@ import { axisOf, indexAlong, indexAt } from "./value_plane.js";
 export const MARKER = 11; // A bad cell is drawn at least this large, unless there are very many.
 const MOST_MARKERS = 300;
 const DIGIT_WIDTH = 6.7;
+export const DIGIT_LINE = 13;
+
+/** The width in which no number loses any of the digits that tell it from the others. */
+export function widthOfDigits({ stats, digits, dtype }) {
+  const whole = () => Math.max(...[stats.min, stats.max].map((end) => number(end, digits).length));
+  return 6 + DIGIT_WIDTH * (dtype.includes("int") ? whole() : digits + 5);
+}
 
 /** In image mode, from a channel's value to a byte. The usual ranges keep their meaning. */
 export function imageRange({ min, max }) {
@@ -48,14 +55,17 @@ function pictureOf(panel, view, tile, isImage) {
 function paintDigits(pen, view, tile, picture, camera) {
   const [top, bottom, left, right] = camera.window;
   const room = Math.floor((camera.cell[1] - 5) / DIGIT_WIDTH);
+  const channels = tile.shape[2]; // A pixel's are written one under another.
+  const precisions = [Math.max(view.digits, room < 12 ? 4 : 6), view.digits, 3, 2, 1];
   for (let row = Math.max(top, tile.at[0]); row < Math.min(bottom, tile.at[0] + tile.shape[0]); row++) {
     for (let column = Math.max(left, tile.at[1]); column < Math.min(right, tile.at[1] + tile.shape[1]); column++) {
       const at = (row - tile.at[0]) * tile.shape[1] + column - tile.at[1];
-      const value = tile.values[at];
-      const texts = view.hasTexts ? [tile.texts?.[at] ?? ""] : [6, 4, 3, 2, 1].slice(room < 12 && !Number.isInteger(value) ? 1 : 0).map((digits) => number(value, digits));
-      const text = texts.find((each) => each.length <= room) ?? `${texts.at(-1).slice(0, room - 1)}…`;
       pen.fillStyle = inkOn(picture.pixels.subarray(4 * at, 4 * at + 3));
-      pen.fillText(text, camera.x(column + 0.5), camera.y(row + 0.5) + 0.5);
+      tile.values.subarray(at * channels, (at + 1) * channels).forEach((value, channel) => {
+        const texts = view.hasTexts ? [tile.texts?.[at * channels + channel] ?? ""] : precisions.map((digits) => number(value, digits));
+        const text = texts.find((each) => each.length <= room) ?? `${texts.at(-1).slice(0, room - 1)}…`;
+        pen.fillText(text, camera.x(column + 0.5), camera.y(row + 0.5) + 0.5 + DIGIT_LINE * (channel - (channels - 1) / 2));
+      });
     }
   }
 }

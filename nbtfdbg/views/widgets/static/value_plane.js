@@ -27,9 +27,15 @@ export function cellOf(view, index) {
 }
 
 /** An axis as a part of a NumPy slice. */
-export function partOf({ role, size, start, step, length }) {
+export function shownPartOf({ role, size, start, step, length }) {
   if (role === "slider" && length) return String(start);
-  if (length === size && step === 1) return ":";
+  return length === size && step === 1 ? ":" : rangeText(start, step, length);
+}
+
+/** The same, but a range that was typed stays as it was, on a slider too. */
+export const partOf = (axis) => (axis.reach ? rangeText(...axis.reach) : shownPartOf(axis));
+
+function rangeText(start, step, length) {
   const stop = start + step * (length - 1) + Math.sign(step);
   return `${start}:${stop < 0 ? "" : stop}${step === 1 ? "" : `:${step}`}`;
 }
