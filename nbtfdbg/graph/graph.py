@@ -167,7 +167,8 @@ class Graph:
         if ":" in name:
             raise ValueError(f"{name!r} names a tensor; an op's name has no ':'.")
         if name not in self._ops:
-            nearest = difflib.get_close_matches(name, self._ops, n=3)
+            scoped = [each for each in self._ops if each.endswith(f"/{name}")]
+            nearest = scoped[:3] or difflib.get_close_matches(name, self._ops, n=3)
             hint = f" The nearest are {', '.join(map(repr, nearest))}." if nearest else ""
             raise KeyError(f"The graph has no op named {name!r}.{hint}")
         return self._ops[name]

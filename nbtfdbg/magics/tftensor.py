@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbtfdbg.api.recording import Recording
-from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.magics.words import evaluated
 from nbtfdbg.runs.handles import held
-from nbtfdbg.runs.run import TensorName
 from nbtfdbg.views.notebook import show_widget
 from nbtfdbg.views.queries.listing import find_value
-from nbtfdbg.views.queries.places import first_place, place_of_tensor
+from nbtfdbg.views.queries.places import place_of_tensor
 from nbtfdbg.views.widgets.single import TensorViewer
 
 _BARE_NAME = re.compile(r"[\w./>-]+(:\d+)?")
@@ -54,19 +51,6 @@ def _recorded(shell: InteractiveShell, text: str, source: str, step: int | None)
         given = text  # a name, as the card spells it
     if _BARE_NAME.fullmatch(text) and not (isinstance(given, str) or hasattr(given, "name")):
         given = text  # The variable of that name is its array, or something else again.
-    try:
-        run, name, *_ = place_of_tensor(held(recording), given, step)
-    except LookupError as error:
-        raise LookupError(f"{error.args[0]}{_alike(held(recording), given)}") from None
+    run, name, *_ = place_of_tensor(held(recording), given, step)
     find_value(run, name or "")  # which says why, if the value was not kept
     return TensorViewer(recording, run=run, tensor=name)
-
-
-def _alike(recording: Analysis, given: TensorName) -> str:
-    graph = first_place(recording).run.graph
-    if not isinstance(given, str) or graph.has_op(name := given.partition(":")[0]):
-        return ""
-    names = [op.name for op in graph.get_operations() if op.outputs]
-    ends = [each for each in names if each.endswith(f"/{name}")]
-    close = ends or difflib.get_close_matches(name, names, 1)
-    return f" Did you mean {close[0]}:0?" if close else ""

@@ -31,9 +31,9 @@ def test_a_tensor_needs_no_quotes_and_a_slip_gets_one_line(shell, tmp_path, monk
 
     shell.user_ns["np"] = np
     for line, said in {
-        "%tftensor -r rec dta:0": "Did you mean data:0?",
-        "%tftensor -r rec logs": "Did you mean model/logs:0?",
-        "%tftensor -r rec data:3": "No recorded run computed data:3",
+        "%tftensor -r rec dta:0": "nearest are 'data'",
+        "%tftensor -r rec logs": "'model/logs'",
+        "%tftensor -r rec data:3": "data:3",
         "%tftensor -r rce data:0": "name 'rce' is not defined",
         "%tftensor -r rec --step 4 data:0": "no step 4",
         "%tftensor -r rec 1 +": "SyntaxError",
@@ -46,7 +46,7 @@ def test_a_tensor_needs_no_quotes_and_a_slip_gets_one_line(shell, tmp_path, monk
         "%tftensor --step one data": "invalid int",
         "%tfgraph data[5]": "IndexError",
         "%tfgraph logit": "name 'logit' is not defined",
-        "%tfgraph dta:0": "dta:0",
+        "%tfgraph dta:0": "'dta'",
         "%tfgraph other.nbtfdbg": "No such file",
         "%tfload run.nbtfdbg": "Open it with %tfdump",
         "%tfdump run.nbtfdbg --dump first": "--dump",

@@ -101,4 +101,5 @@ def place_of_tensor(recording: Analysis, tensor: TensorName, step: int | None) -
         if step is not None and not -len(runs) <= step < len(runs):
             raise LookupError(f"There is no step {step}: they are 0 to {len(runs) - 1}.")
         return Place(run if step is None else runs[step], name)
+    first.resolve(tensor)  # which, for a name that no graph has, tells of those that are like it
     raise LookupError(f"No recorded run computed {getattr(tensor, 'name', tensor)}.")

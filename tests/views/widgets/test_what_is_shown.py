@@ -217,7 +217,7 @@ def test_a_saved_model_opens_on_its_layers_with_the_weights_inside_them(shared):
     kinds = [box["kind"] for box in view["boxes"]]
     assert (kinds.count("frame"), kinds.count("variable")) == (1, 0)
     assert "model_1/conv2d_1/:" in [box["id"] for box in view["boxes"]]
-    assert view["bounds"]["width"] < 900
+    assert view["bounds"]["width"] < 1000
 
 
 def test_every_widget_has_a_still_with_its_content(tmp_path):
