@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,13 @@ from nbtfdbg.runtime.observer import Observer, Request
 
 # Gives a tensor's new value from the one that it would have had. It must not change that one.
 Change = Callable[[np.ndarray], np.ndarray]
+Input = tuple[Operation, int]  # an op, and the position of one of its inputs
 _LOOP_FACTOR, _SPARE_OPS = 10, 10_000  # how much longer than recorded a step's loops may run
+
+
+class _Patch(NamedTuple):
+    inputs: dict[int, Change]
+    outputs: dict[int, Change]
 
 
 class Outcome(NamedTuple):
@@ -80,11 +86,18 @@ class Rerun:
             feeds |= _beyond_gaps(trace)
         return cls(graph, Request(tuple(fetches), tuple(targets), feeds), variables, dict(events))
 
-    def run(self, changes: Mapping[Tensor, Change], is_traced: bool = True) -> Outcome:
+    def run(
+        self,
+        changes: Mapping[Tensor, Change],
+        is_traced: bool = True,
+        inputs: Mapping[Input, Change] | None = None,
+    ) -> Outcome:
         """A change to a variable is to the value that it begins with. One to a tensor in a loop
-        is made on every pass."""
+        is made on every pass. One of `inputs` is seen by that op alone."""
         feeds, tracer, variables = dict(self.request.feeds), Tracer(), dict(self.variables)
-        patches: dict[Operation, dict[int, Change]] = defaultdict(dict)
+        patches: dict[Operation, _Patch] = defaultdict(lambda: _Patch({}, {}))
+        for (op, position), change in (inputs or {}).items():
+            patches[op].inputs[position] = change
         for tensor, change in changes.items():
             if tensor in feeds:
                 feeds[tensor] = change(feeds[tensor])
@@ -93,7 +106,7 @@ class Rerun:
             elif tensor.op in variables:
                 variables[tensor.op] = change(variables[tensor.op])
             else:
-                patches[tensor.op][tensor.value_index] = change
+                patches[tensor.op].outputs[tensor.value_index] = change
         mistakes: list[Exception] = []  # raised by a change, so not the step's own errors
         provider = functools.cache(lambda op: self._definition(op, patches.get(op), mistakes))
         fork, results, error = ExecutorFork(self.graph, provider), {}, None
@@ -129,7 +142,7 @@ class Rerun:
         return events[0].outputs[tensor.value_index].array
 
     def _definition(
-        self, op: Operation, patches: Mapping[int, Change] | None, mistakes: list[Exception]
+        self, op: Operation, patches: _Patch | None, mistakes: list[Exception]
     ) -> OpDef | None:
         """The kernel that the step was traced with, whichever engine that belongs to."""
         events = self.events.get(op.name)
@@ -153,18 +166,21 @@ def _with_kernel(definition: OpDef, execute: Callable[..., Any], **flags: bool) 
 
 def _patched(
     definition: OpDef,
-    patches: Mapping[int, Change],
+    patches: _Patch,
     mistakes: list[Exception],
     op: Operation,
     context: RunContext,
     *inputs: Any,
 ) -> list[Any]:
-    outputs = evaluate(op, definition, context, list(inputs))
-    try:
-        return [patches[i](output) if i in patches else output for i, output in enumerate(outputs)]
-    except Exception as error:
-        mistakes.append(error)
-        raise
+    def changed(values: Iterable[Any], changes: Mapping[int, Change]) -> list[Any]:
+        try:
+            return [changes[i](each) if i in changes else each for i, each in enumerate(values)]
+        except Exception as error:
+            mistakes.append(error)
+            raise
+
+    outputs = evaluate(op, definition, context, changed(inputs, patches.inputs))
+    return changed(outputs, patches.outputs)
 
 
 def _draw_as_recorded(

@@ -8,6 +8,7 @@ import sys
 from collections import defaultdict
 
 import pytest
+from support.marked import both
 from support.stand_ins import StandIn, stacks_of
 
 from nbtfdbg.advice.edits.edit import diff_lines
@@ -22,7 +23,6 @@ from nbtfdbg.advice.edits.intents import (
     NewNumber,
 )
 
-MARK = re.compile("«(.*?)→(.*?)»", re.DOTALL)
 KERAS = "import keras\nfrom keras import layers\n"
 TF1, TF2 = "import tensorflow.compat.v1 as tf\n", "import tensorflow as tf\n"
 
@@ -313,10 +313,6 @@ NO_EDIT = [
     (lambda _: [NewNumber((), "rate", 0.5, 0.1)], ""),
     (lambda _: [], ""),
 ]
-
-
-def both(marked):
-    return MARK.sub(r"\1", marked), MARK.sub(r"\2", marked)
 
 
 def edit_in(path, text, intents):

@@ -6,6 +6,8 @@ import math
 import runpy
 
 import pytest
+from support.jupyterlab import notebook_of
+from support.marked import both
 
 import nbtfdbg
 from nbtfdbg.advice.edits.editing import edit_for
@@ -107,3 +109,32 @@ def test_a_long_line_is_cut_around_what_changes():
         ("+", 3, "0.25"),
     ]
     assert all(len("".join(each.pieces)) < 240 for each in lines)
+
+
+MODEL, CORRECTED = both(
+    """\
+%xmode Plain
+x = tf.placeholder(tf.float32, [3])
+y = tf.log(x«→ + 0.001»)  # <b>naïve</b>"""
+)
+
+
+def test_the_button_adds_the_corrected_cell_below_the_one_it_corrects(lab, front_end):
+    cells = [
+        "%load_ext nbtfdbg\nfrom nbtfdbg import tf",
+        MODEL,
+        "%%tfrun\ntf.Session().run(y, {x: [1, 0, 2]});",
+    ]
+    tab = lab.open(notebook_of(*cells), front_end=front_end)
+    tab.run_all()
+    edit = tab.page.locator(".nb-tried-edit")
+    assert "y = tf.log(x + 0.001)  # <b>naïve</b>" in edit.inner_text()
+    for status in "Added below In[2]", "there already":
+        edit.get_by_text("Add the corrected cell").click()
+        edit.get_by_text(status).wait_for()
+    sources = [cell.source for cell in tab.contents().cells if cell.source]
+    assert sources == [*cells[:2], CORRECTED, cells[2]]
+    tab.page.context.grant_permissions(["clipboard-read"])
+    edit.get_by_text("Copy the corrected cell").click()
+    assert tab.page.evaluate("navigator.clipboard.readText()") == CORRECTED
+    assert tab.errors == []

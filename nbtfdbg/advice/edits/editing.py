@@ -8,12 +8,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nbtfdbg.advice.edits import calls, compiling, layers, numbers
+from nbtfdbg.advice.edits import calls, compiling, layers, numbers, operands
 from nbtfdbg.advice.edits.calls import Changes, NotHereError
 from nbtfdbg.advice.edits.edit import Edit, edit_of
 from nbtfdbg.advice.edits.intents import (
     CompileAgain,
     DefaultInitializers,
+    GuardOperand,
     Intent,
     NewActivation,
     NewKeyword,
@@ -80,6 +81,8 @@ def _rewrite(program: Program, intent: Intent) -> Changes:
             return compiling.rewrite_metric(program, intent)
         case CompileAgain():
             return compiling.rewrite_compiling(program, intent)
+        case GuardOperand():
+            return operands.rewrite(program, intent)
         case NewKeyword():
             return calls.at_the_one(program, intent.stack, lambda place: _keyword(place, intent))
 

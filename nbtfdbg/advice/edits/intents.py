@@ -5,6 +5,7 @@ A `Stack` is where something was made or called, innermost line first.
 
 from __future__ import annotations
 
+import enum
 from typing import NamedTuple
 
 from nbtfdbg.graph.source import SourceLine
@@ -67,6 +68,33 @@ class CompileAgain(NamedTuple):
     compiled_at: Stack
 
 
+class Guard(enum.Enum):
+    """By the name of Keras's function."""
+
+    ADD = "add"
+    MAXIMUM = "maximum"
+    CLIP = "clip"
+    DIVIDE_NO_NAN = "divide_no_nan"
+    SOFTPLUS = "softplus"
+
+
+class GuardOperand(NamedTuple):
+    """On a division's divisor, or another op's first operand. A softplus goes where that was made.
+
+    Where `stack` has no columns, the op is the `ordinal`th of `among` such on its line. An
+    operand `is_converted` if that line made it of integers or of a list.
+    """
+
+    stack: Stack
+    op_type: str
+    guard: Guard
+    numbers: tuple[float, ...] = ()
+    ordinal: int = 0
+    among: int = 1
+    is_converted: bool = False
+    made_at: Stack = ()
+
+
 Intent = (
     NewNumber
     | NewActivation
@@ -75,4 +103,5 @@ Intent = (
     | DefaultInitializers
     | NewKeyword
     | CompileAgain
+    | GuardOperand
 )

@@ -56,11 +56,11 @@ _REGULARIZERS = {
 _DEFAULT_PENALTY = 0.01
 
 
-def number_text(number: float) -> str:
+def number_text(number: float, digits: int = 6) -> str:
     """As people write it, without the digits that float32 adds."""
     if not math.isfinite(number):
         raise UnsureError
-    return re.sub(r"e\+?(-?)0*", r"e\1", repr(float(f"{number:.6g}")))
+    return re.sub(r"e\+?(-?)0*", r"e\1", repr(float(f"{number:.{digits}g}")))
 
 
 def rewrite(program: Program, intent: NewNumber) -> Changes:

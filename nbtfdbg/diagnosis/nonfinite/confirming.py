@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import ElementValue, Finding
+from nbtfdbg.diagnosis.nonfinite import guarding
 from nbtfdbg.graph.errors import ResourceExhaustedError
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
@@ -31,7 +32,7 @@ class _Trial(NamedTuple):
 
 
 def confirmed(finding: Finding, trace: Trace) -> Finding:
-    """The finding, with the outcome of its test if there can be one.
+    """The finding, with the outcome of its test if there can be one, and the edit if that passed.
 
     A dump is not tested, since that would compile the kernels of a step that never ran here.
     """
@@ -50,6 +51,9 @@ def confirmed(finding: Finding, trace: Trace) -> Finding:
     # Unless the unchanged step goes wrong, a cure would prove nothing.
     if not trials or not (fault := _fault(finding, rerun.run({}, is_traced=False))):
         return finding
+    for cure, outcome in guarding.tried(finding, rerun):
+        if not _fault(finding, outcome):
+            return guarding.told(finding, cure, fault)
     for trial in trials:
         changes = dict.fromkeys(_with_twins(trial.tensor), trial.change)
         outcome = rerun.run(changes, is_traced=False)

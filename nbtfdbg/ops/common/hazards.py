@@ -46,6 +46,11 @@ def always(*values: float) -> bool:
 _MARGINS = {"float16": "1e-3", "bfloat16": "1e-2"}
 
 
+def margin_for(dtype: dtypes.DType) -> str:
+    """A small number that is not lost next to 1."""
+    return _MARGINS.get(dtype.name, "1e-6")
+
+
 class Scene:
     """The element at which a fault happened. `op` is the forward op, even in a gradient."""
 
@@ -64,7 +69,7 @@ class Scene:
 
     @property
     def margin(self) -> str:
-        return _MARGINS.get(self.dtype.name, "1e-6")
+        return margin_for(self.dtype)
 
     @property
     def safe_exponent(self) -> int:
