@@ -16,6 +16,8 @@ from nbtfdbg.advice.edits.editing import edit_for
 from nbtfdbg.advice.edits.intents import (
     CompileAgain,
     DefaultInitializers,
+    Guard,
+    GuardOperand,
     NewActivation,
     NewKeyword,
     NewLoss,
@@ -280,6 +282,14 @@ CASES = [
         TF1 + "tf.Variable(«tf.zeros([4, 8])→tf.glorot_uniform_initializer()([4, 8])»)\n"
         "tf.Variable(«tf.random_normal([8])→tf.zeros([8])»)",
     ),
+    (
+        each("norm", GuardOperand, "Sqrt", Guard.ADD, (1e-6,)),
+        TF2 + "«tf.norm(x, axis=1)→tf.sqrt(tf.reduce_sum(tf.square(x), axis=1) + 1e-6)»",
+    ),
+    (
+        each("/", GuardOperand, "RealDiv", Guard.ADD, (1e-7,)),
+        "x /= «y if x else x→(y if x else x) + 1e-7»",
+    ),
     (each("fit", NewKeyword, "shuffle", True), "model.fit(x.f(), shuffle=«False→True»)"),
     (each("model", NewKeyword, "training", True), "y = model(x«→, training=True»)"),
     (
@@ -363,6 +373,18 @@ def test_the_text_that_ran_is_edited_though_the_file_has_changed(tmp_path):
     stacks = stacks_of(path)
     path.write_text("# moved\n" + old)
     assert edit_for(SIGMOID(stacks)).text == new
+
+
+def test_no_warning_about_the_source_is_given_again(tmp_path, recwarn):
+    old, new = both(KERAS + r"layers.Dense(1, «'softmax'→'sigmoid'», name='C:\data\\')")
+    (path := tmp_path / "model.py").write_text(old, "utf-8")
+    stacks = stacks_of(path)
+    assert recwarn.pop() and edit_for(SIGMOID(stacks)).text == new and not recwarn.list
+
+
+def test_each_line_keeps_its_own_end(tmp_path):
+    old, new = both("import keras\r\nkeras.layers.Dense(1, «'softmax'→'sigmoid'»)\nx.f()\r\n")
+    assert edit_in(tmp_path / "model.py", old, SIGMOID).text == new
 
 
 def restyled(marked, rng):

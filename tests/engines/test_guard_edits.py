@@ -55,8 +55,8 @@ BODIES = {
     "negative base": "return tf.pow(«x * w + -0.1→tf.maximum(x * w + -0.1, 1e-6)», 0.7)",
     "spread": "return «tf.math.reduce_std(x * w, 1)→"
     "tf.sqrt(tf.math.reduce_variance(x * w, 1) + 1e-7)»",
-    "divided by a norm": "y = x * w + w - 1\n    return y / «tf.norm(y, axis=1, keepdims=True)→"
-    "tf.sqrt(tf.reduce_sum(tf.square(y), axis=1, keepdims=True) + 1e-6)»",
+    "divided by a norm": "y = x * w + (w - tf.stop_gradient(w))\n"
+    "    return y / tf.sqrt(tf.reduce_sum(y * y, 1, keepdims=True)«→ + 1e-6»)",
     "acos": "return tf.acos(\n        «1 - x * w / 4→"
     "tf.clip_by_value(1 - x * w / 4, -0.999999, 0.999999)»\n    )",
     "scale": "scale = «x * w - 0.1→tf.nn.softplus(x * w - 0.1)»\n"

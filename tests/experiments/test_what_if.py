@@ -103,7 +103,9 @@ def test_bad_replacements(replacements, error, words):
 
 def test_the_card_says_that_a_cause_was_confirmed():
     card = card_text.render(card_of(held(log_steps(tf, [BAD_X]))))
-    assert "Confirmed by a replay: with 0.5 for each 0 in score:0" in card
+    assert "Confirmed by a replay: with 0.01 added to score:0" in card
+    unguarded = one_run(tf.math.reciprocal, f32(0)).findings[0].confirmation
+    assert "Confirmed by a replay: with 0.5 for each 0 in " in unguarded
 
 
 def test_one_of_two_causes_is_not_confirmed():

@@ -14,7 +14,7 @@ from nbtfdbg.graph.source import cell_named, label_of
 from nbtfdbg.graph.source_files import SourceFile
 
 _CONTEXT = 2  # lines on each side of a change
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d+))? \+(\d{1,9})(?:,(\d+))? @@")
 _NO_LAST_BREAK = "\n\\ No newline at end of file\n"
 
 
@@ -52,7 +52,7 @@ def edit_of(file: SourceFile, python: str) -> Edit | None:
     cell = cell_named(file)
     original = cell.text if cell else _on_disk(file)
     written = split_lines(original)
-    ending = next((line[len(line.rstrip("\r\n")) :] for line in written), "") or "\n"
+    endings = [line[len(line.rstrip("\r\n")) :] for line in written]
     plain = [line.rstrip("\r\n") + "\n" for line in written]
     # A cell's magics, and blank lines at its top, are all that differs.
     blocks = difflib.SequenceMatcher(None, file.lines, plain, autojunk=False).get_matching_blocks()
@@ -65,11 +65,12 @@ def edit_of(file: SourceFile, python: str) -> Edit | None:
         at = places.get(start, places[start - 1] + 1 if start - 1 in places else None)
         if at is None or any(places.get(n) != at + n - start for n in range(start, end)):
             return None
-        lines[at : at + end - start] = [
-            line.removesuffix("\n") + ending for line in new[first:last]
-        ]
-    if not original.endswith(("\n", "\r")):
-        lines = [line if line.endswith(("\n", "\r")) else line + ending for line in lines]
+        # Each takes the end of the line that it replaces. The very last may have none.
+        for n, line in enumerate(new[first:last]):
+            own = endings[min(at + min(n, max(end - start - 1, 0)), len(endings) - 1)]
+            new[first + n] = line.removesuffix("\n") + (own or endings[0] or "\n")
+        lines[at : at + end - start] = new[first:last]
+    if not endings[-1]:
         lines[-1] = lines[-1].rstrip("\r\n")
     name = str(label_of(file))
     diff = unified(name, written, lines)

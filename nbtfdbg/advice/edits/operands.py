@@ -13,7 +13,7 @@ from nbtfdbg.advice.edits.numbers import number_text
 from nbtfdbg.advice.edits.places import Place, Program
 from nbtfdbg.advice.edits.syntax import UnsureError
 
-_ROOTS = {"norm", "reduce_std", "reduce_euclidean_norm"}  # which take no epsilon
+_ROOTS = {"norm", "reduce_std"}  # which take no epsilon
 _FUNCTIONS = {
     "RealDiv": {"divide", "div", "truediv", "realdiv", "true_divide"},
     "Pow": {"pow", "power"},

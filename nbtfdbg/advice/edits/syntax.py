@@ -6,12 +6,13 @@ import ast
 import bisect
 import functools
 import itertools
+import re
 import tokenize
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.source import LineNumber
 from nbtfdbg.graph.source_files import SourceFile
 
@@ -33,10 +34,16 @@ class Token(NamedTuple):
     string: str
 
 
+def _without_escapes(text: str) -> str:
+    """Of the same length. Python would warn once more of an escape that it does not know."""
+    return re.sub(
+        r"\\(.)", lambda match: match[0] if match[1] in "\\'\"N" else f"_{match[1]}", text
+    )
+
+
 def parsed(text: str) -> ast.Module:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python gave them when the text ran
-            return ast.parse(text)
+        return ast.parse(_without_escapes(text))
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise UnsureError from error
 
@@ -45,7 +52,7 @@ class Source:
     """Offsets count the characters of `text`."""
 
     def __init__(self, file: SourceFile) -> None:
-        if "" in file.lines:  # an excerpt
+        if "" in file.lines or not is_users(file):  # an excerpt, or a library's
             raise UnsureError
         self.file, self.text = file, "".join(file.lines)
         self.tree = parsed(self.text)
@@ -85,8 +92,7 @@ class Source:
 
     @functools.cached_property
     def _tokens(self) -> list[Token]:
-        with warnings.catch_warnings(action="ignore"):
-            found = list(tokenize.generate_tokens(iter(self.file.lines).__next__))
+        found = tokenize.generate_tokens(map(_without_escapes, self.file.lines).__next__)
         kept = (each for each in found if each.type not in _LAYOUT)
         starts = ((self._starts[each.start[0] - 1] + each.start[1], each.string) for each in kept)
         return [Token(start, start + len(string), string) for start, string in starts]

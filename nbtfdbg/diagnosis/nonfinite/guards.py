@@ -109,7 +109,7 @@ def remedies(op: Operation, x: np.ndarray, has_run_before: bool) -> Iterator[Rem
 
 
 def floored(op: Operation, low: float, epsilon: float) -> Remedy:
-    """TensorFlow's optimiser may turn `1 - p + epsilon` into `(1 + epsilon) - p`, which loses it."""
+    """TensorFlow may turn `1 - p + epsilon` into `(1 + epsilon) - p`, which loses it."""
     tensor = op.inputs[position_in(op)]
     least = _LEAST_FLOAT16 if tensor.dtype.name == "float16" else 1e-30
     epsilon = max(float(f"1e{round(math.log10(epsilon))}"), least)
