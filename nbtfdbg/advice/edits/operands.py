@@ -150,7 +150,7 @@ def _written_out(site: Place, operand: Place, epsilon: str) -> Changes:
         imports.extend(needed)
         return lambda *given: f"{spelled}({', '.join(given)})"
 
-    rest = [site.source.segment(each) for each in (*node.args[1:], *kept)]
+    rest = [*map(site.source.segment, node.args[1:]), *map(site.source.segment, kept)]
     if is_spread:
         squares = call("math.reduce_variance")(operand.text, *rest)
     else:

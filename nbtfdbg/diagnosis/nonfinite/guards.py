@@ -97,14 +97,14 @@ def remedies(op: Operation, x: np.ndarray, has_run_before: bool) -> Iterator[Rem
             yield floored(op, low, 1e-30)  # it is a mask
         # Where the true class has a tiny probability, a large epsilon would stop its gradient.
         # Among magnitudes, a tiny one would put an outlier wherever there was a zero.
-        shares = (1e-7, 1e-12) if is_probability(tensor, x) else (1e-3 * usual, 1e-5 * usual)
+        shares = [1e-7, 1e-12] if is_probability(tensor, x) else [1e-3 * usual, 1e-5 * usual]
         yield from (floored(op, low, each) for each in shares)
     elif op.type == "Log":
         if _is_learned(tensor) and _divides(tensor):
             yield Remedy(op, Guard.SOFTPLUS)
     elif is_at_edge or (op.type != "Rsqrt" and has_run_before and not _is_difference(tensor)):
         # A root's slope at the epsilon must stay moderate, and it must hardly move a small value.
-        shares = (1e-6, 1e-9) if (x > 0).any() else (1e-12,)
+        shares = [1e-6, 1e-9] if (x > 0).any() else [1e-12]
         yield from (floored(op, low, each * usual) for each in shares)
 
 
