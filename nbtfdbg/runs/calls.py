@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class Keyframe:
 @dataclass(eq=False, slots=True)
 class Call:
     """What a run took from outside: its feeds, and what the ops gave that must not run twice."""
+
+    object_bytes: ClassVar[int] = 500  # of the Python objects around its arrays
 
     request: Request
     outcomes: Sequence[Outcome] = ()

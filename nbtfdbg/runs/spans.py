@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 _SPAN_SECONDS = 0.1
 _KEYFRAME_SHARE = 0.03
 BUDGET_SHARE = 0.125
-_CALL_BYTES = 500  # of Python objects around each call
 _FAR = 16  # calls from a keyframe, past which a replay leaves a waypoint
 
 
@@ -126,7 +125,7 @@ class Span:
         if len(self.runs) < len(self.calls):
             self.runs.append(run)
         run.place = self, len(self.calls) - 1
-        self.call_bytes += memory.hold(call.arrays(), _CALL_BYTES)
+        self.call_bytes += memory.hold(call.arrays(), call.object_bytes)
 
     def trace(self, number: int, recorded: Sequence[Table]) -> Trace:
         """A store keeps the latest trace, and no other."""
@@ -185,14 +184,14 @@ class Span:
         for run in runs:
             if run.place and run.place[0] is self:
                 memory.dropped_runs, run.place = memory.dropped_runs + 1, None
-        memory.release(self.arrays(), _CALL_BYTES * len(self.calls))
+        memory.release(self.arrays(), sum(call.object_bytes for call in self.calls))
         self.replayer.forget(self.calls)
         if memory.waypoint and memory.waypoint.span is self:
             self.replayer.forget(memory.waypoint.calls)
             memory.waypoint = None
 
     def count_again(self) -> None:
-        self._memory.hold(self.arrays(), _CALL_BYTES * len(self.calls))
+        self._memory.hold(self.arrays(), sum(call.object_bytes for call in self.calls))
 
     def arrays(self) -> Iterator[object]:
         """What takes up its memory."""

@@ -45,6 +45,8 @@ class StepCall(Call):
     If it is known to have ended in `failure`, so does its replay at a result that was not kept.
     """
 
+    object_bytes = 1100
+
     step: Step
     variables: dict[Operation, Any]
     fresh_reads: Values = field(default_factory=dict)
