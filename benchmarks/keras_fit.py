@@ -9,6 +9,7 @@ fit     `model.fit` under `record()` and under `enable_check_numerics`, as ratio
         machine's speed falls on both alike. All is timed, from entering `record()` to leaving it.
         "first" is a new model's first `fit`, which traces the step and translates it. "recorded"
         is the ratio of the totals of the later ones; the median and range are of their own ratios.
+        "by 32" is with `steps_per_execution=32`.
 resnet  ResNet50 with one planted fault: the time and memory until the verdict.
 """
 
@@ -51,17 +52,29 @@ def transformer(x):
     return layers.GlobalAveragePooling1D()(x)
 
 
+def tiny(x):
+    return layers.Dense(32, "relu")(x)
+
+
 class Workload(NamedTuple):
     body: Callable
     shape: tuple  # of one example
     batch: int
     steps: int  # in a `fit`
+    steps_per_execution: int = 1
+
+    @property
+    def name(self):
+        group = self.steps_per_execution
+        return self.body.__name__ + (f", by {group}" if group > 1 else "")
 
 
 WORKLOADS = [
     Workload(perceptron, (784,), 128, 200),
     Workload(cnn, (32, 32, 3), 32, 60),
     Workload(transformer, (64, 128), 8, 40),
+    Workload(tiny, (16,), 32, 1000),
+    Workload(tiny, (16,), 32, 3200, steps_per_execution=32),
 ]
 
 
@@ -84,7 +97,8 @@ class Trainer(keras.callbacks.Callback):
         self.workload, self.data = workload, batches.prefetch(2).with_options(options)
         inputs = keras.Input(workload.shape)
         self.net = keras.Model(inputs, layers.Dense(10)(workload.body(inputs)))
-        self.net.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        self.net.compile("adam", loss, steps_per_execution=workload.steps_per_execution)
 
     def fit(self, is_recorded):
         with nbtfdbg.record() if is_recorded else contextlib.nullcontext() as recording:
@@ -98,7 +112,7 @@ class Trainer(keras.callbacks.Callback):
             self.started = time.perf_counter()
 
     def trace(self):
-        self.net.fit(self.data.take(1), shuffle=False, verbose=0)
+        self.net.fit(self.data.take(self.workload.steps_per_execution), shuffle=False, verbose=0)
 
     def check_numerics(self, is_on):
         (tf.debugging.enable_check_numerics if is_on else tf.debugging.disable_check_numerics)()
@@ -154,7 +168,7 @@ def fit():
         first, *ratios = times[:, 1] / times[:, 0]
         base, recorded = times[1:].sum(axis=0)
         print(
-            f"{workload.body.__name__:12}{base / ROUNDS / workload.steps * 1e3:10.2f} ms"
+            f"{workload.name:12}{base / ROUNDS / workload.steps * 1e3:10.2f} ms"
             f"{recorded / base:10.2f}{np.median(ratios):8.2f}"
             f"  ({min(ratios):.2f} to {max(ratios):.2f}){first:7.2f}"
             f"{checked_ratio(plain, other, workload):16.2f}",
