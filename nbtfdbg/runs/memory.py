@@ -24,7 +24,7 @@ _ARRAY_OVERHEAD = 200
 _RUN_OVERHEAD = 300
 _OP_OVERHEAD = 1500
 _LOOKUP_ENTRY = 100
-_WORTH_COMPARING = 4096  # bytes; smaller arrays are quicker to copy than to compare
+WORTH_COMPARING = 4096  # bytes; smaller arrays are quicker to copy than to compare
 
 
 def lasting_copy(array: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
@@ -35,7 +35,7 @@ def lasting_copy(array: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
 def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
     """Whether two arrays have the same bits, and are large enough for that to matter."""
     is_alike = (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
-    if array.nbytes < _WORTH_COMPARING or not is_alike or array.dtype.hasobject:
+    if array.nbytes < WORTH_COMPARING or not is_alike or array.dtype.hasobject:
         return False
     word = np.uint8 if array.nbytes % 8 else np.uint64
     new, old = array.ravel().view(word), earlier.ravel().view(word)
@@ -44,12 +44,15 @@ def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
 
 
 def size_of(value: object) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes + _ARRAY_OVERHEAD + (_text_bytes(value) if value.dtype.hasobject else 0)
     if isinstance(value, LookupTable):
         return len(value.entries) * _LOOKUP_ENTRY
-    if not isinstance(value, np.ndarray):
-        return getattr(value, "nbytes", 0)
-    strings = (_LOOKUP_ENTRY // 2 + len(item) for item in value.flat if isinstance(item, bytes))
-    return value.nbytes + (sum(strings) if value.dtype.hasobject else 0) + _ARRAY_OVERHEAD
+    return getattr(value, "nbytes", 0)
+
+
+def _text_bytes(array: np.ndarray) -> int:
+    return sum(_LOOKUP_ENTRY // 2 + len(item) for item in array.flat if isinstance(item, bytes))
 
 
 def table_bytes(table: Table) -> int:

@@ -9,6 +9,7 @@ from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.calls import Outcome, Values
 from nbtfdbg.runs.jobs import Job
+from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import Ending
 
@@ -60,6 +61,9 @@ class Listener(Protocol):
 
     def after_write(self, variable: Any) -> None:
         """It has, with or without that warning."""
+
+    def run_that_left(self, variable: Any) -> ReplayedRun | None:
+        """One whose replay leaves the variable as it is now, unless the next call must read it."""
 
 
 def listened_to(

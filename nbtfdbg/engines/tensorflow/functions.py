@@ -22,7 +22,7 @@ from nbtfdbg.engines.tensorflow.function_steps import FunctionStep, Inputs
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.engines.tensorflow.kernels import value_of
 from nbtfdbg.engines.tensorflow.mirror import listener_for
-from nbtfdbg.engines.tensorflow.relay import Batch, relay_for
+from nbtfdbg.engines.tensorflow.relay import NOT_KEPT, Drawn, relay_for
 from nbtfdbg.engines.tensorflow.steps import admit_gaps, lose_count
 from nbtfdbg.engines.tensorflow.tables import TableCopy
 from nbtfdbg.engines.tensorflow.transfers import array_for
@@ -31,6 +31,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.calls import Values
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runs.sequence import Runs
+from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import Ending
 
@@ -94,7 +95,7 @@ def _call_function(
     def execute() -> Sequence[Any]:
         return original(context, call.name, call.inputs, num_outputs + call.tap_count) or []
 
-    return listened_to(call.listeners, execute, internals.async_error)[:num_outputs] or None
+    return listened_to(call.listeners, execute, call.late_error)[:num_outputs] or None
 
 
 class _Call:
@@ -105,18 +106,18 @@ class _Call:
         self.listeners: list[tuple[Listener, Plan]] = []
         self._output_count = output_count
         self._drawing: Drawing | None = None
-        self._batches: list[Batch | None] | None = None
         concrete, (owner, arguments) = _calling.concrete[0], _calling.function
         # In async mode, a call after an error that the program has yet to get does nothing.
         is_step = concrete is not None and concrete.graph.name != internals.INITIALIZER_NAME
-        is_step = is_step and internals.async_error() is None
+        self._is_async = internals.is_async()
+        is_step = is_step and self.late_error() is None
         if is_step:
             self._atomic, self._owner = internals.atomic_of(concrete), owner or concrete
             self._values: Inputs = inputs
             # Under a gradient tape TensorFlow calls a variant with more outputs.
             self._is_plain = name == self._atomic.name
             if self._is_plain:
-                with guard("The batches of some steps were not kept", admit_blind_spot):
+                with guard(NOT_KEPT, admit_blind_spot):
                     self._relay_batches(arguments)
         for functions in map(functions_of, watches()):
             plan = self._plan_for(functions) if is_step else None
@@ -125,15 +126,18 @@ class _Call:
             else:
                 self.listeners.append((functions.listener, plan))
 
+    def late_error(self) -> Exception | None:
+        return internals.async_error() if self._is_async else None
+
     def _relay_batches(self, arguments: Sequence[Any]) -> None:
         """Makes a run of each batch that the function draws."""
         drawing, inputs = drawing_of(self._atomic, arguments, self.inputs), self.inputs
         if drawing is None:
             return
-        if relay := relay_for(arguments[0], _room_for_batches() if drawing.is_loop else None):
-            relay.start()
+        if relay := relay_for(arguments[0]):
+            self._drawn: Drawn = relay.start(_room_for_batches() if drawing.is_loop else 0)
             self._values = [None if n is None else inputs[n] for n in drawing.sources]
-            self._drawing, self._relay, self.inputs = drawing, relay, [relay.handle, *inputs[1:]]
+            self._drawing, self.inputs = drawing, [relay.handle, *inputs[1:]]
 
     def _plan_for(self, functions: Functions) -> Plan | None:
         step = functions.step_for(self._atomic, self._drawing, self._owner, self._values)
@@ -178,14 +182,10 @@ class _Call:
     ) -> list[Taken]:
         """The function returns the results of its last step only."""
         assert self._drawing is not None
-        if self._batches is None:
-            has_drawn_one = ending.results is not None and ending.error is None
-            has_drawn_one &= not (self._drawing.is_loop or self._drawing.is_optional)
-            self._batches = self._relay.batches(1 if has_drawn_one else None)
         fed = [step.fed_inputs[number] for number in self._drawing.batch]
         steps = [
-            Taken(None, (), captures | dict(zip(fed, map(array_for, batch or ()))), bool(batch))
-            for batch in self._batches
+            Taken(None, (), captures | dict(zip(fed, batch or ())), bool(batch))
+            for batch in self._drawn.batches
         ]
         if steps:
             (last,) = self._one_step(step, ending)
@@ -202,6 +202,7 @@ class Resource:
     """Stands for a variable or table of TensorFlow's in all functions, and does not keep it alive.
 
     `first_assigned` is the number of runs that were made before it was first set outside them.
+    While an eager step writes it, a replay of the run it was `left_by` gives its earlier value.
     """
 
     dtype: int
@@ -214,6 +215,8 @@ class Resource:
         self.first_assigned = math.inf
         self.table: TableCopy | None = None
         self.large_copies = 0
+        self.left_by: ReplayedRun | None = None
+        self.was_missed = False  # that replay was needed once, so its earlier values are now kept
 
 
 def functions_of(watch: Watch) -> Functions:
@@ -305,6 +308,15 @@ class Functions:
                 self.listener.after_write(resource)
                 self._note_write(resource)
 
+    def can_do_without(self, handle: tf.Tensor) -> bool:
+        """Whether an eager step need not keep the value of a variable that it is about to write.
+        If that is kept, TensorFlow has to copy it."""
+        variable = self._resources.get(id(handle))
+        if variable is None or variable.was_missed:
+            return False
+        variable.left_by = self.listener.run_that_left(variable)
+        return variable.left_by is not None
+
     def _note_write(self, resource: Resource) -> None:
         resource.table = None
         resource.first_assigned = min(resource.first_assigned, len(self._store.runs))
@@ -325,21 +337,31 @@ class Functions:
 
 
 # By the uid of its handle, the value of each variable before the eager step that is writing it.
-# Until that step ends, the journals see these.
-unpublished: dict[int, tf.Tensor] = {}
+# Until that step ends, the journals see these. It is None if they could all do without it.
+unpublished: dict[int, tf.Tensor | None] = {}
 
 
 def _read(variables: Collection[Resource]) -> Values:
     values: Values = {}
+    replayed = functools.cache(_left_by)
     for variable in variables:
-        if variable.is_variable and (handle := variable.handle()) is not None:
+        if not variable.is_variable or (handle := variable.handle()) is None:
+            continue
+        if (earlier := unpublished.get(internals.uid_of(handle), handle)) is handle:
             try:
-                earlier = unpublished.get(internals.uid_of(handle))
-                values[variable] = (
-                    value_of(handle, variable.dtype, array_for)
-                    if earlier is None
-                    else array_for(earlier)
-                )
+                values[variable] = value_of(handle, variable.dtype, array_for)
             except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
                 values[variable] = None  # it has no value
+        elif earlier is not None:
+            values[variable] = array_for(earlier)
+        elif variable.left_by is not None:
+            variable.was_missed = True
+            values[variable] = replayed(variable.left_by)[variable]
     return values
+
+
+def _left_by(run: ReplayedRun) -> Values:
+    span, _ = run.kept_place()
+    state, _ = run.taken_again()
+    span.replayer.forget(span.calls)  # or it would hold its copy of the variables
+    return state.variables

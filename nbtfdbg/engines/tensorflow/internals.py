@@ -24,7 +24,6 @@ from tensorflow.python.client.session import BaseSession, _FetchMapper
 from tensorflow.python.data.ops import debug_mode, iterator_ops, map_op
 from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 from tensorflow.python.data.ops.multi_device_iterator_ops import OwnedMultiDeviceIterator
-from tensorflow.python.data.util import structure
 from tensorflow.python.eager import context, core, execute, record
 from tensorflow.python.eager.context import Context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
@@ -35,7 +34,7 @@ from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.framework.none_tensor import NoneTensorSpec
 from tensorflow.python.framework.stack import default_session
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable, get_eager_safe_handle_data
-from tensorflow.python.ops.script_ops import FuncRegistry
+from tensorflow.python.ops.script_ops import FuncRegistry, _py_funcs
 from tensorflow.python.training.monitored_session import _HookedSession as HookedSession
 from tensorflow.python.training.monitored_session import _MonitoredSession
 from tensorflow.python.training.monitored_session import _WrappedSession as WrappedSession
@@ -64,7 +63,6 @@ __all__ = [
     "op_callbacks",
     "op_def_registry",
     "pywrap_tfe",
-    "structure",
 ]
 
 Shape = list[int | None] | None
@@ -81,6 +79,7 @@ StatusError = core._NotOkStatusException
 as_op_error = core._status_to_exception
 is_tape_active = record.could_possibly_record
 uid_of: Callable[[tf.Tensor], int] = operator.attrgetter("_id")  # which no other tensor ever gets
+dtype_number_of: Callable[[tf.Tensor], int] = EagerTensor._datatype_enum
 
 
 def execute_op(
@@ -113,6 +112,14 @@ def _our_executor() -> Any:
     return pywrap_tfe.TFE_NewExecutor(False, True, 0)
 
 
+def is_async() -> bool:
+    theirs = pywrap_tfe.TFE_ContextGetExecutorForThread(context.context()._handle)
+    try:
+        return bool(pywrap_tfe.TFE_ExecutorIsAsync(theirs))
+    finally:
+        pywrap_tfe.TFE_DeleteExecutor(theirs)
+
+
 def async_error() -> Exception | None:
     """In async mode, waits for this thread's ops, and gives the error that the program is yet to
     get. That stays where it is. (An `Executor` object would print it when it is collected.)"""
@@ -139,10 +146,6 @@ def view_of(tensor: tf.Tensor) -> np.ndarray:
 
 def is_on_host(tensor: tf.Tensor) -> bool:
     return "CPU" in tensor.backing_device
-
-
-def has_bytes(tensor: tf.Tensor, shape: tuple[int, ...], data: bytes) -> bool:
-    return tensor._shape_tuple() == shape and tensor._numpy_internal().tobytes() == data
 
 
 def copy_of(tensor: tf.Tensor) -> tf.Tensor:
@@ -210,11 +213,18 @@ def is_plain_iterator(thing: object = None) -> bool:
 
 
 def map_until_out_of_range(
-    dataset: tf.data.Dataset, function: Callable[..., Any], has_branches: bool
+    dataset: tf.data.Dataset, function: Callable[..., Any]
 ) -> tf.data.Dataset:
-    """Unlike `Dataset.map`, it ends where the function does. Without branches, that can run on the
-    thread that draws, which is quicker."""
-    return map_op._MapDataset(dataset, function, has_branches, preserve_cardinality=False)
+    """Unlike `Dataset.map`, it ends where the function does. That can have no branches, since it
+    runs on the thread that draws, which is quicker."""
+    return map_op._MapDataset(
+        dataset, function, use_inter_op_parallelism=False, preserve_cardinality=False
+    )
+
+
+def token_for(function: Callable[..., Any]) -> str:
+    """By which a `PyFunc` op calls it, for as long as it lives."""
+    return _py_funcs.insert(function)
 
 
 def op_callback_list() -> list[Any]:

@@ -31,8 +31,8 @@ from nbtfdbg.runs.blocks import PreparedBlocks
 from nbtfdbg.runs.calls import Keyframe, Values
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.jobs import Job
-from nbtfdbg.runs.memory import can_share, size_of
-from nbtfdbg.runs.spans import BUDGET_SHARE, Span, longest_span
+from nbtfdbg.runs.memory import WORTH_COMPARING, can_share, size_of
+from nbtfdbg.runs.spans import BUDGET_SHARE, ReplayedRun, Span, longest_span
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import Ending, Request
@@ -108,6 +108,13 @@ class Journal:
         self._assigned.add(variable)
         self._store.journals[self] = None
 
+    def run_that_left(self, variable: Any) -> ReplayedRun | None:
+        with self._store.lock:
+            span = self._span
+            if span is None or self._entries or span.is_over(self._longest):
+                return None
+            return span.runs[-1] if variable in self._implied else None
+
     def _look_at(self, variables: Iterable[Any]) -> None:
         """Checks what calls have left in some variables, which is about to be overwritten."""
         if unread := self._unread.intersection(variables):
@@ -118,10 +125,12 @@ class Journal:
 
     def begin(self, plan: Plan, ending: Ending) -> None:
         with self._store.lock:
-            self.flush()
+            if self._entries:
+                self.flush()
             if self._assigned:
                 self._assigned.difference_update(plan.variables.values())
-            self._look_at(map(plan.variables.__getitem__, plan.step.replaced))
+            if plan.step.replaced:
+                self._look_at(map(plan.variables.__getitem__, plan.step.replaced))
             # Until the entry is made, the call that follows may go unrecorded.
             span, self._span = self._span, None
             if span is None or self._entries or span.is_over(self._longest):
@@ -184,19 +193,24 @@ class Journal:
     def _lasting(
         self, feeds: Mapping[Tensor, Any], uids: Mapping[Tensor, int]
     ) -> dict[Tensor, Any]:
-        """A tensor that comes again, such as a whole data set, is not even compared."""
         kept = dict(feeds)
         for tensor, value in feeds.items():
             if isinstance(value, np.ndarray) and not transfers.is_copy(value):
-                uid = uids.get(tensor) if value.nbytes > _WORTH_REMEMBERING else None
-                earlier = self._feeds.get(uid) if uid else None
-                if earlier is None:
-                    earlier = self._feeds.get(tensor)
-                    if earlier is None or not can_share(value, earlier):
-                        earlier = self._blocks.copy(value)
-                    self._feeds[uid or tensor] = self._feeds[tensor] = earlier
-                kept[tensor] = earlier
+                is_small = value.nbytes < WORTH_COMPARING
+                kept[tensor] = value.copy() if is_small else self._copy(tensor, value, uids)
         return kept
+
+    def _copy(self, tensor: Tensor, value: np.ndarray, uids: Mapping[Tensor, int]) -> np.ndarray:
+        """A tensor that comes again, such as a whole data set, is not even compared."""
+        uid = uids.get(tensor) if value.nbytes > _WORTH_REMEMBERING else None
+        if uid and (earlier := self._feeds.get(uid)) is not None:
+            return earlier
+        earlier = self._feeds.get(tensor)
+        if earlier is None or not can_share(value, earlier):
+            earlier = self._feeds[tensor] = self._blocks.copy(value)
+        if uid:
+            self._feeds[uid] = earlier
+        return earlier
 
     def end(self) -> Exception | None:
         with self._store.lock:
@@ -359,7 +373,7 @@ class Journal:
 
 
 def _size_of(value: Any) -> int:
-    return size_of(value) if isinstance(value, np.ndarray | None) else internals.size_of(value)
+    return internals.size_of(value) if isinstance(value, internals.EagerTensor) else size_of(value)
 
 
 def _shared(value: Any, earlier: Any) -> Any:

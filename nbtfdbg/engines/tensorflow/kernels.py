@@ -283,10 +283,9 @@ def as_tensor(value: Any) -> Any:
 
 def as_array(tensor: Any) -> Any:
     """A view of an eager tensor. A handle or a variant, which has no array, stays as it is."""
-    if tensor.dtype in (tf.resource, tf.variant):
+    if (dtype := tensor.dtype) is tf.resource or dtype is tf.variant:
         return tensor
-    is_text = tensor.dtype == tf.string
-    return np.asarray(tensor.numpy(), object) if is_text else internals.view_of(tensor)
+    return np.asarray(tensor.numpy(), object) if dtype is tf.string else internals.view_of(tensor)
 
 
 def value_of(variable: Any, dtype: int, convert: Callable[[Any], Any] = as_array) -> Any:

@@ -40,6 +40,9 @@ class Mirror:
     def after_write(self, variable: Any) -> None:
         pass
 
+    def run_that_left(self, variable: Any) -> None:
+        return None
+
     def begin(self, plan: Plan, ending: Ending) -> None:
         self._open[ending] = plan, self._read(list(plan.variables.values()))
 

@@ -17,7 +17,7 @@ from nbtfdbg.engines.tensorflow.kernels import as_array
 
 _HAVE_NO_BUFFER = (tf.resource, tf.variant, tf.string)
 _by_tensor: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
-_by_identity: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+_identities: set[int] = set()  # of those arrays
 _waiting: dict[int, tuple[weakref.ref[np.ndarray], tf.Tensor]] = {}
 
 
@@ -29,13 +29,15 @@ def array_for(tensor: tf.Tensor) -> Any:
     if (array := _by_tensor.get(key)) is None:
         array = np.zeros(tensor.shape, tensor.dtype.as_numpy_dtype)
         _waiting[key] = weakref.ref(array, lambda _: _waiting.pop(key, None)), tensor
-        _by_identity[id(array)] = _by_tensor[key] = array
+        weakref.finalize(array, _identities.discard, id(array))
+        _identities.add(id(array))
+        _by_tensor[key] = array
     return array
 
 
 def is_copy(array: np.ndarray) -> bool:
     """Whether it is of a device's tensor. Then it needs no further copy, and may be unfilled."""
-    return id(array) in _by_identity
+    return id(array) in _identities
 
 
 def finish() -> None:

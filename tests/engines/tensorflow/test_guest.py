@@ -36,7 +36,7 @@ def trained(keras, **compiling):
         ("tensorflow.functions.Functions.before_writes", 1),
         ("tensorflow.eager.log.Log.before_write", 1),
         ("tensorflow.relay.Relay.__init__", 2),
-        ("tensorflow.relay.Relay.batches", 2),
+        ("tensorflow.relay.Drawn.add", 2),
     ],
 )
 def test_a_failure_of_ours_is_a_caveat(keras, victim, steps_per_execution, guarded, monkeypatch):

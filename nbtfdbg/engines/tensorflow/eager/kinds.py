@@ -79,12 +79,16 @@ def _kind_of_op(op_type: str) -> Kind:
     return Kind.WRITE if definition and definition.updates else Kind.PURE
 
 
+def name_of(op_type: str | bytes) -> str:
+    return op_type if isinstance(op_type, str) else op_type.decode()
+
+
 class _Kinds(dict[str | bytes, Kind]):
     """A function's name is not kept, since there is no end of them."""
 
     def __missing__(self, op_type: str | bytes) -> Kind:
-        name = tf.compat.as_str(op_type)
-        if internals.op_def_registry.get(name) is None:
+        name = name_of(op_type)
+        if name.startswith("__") or internals.op_def_registry.get(name) is None:
             return Kind.FUNCTION
         return self.setdefault(op_type, _kind_of_op(name))
 
@@ -94,7 +98,19 @@ KINDS = _Kinds()
 
 def is_inexact(tensor: tf.Tensor) -> bool:
     """Whether it can hold NaN."""
-    return tensor.dtype.is_floating or tensor.dtype.is_complex
+    return _is_inexact(internals.dtype_number_of(tensor))
+
+
+@functools.cache
+def _is_inexact(dtype: int) -> bool:
+    return tf.as_dtype(dtype).is_floating or tf.as_dtype(dtype).is_complex
+
+
+@functools.cache
+def takes_lists(op_type: str | bytes) -> list[bool]:
+    """For each of its input arguments, whether that is a list of tensors."""
+    declared = internals.op_def_registry.get(name_of(op_type))
+    return [bool(each.number_attr or each.type_list_attr) for each in declared.input_arg]
 
 
 def computes(op_type: str, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> bool:

@@ -22,9 +22,16 @@ from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.keras.data import fields_in
 from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.eager import leaves
+from nbtfdbg.engines.tensorflow.eager import kinds, leaves
 from nbtfdbg.engines.tensorflow.eager.nodes import Callee, Node
-from nbtfdbg.engines.tensorflow.eager.open_step import MANY_OPS, Op, OpenStep, Tree
+from nbtfdbg.engines.tensorflow.eager.open_step import (
+    FIRST_INPUT,
+    MANY_OPS,
+    Op,
+    OpenStep,
+    Tree,
+    op_key,
+)
 from nbtfdbg.engines.tensorflow.eager.publishing import publish
 from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, frames_named, site_of
 from nbtfdbg.engines.tensorflow.functions import functions_of, unpublished
@@ -48,6 +55,8 @@ class Log:
     """It is a journal of each store, which may ask for the open step at any time.
 
     Hold `lock` around each use, since a recording that ends takes the open step of every thread.
+    Only `step.follow` is too brief for a lock: its thread sets `is_following`, and then goes ahead
+    unless the step `is_ending`. Whoever ends the step sets that, and then waits for the other.
     """
 
     def __init__(self) -> None:
@@ -55,7 +64,7 @@ class Log:
         self.lock = threading.RLock()
         self.pauses = 0  # what runs meanwhile is part of another op
         self.depth = 0  # of calls that take or apply gradients
-        self.is_writing = False  # the op that is running is a write of the step's
+        self.writing: Site | None = None  # that of the running op, if it is a write of the step's
         self.callee: Callee | None = None  # the function that is running as an op of the step
         self.arguments: Sequence[Any] = ()  # of the op that is running, as they were given
         self.objection: Exception | None = None  # for the program, at its next op
@@ -63,7 +72,7 @@ class Log:
         self._earlier: list[int] = []  # the keys of this step's variables among the `unpublished`
         self._cut: OpenStep | None = None  # the step before, if this one may yet use its leaves
         self._sighted: set[tuple[Site, bool]] = set()
-        self._is_ending = False
+        self.is_following = self.is_ending = False
 
     def add(
         self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, name: Any, site: Site
@@ -74,7 +83,7 @@ class Log:
         wiring = [*map(step.slots.get, map(uid_of, inputs))]
         node = step.node.child_for(op_type, attrs, site, wiring, inputs)
         if node is None:
-            if None in wiring and self._add_reads(inputs, site):
+            if None in wiring and self._add_reads(op_type, inputs, site):
                 return self.add(op_type, inputs, attrs, outputs, name, site)
             op = Op(op_type, inputs, attrs, outputs, name)
             node = step.new_node(op, site, self.depth > 0, self.callee)
@@ -89,8 +98,8 @@ class Log:
     def _step_with_room(self, op_type: str | bytes, site: Site) -> OpenStep:
         step = self.step
         count, first = len(step.path), step.path[0]
-        if self.is_writing or self.is_in_training() or (step.gradients and not step.has_updated):
-            is_over = count >= _MOST_OPS and not self.is_writing
+        if self.writing or self.is_in_training() or (step.gradients and not step.has_updated):
+            is_over = count >= _MOST_OPS and not self.writing
         else:
             is_round = (first.op_type, first.site) == (op_type, site)
             is_over = is_round or count >= 2 * MANY_OPS or step.held_bytes > 2 * _MANY_BYTES
@@ -105,13 +114,14 @@ class Log:
 
     def _given(self) -> Iterator[Any]:
         """The inputs of the op that is running, before they were converted."""
-        for argument in self.arguments[3:]:
-            yield from argument if type(argument) in (list, tuple) else [argument]
+        if arguments := self.arguments:
+            for is_list, given in zip(kinds.takes_lists(arguments[1]), arguments[FIRST_INPUT:]):
+                yield from given if is_list else [given]
 
-    def _add_reads(self, inputs: Sequence[tf.Tensor], site: Site) -> bool:
+    def _add_reads(self, op_type: Any, inputs: Sequence[tf.Tensor], site: Site) -> bool:
         """TensorFlow does not report the read of a variable that is given straight to an op."""
         has_read = False
-        for variable, value in zip(self._given(), inputs):
+        for number, (variable, value) in enumerate(zip(self._given(), inputs)):
             if (
                 isinstance(variable, internals.ResourceVariable)
                 and value.dtype is not tf.resource
@@ -120,7 +130,9 @@ class Log:
                 self.add(
                     "ReadVariableOp", [variable.handle], ("dtype", value.dtype), [value], None, site
                 )
-                self.step.node.is_plain, has_read = False, True
+                read, has_read = self.step.node, True
+                if read.is_plain and not any(kinds.takes_lists(self.arguments[1])):
+                    read.read_for, read.read_into = op_key(site, op_type), number
         return has_read
 
     def _note_feeds(self, node: Node, inputs: Sequence[tf.Tensor]) -> None:
@@ -158,17 +170,18 @@ class Log:
     def before_write(self, handles: Sequence[tf.Tensor], is_arithmetic: bool) -> None:
         """Keeps the values that the step began with. A bare assignment is no step."""
         step = self.step
-        self.is_writing = not self.pauses and site_of(sys._getframe()) is not None
-        self.is_writing &= step.computes or is_arithmetic
-        if not self.is_writing:
+        is_of_step = not self.pauses and (step.computes or is_arithmetic)
+        self.writing = site_of(sys._getframe()) if is_of_step else None
+        if not self.writing:
             if not self.pauses and any(uid_of(each) in step.slots for each in handles):
                 self.end(End.CUT)
             for watch in watches():
                 functions_of(watch).before_writes(handles)
-        for handle in handles if self.is_writing else ():
+        for handle in handles if self.writing else ():
             if (uid := uid_of(handle)) not in unpublished and (dtype := self._dtype_of(handle)):
                 self._earlier.append(uid)
-                unpublished[uid] = internals.read_variable(handle, dtype)
+                is_spared = all(functions_of(each).can_do_without(handle) for each in watches())
+                unpublished[uid] = None if is_spared else internals.read_variable(handle, dtype)
 
     def _dtype_of(self, handle: tf.Tensor) -> int | None:
         """Asking TensorFlow takes longer than the write."""
@@ -178,7 +191,7 @@ class Log:
         return dtypes.get(uid_of(handle))
 
     def after_write(self) -> None:
-        step, self.is_writing = self.step, False
+        step, self.writing = self.step, None
         if step.trained and not step.trained.isdisjoint(step.written):
             step.has_updated = True
             if not self.depth and step.trained <= step.written:
@@ -229,7 +242,7 @@ class Log:
 
     def was_read(self, tensor: tf.Tensor, array: np.ndarray) -> None:
         """Python has the value now."""
-        if self._is_ending or not has_nonfinite(array):
+        if self.is_ending or not has_nonfinite(array):
             return
         site = site_of(sys._getframe())
         if site and (slot := self.step.derived_slot(tensor)) is not None:
@@ -247,21 +260,25 @@ class Log:
                 watch.store.lineage.sight(uid_of(tensor), array)
 
     def end(self, why: End) -> None:
+        if not (self.step.path or self._cut or unpublished):
+            return
         is_ours = threading.current_thread() is self.thread
         with self.lock:
-            if self._is_ending or (is_ours and self.pauses):
+            if self.is_ending or (is_ours and self.pauses):
                 return
             if is_ours:
                 self._end_dead_threads()
             try:
-                self._is_ending = True
+                self.is_ending = True
+                while self.is_following and not is_ours and self.thread.is_alive():
+                    time.sleep(0)
                 if self.step.path or self._cut:
                     self._end(why)
             except BaseException:
                 admit_blind_spot("An eager step was interrupted, so not all of it was checked.")
                 raise
             finally:
-                self._is_ending = False
+                self.is_ending = False
 
     def _end(self, why: End) -> None:
         cut, self._cut = self._cut, None
@@ -300,7 +317,7 @@ class Log:
     def finalize(self) -> None:
         """Another thread's step is not cut short, and nor is one that is training."""
         is_ours = threading.current_thread() is self.thread
-        is_idle = is_ours and not (self.is_writing or self.is_in_training() or self.step.gradients)
+        is_idle = is_ours and not (self.writing or self.is_in_training() or self.step.gradients)
         if is_idle or not self.thread.is_alive():
             with guard("An eager step was not recorded", admit_blind_spot):
                 self.end(End.FINAL)

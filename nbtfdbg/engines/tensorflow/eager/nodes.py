@@ -15,13 +15,13 @@ import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals
-from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind, Use
+from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind, Use, name_of
 from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site
 from nbtfdbg.engines.tensorflow.internals import AtomicFunction
 from nbtfdbg.graph.source import SourceLine
 
 _MOST_IN_CONSTANT = 8  # integers, as in a shape. Of floats, only a scalar is one.
-MOST_CHILDREN = 16
+_MOST_CHILDREN = 16
 
 
 class Constant:
@@ -30,9 +30,13 @@ class Constant:
     def __init__(self, tensor: tf.Tensor) -> None:
         self.array = np.array(internals.view_of(tensor))
         self._shape, self._bytes = self.array.shape, self.array.tobytes()
+        # A bare buffer is quicker than an array, but has no format for a type such as bfloat16.
+        self._view_of: Any = memoryview if self.array.dtype.isbuiltin == 1 else internals.view_of
 
     def accepts(self, tensor: tf.Tensor) -> bool:
-        return internals.has_bytes(tensor, self._shape, self._bytes)
+        """It must have the same dtype."""
+        view = self._view_of(tensor)
+        return bool(view.tobytes() == self._bytes and view.shape == self._shape)
 
     @functools.cached_property
     def tensor(self) -> tf.Tensor:
@@ -107,6 +111,12 @@ class Node:
     computes: bool = False
     is_derived: bool = False
     is_plain: bool = False  # it is pure, and takes only constants and what the step has
+    # For `OpenStep.follow`: how many frames up the site is, and all that must be the same.
+    height: int = 0
+    signature: Sequence[object] = ()
+    # If it reads a variable that was given straight to an op: that op's key, and which input.
+    read_for: Sequence[object] = ()
+    read_into: int = 0
     use: Use = Use.WHOLE
     leaves: Sequence[int] = ()  # the outputs that are results unless something uses them
     sweeps: bool = False  # after it, the leaves that the program has let go of are freed
@@ -115,7 +125,11 @@ class Node:
     forward: int | None = None  # the number of the op whose gradient it is part of
     callee: Callee | None = None
     called: Sequence[weakref.ref[object]] = ()  # Keras's layers, losses and optimizers around it
-    children: list[Node] = field(default_factory=list)
+    children: Sequence[Node] = ()
+    latest: Node | None = None  # of those
+
+    def adopt(self, child: Node) -> None:
+        self.children, self.latest = [child, *self.children[: _MOST_CHILDREN - 1]], child
 
     def child_for(
         self,
@@ -128,6 +142,8 @@ class Node:
         for node in self.children:
             if node.wiring != wiring or node.site != site or node.op_type != op_type:
                 continue
+            if node.attrs != attrs:
+                continue
             for number, constant in node.constants:
                 if not constant.accepts(inputs[number]):
                     break
@@ -136,8 +152,7 @@ class Node:
                     if internals.uid_of(inputs[number]) != variable.uid:
                         break
                 else:
-                    if node.attrs == attrs:
-                        return node
+                    return node
         return None
 
     def slot_of(self, number: int) -> int:
@@ -148,7 +163,7 @@ class Node:
 
     @property
     def type_name(self) -> str:
-        return tf.compat.as_str(self.op_type)
+        return name_of(self.op_type)
 
     def attr_values(self) -> dict[str, Any]:
         pairs = zip((self.attrs or ())[::2], (self.attrs or ())[1::2])

@@ -22,14 +22,13 @@ from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager import kinds, naming
 from nbtfdbg.engines.tensorflow.eager.kinds import Kind, Use
 from nbtfdbg.engines.tensorflow.eager.nodes import (
-    MOST_CHILDREN,
     Callee,
     Constant,
     Feed,
     Node,
     Variable,
 )
-from nbtfdbg.engines.tensorflow.eager.sites import Site, frames_named
+from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, frames_named
 from nbtfdbg.engines.tensorflow.internals import uid_of
 from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.source import SourceLine, callers
@@ -38,8 +37,10 @@ from nbtfdbg.graph.source import SourceLine, callers
 # as many.
 MANY_OPS = 2000
 CALLBACK_FRAMES = 2  # the callback and its caller, which a site does not count
+FIRST_INPUT = 3  # among the arguments of the C function that runs an op
 _SWEPT_EVERY, _LARGE = 50, 2**18  # ops, and bytes
 _MOST_VALUES = 3  # of a constant. After that it is a feed.
+_FIRST_OUTPUT = operator.attrgetter("first_output")
 
 
 class Op(NamedTuple):
@@ -50,6 +51,11 @@ class Op(NamedTuple):
     attrs: tuple[Any, ...] | None
     outputs: Sequence[tf.Tensor]
     name: str | None = None
+
+
+def op_key(site: Site, op_type: str | bytes) -> list[object]:
+    """How a node's `signature` begins."""
+    return [site[1], site[0], op_type]
 
 
 class Tree:
@@ -79,12 +85,13 @@ class OpenStep:
 
     def __init__(self, tree: Tree, before: Container[int] = ()) -> None:
         self.tree, self.before = tree, before
-        self.node, self.path = tree.root, list[Node]()
+        self.node = tree.root
+        self.path: list[Node] = []
         self.is_new = False  # its path is not in the tree
         self.started = 0.0
         self.job: KerasJob | None = None
         self.slots: dict[int, int] = {}
-        self.slot_count = self.held_bytes = 0
+        self.held_bytes = 0
         self.feeds: dict[int, tf.Tensor] = {}
         self.copies: dict[int, np.ndarray] = {}  # of the feeds whose memory the program may change
         self.handles: dict[int, tf.Tensor] = {}
@@ -100,23 +107,35 @@ class OpenStep:
         self.error: Exception | None = None
         self._attrs: list[object] = []
 
-    def follow(self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any) -> bool:
-        """Adds an op if it is the plain one that came next last time, as nearly all are. This is
-        `child_for` and `add` in one, for the op callback alone, and is most of what an op costs."""
-        if not (children := self.node.children) or not (node := children[0]).is_plain:
-            return False
-        slots, (code, instruction, depth) = self.slots, node.site
-        if node.op_type != op_type or node.wiring != [*map(slots.get, map(uid_of, inputs))]:
-            return False
+    def follow(
+        self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, given: Sequence[Any]
+    ) -> Site | None:
+        """Adds an op if it is the plain one that came next last time, as nearly all are. Or else it
+        gives the op's site if it has come by that, or `NO_SITE`. `given` are the log's `arguments`.
+
+        This is `site_of`, `child_for` and `add` in one, for the op callback alone, and is most of
+        what an op costs. The op has just emptied the processor's caches, so each further builtin,
+        even `map`, `zip` or `uid_of`, takes a microsecond or more.
+        """
+        if (node := self.node.latest) is None:
+            return NO_SITE
         try:
-            frame = sys._getframe(depth + CALLBACK_FRAMES + 1)
+            frame = sys._getframe(node.height)
         except ValueError:
-            return False
-        if frame.f_lasti != instruction or id(frame.f_code) != code or node.attrs != attrs:
-            return False
-        for number, constant in node.constants:
-            if not constant.accepts(inputs[number]):
-                return False
+            return NO_SITE
+        slots, seen = self.slots, [frame.f_lasti, id(frame.f_code), op_type, attrs]
+        if node.read_for and seen[:3] == node.read_for:
+            node = self._follow_reads(node, inputs, given)
+        for tensor in inputs:
+            seen.append(slots.get(tensor._id))  # noqa: SLF001
+        if seen != node.signature:
+            return NO_SITE
+        if not node.is_plain:
+            return node.site
+        if node.constants:
+            for number, constant in node.constants:
+                if not constant.accepts(inputs[number]):
+                    return node.site
         leaves, slot = self.leaves, node.first_output
         for used in node.consumed:
             if used in leaves:
@@ -124,14 +143,30 @@ class OpenStep:
         if node.leaves:
             leaves[slot] = outputs[0]
         for tensor in outputs:
-            slots[uid_of(tensor)] = slot
+            slots[tensor._id] = slot  # noqa: SLF001
             slot += 1
         if node.computes:
             self.computes = True
         self._attrs.append(attrs)
         self.path.append(node)
-        self.node, self.slot_count = node, slot
-        return True
+        self.node = node
+        return None
+
+    def _follow_reads(self, node: Node, inputs: Sequence[Any], given: Sequence[Any]) -> Node:
+        """Adds those of the variables that the op was given, as far as they are the same as last
+        time. Gives the node that should come next."""
+        slots, taker = self.slots, node.read_for
+        while given and node.read_for == taker and node.latest:
+            variable = given[FIRST_INPUT + node.read_into]
+            if not isinstance(variable, internals.ResourceVariable):
+                break
+            if slots.get(variable._handle._id) != node.wiring[0]:  # noqa: SLF001
+                break
+            slots[inputs[node.read_into]._id] = node.first_output  # noqa: SLF001
+            self._attrs.append(None)
+            self.path.append(node)
+            self.node, node = node, node.latest
+        return node
 
     def add(self, node: Node, inputs: Sequence[Any], attrs: object, outputs: Sequence[Any]) -> None:
         slots, slot = self.slots, self.slot_count
@@ -146,7 +181,8 @@ class OpenStep:
             slot += 1
         for used in node.consumed:
             self.leaves.pop(used, None)
-        self.leaves.update((slot + index, outputs[index]) for index in node.leaves)
+        for index in node.leaves:
+            self.leaves[slot + index] = outputs[index]
         if node.kind is Kind.RANDOM:
             self.drawn[len(self.path)] = tuple(outputs)
             self.held_bytes += internals.size_of(outputs[0])
@@ -159,16 +195,22 @@ class OpenStep:
             self.written.update(node.written)
         self._attrs.append(attrs)
         self.path.append(node)
-        self.node, self.slot_count = node, slot
+        self.node = node
+
+    @property
+    def slot_count(self) -> int:
+        return self.node.first_output + len(self.node.output_types)
 
     def made(self) -> range:
         """The uids of its ops' outputs are among these."""
-        made = (uid for uid, slot in self.slots.items() if self.maker_of(slot))
-        return range(next(made, 0), max(self.slots, default=0) + 1)
+        for uid, slot in self.slots.items():
+            if self.maker_of(slot):
+                return range(uid, max(self.slots) + 1)
+        return range(0)
 
     def maker_of(self, slot: int) -> Node | None:
         """None for a feed or a variable."""
-        number = bisect.bisect(self.path, slot, key=operator.attrgetter("first_output")) - 1
+        number = bisect.bisect(self.path, slot, key=_FIRST_OUTPUT) - 1
         node = self.path[number] if number >= 0 else None
         return node if node and slot < node.first_output + len(node.output_types) else None
 
@@ -186,7 +228,7 @@ class OpenStep:
         self._connect(node, op)
         name, slots = node.type_name, [each for each in node.sources if isinstance(each, int)]
         node.use = kinds.use_of(name, op.outputs)
-        node.consumed = slots if node.use is Use.WHOLE else ()
+        node.consumed = tuple(slots) if node.use is Use.WHOLE else ()
         if node.kind is Kind.WRITE or (callee and callee.writes):
             pairs = zip(node.sources, op.inputs)
             node.written = [n for n, x in pairs if isinstance(n, int) and x.dtype == tf.resource]
@@ -196,20 +238,22 @@ class OpenStep:
         node.is_derived = node.computes or any(each.is_derived for each in makers)
         if node.is_derived and not is_inner and node.kind is not Kind.RANDOM:
             outputs = op.outputs if name in kinds.SPLITTERS else op.outputs[:1]
-            node.leaves = range(sum(map(kinds.is_inexact, outputs)))
+            node.leaves = tuple(range(sum(map(kinds.is_inexact, outputs))))
         is_large = any(kinds.is_inexact(x) and internals.size_of(x) > _LARGE for x in op.outputs)
         node.sweeps = is_large or len(self.path) % _SWEPT_EVERY == 0
         # The log must see an op at which it may begin a step.
         may_begin = site == self.path[0].site and len(self.path) >= MANY_OPS if self.path else True
         has_news = node.variables or node.feeds or len(node.leaves) > 1
         node.is_plain = node.kind is Kind.PURE and not (may_begin or has_news or node.sweeps)
+        node.height = site[2] + CALLBACK_FRAMES + 1
+        node.signature = [*op_key(site, op.type), op.attrs, *wiring]
         node.name = naming.op_name(op.name, "call" if callee else name)
         node.frames, node.forward = self.tree.stack(), self._forward_number() if is_inner else None
         node.called = self._called()
         if self.tree.is_full or self.is_new:
             self.is_new = True
         else:
-            self.node.children[:] = [node, *self.node.children[: MOST_CHILDREN - 1]]
+            self.node.adopt(node)
             self.tree.size += 1 + sum(len(x.node_def) for x in callee.definitions) if callee else 1
         return node
 

@@ -13,7 +13,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -22,35 +22,40 @@ from nbtfdbg.engines.activation import admit_blind_spot, boundaries, this_thread
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.eager import failures, sites
-from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind, is_inexact
+from nbtfdbg.engines.tensorflow.eager.kinds import KINDS, Kind, is_inexact, name_of
 from nbtfdbg.engines.tensorflow.eager.log import End, Log
 from nbtfdbg.engines.tensorflow.eager.nodes import Callee
-from nbtfdbg.engines.tensorflow.eager.open_step import CALLBACK_FRAMES
-from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, site_of
+from nbtfdbg.engines.tensorflow.eager.open_step import CALLBACK_FRAMES, FIRST_INPUT
+from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, site_of
 from nbtfdbg.engines.tensorflow.functions import functions_of
 from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
 
 _NOT_FOLLOWED = "An eager op was not followed"
-_PURE, _RANDOM = Kind.PURE, Kind.RANDOM
+_PURE, _RANDOM, _OUTSIDE = Kind.PURE, Kind.RANDOM, Kind.OUTSIDE
 Method = Callable[..., Any]
+
+
+class _Hook(NamedTuple):
+    callback: Method
+    callbacks: list[Any]  # all of its thread's
 
 
 class _Threads(threading.local):
     """A thread gets its log with its first op. All are forgotten when the patches are undone."""
 
-    def __init__(self, logs: dict[Log, list[Any]]) -> None:
+    def __init__(self, logs: dict[Log, _Hook]) -> None:
         self.log = log = Log()
         if isinstance(log.thread, threading._DummyThread):  # noqa: SLF001
             log.pauses = 1  # a thread of TensorFlow's, which runs a Python function for an op
         else:
             for old in [x for x in list(logs) if not (x.thread.is_alive() or x.step.path)]:
                 logs.pop(old, None)
-            logs[log] = internals.op_callback_list()
-            internals.op_callbacks.add_op_callback(_op_ran)
+            logs[log] = hook = _Hook(_callback_for(log, self), internals.op_callback_list())
+            internals.op_callbacks.add_op_callback(hook.callback)
 
 
-_logs: dict[Log, list[Any]] = {}
+_logs: dict[Log, _Hook] = {}
 _threads: _Threads | None = None
 _callees: weakref.WeakKeyDictionary[Any, Callee] = weakref.WeakKeyDictionary()
 
@@ -76,8 +81,8 @@ def install(patches: Patches, library: ModuleType) -> None:
 def _forget() -> None:
     global _threads
     _threads = None
-    for callbacks in list(_logs.values()):
-        internals.remove_op_callback(_op_ran, callbacks)
+    for hook in list(_logs.values()):
+        internals.remove_op_callback(*hook)
     for kept in (_logs, _callees, boundaries):
         kept.clear()
     sites.forget_code()
@@ -103,9 +108,9 @@ def _around_ops(original: Method) -> Method:
             return _execute_with_effects(log, kind, original, arguments)
         except internals.StatusError as error:
             with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
-                log.is_writing = False
+                log.writing = None
                 if kind is _PURE and not log.pauses and (site := site_of(sys._getframe())):
-                    failures.note(log, arguments[1], arguments[3:], error, site)
+                    failures.note(log, arguments[1], arguments[FIRST_INPUT:], error, site)
             raise
         finally:
             log.arguments = ()
@@ -114,17 +119,18 @@ def _around_ops(original: Method) -> Method:
 
 
 def _execute_with_effects(log: Log, kind: Kind, original: Method, arguments: Sequence[Any]) -> Any:
-    handles, pauses = _handles_among(arguments[3:]), log.pauses
+    handles = [] if kind is _OUTSIDE else _handles_among(arguments[FIRST_INPUT:])
+    pauses = log.pauses
     if kind is Kind.WRITE:
         with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
             log.before_write(handles, arguments[1] != "AssignVariableOp")
-    is_outside = kind is not Kind.WRITE or not log.is_writing
+    is_outside = kind is not Kind.WRITE or not log.writing
     try:
         log.pauses = pauses + is_outside
         return original(*arguments)
     finally:
         log.pauses = pauses
-        if is_outside and kind is not Kind.OUTSIDE:
+        if is_outside and handles:
             with guard(_NOT_FOLLOWED, admit_blind_spot):
                 for watch in watches():
                     functions_of(watch).after_writes(handles)
@@ -134,33 +140,46 @@ def _handles_among(values: Sequence[Any]) -> list[tf.Tensor]:
     return [x for x in values if isinstance(x, internals.EagerTensor) and x.dtype is tf.resource]
 
 
-def _op_ran(
-    op_type: Any,
-    inputs: Sequence[Any],
-    attrs: Any,
-    outputs: Any,
-    op_name: Any = None,
-    graph: Any = None,
-) -> Any:
-    """What it returns goes to the next callback, and then takes the place of the op's outputs,
-    as a tuple where the program would have had a list. So on its own it returns nothing."""
-    if graph is not None:
-        return outputs if len(internals.op_callback_list()) > 1 else None
-    if (threads := _threads) is None:
-        return None
-    try:
-        with (log := threads.log).lock:
-            if not log.pauses and log.step.follow(op_type, inputs, attrs, outputs or ()):
+def _callback_for(log: Log, threads: _Threads) -> Method:
+    """One that a thread adds just as the patches are undone stays, and must then do nothing."""
+
+    def op_ran(
+        op_type: Any,
+        inputs: Sequence[Any],
+        attrs: Any,
+        outputs: Any,
+        op_name: Any = None,
+        graph: Any = None,
+    ) -> Any:
+        """What it returns goes to the next callback, and then takes the place of the op's outputs,
+        as a tuple where the program would have had a list. So on its own it returns nothing."""
+        if graph is not None:
+            return outputs if len(internals.op_callback_list()) > 1 else None
+        try:
+            try:
+                log.is_following = True
+                if log.pauses or log.is_ending:
+                    site: Site | None = NO_SITE
+                else:
+                    site = log.step.follow(op_type, inputs, attrs, outputs or (), log.arguments)
+            finally:
+                log.is_following = False
+            if site is None or threads is not _threads or (kind := KINDS[op_type]) is _OUTSIDE:
                 return None
-            if (kind := KINDS[op_type]) is not _PURE and kind is not _RANDOM:
-                _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
-            elif not log.pauses and (site := site_of(sys._getframe(CALLBACK_FRAMES))):
-                kept = attrs if kind is _PURE else _without_seeds(attrs)
-                log.add(op_type, inputs, kept, outputs or (), op_name, site)
-    except Exception:
-        with guard(_NOT_FOLLOWED, admit_blind_spot):  # which is too slow to enter for every op
-            raise
-    return None
+            with log.lock:
+                if kind is not _PURE and kind is not _RANDOM:
+                    _note_effects(log, kind, op_type, inputs, attrs, outputs or (), op_name)
+                elif not log.pauses:
+                    site = site_of(sys._getframe(CALLBACK_FRAMES)) if site is NO_SITE else site
+                    kept = attrs if kind is _PURE else _without_seeds(attrs)
+                    if site:
+                        log.add(op_type, inputs, kept, outputs or (), op_name, site)
+        except Exception:
+            with guard(_NOT_FOLLOWED, admit_blind_spot):  # which is too slow to enter for every op
+                raise
+        return None
+
+    return op_ran
 
 
 def _without_seeds(attrs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -172,20 +191,13 @@ def _without_seeds(attrs: tuple[Any, ...]) -> tuple[Any, ...]:
 def _note_effects(
     log: Log, kind: Kind, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, name: Any
 ) -> None:
-    is_call = kind is Kind.FUNCTION and log.callee and log.callee.name == tf.compat.as_str(op_type)
-    if is_call or (kind is Kind.WRITE and log.is_writing and not log.pauses):
-        log.add(
-            op_type,
-            inputs,
-            None if is_call else attrs,
-            outputs,
-            name,
-            site_of(sys._getframe()) or NO_SITE,
-        )
-        if not is_call:
-            log.after_write()
+    if kind is Kind.FUNCTION and log.callee and log.callee.name == name_of(op_type):
+        log.add(op_type, inputs, None, outputs, name, site_of(sys._getframe()) or NO_SITE)
+    elif kind is Kind.WRITE and log.writing and not log.pauses:
+        log.add(op_type, inputs, attrs, outputs, name, log.writing)
+        log.after_write()
     elif kind is Kind.OUTSIDE_WRITE and log.pauses <= 1:
-        _note_outside(log, tf.compat.as_str(op_type), inputs, outputs)
+        _note_outside(log, name_of(op_type), inputs, outputs)
 
 
 def _note_outside(log: Log, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -204,7 +216,7 @@ def _note_outside(log: Log, op_type: str, inputs: Sequence[Any], outputs: Sequen
 def _around_reads(original: Method) -> Method:
     def read(tensor: tf.Tensor) -> np.ndarray:
         array = original(tensor)
-        if (log := current_log()) and not log.pauses:
+        if is_inexact(tensor) and (log := current_log()) and not log.pauses:
             with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
                 log.was_read(tensor, np.asarray(array))
         return array

@@ -49,7 +49,7 @@ def publish(step: OpenStep, earlier: Iterable[int]) -> Exception | None:
     error for the program, if it is to stop."""
     tensors = dict(sorted(step.results.items()))
     results = tuple(
-        Result(slot, step.names.get(slot, "result"), x.dtype.as_datatype_enum)
+        Result(slot, step.names.get(slot, "result"), internals.dtype_number_of(x))
         for slot, x in tensors.items()
     )
     is_kept = not step.is_new or step.error is not None or _is_news(step, tensors.values())
@@ -204,4 +204,4 @@ def _loop_of(step: OpenStep) -> Hashable:
 
 
 def _kept(tensor: tf.Tensor) -> object:
-    return None if tensor.dtype == tf.resource else array_for(tensor)
+    return None if tensor.dtype is tf.resource else array_for(tensor)
