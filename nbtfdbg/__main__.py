@@ -52,8 +52,8 @@ def _parser() -> argparse.ArgumentParser:
         _run_script,
         f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault "
         f"or {_NOTHING_CHECKED} if nothing was checked",
-        usage="nbtfdbg run [--embedded] [--stop] [--save FILE] [--whole-sources] [--ignore NAMES] "
-        "[--json] SCRIPT [ARGUMENT ...]",
+        usage="nbtfdbg run [--embedded] [--stop] [--fail-on-risks] [--save FILE] [--whole-sources] "
+        "[--ignore NAMES] [--json] SCRIPT [ARGUMENT ...]",
     )
     run.add_argument(
         "--embedded",
@@ -62,6 +62,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument(
         "--stop", action="store_true", help="end training at the first NaN or Inf that matters"
+    )
+    run.add_argument(
+        "--fail-on-risks",
+        action="store_true",
+        help=f"exit with {_FAULT} also if an op can make NaN or Inf, though none has yet",
     )
     run.add_argument("--save", metavar="FILE", type=Path, help="save the recording there")
     run.add_argument(
@@ -134,6 +139,8 @@ def _run_script(options: argparse.Namespace) -> int:
         status = _FAULT
     elif not status and not held(recording).report().has_checked_values:
         status = _NOTHING_CHECKED
+    elif not status and options.fail_on_risks and recording.risks:
+        status = _FAULT
     if target:
         try:
             recording.save(target, whole_sources=options.whole_sources)
@@ -146,7 +153,10 @@ def _run_script(options: argparse.Namespace) -> int:
 
             output.write(as_json(held(recording), options.whole_sources, exit_status=status))
         else:
-            print(recording, file=output)
+            from nbtfdbg.views.display import risks_as_text
+
+            text = risks_as_text(held(recording)) if options.fail_on_risks else str(recording)
+            print(text, file=output)
     return status
 
 

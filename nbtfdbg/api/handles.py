@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import weakref
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ import numpy as np
 from nbtfdbg.api.display import mimebundle, views
 from nbtfdbg.diagnosis import findings
 from nbtfdbg.diagnosis.analysis import Analysis
+from nbtfdbg.diagnosis.risks.witness import Witness
 from nbtfdbg.experiments import comparing, precision, what_if
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.graph import Graph
@@ -101,19 +103,22 @@ def handle_of(run: StoredRun) -> Run:
 @dataclasses.dataclass(frozen=True)
 class Finding(findings.Finding):
     run: Run  # type: ignore[assignment]
+    witness: WhatIf | None = dataclasses.field(default=None, repr=False, compare=False)  # type: ignore[assignment]
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Writes a small script that reproduces this fault, and its data as a `.npz` beside it."""
         from nbtfdbg.diagnosis.export.script import export  # which is slow to import
 
-        return export(findings.Finding(**dict[str, Any](vars(self), run=held(self.run))), path)
+        fields = dict[str, Any](vars(self), run=held(self.witness or self.run), witness=None)
+        return export(findings.Finding(**fields), path)
 
 
 Finding.__doc__ = findings.Finding.__doc__
 
 
 def with_handle(finding: findings.Finding) -> Finding:
-    return Finding(**dict[str, Any](vars(finding), run=handle_of(finding.run)))
+    witness = finding.witness and _Witness(finding.witness)
+    return Finding(**dict[str, Any](vars(finding), run=handle_of(finding.run), witness=witness))
 
 
 class _Summarised:
@@ -138,6 +143,17 @@ class WhatIf(_Summarised, Run):
     nonfinite = forwarded[list[str]]()
     fault_is_gone = forwarded[bool]()
     caveats = forwarded[list[str]]()
+
+
+class _Witness(WhatIf):
+    """It is replayed when it is first used."""
+
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
+
+    @functools.cached_property
+    def _held(self) -> what_if.WhatIf:  # type: ignore[override]
+        return self._witness.replayed
 
 
 class PrecisionCheck(_Summarised, Handle[precision.PrecisionCheck]):

@@ -86,6 +86,14 @@ class Recording(Handle[Analysis]):
         return list(map(with_handle, self._held.report().notes))
 
     @property
+    def risks(self) -> list[Finding]:
+        """Ops that have made no NaN or Inf yet and can, likeliest first. They change no `status`.
+
+        Each has a `witness`: a `what_if` run in which it does. The first use searches for them.
+        """
+        return list(map(with_handle, self._held.with_risks().risks))
+
+    @property
     def caveats(self) -> list[str]:
         """What could not be checked or kept, in sentences."""
         return self._held.report().caveats
@@ -123,15 +131,18 @@ class Recording(Handle[Analysis]):
 
         return handle_of(restore(self._held, target, run))
 
-    def assert_healthy(self) -> None:
+    def assert_healthy(self, *, risks: bool = False) -> None:
         """Raises `AssertionError` with the verdict if there is a finding, or nothing was checked.
 
-        What went unchecked is told in a warning.
+        With `risks`, it also does if there is a risk. What went unchecked is told in a warning.
         """
         __tracebackhide__ = True  # pytest then points at the caller
-        report = self._held.report()
-        if report.findings or (report.stop and report.stop.program == "script"):
+        report = self._held.with_risks() if risks else self._held.report()
+        has_stopped = report.stop and report.stop.program == "script"
+        if report.findings or has_stopped:
             raise AssertionError(str(self))
+        if risks and report.risks:
+            raise AssertionError(views().risks_as_text(self._held))
         if not report.has_checked_values:
             reason = "Nothing was checked: no recorded run computed a tensor."
             raise AssertionError(" ".join([reason, *report.caveats]))

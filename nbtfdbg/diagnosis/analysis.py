@@ -54,6 +54,10 @@ class Analysis:
         with self.store.lock:
             return self._reporter.report(self._effort)
 
+    def with_risks(self) -> Report:
+        """The report, with the risks, which no other use of a recording waits for."""
+        return self.with_effort(Effort.RISKS, self.report)
+
     def with_effort(self, effort: Effort, function: Callable[[], Result]) -> Result:
         """Within `function`, the verdict goes no further. Other threads wait."""
         with self.store.lock:

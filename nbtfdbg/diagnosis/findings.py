@@ -13,8 +13,10 @@ from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.jobs import TRAINING
 
 if TYPE_CHECKING:
+    from nbtfdbg.diagnosis.risks.witness import Witness
     from nbtfdbg.runs.run import StoredRun
 
+RISK = "risk"
 # Every other kind is the name of a rule for silent faults.
 LOUD_KINDS = ("nonfinite", "nonfinite_at_start", "error", "harmless_nonfinite")
 
@@ -92,6 +94,7 @@ def format_error(error: float, measure: str) -> str:
 @dataclass(frozen=True)
 class Finding:
     """One thing that went wrong, or in `Recording.notes` an oddity or a mere suspicion.
+    In `Recording.risks` it has not happened yet.
 
     `elements` lists the first few of the `count` bad elements that `op` made, and `inputs` the
     elements that it made the first of them from. For an op of a gradient, `source` is the line of
@@ -123,6 +126,8 @@ class Finding:
     confirmation: str | None = field(default=None, repr=False)  # that replay, in a sentence
     trial: Trial | None = field(default=None, repr=False)
     edit: Edit | None = field(default=None, repr=False)  # only ever the change that was tried
+    # Of a risk, the what-if in which it comes true. `elements`, `inputs` and `chain` are of that.
+    witness: Witness | None = field(default=None, repr=False, compare=False)
     # If `op` is a map function's, the same of the call that showed it. It is not saved.
     _aside: Finding | None = field(default=None, repr=False, compare=False)
 

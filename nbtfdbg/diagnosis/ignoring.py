@@ -25,6 +25,9 @@ class Ignored:
         ops = [finding.op, finding.forward_op or finding.op]
         return any(name == finding.kind or _is_among(name, ops) for name in self._names)
 
+    def has_kind(self, kind: str) -> bool:
+        return kind in self._names
+
     def caveats(self, kinds: Collection[str], graphs: Iterable[Graph]) -> list[str]:
         """Points out a name that is probably misspelt."""
         names = [name for name in self._names if name not in kinds]

@@ -26,6 +26,7 @@ class Effort(enum.IntEnum):
     STATISTICS = 0  # no replay
     LOUD = 1  # NaN, Inf and errors are diagnosed
     FULL = 2
+    RISKS = 3  # which change no status, and so are sought only for who asks
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,16 @@ class Report:
     scope: str
     stop: Stop | None = None
     is_preliminary: bool = False  # more effort may find more
+    risks: tuple[Finding, ...] = ()  # once they are sought
 
     @property
     def caveats(self) -> list[str]:
         return [*self.unchecked, *self.remarks]
+
+    @property
+    def shows_risks(self) -> bool:
+        """Whether a card has them. What has gone wrong matters more than what may."""
+        return self.has_checked_values and self.status is not Status.FAILED
 
     @property
     def status(self) -> Status:

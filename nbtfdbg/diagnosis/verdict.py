@@ -6,11 +6,12 @@ import bisect
 import operator
 from collections.abc import Iterator, Sequence
 
-from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, RISK, Finding
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.nonfinite import harmless
 from nbtfdbg.diagnosis.nonfinite.faults import LoudFaults
 from nbtfdbg.diagnosis.report import Effort, Report
+from nbtfdbg.diagnosis.risks.search import RiskSearch
 from nbtfdbg.diagnosis.training.check import SilentCheck
 from nbtfdbg.diagnosis.training.registry import RULES
 from nbtfdbg.graph.wording import some_of
@@ -38,6 +39,7 @@ class Verdict:
         self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
         self._silent: tuple[SilentCheck, object] = SilentCheck((), ignored.covers), None
+        self._risks: dict[int, RiskSearch] = {}  # by the number of runs that it was made for
 
     def loud_findings(self) -> list[Finding]:
         """The NaNs, Infs and errors so far. Unlike `report`, it is cheap enough for every step."""
@@ -52,6 +54,10 @@ class Verdict:
         if effort >= Effort.FULL and self._silent[1] != basis:
             self._probe_indices(screen)
             self._silent = self._check_silent(screen), basis
+        if effort >= Effort.RISKS and screen.count not in self._risks:
+            self._risks = {screen.count: RiskSearch(store, self._loud.findings, self._ignored)}
+        search = self._risks.get(screen.count)
+        risks, unsought = (search.risks, search.remarks) if search else ((), [])
         loud, (silent, silent_basis) = self._loud, self._silent
         is_preliminary, unchecked = silent_basis != basis, [*store.blind_spots]
         if loud.examined < len(screen.suspects):
@@ -69,10 +75,11 @@ class Verdict:
             findings=(*self._heeded(loud.findings), *_not_yet_told(silent.findings, loud)),
             notes=(*silent.notes, *notes),
             unchecked=tuple(dict.fromkeys(unchecked)),
-            remarks=(*self._on_ignored(loud, silent), *store.remarks()),
+            remarks=(*self._on_ignored(loud, silent), *store.remarks(), *unsought),
             scope="Silent faults are not checked yet." if is_preliminary else silent.scope,
             stop=self._stop(),
             is_preliminary=is_preliminary,
+            risks=risks,
         )
 
     def _screened(self) -> Screen:
@@ -142,7 +149,7 @@ class Verdict:
             names = some_of(list(dict.fromkeys(f"{each.kind} at {each.op}" for each in ignored)))
             yield f"Findings were ignored: {names}."
         graphs = {series.graph for series in self._store.series.values()}
-        yield from self._ignored.caveats({*LOUD_KINDS, *RULES}, graphs)
+        yield from self._ignored.caveats({*LOUD_KINDS, *RULES, RISK}, graphs)
 
     def _stop(self) -> Stop | None:
         return self._store.stop or last_interrupt(self._store.runs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,11 +27,15 @@ class WhatIf(StoredRun):
     if the original had such a value or an error, and this has neither.
     """
 
-    def __init__(self, original: StoredRun, replacements: Mapping[Any, Any]) -> None:
+    def __init__(
+        self, original: StoredRun, replacements: Mapping[Any, Any], only_fetches: bool = False
+    ) -> None:
         if not isinstance(replacements, Mapping):
             raise TypeError(f"Expected a dict from tensors to values, not {replacements!r:.80}.")
         trace = original.trace()
         rerun = Rerun.of(original, trace)
+        if only_fetches:
+            rerun.request = dataclasses.replace(rerun.request, targets=())
         changes = {}
         for name, replacement in replacements.items():
             tensor = rerun.graph.namesake(original.resolve(name))
@@ -50,6 +55,8 @@ class WhatIf(StoredRun):
         had_fault = bool(original.error or _nonfinite(self._before))
         self.fault_is_gone = had_fault and not (self.error or self.nonfinite)
         self.caveats = doubts(trace)
+        if only_fetches:
+            self.caveats.append("Only the fetches were computed, and not the step's updates.")
         stale = [
             op.name
             for op in outcome.recalled
@@ -71,6 +78,11 @@ class WhatIf(StoredRun):
 
     def outcomes(self) -> Sequence[Tensor]:
         return self._fetches
+
+    def spoiled(self) -> list[Value]:
+        """The fetches and variables that have NaN or Inf only with the change."""
+        already = _nonfinite(self._before)
+        return [self._after[name] for name in self.nonfinite if name not in already]
 
     def summary(self) -> Summary:
         names = some_of([tensor.name for tensor in self._changed]) or "nothing"

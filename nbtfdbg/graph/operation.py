@@ -161,6 +161,7 @@ class Operation:
         self.context: Any = None
         self.origin: Origin | None = None
         self.layer: str | None = None  # the Keras layer that made it
+        self.is_stock = False  # made by the code of one of Keras's own layers, losses or the like
         self.replica: str | None = None  # such as "worker 1", in a graph that is spread out
         self._input_arguments: list[signature.Argument] = []
         self.set_inputs(inputs)

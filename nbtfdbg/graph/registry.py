@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,6 +53,14 @@ class OpDef:
     is_view = False
     # Each output is the input at the same position, and has nothing to do with the others.
     is_pairwise = False
+    # No output element falls when an input element of its dtype rises, as in a sum or a maximum.
+    is_monotone = False
+    # What the outputs keep to, whatever the inputs. An elementwise op's is found by running it.
+    output_range: tuple[float, float] = (-math.inf, math.inf)
+    # Some ordinary inputs have no finite result. An elementwise op says which by its hazards.
+    has_singular_inputs = False
+    # The inputs' values decide how many elements an output has, and it may have none.
+    may_be_empty = False
     # The dtypes that attribute `T` may have. Empty means any.
     allowed_types: Sequence[Any] = ()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbtfdbg.diagnosis.findings import ElementValue, Finding, Growth, Link
+from nbtfdbg.diagnosis.risks.witness import Alteration, Part, Witness
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.run import StoredRun
@@ -26,6 +27,7 @@ _LINK = ("op", "op_type", "tensor", "role", "summary")
 
 def disclosed(finding: Finding, disclosure: Disclosure) -> Finding:
     """The finding with only what `disclosure` allows in its sentences and lines."""
+    witness = finding.witness
     return dataclasses.replace(
         finding,
         source=finding.source and disclosure.line(finding.source),
@@ -37,6 +39,8 @@ def disclosed(finding: Finding, disclosure: Disclosure) -> Finding:
         trial=finding.trial
         and finding.trial._replace(change=disclosure.text(finding.trial.change)),
         edit=finding.edit and disclosed_edit(finding.edit, disclosure),
+        witness=witness
+        and dataclasses.replace(witness, condition=disclosure.text(witness.condition)),
     )
 
 
@@ -54,6 +58,7 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
         "details": list(finding.details),
         "elements": list(map(_encode_element, finding.elements)),
         "inputs": list(map(_encode_element, finding.inputs)),
+        "witness": finding.witness and _encode_witness(finding.witness),
         "chain": [{name: getattr(link, name) for name in _LINK} for link in finding.chain],
         "trial": finding.trial and encode_trial(finding.trial),
         "edit": finding.edit and finding.edit._asdict(),
@@ -70,7 +75,7 @@ def encode_finding(finding: Finding, line: Callable[[SourceLine], Any]) -> dict[
 def decode_finding(
     encoded: dict[str, Any], runs: Sequence[StoredRun], line: Callable[[Any], SourceLine]
 ) -> Finding:
-    growth = encoded["growth"] or None
+    growth, witness = encoded["growth"] or None, encoded.get("witness")
     plain: dict[str, Any] = {name: str(encoded[name]) for name in _TEXTS}
     plain.update((name, optional(kind, encoded.get(name))) for name, kind in _NULLABLE.items())
     return Finding(
@@ -85,6 +90,7 @@ def decode_finding(
         details=tuple(map(str, encoded["details"])),
         elements=tuple(map(_decode_element, encoded["elements"])),
         inputs=tuple(map(_decode_element, encoded["inputs"])),
+        witness=_decode_witness(witness, runs[encoded["run"]]) if witness else None,
         chain=tuple(Link(**{name: str(link[name]) for name in _LINK}) for link in encoded["chain"]),
         trial=decode_trial(encoded["trial"]) if encoded.get("trial") else None,
         edit=decode_edit(encoded["edit"]) if encoded.get("edit") else None,
@@ -96,6 +102,29 @@ def decode_finding(
             tuple(map(float, growth["magnitudes"])),
         ),
     )
+
+
+def _encode_witness(witness: Witness) -> dict[str, Any]:
+    alterations = (each._replace(offset=encode_number(each.offset)) for each in witness.alterations)
+    return {"condition": witness.condition, "alterations": [each._asdict() for each in alterations]}
+
+
+def _decode_witness(encoded: dict[str, Any], run: StoredRun) -> Witness:
+    def part(index: Sequence[int | None]) -> Part:
+        return tuple(optional(int, each) for each in index)
+
+    alterations = [
+        Alteration(
+            str(each["tensor"]),
+            part(each["part"]),
+            float(each["scale"]),
+            float(decode_number(each["offset"])),
+            optional(str, each["source"]),
+            part(each["source_part"]),
+        )
+        for each in encoded["alterations"]
+    ]
+    return Witness(run, alterations, str(encoded["condition"]))
 
 
 def _encode_element(element: ElementValue) -> dict[str, Any]:

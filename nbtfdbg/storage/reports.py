@@ -18,12 +18,13 @@ from nbtfdbg.storage.values import decode_error, encode_error, optional
 
 def disclosed_report(report: Report, disclosure: Disclosure) -> Report:
     """With only what may be shared. Add the lines of all else that is shared first."""
-    for finding in *report.findings, *report.notes:
+    for finding in *report.findings, *report.notes, *report.risks:
         disclosure.add(filter(None, (finding.source, *finding.callers)))
     return dataclasses.replace(
         report,
         findings=tuple(disclosed(each, disclosure) for each in report.findings),
         notes=tuple(disclosed(each, disclosure) for each in report.notes),
+        risks=tuple(disclosed(each, disclosure) for each in report.risks),
         unchecked=tuple(map(disclosure.text, report.unchecked)),
         remarks=tuple(map(disclosure.text, report.remarks)),
     )
@@ -34,6 +35,7 @@ def encode_report(report: Report, sources: SourceWriter, disclosure: Disclosure)
     return {
         "findings": [encode_finding(each, sources.line) for each in report.findings],
         "notes": [encode_finding(each, sources.line) for each in report.notes],
+        "risks": [encode_finding(each, sources.line) for each in report.risks],
         "caveats": report.remarks,
         "unchecked": report.unchecked,
         "scope": report.scope,
@@ -61,6 +63,7 @@ def decode_report(
         has_checked_values=bool(has_checked_values),
         findings=tuple(decode_finding(each, runs, sources.line) for each in encoded["findings"]),
         notes=tuple(decode_finding(each, runs, sources.line) for each in encoded["notes"]),
+        risks=tuple(decode_finding(each, runs, sources.line) for each in encoded.get("risks", ())),
         unchecked=tuple(map(str, encoded["unchecked"])),
         remarks=tuple(map(str, encoded["caveats"])),
         scope=str(encoded["scope"]),

@@ -35,8 +35,8 @@ from nbtfdbg.storage.spans import SpanWriter
 from nbtfdbg.storage.statistics import StatisticsWriter
 from nbtfdbg.storage.values import encode_error
 
-# Each of TensorFlow's runs costs a replay and a copy of the variables. Findings' runs are always
-# kept, and others while these last.
+# Each of TensorFlow's runs costs a replay and a copy of the variables. The runs of findings and
+# risks are always kept, and others while these last.
 _MOST_RECOMPUTED_RUNS = 8
 _MOST_RECOMPUTED_BYTES = 256 * 2**20
 
@@ -52,7 +52,7 @@ def save(recording: Analysis, path: Path, whole_sources: bool) -> None:
         raise ValueError(f"Cannot save to {path}: it is a folder or a device, not a file.")
     try:
         with recording.store.lock:
-            report, runs = recording.report(), list(recording.runs)
+            report, runs = recording.with_risks(), list(recording.runs)
             loops, remarks = None, list(report.remarks)
             with guard("The layers could not be measured", remarks.append):
                 loops = loops_to_save(recording.surveys)
@@ -131,7 +131,7 @@ def _add_foreign(
 
     Gives remarks on what the file lacks.
     """
-    needed = dict.fromkeys(finding.run for finding in report.findings)
+    needed = dict.fromkeys(finding.run for finding in (*report.findings, *report.risks))
     remarks: list[str] = []
     if report.findings:  # for `restore`
         failure = "The last sound state could not be saved"

@@ -14,7 +14,15 @@ import numpy as np
 
 from nbtfdbg.advice.edits.edit import Edit
 from nbtfdbg.diagnosis.analysis import Analysis, Curve
-from nbtfdbg.diagnosis.findings import LOUD_KINDS, ElementValue, Finding, Growth, Link, whereabouts
+from nbtfdbg.diagnosis.findings import (
+    LOUD_KINDS,
+    RISK,
+    ElementValue,
+    Finding,
+    Growth,
+    Link,
+    whereabouts,
+)
 from nbtfdbg.diagnosis.report import Report, Status
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.faults import format_number, format_position
@@ -93,6 +101,8 @@ class Card:
     notes: list[str]
     note_count: int
     caveats: list[str]
+    risks: list[Account]
+    risk_count: int
 
     def without_plots(self) -> Card:
         accounts = [replace(account, growth=None, curves=None) for account in self.accounts]
@@ -103,6 +113,7 @@ def card_of(recording: Analysis, report: Report | None = None) -> Card:
     """`report` stands in for the recording's own."""
     report = report or recording.report()
     findings, notes = report.findings, report.notes
+    risks = report.risks if report.shows_risks else ()
     return Card(
         status=report.status,
         summary=_summary(report),
@@ -112,7 +123,22 @@ def card_of(recording: Analysis, report: Report | None = None) -> Card:
         notes=_sentences([str(note) for note in notes]),
         note_count=len(notes),
         caveats=_sentences(report.caveats),
+        risks=[_account(risk) for risk in risks[:_MOST_FINDINGS]],
+        risk_count=len(risks),
     )
+
+
+def card_with_risks(recording: Analysis) -> Card:
+    """Seeks them first, if the card would show them."""
+    report = recording.report()
+    return card_of(recording, recording.with_risks() if report.shows_risks else report)
+
+
+def risk_line(card: Card) -> str:
+    """All that is seen of the risks until they are unfolded."""
+    first, count = card.risks[0], counted(card.risk_count, "risk")
+    place = f" ({first.lines[0].place})" if first.lines else ""
+    return f"{count}{', the likeliest' if card.risk_count > 1 else ''}{place}: {first.message}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -162,7 +188,7 @@ def _account(finding: Finding) -> Account:
     trial = finding.trial and finding.trial._replace(measure=short_name(finding.trial.measure))
     # A loud fault's edit was tried by the replay that confirmed it.
     tried = str(trial) if trial else checked.pop() if finding.edit and checked else ""
-    since = "at" if finding.kind in LOUD_KINDS else "from"
+    since = "at" if finding.kind in (*LOUD_KINDS, RISK) else "from"
     return Account(
         kind="" if finding.kind in LOUD_KINDS else short_name(finding.kind),
         when=f"{since} step {finding.step} of {len(finding.run.series.runs)}"

@@ -14,7 +14,7 @@ from html import escape
 from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.diagnosis.report import Status
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import Account, Card, Diff, Line, Plot, counted, how_to_ignore
+from nbtfdbg.views.card import Account, Card, Diff, Line, Plot, counted, how_to_ignore, risk_line
 
 _RED, _GREEN, _AMBER, _GREY = "211,47,47", "30,135,75", "180,100,0", "112,118,128"
 _LOOKS = {
@@ -38,7 +38,7 @@ _CODE = re.compile(f"(`[^`\n]+`|{_CALL}|{_TENSOR})")
 def render(card: Card) -> str:
     body = _faulty(card) if card.accounts else _one_line(card)
     caveats = _section(_row("Caveats", _paragraphs(card.caveats), _MUTED))
-    return _framed(_LOOKS[card.status][0], body + caveats)
+    return _framed(_LOOKS[card.status][0], body + _risks(card) + caveats)
 
 
 def tabulated(summary: str, is_alarming: bool, table: list[list[str]], notes: list[str]) -> str:
@@ -106,6 +106,19 @@ def _faulty(card: Card) -> str:
         title = _tag("span", _MUTED, counted(card.note_count, "note"))
         parts.append(_fold(title, _section(_paragraphs(card.notes)), footer))
     return "".join(parts)
+
+
+def _risks(card: Card) -> str:
+    if not card.risks:
+        return ""
+    # The first one's message is the folded line.
+    titles = ["", *(_row("Also", _prose(risk.message)) for risk in card.risks[1:])]
+    parts = [_section(t + _evidence(risk, is_brief=True)) for t, risk in zip(titles, card.risks)]
+    if unlisted := card.risk_count - len(card.risks):
+        more = f"{counted(unlisted, 'more risk')}, in the recording's .risks"
+        parts.append(_section(_tag("div", _MUTED, more)))
+    title = _tag("span", _MUTED, _prose(risk_line(card)))
+    return _fold(title, "".join(parts), f"padding:6px 14px;border-top:{_RULE}")
 
 
 def _evidence(account: Account, is_brief: bool = False) -> str:

@@ -6,17 +6,18 @@ from collections.abc import Iterator, Sequence
 
 from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.graph.faults import format_number
-from nbtfdbg.views.card import Account, Card, Diff, Plot, counted, how_to_ignore
+from nbtfdbg.views.card import Account, Card, Diff, Plot, counted, how_to_ignore, risk_line
 
 _LABEL_WIDTH = 10
 _GROWTH_POINTS = 6
 
 
-def render(card: Card) -> str:
-    return "\n".join(_lines(card))
+def render(card: Card, is_unfolded: bool = False) -> str:
+    """Risks take one line, unless the card `is_unfolded`."""
+    return "\n".join(_lines(card, is_unfolded))
 
 
-def _lines(card: Card) -> Iterator[str]:
+def _lines(card: Card, is_unfolded: bool) -> Iterator[str]:
     if not card.accounts:
         notes = f" ({counted(card.note_count, 'note')} in .notes)" if card.notes else ""
         yield f"{card.status.value}: {card.summary}{notes}"
@@ -30,7 +31,11 @@ def _lines(card: Card) -> Iterator[str]:
             yield f"ALSO {counted(card.unlisted, 'more finding')}, in .findings"
         yield from _row("Notes", card.notes)
         yield from _row("Ending", [card.summary])
+    if card.risks and not is_unfolded:
+        yield f"  {risk_line(card)} See .risks."
     yield from _row("Caveats", card.caveats)
+    for risk in card.risks if is_unfolded else ():
+        yield from _account("RISK", risk)
 
 
 def _account(heading: str, account: Account) -> Iterator[str]:

@@ -13,7 +13,7 @@ from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.runs.handles import held
 from nbtfdbg.runtime.guard import guard, warn
 from nbtfdbg.views import card_html, card_text
-from nbtfdbg.views.card import Card, card_of
+from nbtfdbg.views.card import Card, card_of, card_with_risks
 from nbtfdbg.views.stills import before_widget, kernel_shell, marked, new_mark
 
 if TYPE_CHECKING:
@@ -60,13 +60,13 @@ class Output:
 
     @keeping_settings
     def show_whole(self, recording: Analysis) -> None:
-        """The widget comes first. The check for silent faults and Matplotlib's plots follow."""
+        """The widget comes first. Silent faults, risks and Matplotlib's plots follow."""
         if kernel_shell() is None or not recording.runs:
-            self._finish(card_of(recording))
+            self._finish(card_with_risks(recording))
             return
 
         from nbtfdbg.views.widgets.base import display_live
-        from nbtfdbg.views.widgets.debugger import Debugger, catch_up
+        from nbtfdbg.views.widgets.debugger import Debugger, catch_up, revise
         from nbtfdbg.views.widgets.subject import Subject
 
         # A view that fails must neither fail a cell that worked, nor hide its error.
@@ -88,6 +88,8 @@ class Output:
                 display_live(recording.widget, self.mark)
                 if is_preliminary:
                     catch_up(recording.widget)
+                if card_with_risks(recording).risks:
+                    revise(recording.widget)
 
         from nbtfdbg.views.evidence import evidence_html
 

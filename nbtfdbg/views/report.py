@@ -43,8 +43,10 @@ th { overflow-wrap: normal }
 def _disclosed(recording: Analysis, whole_sources: bool) -> Report:
     """It is cut before a card is made of it, since a path that a card has shortened is hard to
     find."""
-    report, disclosure = recording.report(), Disclosure(whole_sources)
-    for graph in dict.fromkeys(each.run.graph for each in report.findings + report.notes):
+    report, disclosure = recording.with_risks(), Disclosure(whole_sources)
+    for graph in dict.fromkeys(
+        each.run.graph for each in (*report.findings, *report.notes, *report.risks)
+    ):
         disclosure.add_graph(graph)
     return disclosed_report(report, disclosure)
 
@@ -55,7 +57,9 @@ def page(recording: Analysis, title: str, whole_sources: bool = False) -> str:
     evidence = evidence_parts(recording) if recording.runs else ""
     report = _disclosed(recording, whole_sources)
     card, findings = card_of(recording, report), report.findings
-    sources = [finding.source for finding in findings[: len(card.accounts)] if finding.source]
+    shown = (*findings[: len(card.accounts)], *report.risks[: len(card.risks)])
+    sources = [finding.source for finding in shown if finding.source]
+    risks = [_text(str(risk)) for risk in report.risks[len(card.risks) :]]
     further = [_text(str(finding)) for finding in findings[len(card.accounts) :]]
     series = [each for each in recording.store.series.values() if each.runs]
     fetched = [
@@ -66,6 +70,7 @@ def page(recording: Analysis, title: str, whole_sources: bool = False) -> str:
         f"<h1>{_text(title)}</h1>",
         card_html.render(card).replace("<details>", "<details open>", 0 if findings else 1),
         _list("Further findings", further),
+        _list("Further risks" if card.risks else "Risks", risks),
         *(_listing(file, sources) for file in dict.fromkeys(each.filename for each in sources)),
         evidence,
         _list(f"{counted(len(recording.runs), 'run')} in {len(series):,} series", fetched),
@@ -108,6 +113,7 @@ def as_json(recording: Analysis, whole_sources: bool = False, **more: Any) -> st
         "runs": len(recording.runs),
         "findings": list(map(_finding, report.findings)),
         "notes": list(map(_finding, report.notes)),
+        "risks": list(map(_finding, report.risks)),
         "caveats": report.caveats,
         "loss": curve
         and {

@@ -56,8 +56,11 @@ def _passes_on(event: Event | None) -> bool:
     return event.definition.is_elementwise or event.definition.moves_elements
 
 
-def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False) -> Finding | None:
-    """`is_refused` says that the path ends at an op which raised an error because of it."""
+def describe(
+    run: StoredRun, trace: Trace, path: Path, is_refused: bool = False, is_imagined: bool = False
+) -> Finding | None:
+    """`is_refused` says that the path ends at an op which raised an error because of it. A run that
+    `is_imagined` is a what-if, to which the recorded steps did not lead."""
     elements = path.elements()
     culprit = culprit_of(path.start, elements, is_refused)
     if culprit is None:
@@ -77,7 +80,7 @@ def describe(run: StoredRun, trace: Trace, path: Path, is_refused: bool = False)
         message = f"The constant {culprit.op.name} has {_holding(run, culprit)}."
         finding = _counted(run, culprit, message, Fix("check_constant"))
     else:
-        finding = _made(run, trace, culprit, elements[:number])
+        finding = _made(run, trace, culprit, elements[:number], is_imagined)
     carriers = []
     for element in _first_of_each_op(elements[number:])[1:]:
         carriers.append(link(element.value, "carrier"))
@@ -175,7 +178,11 @@ def _at_start(run: StoredRun, trace: Trace, element: TracedElement) -> Finding:
 
 
 def _made(
-    run: StoredRun, trace: Trace, element: TracedElement, before: Sequence[TracedElement]
+    run: StoredRun,
+    trace: Trace,
+    element: TracedElement,
+    before: Sequence[TracedElement],
+    is_imagined: bool,
 ) -> Finding:
     """`before` is the path of an infinity that was written on purpose, if there is one."""
     event, result = element.value.event, as_real(element.value.array)
@@ -208,8 +215,12 @@ def _made(
         iteration=event.iteration,
         inputs=tuple(map(element_value, evidence or before[-1:])),
         chain=tuple(_input_link(value, evidence) for value in reversed(upstream)),
-        details=(*_on_purpose(before), *circumstances.earlier_harmless(run, element.value)),
+        details=_on_purpose(before),
     )
+    if is_imagined:
+        return finding
+    earlier = circumstances.earlier_harmless(run, element.value)
+    finding = dataclasses.replace(finding, details=(*finding.details, *earlier))
     return circumstances.add_history(finding, trace, event, upstream, explanation.overflow)
 
 

@@ -118,7 +118,7 @@ def add_history(
     if growth and not is_by_step:
         fix = advice_for(run, Fix("bound_loop_state"))
         return dataclasses.replace(finding, message=message, fix=fix)
-    fix = advice_for(run, _cure_for_divergence(run, trace, update, feeds))
+    fix = advice_for(run, cure_for_divergence(run, trace, update, feeds))
     return _at_optimizer(dataclasses.replace(finding, message=message, fix=fix), update)
 
 
@@ -167,7 +167,7 @@ def _at_optimizer(finding: Finding, update: Event | None) -> Finding:
     return dataclasses.replace(finding, source=stack[0], callers=stack[1:], details=details)
 
 
-def _cure_for_divergence(
+def cure_for_divergence(
     run: StoredRun, trace: Trace, update: Event | None, feeds: Sequence[Value]
 ) -> Fix:
     if not any(event.written for event in trace.events):

@@ -15,6 +15,11 @@ from nbtfdbg.graph.source import SourceLine
 
 _ROLES = {role.value[0]: role for role in (Role.METRIC, Role.LOSS, Role.OPTIMIZER)}
 _KERAS_FILE = re.compile(rf"keras[\\/](?:src[\\/])?({'|'.join(_ROLES)})\b")
+_STOCK_FILE = re.compile(
+    rf"keras[\\/](?:src[\\/])?(?:layers|regularizers|constraints|{'|'.join(_ROLES)})\b"
+    r"|keras[\\/].*(?:trainer|training)\.py$"
+)
+_WRAPPER_FILES = ("lambda_layer.py", "tf_op_layer.py")  # these run what the user chose
 _NUMBER = re.compile(r"_\d+$")
 
 
@@ -36,6 +41,17 @@ def part_of_keras(frames: Sequence[SourceLine]) -> Role | None:
         if match := _KERAS_FILE.search(frame.filename):
             role = _ROLES[match[1]]
     return role
+
+
+def is_stock(frames: Sequence[SourceLine]) -> bool:
+    """Whether Keras's own code chose an op, and not the user's or another library's."""
+    for frame in frames:
+        is_wrapper = versions.is_layer_call(frame) or frame.filename.endswith(_WRAPPER_FILES)
+        if is_wrapper or is_users(frame.filename):
+            return False
+        if _STOCK_FILE.search(frame.filename):
+            return True
+    return False
 
 
 def made_at(

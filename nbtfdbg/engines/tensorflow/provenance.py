@@ -64,7 +64,7 @@ def place_ops(
     None, of the ops for which that need not be worked out."""
     rules: dict[Operation, str] = {}
     for op, own in frames.items():
-        op.stack = users_frames(own)
+        op.stack, op.is_stock = users_frames(own), lines.is_stock(own)
         names = [frame.function for frame in reversed(own)]
         if op in ties:
             op.forward = ties[op]

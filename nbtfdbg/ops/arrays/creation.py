@@ -130,6 +130,7 @@ class OneHot(ShapeRule):
     """An index outside `[0, depth)` is no error: it gives a row that is off throughout."""
 
     signature = "indices: TI, depth: int32, on_value: T, off_value: T -> output: T"
+    is_monotone = True
     defaults = {"axis": -1, "TI": dtypes.int64}
     static_inputs = ("depth",)
     moves_elements = True

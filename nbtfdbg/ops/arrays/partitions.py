@@ -37,6 +37,7 @@ def of_rows(count: int | None, row: Shape) -> Shape:
 @register
 class DynamicPartition(Movement):
     signature = "data: T, partitions: int32 -> outputs: num_partitions*T"
+    may_be_empty = True
 
     def shape_rule(self, op: Operation, data: Shape, partitions: Shape) -> list[Shape]:
         return [of_rows(None, row_shape(data, partitions))] * op.attrs["num_partitions"]

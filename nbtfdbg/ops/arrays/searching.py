@@ -22,6 +22,7 @@ from nbtfdbg.ops.common.shape_rules import ShapeRule, count, rank_of, require_ra
 class Where(ShapeRule):
     signature = "input: T -> index: int64"
     defaults = {"T": dtypes.bool}
+    may_be_empty = True
 
     def shape_rule(self, op: Operation, x: Shape) -> Shape:
         return (None, rank_of(x))

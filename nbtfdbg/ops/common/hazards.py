@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import string
 from collections.abc import Callable, Sequence
@@ -31,6 +33,16 @@ class Hazard:
     fix: Fix | Callable[[Scene], Fix]
     overflow: bool = False
     within: Sequence[str] = ()
+
+    def needs_infinity(self, inputs: int) -> bool:
+        """Whether an op with so many inputs cannot meet it from finite numbers."""
+        return not _holds_for_finite(self.when, inputs)
+
+
+@functools.cache
+def _holds_for_finite(when: Callable[..., bool], inputs: int) -> bool:
+    numbers = -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0
+    return any(itertools.starmap(when, itertools.product(numbers, repeat=inputs)))
 
 
 def finite(*values: float) -> bool:

@@ -140,6 +140,7 @@ class _OnMatrices(OpDef):
 
 class _Inverting(_OnMatrices):
     defaults = {"adjoint": False}
+    has_singular_inputs = True
 
     def explain(self, fault: Fault) -> Explanation | None:
         batch = fault.element_of(0).position[:-2]
@@ -256,6 +257,7 @@ def _scaled_inverse(op: Operation, scale: Tensor) -> Tensor:
 @register
 class LogMatrixDeterminant(MatrixDeterminant):
     signature = "input: T -> sign: T, log_abs_determinant: T"
+    has_singular_inputs = True
 
     def evaluate(self, op: Operation, matrices: np.ndarray) -> Any:
         factors = _factorize(matrices)
@@ -285,6 +287,8 @@ def _cholesky(matrices: np.ndarray) -> np.ndarray:
 
 @register
 class Cholesky(_OnMatrices):
+    has_singular_inputs = True
+
     def evaluate(self, op: Operation, matrices: np.ndarray) -> np.ndarray:
         lower = _cholesky(matrices)
         lower[np.isnan(_diagonal(lower)).any(axis=-1)] = np.nan

@@ -226,7 +226,7 @@ def _total(*terms: Any) -> Any:
 @register
 class AddN(OpDef):
     signature = "inputs: N*T -> sum: T"
-    is_elementwise = True
+    is_elementwise = is_monotone = True
 
     # Each number of terms compiles its own kernel, so long sums are done in parts.
     _TERMS_AT_ONCE = 4

@@ -54,6 +54,7 @@ def _summed_backwards(op: Operation, tensor: Tensor) -> Tensor:
 @register
 class Cumsum(Cumulative):
     kind = "sum"
+    is_monotone = True
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         return [_summed_backwards(op, grad), None]

@@ -135,6 +135,7 @@ def _spread(op: Operation, grad: Tensor) -> Tensor:
 class Sum(Reduction):
     kind = "sum"
     allowed_types = (*NUMBERS, *COMPLEX)
+    is_monotone = True
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         return [_spread(op, grad), None]
@@ -146,6 +147,7 @@ class Sum(Reduction):
 @register
 class Mean(Reduction):
     kind = "mean"
+    is_monotone = True
     allowed_types = (*NUMBERS, *COMPLEX)
 
     def reduced(self, program: Program, x: np.ndarray, axes: list[int]) -> np.ndarray:
@@ -209,6 +211,7 @@ class Prod(Reduction):
 @register
 class Max(Reduction):
     kind: Kind = "max"
+    is_monotone = True
 
     def gradient(self, op: Operation, grad: Tensor) -> list[Tensor | None]:
         """Elements that tie share the gradient equally."""
@@ -230,6 +233,7 @@ register(Max().variant("Min", kind="min"))
 class EuclideanNorm(Reduction):
     kind = "sum"
     allowed_types = FLOATS
+    output_range = (0, math.inf)
 
     def reduced(self, program: Program, x: np.ndarray, axes: list[int]) -> np.ndarray:
         wide = widened_floats(program, x)

@@ -73,6 +73,10 @@ class SegmentReduction(ShapeRule):
     reduction = "Sum"
     allowed_types = NUMBERS
 
+    @property
+    def is_monotone(self) -> bool:  # type: ignore[override]
+        return self.reduction != "Prod"
+
     def members(self, inputs: Any, segment: int) -> list[Any]:
         """The positions of the rows of the data that a segment takes in."""
         return np.argwhere(inputs[1] == segment).tolist()

@@ -61,6 +61,7 @@ def _add(x: Any, bias: Any) -> Any:
 @register
 class BiasAddV1(ShapeRule):
     signature = "value: T, bias: T -> output: T"
+    is_monotone = True
     allowed_types = NUMBERS
 
     def shape_rule(self, op: Operation, value: Shape, bias: Shape) -> Shape:

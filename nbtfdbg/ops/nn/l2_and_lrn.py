@@ -30,6 +30,7 @@ def _half_square(x: Any) -> Any:
 @register
 class L2Loss(ShapeRule):
     signature = "t: T -> output: T"
+    output_range = (0, np.inf)
     allowed_types = FLOATS
 
     def shape_rule(self, op: Operation, x: Shape) -> Shape:

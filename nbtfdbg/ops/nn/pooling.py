@@ -83,6 +83,7 @@ class _Pooling(ShapeRule):
 
 
 class MaxPool(_Pooling):
+    is_monotone = True
     allowed_types = (*FLOATS, *_INTEGERS)
 
     def shape_rule(self, op: Operation, *inputs: Any) -> Dims:
@@ -154,6 +155,8 @@ class MaxPoolGradGrad(_Pooling):
 
 
 class AvgPool(_Pooling):
+    is_monotone = True
+
     def shape_rule(self, op: Operation, images: Any) -> Dims:
         return self.pooled_shape(op, images, ())
 

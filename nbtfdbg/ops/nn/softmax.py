@@ -105,6 +105,7 @@ class Softmax(ShapeRule):
     signature = "logits: T -> softmax: T"
     allowed_types = FLOATS
     kernel = staticmethod(_probabilities)
+    output_range = (0.0, 1.0)
 
     def shape_rule(self, op: Operation, logits: Shape) -> Shape:
         require_rank_at_least(logits, 1)
@@ -125,6 +126,7 @@ class Softmax(ShapeRule):
 class LogSoftmax(Softmax):
     signature = "logits: T -> logsoftmax: T"
     kernel = staticmethod(_log_probabilities)
+    output_range = (-np.inf, 0.0)
 
     def gradient(self, op: Operation, grad: Tensor) -> Tensor:
         return grad - _row_sums(grad) * apply("Exp", op.outputs[0])

@@ -149,6 +149,8 @@ def _as_normals(bits: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 @register
 class RandomUniform(Sampler):
+    output_range = (0, 1)
+
     def sample(self, stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
         if dtype == np.float32:
             return fractions(stream, count)

@@ -77,3 +77,8 @@ def catch_up(debugger: Debugger) -> None:
         debugger.set_trait("_first", responder.first_screen(selection))
         debugger.selection = selection
         debugger.set_trait("_tab", _first_tab(subject).name)
+
+
+def revise(debugger: Debugger) -> None:
+    """Shows what has been found since, and stays where the user is."""
+    debugger.set_trait("_first", held(debugger).first_screen(debugger.selection))
