@@ -88,6 +88,7 @@ nbtfdbg.DumpingDebugWrapperSession(sess, "earlier").run(loss, {x: batch})
     "models": _MODEL
     + "tf.saved_model.simple_save(sess, 'models/digits', {'image': x}, {'probs': probs})",
     "recording": _MODEL,
+    "risks": _MODEL + "rec = recorded(batches[:20])",
     "saving": _FAULT,
     "silent-faults": _MODEL,
     "stopping-keras": _KERAS,
@@ -122,6 +123,7 @@ THEN = {
 between = op_selector.get_ops_between(x, loss)
 assert [op.name for op in between] == ["model/add", "model/Log", "model/loss"]
 """,
+    "risks": "assert (rec.status, risk.op) == ('HEALTHY', 'model/log') and 'loss:0' in _",
     "recording": "assert _ == recording.runs[37].tensor('logits:0').max()",
     "saving": "assert np.isinf(_)",
     "silent-faults": """

@@ -56,6 +56,14 @@ def test_the_keras_notebook_names_the_layer_and_rows_and_its_fix_cures_it():
     assert re.match(r"\d+ is patient \d+: score [\d.]+, predicted -", fixed) and "HEALTHY" in fixed
 
 
+def test_the_risk_of_step_20_comes_true_thousands_of_steps_later_and_its_fix_has_none():
+    early, _, fixed = execute(FOLDER / "06_keras_risks.ipynb").stdout.partition("Foreseen after 20")
+    assert re.search(r"HEALTHY: .*\n  1 risk .* the logits of layer `digit` are", early)
+    line, steps, same = re.search(r"line (\d+).\nIt came (\d+) .* line (\d+)", fixed).groups()
+    assert line == same and int(steps) > 2000
+    assert "HEALTHY" in fixed and "risk" not in fixed
+
+
 def test_the_saved_model_s_notebook_finds_the_empty_document():
     text = execute(FOLDER / "04_open_a_saved_model.ipynb").stdout
     assert "frequencies/truediv failed in row 5" in text and "HEALTHY" in text

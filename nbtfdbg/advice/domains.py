@@ -54,7 +54,8 @@ WORDINGS: dict[str, Wording] = {
     "floor_distance": "The squared distance is computed as |a|^2 - 2ab + |b|^2, which rounds to 0 "
     "or below for near-identical points. Floor it first: tf.maximum(d2, {epsilon}).",
     "make_positive": "Nothing keeps {source} positive. If it is a scale or a variance, pass it "
-    "through tf.nn.softplus; if it is a logit, use tf.nn.log_softmax or tf.log_sigmoid.",
+    "through tf.nn.softplus and add 1e-4, since that alone can round to 0; if it is a logit, use "
+    "tf.nn.log_softmax or tf.log_sigmoid.",
     "epsilon_inside_root": "Add an epsilon inside the root, as in tf.sqrt(x + {epsilon}); adding "
     "it outside does not help the gradient.",
     "zero_norm": "The divisor is a norm or standard deviation, which is 0 for a zero vector or a "

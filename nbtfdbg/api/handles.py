@@ -109,7 +109,9 @@ class Finding(findings.Finding):
         """Writes a small script that reproduces this fault, and its data as a `.npz` beside it."""
         from nbtfdbg.diagnosis.export.script import export  # which is slow to import
 
-        fields = dict[str, Any](vars(self), run=held(self.witness or self.run), witness=None)
+        fields = dict[str, Any](vars(self), run=held(self.run), witness=None)
+        if self.witness is not None:
+            fields.update(kind="nonfinite", run=held(self.witness))
         return export(findings.Finding(**fields), path)
 
 

@@ -74,7 +74,7 @@ class Prover:
         for proposal in proposals:
             if proposal.aimed_at and proposal.aimed_at <= (proven if proposal.span else settled):
                 continue
-            culprits = self._culprits(proposal, _rounded((proposal.span or (1, 1))[1]))
+            culprits = self._culprits(proposal, (proposal.span or (1, 1))[1])
             if culprits is None:
                 self.untried |= proposal.aimed_at
             else:

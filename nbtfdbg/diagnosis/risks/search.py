@@ -103,7 +103,7 @@ class RiskSearch:
             what, fix = "the weights go", cure_for_divergence(step.run, step.trace, update, feeds)
         else:
             what, fix = f"`{growing[0].tensor.op.name}` goes", Fix("bound_feedback")
-        most = 0.9 * min(largest_of(value.array.dtype) / peak(value) for value in growing)
+        most = (1 - 1e-6) * min(largest_of(value.array.dtype) / peak(value) for value in growing)
         proposal = scaling(growing, most, f"if {what} on growing, by a factor of {{amount}}", 0)
         proofs = self._prove(step, [dataclasses.replace(proposal, fix=fix)])
         # A sum overflows just before its terms do, but it is they that ran away.
