@@ -52,6 +52,12 @@ def test_a_risk_is_on_its_line_with_a_witness_and_its_guarded_twin_has_none(name
     assert guarded.risks == [] and guarded.caveats == []
 
 
+@pytest.mark.parametrize("name", ["log_of_softmax", "masked_mean", "variational", "angle"])
+def test_a_loss_that_is_not_fetched_has_the_risks_of_its_gradient(name):
+    first = trained("embedded", name, fetches_loss=False).risks[0]
+    assert (first.source.lineno, expected(name)[1] in first.message) == (expected(name)[0], True)
+
+
 def test_each_shared_fault_is_foreseen(shared):
     command = [sys.executable, shared / "accept/risks.py", shared / "faults"]
     output = subprocess.run(command, capture_output=True, text=True).stdout
@@ -104,8 +110,8 @@ def test_data_keeps_its_sign_and_settings_their_values():
 
 def test_a_margin_that_closes_has_the_step_on_which_it_is_gone():
     width = tf.Variable(1.0, name="width")
-    train = tf.train.GradientDescentOptimizer(0.02).minimize(width / 2)
-    fetches = [tf.log(width), train]
+    loss = width / 2
+    fetches = [loss, tf.log(width), tf.train.GradientDescentOptimizer(0.02).minimize(loss)]
     (risk,) = recorded(fetches, lambda step: {}, steps=20).risks
     steps = int(re.search(r"that takes about (\d+) more steps", risk.details[0])[1])
     arrival = recorded(fetches, lambda step: {}, steps=120).findings[0].step

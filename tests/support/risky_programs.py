@@ -221,10 +221,10 @@ def trained(engine, name, guard=False, steps=6, tensorflow=None, **options):
         from nbtfdbg import tf
     else:
         tf = tensorflow.compat.v1 if engine == "session" else tensorflow
-    return train(tf, lambda m: OBJECTIVES[name](tf, m, guard), batches, engine, options)
+    return train(tf, lambda m: OBJECTIVES[name](tf, m, guard), batches, engine, **options)
 
 
-def _in_session(tf, losses, batches, engine, options):
+def _in_session(tf, losses, batches, engine, fetches_loss=True, **options):
     with tf.Graph().as_default():
         m = Model(tf)
         fed = {k: tf.placeholder(x.dtype, x.shape, name=k) for k, x in batches[0].items()}
@@ -234,11 +234,13 @@ def _in_session(tf, losses, batches, engine, options):
         with tf.Session() as session, nbtfdbg.record(**options) as recording:
             session.run(tf.global_variables_initializer())
             for each in batches:
-                session.run([loss, train], {fed[k]: x for k, x in each.items()})
+                session.run(
+                    [loss, train] if fetches_loss else train, {fed[k]: x for k, x in each.items()}
+                )
     return recording
 
 
-def _with_tape(tf, losses, batches, engine, options):
+def _with_tape(tf, losses, batches, engine, **options):
     m = Model(tf)
 
     def step(arrays):

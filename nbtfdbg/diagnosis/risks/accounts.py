@@ -122,7 +122,7 @@ def _values_in(step: Step, run: StoredRun, tensors: list[Tensor]) -> Iterator[tu
 
 def _driver(step: Step, proof: Proof) -> Value | None:
     """The output of the last layer before the op, with its bias."""
-    behind = ancestors(step.events_of[proof.op][-1].inputs)
+    behind = ancestors(step.inputs_of(proof.op))
     layers = (v for v in behind if v.event and v in step.from_data and step.weights_in(v.event))
     return next(layers, None)
 

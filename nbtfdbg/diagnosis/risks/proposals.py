@@ -26,7 +26,7 @@ from nbtfdbg.graph.wording import some_of
 from nbtfdbg.ops.common import idioms
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.runs.jobs import VALIDATION
-from nbtfdbg.runs.trace import Event, Value
+from nbtfdbg.runs.trace import Value
 
 # How far training may take a layer's weights, and a bias or a free parameter.
 _LARGEST_WEIGHT, _MOST_GROWTH, _DRIFT = 100, 1e4, 4
@@ -83,15 +83,18 @@ def scaling(values: Sequence[Value], most: float, condition: str, remoteness: fl
 def _aimed_at(
     step: Step, ranges: Ranges, suspect: Suspect, patterns: Sequence[Pattern]
 ) -> Iterator[Proposal]:
-    behind, danger = ancestors(suspect.event.inputs), suspect.danger
+    inputs, danger = step.inputs_of(suspect.op), suspect.danger
+    behind = ancestors(inputs)
     data = [value for value in behind if value in step.data]
     if danger in (Danger.POLE, Danger.EMPTY):
-        is_masked_now = any(value.has_nonfinite for value in suspect.event.outputs)
+        is_masked_now = any(
+            v.has_nonfinite for e in step.events_of.get(suspect.op, ()) for v in e.outputs
+        )
         for pattern in patterns:
             if any(v in data for v in pattern.of) and (is_masked_now or not pattern.belies_mask):
                 yield Proposal(pattern.alterations, pattern.condition, pattern.remoteness)
     if danger is Danger.POLE:
-        near = ranges.behind(suspect.event)
+        near = ranges.behind(inputs)
         yield from _exact_fits(step, near)
         yield from _lowest_draws(step, near)
         if any(idioms.is_uncentred_variance(value.tensor) for value in near):
@@ -100,7 +103,7 @@ def _aimed_at(
         is_near = danger is Danger.OVERFLOW
         is_served = not step.weights and step.run.phase != VALIDATION
         yield from _larger_data(step, data, _UNSCALED if is_served and not is_near else NEAR)
-        yield from _trained_further(step, suspect.event, behind, is_near)
+        yield from _trained_further(step, inputs, behind, is_near)
     if danger is Danger.LOOP:
         yield from _longer_loops(step)
 
@@ -113,10 +116,10 @@ def _larger_data(step: Step, data: Sequence[Value], most: float) -> Iterator[Pro
 
 
 def _trained_further(
-    step: Step, event: Event, behind: Sequence[Value], is_near: bool
+    step: Step, inputs: Sequence[Value], behind: Sequence[Value], is_near: bool
 ) -> Iterator[Proposal]:
     """The last layers before an op grow, or all of them do, or what is added after them drifts."""
-    nearest = ancestors(event.inputs, lambda each: [] if step.is_product(each) else operands(each))
+    nearest = ancestors(inputs, lambda each: [] if step.is_product(each) else operands(each))
     for values, remoteness in (nearest, 1.0), (behind, 1.5):
         products = (v.event for v in values if v.event and step.is_product(v.event))
         if weights := list(dict.fromkeys(w for each in products for w in step.weights_in(each))):

@@ -65,15 +65,17 @@ class Ranges:
         """Whether ordinary numbers within its inputs' ranges make an elementwise op fail."""
         if not self._is_tabulated(event):
             return False
-        for value in sorted(self.behind(event), key=lambda v: v.event.number if v.event else -1):
+        for value in sorted(
+            self.behind(event.inputs), key=lambda v: v.event.number if v.event else -1
+        ):
             if value not in self._known:
                 self._known[value] = _union(range_of(value.array), *self._possible(value))
         tried = self._on_grid(event)
         return tried is not None and tried[1]
 
-    def behind(self, event: Event) -> list[Value]:
-        """The values on which the ranges of an op's inputs depend."""
-        return ancestors(filter(is_numeric, event.inputs), self._carried)
+    def behind(self, values: Sequence[Value]) -> list[Value]:
+        """These values, and those on which their ranges depend."""
+        return ancestors(filter(is_numeric, values), self._carried)
 
     def _carried(self, event: Event) -> list[Value]:
         if self._step.varying.isdisjoint(event.outputs) or event.written or not event.definition:

@@ -114,7 +114,9 @@ class RiskSearch:
 
     def _try_at_start(self, last: Step, suspects: Sequence[Suspect]) -> None:
         """Biases begin at 0, and only then does a blank example stay blank through the layers."""
-        learned = (each for each in suspects if each.event.outputs[0] in last.learned)
+        learned = (
+            each for each in suspects if not last.learned.isdisjoint(last.inputs_of(each.op))
+        )
         poles = {each.op.name for each in learned if each.danger is Danger.POLE}
         first = last.run.series.runs[0]
         if not poles or first is last.run or not first.has_values or first.error:
@@ -122,7 +124,7 @@ class RiskSearch:
         with contextlib.suppress(NotKeptError):
             if self._budget.spend(last) and not first.trace().doubt:
                 step = Step(first)
-                aimed_at = {op for op in step.events_of if op.name in poles}
+                aimed_at = {op.original for op in step.events_of if op.original.name in poles}
                 proposals = [
                     Proposal(
                         each.alterations,

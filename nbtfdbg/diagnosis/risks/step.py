@@ -57,16 +57,13 @@ class Step:
         self.draws = [e.outputs[0] for e in self.events if isinstance(e.definition, Random)]
 
         differentiated = {event.op.forward for event in self.events}
-        trained = [v for e in self.events if e.op in differentiated for v in e.outputs]
+        backward = [e for e in self.events if e.op.forward or e.op in differentiated]
+        trained = [value for event in backward for value in event.outputs]
         fetched = [v for t in run.outcomes() for v in self.trace.values.get(t, {}).values()]
         self.state = self._written_among(ancestors([*trained, *fetched]))
-        gradients = self.reached_from(v for e in self.events if e.op.forward for v in e.outputs)
-        self.weights = [
-            value
-            for value in self._written_among(ancestors(trained))
-            if self.after(value) in gradients
-        ]
-        self.gradients = gradients
+        self.gradients = self.reached_from(v for e in backward if e.op.forward for v in e.outputs)
+        written = self._written_among(ancestors(trained))
+        self.weights = [value for value in written if self.after(value) in self.gradients]
         self.from_data = self.reached_from(self.data)
         self.learned = self.reached_from(self.weights)
         self.varying = self.from_data | self.learned | self.reached_from(self.draws)
@@ -76,6 +73,13 @@ class Step:
         """As the step left it."""
         assert variable.variable is not None
         return self.trace.variables[variable.variable]
+
+    def inputs_of(self, op: Operation) -> list[Value]:
+        """On the last pass of a loop. If the loss is not fetched, only an op's gradient may run."""
+        if events := self.events_of.get(op):
+            return events[-1].inputs
+        passes = (self.trace.values.get(tensor, {}).values() for tensor in op.inputs)
+        return [[*values][-1] for values in passes if values]
 
     def reached_from(self, seeds: Iterable[Value]) -> set[Value]:
         found = set(seeds)

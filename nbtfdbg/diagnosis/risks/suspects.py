@@ -32,14 +32,10 @@ class Danger(enum.Enum):
 
 
 class Suspect(NamedTuple):
-    """`event` is of the forward op, even if its gradient is what may fail."""
+    """`op` is the forward op, even if its gradient is what may fail."""
 
-    event: Event
+    op: Operation
     danger: Danger
-
-    @property
-    def op(self) -> Operation:
-        return self.event.op
 
 
 def is_heeded(op: Operation) -> bool:
@@ -57,14 +53,13 @@ def may_have_suspects(ops: Iterable[Operation]) -> bool:
 
 
 def suspects_in(step: Step, ranges: Ranges) -> list[Suspect]:
-    found: dict[tuple[Operation, Danger], Suspect] = {}
-    for event in step.events:
-        op = event.op.original
-        if is_heeded(event.op) and op in step.events_of:
-            for danger in _dangers(step, ranges, event):
-                # The last pass through a loop has all the others behind it.
-                found[op, danger] = Suspect(step.events_of[op][-1], danger)
-    return [*found.values(), *_growing_in_loops(step)]
+    found = (
+        Suspect(event.op.original, danger)
+        for event in step.events
+        if is_heeded(event.op)
+        for danger in _dangers(step, ranges, event)
+    )
+    return [*dict.fromkeys(found), *_growing_in_loops(step)]
 
 
 def _dangers(step: Step, ranges: Ranges, event: Event) -> Iterator[Danger]:
@@ -111,4 +106,4 @@ def _growing_in_loops(step: Step) -> Iterator[Suspect]:
             grows = last > _LOOP_GROWTH * first > 0 and last > _PASS_GROWTH * before
             maker = carried[-1].event
             if grows and maker and is_heeded(maker.op) and carried[-1] not in step.gradients:
-                yield Suspect(maker, Danger.LOOP)
+                yield Suspect(maker.op, Danger.LOOP)
