@@ -133,7 +133,7 @@ def _growing(step: Step, proof: Proof, replay: WhatIf, driver: Value) -> tuple[s
     users = (user.type for user in driver.tensor.consumers())
     noun = "logits" if any("Softmax" in user or user == "Sigmoid" for user in users) else "values"
     layer = driver.event.op.layer
-    name = f"the {noun} of layer `{layer}`" if layer else f"the {noun} of {driver.name}"
+    name = f"the {noun} of layer `{layer}`" if layer else f"the {noun} in {driver.name}"
     times = _number(then / peak(driver) if peak(driver) else proof.amount)
     sentence = f"Now {name} reach {{now}}, and in the replay they reach {_number(then, 3)}."
     watched = Watched(driver.tensor, lambda row: max(-row[MIN], row[MAX]), then, sentence)

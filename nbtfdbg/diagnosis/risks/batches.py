@@ -67,7 +67,7 @@ def _fillings(value: Value, name: str) -> Iterator[tuple[Part, float, str, float
     if _is_distribution(array):
         return
     if is_wide:
-        state = "has nothing set" if is_mask else "is all zeros"
+        state = "is empty" if is_mask else "is all zeros"
         yield fullest, 0, f"if an example in {name} {state}", _ROW + extra
     if is_wide and array.shape[-1] > 1:
         column = (*[None] * (array.ndim - 1), 0)

@@ -52,6 +52,10 @@ class Witness:
         """Kept only once someone has asked, since it holds every tensor of a step."""
         return self.replay()
 
+    def has_given(self, run: StoredRun) -> bool:
+        """Asking costs no replay."""
+        return vars(self).get("replayed") is run
+
     def _altered(self, alteration: Alteration, array: np.ndarray) -> np.ndarray:
         _, part, scale, offset, source, source_part = alteration
         if source is None:

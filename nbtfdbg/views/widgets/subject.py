@@ -13,6 +13,8 @@ from nbtfdbg.api.handles import Run
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.findings import Finding, as_traced
+from nbtfdbg.diagnosis.risks.witness import Witness
+from nbtfdbg.experiments.what_if import WhatIf
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.handles import held
@@ -31,6 +33,7 @@ class Selection(NamedTuple):
     `tensor` is a name; that of an op if it has no outputs. `iteration` is the pass through each
     enclosing loop. `series` numbers the sets of fetches in the order of their first runs.
     Below 0, it is the call of a map function that showed a finding: -1 for the first finding.
+    After the findings come the risks, each with its witness in place of one step.
     """
 
     step: int = 0
@@ -69,6 +72,15 @@ class Subject:
         findings = enumerate(self.recording.findings if self.recording else ())
         return {~n: as_traced(each).run for n, each in findings if as_traced(each) is not each}
 
+    @property
+    def witnesses(self) -> dict[int, Witness]:
+        """Those of the risks found so far, by the number of their series."""
+        if self.recording is None:
+            return {}
+        report = self.recording.report()
+        risks = enumerate(report.risks, len(report.findings))
+        return {~number: risk.witness for number, risk in risks if risk.witness}
+
     def findings_in(self, selection: Selection) -> dict[int, Finding]:
         """Those of the selected run, by their number among all."""
         if self.recording is None:
@@ -79,6 +91,8 @@ class Subject:
     def series_of(self, selection: Selection) -> Series:
         if selection.series < 0 and (call := self.map_calls.get(selection.series)):
             return call.series
+        if selection.series < 0 and (witness := self.witnesses.get(selection.series)):
+            return witness.run.series
         found = self.all_series
         if not 0 <= selection.series < len(found):
             raise LookupError(f"There is no series {selection.series}: {len(found)} were recorded.")
@@ -88,6 +102,9 @@ class Subject:
         runs = self.series_of(selection).runs
         if not 0 <= selection.step < len(runs):
             raise LookupError(f"There is no step {selection.step}: they are 0 to {len(runs) - 1}.")
+        witness = self.witnesses.get(selection.series) if selection.series < 0 else None
+        if witness and witness.run.step == selection.step:
+            return witness.replayed
         return runs[selection.step]
 
     def graph_of(self, selection: Selection) -> Graph:
@@ -106,6 +123,8 @@ class Subject:
 
     def at(self, run: StoredRun, **more: Any) -> Selection:
         numbers = [n for n, series in enumerate(self.all_series) if series.runs is run.series.runs]
+        if isinstance(run, WhatIf):
+            numbers = [n for n, each in self.witnesses.items() if each.has_given(run)] or numbers
         numbers = numbers or [n for n, call in self.map_calls.items() if call is run]
         if not numbers:
             raise ValueError(f"{run!r} is not of this widget's recording.")

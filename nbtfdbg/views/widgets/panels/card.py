@@ -9,7 +9,7 @@ from nbtfdbg.api.restoring import can_restore_in_place, restore_in_place
 from nbtfdbg.diagnosis.findings import Finding, Link, as_traced
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.views import card_html, card_text
-from nbtfdbg.views.card import Account, card_of, how_to_ignore
+from nbtfdbg.views.card import Account, card_of, how_to_ignore, risk_line
 from nbtfdbg.views.card_html import split_code
 from nbtfdbg.views.card_text import growth_text
 from nbtfdbg.views.queries.places import Place, name_in, place_of, place_of_link
@@ -23,11 +23,14 @@ def verdict(subject: Subject, _: Selection) -> dict[str, Any]:
     assert subject.recording is not None
     card = card_of(subject.recording)
     accounts = zip(card.accounts, subject.recording.findings)
+    risks = zip(card.risks, subject.recording.report().risks, subject.witnesses)
     return {
         "status": card.status.value,
         "summary": card.summary,
         "accounts": [_account(subject, *pair) for pair in accounts],
         "unlisted": card.unlisted,
+        "risks": [_account(subject, *each) for each in risks],
+        "riskLine": split_code(risk_line(card)) if card.risks else None,
         "notes": [*map(split_code, card.notes)],
         "noteCount": card.note_count,
         "caveats": [*map(split_code, card.caveats)],
@@ -52,9 +55,16 @@ def still(subject: Subject, _: Selection) -> Still:
     return Still(card_text.render(card), card_html.render(card))
 
 
-def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, Any]:
+def _account(
+    subject: Subject, account: Account, finding: Finding, series: int | None = None
+) -> dict[str, Any]:
+    """A risk's places are in the `series` that has its witness."""
     traced = as_traced(finding)
     op = name_in(traced.run.graph, finding.op)
+
+    def selecting(place: Place) -> Selection:
+        selection = subject.selecting(place)
+        return selection if series is None else selection._replace(series=series)
 
     def linked(chain: list[Link | int]) -> list[Any]:
         """The card's names may be cut, so the places come from the finding's own links."""
@@ -64,7 +74,7 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
                 links.append(link)
             else:
                 place = place_of_link(finding, number)
-                links.append({**link._asdict(), "to": place.tensor and subject.selecting(place)})
+                links.append({**link._asdict(), "to": place.tensor and selecting(place)})
             number += link if isinstance(link, int) else 1
         return links
 
@@ -81,8 +91,8 @@ def _account(subject: Subject, account: Account, finding: Finding) -> dict[str, 
         "chain": linked(account.chain),
         "wholeChain": linked(account.whole_chain),
         "details": [split_code(sentence) for sentence in details if sentence],
-        "place": subject.selecting(place_of(finding)),
-        "op": subject.selecting(Place(traced.run, op)) if op else None,
+        "place": selecting(place_of(finding)),
+        "op": selecting(Place(traced.run, op)) if op else None,
     }
 
 

@@ -63,6 +63,9 @@ def _menu(subject: Subject, selected: Series) -> list[dict[str, Any]]:
     for number, call in subject.map_calls.items():
         listed[number] = call.series
         labels[number] = f"Input pipeline, finding {-number}: {_label(call.series)}"
+    for count, (number, witness) in enumerate(subject.witnesses.items(), 1):
+        listed[number] = witness.run.series
+        labels[number] = f"Risk {count}, with step {witness.run.step} changed"
     return [{"number": n, "label": labels[n], "count": len(listed[n].runs)} for n in listed]
 
 
@@ -108,7 +111,8 @@ def _stride(count: int) -> int:
 
 def entry(subject: Subject, _: Selection, series: int) -> Selection:
     """Where to begin in another series."""
-    run = subject.series_of(Selection(series=series)).runs[-1]
+    witness = subject.witnesses.get(series) if series < 0 else None
+    run = witness.replayed if witness else subject.series_of(Selection(series=series)).runs[-1]
     return subject.at(run, tensor=telling_tensor(run))
 
 

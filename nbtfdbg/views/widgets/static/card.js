@@ -15,6 +15,7 @@ export function mount(root, panel) {
   let card;
   let at = 0;
   let isUnfolded = false;
+  let areRisksUnfolded = false;
   let chips = [];
   let restoring = null; // "asking", "working", or the `{text}` of how it went
 
@@ -65,6 +66,18 @@ export function mount(root, panel) {
     ];
   }
 
+  function risks() {
+    const flip = () => draw((areRisksUnfolded = !areRisksUnfolded));
+    const line = h("button.nb-card-risk-line", { type: "button", "aria-expanded": areRisksUnfolded, onclick: flip }, h("span", areRisksUnfolded ? "▾" : "▸"), h("span", prose(card.riskLine)));
+    // The first one's message is the folded line.
+    const rowsOf = (risk, number) => [
+      number > 0 && row("Also", prose(risk.message)),
+      row("Witness", button("Show it", "Open the replay in which it happens", () => go(risk.place, "value"))),
+      evidence(risk),
+    ];
+    return h("div.nb-card-risks", line, areRisksUnfolded && card.risks.map((risk, number) => h("div.nb-card-rows", rowsOf(risk, number).flat(Infinity).filter(Boolean))));
+  }
+
   function setRestoring(state) {
     restoring = state;
     draw();
@@ -106,7 +119,7 @@ export function mount(root, panel) {
       hasMore && button(`${more} ${isUnfolded ? "▴" : "▾"}`, "Callers, the whole path and notes", unfold, { "aria-expanded": isUnfolded }),
     );
     root.dataset.tone = tone;
-    fill(root, h("div.nb-card-head", heading, account && h("div.nb-card-message", prose(account.message))), rows.length > 0 && h("div.nb-card-rows", rows));
+    fill(root, h("div.nb-card-head", heading, account && h("div.nb-card-message", prose(account.message))), rows.length > 0 && h("div.nb-card-rows", rows), card.riskLine && risks());
     mark();
   }
 
