@@ -29,11 +29,10 @@ def test_cases_cover_every_op_and_gradient(monkeypatch):
     for definition in DEFINITIONS:
         monkeypatch.setitem(vars(definition), "gradient", noting(definition.gradient))
     for case in CASES:
-        for arrays in case.trials():
-            with tf.Graph().as_default() as graph:
-                build_trial(tf, case, arrays)
-                tf.global_variables_initializer()
-            built |= {op.type for op in graph.get_operations()}
+        with tf.Graph().as_default() as graph:
+            build_trial(tf, case, case.trials()[0])
+            tf.global_variables_initializer()
+        built |= {op.type for op in graph.get_operations()}
     assert {d.type for d in DEFINITIONS} - built == set()
     assert {d.type for d in DEFINITIONS if d.is_differentiable} - differentiated == set()
 

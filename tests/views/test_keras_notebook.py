@@ -54,4 +54,5 @@ def test_it_trains_names_the_bad_cell_saves_and_reopens_after_a_restart(lab):
     reopened = card_of(lab.open(notebook_of('import nbtfdbg\nnbtfdbg.open("churn.nbtfdbg")')))
     for text in live, reopened:
         assert "FAILED" in text and "epoch 0, batch 6" in text
-        assert "1 NaN, in row 18, column 2" in text  # 6 * 32 + 18 is row 210
+        assert "NaN in the training input 1, row 210, column 2" in text
+        assert "[18,2] = NaN" in text  # 6 * 32 + 18 is row 210
