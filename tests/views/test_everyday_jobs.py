@@ -160,6 +160,7 @@ def test_everyday_jobs(lab):
 
     tab.shut_down()
     debugger.get_by_role("button", name="Previous step").click()
+    debugger.get_by_role("tab", name="Value").click()
     shows(debugger, ".nb-lost", "Disconnected")
 
 

@@ -2,7 +2,7 @@
 
 import { glyphOf } from "./colours.js";
 import { choice, fill, h, nameLabel, svg } from "./dom.js";
-import { clamp, count, ends, number } from "./format.js";
+import { clamp, count, counted, ends, number } from "./format.js";
 import { VirtualRows } from "./rows.js";
 
 const FIELDS = ["size", "nan", "posInf", "negInf", "zeros", "min", "max", "mean", "std"]; // of TensorStats
@@ -96,7 +96,7 @@ export function mount(root, panel) {
     list.items = shown;
     const bad = all.filter((t) => t.bad).length;
     onlyBad.textContent = filter.value === "bad" ? "show all" : `${count(bad)} with NaN or Inf`;
-    fill(status, h("span", `${words.length ? `${count(shown.length)} of ` : ""}${count(all.length)} tensors`), bad > 0 && onlyBad);
+    fill(status, h("span", `${words.length ? `${count(shown.length)} of ` : ""}${counted(all.length, "tensor")}`), bad > 0 && onlyBad);
   }
 
   function wantSpreads(tensors, params = { names: tensors.map((t) => t.name) }) {
