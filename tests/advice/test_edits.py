@@ -454,7 +454,7 @@ def notebook(shell, monkeypatch):
 @pytest.mark.parametrize("top", ["", "\n\n"])
 def test_a_cell_keeps_its_magics_and_uses_the_names_of_others(notebook, top):
     old, new = both(
-        f"{top}%config A.b = \\\n  1\nwords = !echo é\n"
+        f"{top}%config A.b = \\\n  1\n!echo é\n"
         "model.compile(«'adam'→K.optimizers.Adam(learning_rate=0.1)»)\n%pwd"
     )
     edit = edit_for(rate("compile", 1e-3, 0.1)(notebook("import tf_keras as K", old)))

@@ -15,6 +15,7 @@ from support.saved_example import record_example
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.advice.edits.edit import diff_lines
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.handles import held
 from nbtfdbg.storage import container as archive
@@ -54,7 +55,9 @@ def op_in(document, name):
 def facts(finding):
     fields = {field.name: getattr(finding, field.name) for field in dataclasses.fields(finding)}
     numbers = {name: list(map(str, fields.pop(name))) for name in ("elements", "inputs")}
-    return fields | numbers | {"run": finding.run.index}
+    # Of an edit, only the lines that change are saved.
+    changed = finding.edit and [line for line in diff_lines(finding.edit.diff) if line.sign != " "]
+    return fields | numbers | {"run": finding.run.index, "edit": changed}
 
 
 def test_an_opened_recording_is_the_saved_one_and_calls_nothing(path):
