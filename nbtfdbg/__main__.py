@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         f"run a script under recording, print the verdict, and exit with {_FAULT} on a fault "
         f"or {_NOTHING_CHECKED} if nothing was checked",
         usage="nbtfdbg run [--embedded] [--stop] [--fail-on-risks] [--save FILE] [--whole-sources] "
-        "[--ignore NAMES] [--json] SCRIPT [ARGUMENT ...]",
+        "[--ignore NAMES] [--trials TIMES] [--json] SCRIPT [ARGUMENT ...]",
     )
     run.add_argument(
         "--embedded",
@@ -67,6 +67,13 @@ def _parser() -> argparse.ArgumentParser:
         "--fail-on-risks",
         action="store_true",
         help=f"exit with {_FAULT} also if an op can make NaN or Inf, though none has yet",
+    )
+    run.add_argument(
+        "--trials",
+        metavar="TIMES",
+        type=float,
+        default=1,
+        help="spend so many times the usual work on trying fixes; 0 tries none",
     )
     run.add_argument("--save", metavar="FILE", type=Path, help="save the recording there")
     run.add_argument(
@@ -123,12 +130,16 @@ def _run_script(options: argparse.Namespace) -> int:
     if target and (problem := _problem_with(target, Path(words[0]))):
         options.refuse(f"cannot save to {options.save}: {problem}")
 
+    if not 0 <= options.trials <= 1000:
+        options.refuse("--trials takes a number from 0 to 1000")
+
     from nbtfdbg.api.script import run_script
 
     stdout = sys.stdout
     output = _own_output(is_exclusive=options.json)
     runtime = nbtfdbg.as_tensorflow if options.embedded else contextlib.nullcontext
-    with nbtfdbg.record(ignore=options.ignore, stop_on_fault=options.stop) as recording, runtime():
+    block = nbtfdbg.record(ignore=options.ignore, stop_on_fault=options.stop, trials=options.trials)
+    with block as recording, runtime():
         status, raised = run_script(source, words)
         if raised is not None:
             held(recording).store.note_stop(raised, "script")

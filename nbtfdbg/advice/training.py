@@ -70,6 +70,10 @@ WORDINGS: dict[str, Wording] = {
         tf2="Give the variables their first values once, before the loop.",
         keras="Build the model or load its weights once, before training.",
     ),
+    "compile_again": "Call compile again after the change, and before fit.",
+    "setting_as_variable": "A number that changes during training must be kept in a variable.",
+    "pass_training": "Call the model with training=True in the training step, and have your own "
+    "layers pass training on.",
     # Gradients.
     "avoid_squashing": ByDialect(
         "Use ReLU or a gated cell, or add residual connections or normalisation.",
@@ -144,7 +148,71 @@ WORDINGS: dict[str, Wording] = {
     "bound_loss": (
         "Check the sign of each term, and bound or normalise whatever is being maximised."
     ),
+    "head_for_classes": ByDialect(
+        "Give the scores, with no activation, to tf.nn.softmax_cross_entropy_with_logits_v2.",
+        keras='End the model with activation="softmax", and use loss="categorical_crossentropy".',
+    ),
+    "head_for_numbered_classes": ByDialect(
+        "Give the scores, with no activation, to tf.nn.sparse_softmax_cross_entropy_with_logits.",
+        keras='End the model with activation="softmax", and use '
+        'loss="sparse_categorical_crossentropy".',
+    ),
+    "head_for_yes_or_no": ByDialect(
+        "Give the scores, with no activation, to tf.nn.sigmoid_cross_entropy_with_logits.",
+        keras='End the model with activation="sigmoid", and use loss="binary_crossentropy".',
+    ),
+    "head_for_quantities": ByDialect(
+        "Leave the output without an activation, and minimise the mean squared error. If the "
+        "labels number classes, give the model one output for each.",
+        keras='End the model with activation=None, and use loss="mean_squared_error". If the '
+        "labels number classes, give the last layer one unit for each.",
+    ),
+    "match_output_shape": "Give the last layer one unit for each target. A recurrent layer before "
+    "it needs return_sequences=False, and an image needs flattening or pooling.",
+    "error_metric": 'Use a metric for quantities, such as metrics=["mean_absolute_error"].',
+    "accuracy_by_name": "Use the metric for these labels: keras.metrics.BinaryAccuracy for yes or "
+    "no, keras.metrics.CategoricalAccuracy for one-hot rows, or "
+    "keras.metrics.SparseCategoricalAccuracy for numbered classes.",
+    # Data.
+    "shuffle_together": "Shuffle inputs and labels together, with one permutation, or after the "
+    "datasets are zipped. Check that both are read, sorted and filtered in the same order.",
+    "shuffle_examples": ByDialect(
+        "Shuffle the examples before each pass.",
+        keras="Give fit shuffle=True, or shuffle a dataset with a buffer as large as the data.",
+    ),
+    "remove_outliers": "Drop those rows, or replace the values with a usual one before training.",
+    "mask_padding": ByDialect(
+        "Pass the lengths of the sequences or a mask, or put the padding in front.",
+        keras="Give the embedding mask_zero=True, or begin with keras.layers.Masking, or put the "
+        "padding in front.",
+    ),
+    "check_vocabulary": "Build the vocabulary from the training text, make it larger, and clean "
+    "and split the text in the same way in both places.",
+    "scale_to_generator": "Scale the real examples to the range {low} to {high}.",
+    # Training against validation.
+    "preprocess_alike": "Preprocess both in the same way, with the statistics of the training set.",
+    "shuffle_before_split": ByDialect(
+        "Shuffle the examples before splitting them, or split each class.",
+        keras="Shuffle the examples before splitting them. validation_split takes the last rows, "
+        "and does so before fit shuffles.",
+    ),
+    "set_momentum": "Give the batch normalisation momentum={momentum}, and train again.",
+    "steadier_batches": "Use larger, shuffled batches, and no dropout before a normalisation.",
+    "same_in_inference": "Check what the model does differently when training is False.",
+    "same_labels": "Check that inputs and labels are shuffled together, and that both sets number "
+    "their classes in the same way.",
+    "regularise": "Stop earlier, or add data, augmentation, dropout or weight decay.",
     # Rates and scales.
+    "set_rate": ByDialect(
+        "Use a learning rate of {rate}.",
+        keras="Give the optimizer learning_rate={rate}, and train from fresh weights.",
+    ),
+    "set_optimizer": "Give the optimizer {name}={value}.",
+    "set_penalty": "Lower its factor to {factor}, and train from fresh weights.",
+    "slower_decay": "Let the learning rate decay over the whole of training. A schedule counts "
+    "steps, not epochs.",
+    "rescale_once": "Rescale only once: either in the data or in the model.",
+    "standardise_targets": "Standardise the targets, and undo that on the predictions.",
     "lower_rate_tenfold": ByDialect(
         "Lower the learning rate{from_rate} tenfold or more.",
         keras="Compile with an optimizer whose learning_rate is lowered{from_rate} tenfold or "
@@ -183,6 +251,10 @@ WORDINGS: dict[str, Wording] = {
         "whose deviation is about {deviation:.2g}, which is 1/sqrt(inputs).",
     ),
     # Units.
+    "relu_when_hidden": ByDialect(
+        "Put tf.nn.relu after each hidden layer.",
+        keras='Give the hidden layers activation="relu".',
+    ),
     "units_died": ByDialect(
         "They died in training: lower the learning rate, and standardise the data. "
         "tf.nn.leaky_relu cannot die.",

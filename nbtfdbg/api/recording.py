@@ -28,6 +28,7 @@ from nbtfdbg.runtime.engines import Watch, engines
 from nbtfdbg.runtime.guard import guard
 
 _MOST_SHOWN = 100
+_MOST_TRIALS = 1000
 
 
 class _Runs(Sequence[Run]):
@@ -176,6 +177,7 @@ def record(
     memory_budget: int = DEFAULT_BUDGET,
     ignore: str | Iterable[str] = (),
     stop_on_fault: bool = False,
+    trials: float = 1,
 ) -> Iterator[Recording]:
     """Gives a `Recording` of every run made inside the block, on any session and thread.
 
@@ -185,9 +187,14 @@ def record(
 
     With `stop_on_fault`, training ends soon after a NaN or Inf that is a finding: Keras's `fit`
     returns, as on early stopping, and any other loop gets a `FaultError`.
+
+    `trials` multiplies the work that the verdict may spend on training again to try its fixes.
+    With 0 it tries none.
     """
+    if not isinstance(trials, numbers.Real) or not 0 <= trials <= _MOST_TRIALS:
+        raise ValueError(f"trials must be a number from 0 to {_MOST_TRIALS}, not {trials!r}.")
     store = new_store(memory_budget)
-    verdict = Verdict(store, Ignored(ignore))
+    verdict = Verdict(store, Ignored(ignore), float(trials))
     recording = Recording(Analysis(store, verdict))
     if stop_on_fault:
         store.lookouts.append(Stopper(store, verdict))

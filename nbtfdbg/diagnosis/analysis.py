@@ -35,7 +35,7 @@ class Analysis:
         self.store = store
         self.surveys = Surveys(store)
         self._reporter = reporter
-        self._effort = Effort.FULL
+        self._effort = Effort.TRIALS
         self.widget: Any = None
 
     @property
@@ -65,7 +65,7 @@ class Analysis:
                 self._effort = effort
                 return function()
             finally:
-                self._effort = Effort.FULL
+                self._effort = Effort.TRIALS
 
     def marked_steps(self, series: Series) -> list[int]:
         return [each.step for each in self.findings if each.run.series.runs is series.runs]

@@ -25,8 +25,9 @@ class Effort(enum.IntEnum):
 
     STATISTICS = 0  # no replay
     LOUD = 1  # NaN, Inf and errors are diagnosed
-    FULL = 2
-    RISKS = 3  # which change no status, and so are sought only for who asks
+    FULL = 2  # and silent faults
+    TRIALS = 3  # and their fixes are tried
+    RISKS = 4  # which change no status, and so are sought only for who asks
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from nbtfdbg.diagnosis.nonfinite.faults import LoudFaults
 from nbtfdbg.diagnosis.report import Effort, Report
 from nbtfdbg.diagnosis.risks.search import RiskSearch
 from nbtfdbg.diagnosis.training.check import SilentCheck
+from nbtfdbg.diagnosis.training.divergence import has_diverged, with_cure
 from nbtfdbg.diagnosis.training.registry import RULES
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.run import StoredRun
@@ -21,6 +22,7 @@ from nbtfdbg.runs.store import RunStore, Stop, last_interrupt
 from nbtfdbg.runtime.guard import guard
 
 _MOST_ARCHIVED_STEPS = 20_000  # of each series, for the course of its loss
+_NOT_YET_TRIED = "Fixes have not been tried yet."
 _INDICES_UNCHECKED = "Indices may not have been checked against their range"
 
 
@@ -32,9 +34,11 @@ class Verdict:
     the time. The caller holds the store's lock.
     """
 
-    def __init__(self, store: RunStore, ignored: Ignored) -> None:
+    def __init__(self, store: RunStore, ignored: Ignored, trials: float = 1) -> None:
         self._store = store
         self._ignored = ignored
+        self._trials = trials  # times the usual work
+        self._tried: dict[tuple[StoredRun, str], Finding] = {}  # divergences, by run and op
         self._loud = LoudFaults(store.runs, store.supplies)
         self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
@@ -54,12 +58,16 @@ class Verdict:
         if effort >= Effort.FULL and self._silent[1] != basis:
             self._probe_indices(screen)
             self._silent = self._check_silent(screen), basis
+        if effort >= Effort.TRIALS and self._trials:
+            self._try_fixes()
         if effort >= Effort.RISKS and screen.count not in self._risks:
             self._risks = {screen.count: RiskSearch(store, self._loud.findings, self._ignored)}
         search = self._risks.get(screen.count)
         risks, unsought = (search.risks, search.remarks) if search else ((), [])
         loud, (silent, silent_basis) = self._loud, self._silent
-        is_preliminary, unchecked = silent_basis != basis, [*store.blind_spots]
+        awaits_trials = bool(self._trials and (silent.awaits_trials or self._untried()))
+        is_preliminary = silent_basis != basis or awaits_trials
+        unchecked = [*store.blind_spots]
         if loud.examined < len(screen.suspects):
             unchecked.append("The diagnosis was interrupted. Display the recording to finish it.")
             while loud.examined < len(screen.suspects):
@@ -72,11 +80,19 @@ class Verdict:
             runs=len(store.runs),
             checked_runs=screen.checked,
             has_checked_values=screen.has_checked_values,
-            findings=(*self._heeded(loud.findings), *_not_yet_told(silent.findings, loud)),
+            findings=(
+                *(self._tried.get((x.run, x.op), x) for x in self._heeded(loud.findings)),
+                *_not_yet_told(silent.findings, loud),
+            ),
             notes=(*silent.notes, *notes),
             unchecked=tuple(dict.fromkeys(unchecked)),
-            remarks=(*self._on_ignored(loud, silent), *store.remarks(), *unsought),
-            scope="Silent faults are not checked yet." if is_preliminary else silent.scope,
+            remarks=(
+                *self._on_ignored(loud, silent),
+                *([_NOT_YET_TRIED] if awaits_trials else silent.remarks),
+                *store.remarks(),
+                *unsought,
+            ),
+            scope="Silent faults are not checked yet." if silent_basis != basis else silent.scope,
             stop=self._stop(),
             is_preliminary=is_preliminary,
             risks=risks,
@@ -125,6 +141,20 @@ class Verdict:
         for run in silent.failed_replays:
             self._loud = self._loud.with_failed_replay(run, screen)
         return silent
+
+    def _untried(self) -> list[Finding]:
+        first = self._heeded(self._loud.findings)[:1]
+        return [x for x in first if has_diverged(x) and (x.run, x.op) not in self._tried]
+
+    def _try_fixes(self) -> None:
+        for finding in self._untried():
+            key = finding.run, finding.op
+            with guard("A fix could not be tried", self._store.admit):
+                finding = with_cure(finding, self._trials)
+            self._tried[key] = finding
+        silent, basis = self._silent
+        if silent.awaits_trials:
+            self._silent = silent.tried(self._trials), basis
 
     def _harmless(self, loud: LoudFaults, screen: Screen) -> list[Finding]:
         notes = dict(harmless.masked_notes(screen.oddities)) | loud.on_purpose

@@ -1,4 +1,4 @@
-"""Notes where datasets are made, and where NumPy warns of making NaN or Inf.
+"""Notes where datasets and variables are made, and where NumPy warns of making NaN or Inf.
 
 People prepare their data in one cell and train in another, so these patches are on with those of
 `keras/origins.py`. Nothing here imports NumPy or TensorFlow.
@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 import threading
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 from nbtfdbg.engines.imports import patch_when_imported
 from nbtfdbg.engines.patches import Patches
@@ -28,6 +30,7 @@ _MOST_NOTES = 64
 recent: deque[Note] = deque(maxlen=_MOST_NOTES)
 listeners: dict[object, Callable[[Note], None]] = {}
 _stacks = weakref.WeakKeyDictionary[object, tuple[SourceLine, ...]]()
+_variable_stacks: dict[int, tuple[SourceLine, ...]] = {}  # by the identity of the handle
 
 
 class _ThisThread(threading.local):
@@ -47,6 +50,10 @@ def made_at(dataset: object) -> tuple[SourceLine, ...]:
     return _stacks.get(dataset, ())
 
 
+def variable_made_at(handle_id: int) -> tuple[SourceLine, ...]:
+    return _variable_stacks.get(handle_id, ())
+
+
 def is_written_by_user(filename: str) -> bool:
     """What AutoGraph makes of a function has lines that the user never saw."""
     return is_users(filename) and "__autograph_generated_file" not in filename
@@ -61,6 +68,13 @@ def install(patches: Patches) -> None:
 
 def _install_in_tensorflow(patches: Patches, tensorflow: ModuleType) -> None:
     patches.observe(tensorflow.data.Dataset, "__init__", after=_note_dataset)
+    variables = sys.modules["tensorflow.python.ops.resource_variable_ops"]
+    patches.observe(variables.ResourceVariable, "__init__", after=_note_variable)
+
+
+def _note_variable(variable: Any, /, *_: object, **__: object) -> None:
+    _variable_stacks[key := id(variable.handle)] = user_stack()
+    weakref.finalize(variable, _variable_stacks.pop, key, None)
 
 
 def _note_dataset(dataset: object, /, *_: object, **__: object) -> None:

@@ -57,6 +57,20 @@ class OptimizerSpec(Component):
     rate: Tensor | None = None  # a variable, or what a schedule gives
 
 
+class FitSpec(NamedTuple):
+    """A model as one call of `fit` left it, which may not be as its step was compiled.
+
+    `trainable` and each component's `original` are the very references that a `ModelSpec` has.
+    """
+
+    trainable: Sequence[weakref.ref[object]]
+    components: Sequence[Component]
+    callbacks: Sequence[Component]
+    epochs: int
+    keeps_order: bool  # it was told not to shuffle its arrays
+    has_own_step: bool
+
+
 class DataField(NamedTuple):
     """One array of a batch. `role` is "inputs", "targets" or "sample weights", and `keys` lead to
     it through the dicts and lists in that."""
@@ -81,6 +95,7 @@ class ModelSpec:
     compiled_at: tuple[SourceLine, ...] = ()
     unfrozen: list[LayerSpec] = field(default_factory=list)
     originals: dict[Operation, weakref.ref[object]] = field(default_factory=dict)  # of variables
+    variable_stacks: dict[Operation, tuple[SourceLine, ...]] = field(default_factory=dict)
 
     def layer_named(self, name: str | None) -> LayerSpec | None:
         return next((layer for layer in self.layers if name in (layer.name, layer.path)), None)

@@ -25,6 +25,7 @@ from nbtfdbg.graph.source import notebooks
 from nbtfdbg.magics import awaiting
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.labels import CellLabels
+from nbtfdbg.magics.settings import Settings
 from nbtfdbg.magics.words import dump_number, words_of
 
 if TYPE_CHECKING:
@@ -65,6 +66,12 @@ def _regex(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text!r} is not a regex: {error}") from None
 
 
+def _times(text: str) -> float:
+    if not re.fullmatch(r"\d{1,3}(\.\d*)?|\.\d+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 999")
+    return float(text)
+
+
 _ignore_option = argument(
     "--ignore",
     metavar="NAMES",
@@ -78,6 +85,12 @@ _stop_option = argument(
     action="store_true",
     help="End training at the first NaN or Inf that matters. Keras's fit returns, as on early "
     "stopping, and any other loop gets nbtfdbg.FaultError.",
+)
+_trials_option = argument(
+    "--trials",
+    metavar="TIMES",
+    type=_times,
+    help="Spend so many times the usual work on training again to try fixes. 0 tries none.",
 )
 
 
@@ -126,6 +139,7 @@ class DebuggerMagics(Magics):
     )
     @_ignore_option
     @_stop_option
+    @_trials_option
     @argument(
         "--dump",
         metavar="DIR",
@@ -205,10 +219,8 @@ class DebuggerMagics(Magics):
                 options.output,
                 options.fresh,
                 options.embedded,
-                options.memory,
+                Settings(options.memory, options.ignore or [], options.stop, options.trials),
                 options.trace,
-                options.ignore or [],
-                options.stop,
                 options.dump and dump,
             )
 
@@ -227,6 +239,7 @@ class DebuggerMagics(Magics):
     )
     @_ignore_option
     @_stop_option
+    @_trials_option
     @no_var_expand
     @line_magic
     def tfwatch(self, line: str) -> Recording | None:
@@ -240,15 +253,15 @@ class DebuggerMagics(Magics):
             %tfwatch off
         """
         options = self.tfwatch.parser.parse_args(words_of(self.shell.user_ns, "%tfwatch", line))
-        settings = options.memory, options.ignore or [], options.stop
-        if options.action != "on" and settings != (None, [], False):
-            raise UsageError("--memory, --ignore and --stop go with `%tfwatch on`")
+        settings = Settings(options.memory, options.ignore or [], options.stop, options.trials)
+        if options.action != "on" and settings != Settings():
+            raise UsageError("--memory, --ignore, --stop and --trials go with `%tfwatch on`")
 
-        from nbtfdbg.magics.watch import CellWatcher, Settings
+        from nbtfdbg.magics.watch import CellWatcher
 
         watcher = self.watcher = self.watcher or CellWatcher(self.shell)
         if options.action == "on":
-            watcher.turn_on(Settings(*settings))
+            watcher.turn_on(settings)
         elif options.action == "off":
             watcher.turn_off()
         elif options.action is None:

@@ -7,12 +7,13 @@ import contextlib
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbtfdbg import as_tensorflow, record
+from nbtfdbg import as_tensorflow
 from nbtfdbg.api.recording import Recording
 from nbtfdbg.graph.graph import reset_default_graph
 from nbtfdbg.magics.awaiting import cause_of
 from nbtfdbg.magics.body import Body
 from nbtfdbg.magics.progress import progress_for
+from nbtfdbg.magics.settings import Settings
 from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runtime.guard import guard, warn
@@ -25,10 +26,8 @@ async def run_recorded(
     output: str | None,
     is_fresh: bool,
     is_embedded: bool,
-    memory: int | None,
+    settings: Settings,
     trace_mode: str | None,
-    ignore: list[str],
-    stop: bool,
     dump: tuple[str, str | None, int | None, bool] | None,
 ) -> None:
     is_notebook, below = hasattr(shell, "kernel"), Output()
@@ -49,11 +48,11 @@ async def run_recorded(
                 reset_default_graph()
             except AssertionError as refusal:
                 raise UsageError(f"--fresh: {refusal}") from None
-        budget = DEFAULT_BUDGET if memory is None else memory
+        budget = DEFAULT_BUDGET if settings.memory is None else settings.memory
         recording = None
         try:
             try:
-                with record(memory_budget=budget, ignore=ignore, stop_on_fault=stop) as recording:
+                with settings.record(budget) as recording:
                     with guard("Progress cannot be shown", warn):
                         progress.enter_context(progress_for(shell, held(recording)).watching())
                     with as_tensorflow() if is_embedded else contextlib.nullcontext():

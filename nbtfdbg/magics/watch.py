@@ -14,10 +14,11 @@ from typing import NamedTuple
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from IPython.display import display
 
-from nbtfdbg.api.recording import Recording, record
+from nbtfdbg.api.recording import Recording
 from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.magics.awaiting import cause_of
 from nbtfdbg.magics.progress import Progress, progress_for
+from nbtfdbg.magics.settings import Settings
 from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runtime.guard import guard, warn
@@ -28,12 +29,6 @@ from nbtfdbg.views.notebook import Output
 # for recordings that were let go, which only a full collection frees.
 _SHARE = 0.45
 _HOW_TO_GET_IT = "%tfwatch found this. For its Recording, run: rec = %tfwatch last"
-
-
-class Settings(NamedTuple):
-    memory: int | None
-    ignore: list[str]
-    stop: bool
 
 
 class _Open(NamedTuple):
@@ -114,12 +109,9 @@ class CellWatcher:
         if self._garbage > (1 - 2 * _SHARE) * self._budget:
             self._garbage = 0
             gc.collect()
-        _, ignore, stop = self._settings
         with contextlib.ExitStack() as block:
             budget = int(_SHARE * self._budget)
-            recording = block.enter_context(
-                record(memory_budget=budget, ignore=ignore, stop_on_fault=stop)
-            )
+            recording = block.enter_context(self._settings.record(budget))
             progress = progress_for(self._shell, held(recording))
             block.enter_context(progress.watching_for_a_fault())
             self._open = _Open(recording, progress, block.pop_all())

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from nbtfdbg.graph.errors import AbortedError, OpError
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.state import RunContext, State
+from nbtfdbg.replay.sandbox import Feeds, Sandbox
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.trace import Tracer
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.nodes import KernelProvider
-from nbtfdbg.runtime.observer import Observer
+from nbtfdbg.runtime.observer import Observer, Request
 
 
 class Fork(Protocol):
@@ -37,6 +38,9 @@ class Fork(Protocol):
 
     def recompute(self, call: Any, observers: Sequence[Observer]) -> OpError | None:
         """Shows a call to the observers, op by op. Gives the error that ended it, if one did."""
+
+    def sandbox(self, graph: Graph, start: Keyframe, feeds: Feeds) -> Sandbox:
+        """For another graph, with the lookup tables that are in `start` or among the `feeds`."""
 
     def release(self) -> None:
         """Frees what it can. It is restored before its next use."""
@@ -76,6 +80,11 @@ class ExecutorFork:
             return error.with_traceback(None)
         return None
 
+    def sandbox(self, graph: Graph, start: Keyframe, feeds: Feeds) -> Sandbox:
+        fork = ExecutorFork(graph, self._executor.provider)
+        fork.restore(Keyframe({}, start.tables))
+        return _ExecutorSandbox(fork)
+
     def release(self) -> None:
         self._start = None
 
@@ -83,6 +92,26 @@ class ExecutorFork:
         tracer = next((each for each in observers if isinstance(each, Tracer)), None)
         context = _ReplayContext(self.state, call, tracer, self.recalled)
         return self._executor.run(call.request, observers, context)
+
+
+class _ExecutorSandbox:
+    def __init__(self, fork: ExecutorFork) -> None:
+        self._fork = fork
+
+    def assign(self, values: Mapping[Operation, np.ndarray]) -> None:
+        for op, value in values.items():
+            self._fork.state.variable(op).assign(value)
+
+    def read(self, variables: Sequence[Operation]) -> list[np.ndarray]:
+        return [self._fork.state.variable(op).read().copy() for op in variables]
+
+    def run(
+        self, fetches: Sequence[Tensor], targets: Sequence[Operation], feeds: Feeds
+    ) -> Sequence[np.ndarray]:
+        return self._fork.run(Call(Request(tuple(fetches), tuple(targets), feeds)), ())
+
+    def close(self) -> None:
+        self._fork.release()
 
 
 def as_recorded(op: Operation, context: RunContext, *_: object) -> list[Any]:

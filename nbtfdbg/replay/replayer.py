@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph.errors import OpError, ResourceExhaustedError
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, statistics_row
 from nbtfdbg.replay.fork import Fork, Measured
+from nbtfdbg.replay.sandbox import Feeds, Sandbox
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import Table
@@ -58,6 +60,9 @@ class Replayer:
         fork = self._new_fork()
         fork.restore(self.keyframe_before(keyframe, calls, number))
         return fork
+
+    def sandbox(self, graph: Graph, keyframe: Keyframe, feeds: Feeds) -> Sandbox:
+        return self._fork.sandbox(graph, keyframe, feeds)
 
     def trace(
         self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]

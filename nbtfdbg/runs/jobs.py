@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nbtfdbg.graph.model_spec import DataField
+from nbtfdbg.graph.model_spec import DataField, FitSpec
 from nbtfdbg.graph.source import SourceLine
 
 TRAINING, VALIDATION, PREDICTION = PHASES = "training", "validation", "prediction"
@@ -36,3 +36,4 @@ class Job:
     stack: tuple[SourceLine, ...] = ()
     data: UserData | None = None
     is_keras2: bool = False  # or `tf_keras`. Advice must name other functions there.
+    fit_spec: FitSpec | None = None  # once a `fit` has ended

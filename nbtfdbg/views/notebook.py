@@ -79,6 +79,10 @@ class Output:
                 recording.widget = Debugger(Subject(recording, traced=self.traced))
             return card, recording.report().is_preliminary
 
+        def update() -> bool:
+            catch_up(recording.widget)
+            return recording.report().is_preliminary
+
         card, is_preliminary = recording.with_effort(Effort.LOUD, first_screen)
         # With no text yet, since text that was printed cannot be taken back.
         self._display({"text/html": marked(card_html.render(card), self.mark)}, may_change=True)
@@ -86,8 +90,8 @@ class Output:
             with viewing:
                 _close_with_cell(recording.widget)
                 display_live(recording.widget, self.mark)
-                if is_preliminary:
-                    catch_up(recording.widget)
+                for effort in Effort.FULL, Effort.TRIALS:
+                    is_preliminary = is_preliminary and recording.with_effort(effort, update)
                 if card_with_risks(recording).risks:
                     revise(recording.widget)
 

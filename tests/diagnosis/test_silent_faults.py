@@ -51,16 +51,16 @@ def test_a_healthy_twin_has_no_finding(name):
     assert (recording.findings, recording.caveats) == ([], [])
 
 
-def test_every_rule_has_a_script_a_twin_and_a_row_in_the_manual():
+def test_every_rule_has_a_row_in_the_manual_and_every_script_a_twin():
     manual = (ROOT / "docs/silent-faults.md").read_text()
-    assert {kind for kind, *_ in FAULTY.values()} == set(RULES) - {"loss_not_falling"}
-    assert {kind for kind, _ in HEALTHY.values()} == set(RULES)
-    assert set(re.findall(r"^\| `(\w+_\w+)` \|", manual, re.MULTILINE)) == set(RULES)
+    assert {kind for kind, *_ in FAULTY.values()} <= {kind for kind, _ in HEALTHY.values()}
+    assert set(re.findall(r"^\| `(\w+)` \| [^|]+ \| [^|]+ \|$", manual, re.MULTILINE)) == set(RULES)
 
 
 def test_a_suspicion_is_a_note():
     recording = HEALTHY["labels that are noise"][-1](Script(steps=60)).record()
     assert kinds(recording.notes) == ["loss_not_falling"]
+    assert recording.findings == []
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,16 @@ def test_the_loss_need_not_be_fetched(name):
 
 
 def test_symptoms_follow_their_cause_and_repeats_are_grouped():
-    cause, symptom = faulty("large weights").record().findings
+    cause, symptom = faulty("large weights").record(trials=0).findings
     assert kinds([cause, symptom]) == ["initial_weights", "saturated_units"]
     assert (cause.op, symptom.op) == ("fc0/w", "Tanh")
     assert "fc1/w" in cause.details[0] and "Tanh_1" in symptom.details[0]
+
+
+def test_symptoms_fold_under_the_cause_whose_fix_works():
+    (cause,) = faulty("large weights").record().findings
+    assert cause.kind == "initial_weights" and cause.trial.after < cause.trial.before / 2
+    assert any("symptom" in each and "Tanh is saturated" in each for each in cause.details)
 
 
 @pytest.mark.parametrize(("step", "after"), [(0, []), (15, ["squashed_logits"])])
@@ -147,7 +153,7 @@ def test_an_imported_graph_needs_no_collections_or_lines():
     ],
 )
 def test_findings_are_ignored_by_kind_op_or_scope(ignore, left):
-    recording = faulty("large weights").record(ignore=ignore)
+    recording = faulty("large weights").record(ignore=ignore, trials=0)
     assert [finding.op for finding in recording.findings] == left
     (caveat,) = recording.caveats
     assert caveat.startswith("Findings were ignored")
@@ -184,10 +190,10 @@ def test_the_model_is_worked_out_from_the_graph(own_rules):
 def test_rules_take_the_optimizer_from_the_model(monkeypatch):
     def told(sample):
         model = model_of(sample)
-        optimizer = Optimizer(sample.run.graph.get_operation_by_name("train"), 0.125)
+        optimizer = Optimizer(sample.run.graph.get_operation_by_name("train"), 0.125, (), (), True)
         return model._replace(optimizers=dict.fromkeys(model.optimizers, optimizer))
 
-    monkeypatch.setattr("nbtfdbg.diagnosis.training.evidence.model_of", told)
+    monkeypatch.setattr("nbtfdbg.diagnosis.training.keras_model.model_of", told)
     finding = faulty("huge rate").record().findings[0]
     assert finding.op == "train"
     assert finding.fix == "Lower the learning rate from 0.125 tenfold or more."

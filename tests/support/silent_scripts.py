@@ -297,7 +297,7 @@ FAULTY = {
     "negated loss": ("loss_maximised", "Neg", lambda s: s.fit(-s.entropy())),
     "minus forgotten": ("loss_maximised", "Mean", lambda s: written_entropy(s, tf.nn.softmax(s.logits()), 1)),
     "gradient added": ("loss_maximised", "Assign", lambda s: by_hand(s, s.entropy(), -0.1)),
-    "no minimum": ("unbounded_loss", "Mean", lambda s: s.fit(-tf.square(s.logits()), Adam(0.05))),
+    "no minimum": ("unbounded_loss", "Neg", lambda s: s.fit(-tf.square(s.logits()), Adam(0.05))),
     "integer pixels": ("truncated_to_zero", "floordiv", lambda s: pixels(s, lambda raw: tf.cast(tf.cast(raw, tf.int32) // 255, tf.float32))),
     "cast to int": ("truncated_to_zero", "Cast", lambda s: s.classify(s.hidden(tf.cast(tf.cast(s.x / 4, tf.int32), tf.float32)))),
     "integer factor": ("truncated_to_zero", "floordiv", lambda s: s.fit(s.entropy() * tf.cast(1 // tf.shape(s.x)[0], tf.float32))),

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nbtfdbg.diagnosis.training.op_types import LOOKUPS
 from nbtfdbg.diagnosis.training.sample import Sample, gradient_terms, is_gradient
 from nbtfdbg.diagnosis.training.values import numbers, size_of, source_of
 from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.trace import Event, Value
-
-_LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
 
 
 class Gradients:
@@ -23,7 +22,7 @@ class Gradients:
         self._terms: dict[Operation, list[Value]] = {}
         self._lookups: dict[Operation | None, list[Event]] = defaultdict(list)
         for event in sample.events:
-            if event.op.type in _LOOKUPS and event.outputs and not is_gradient(event):
+            if event.op.type in LOOKUPS and event.outputs and not is_gradient(event):
                 self._lookups[source_of(event.inputs[0]).variable].append(event)
 
     def of(self, weight: Operation) -> np.ndarray | None:

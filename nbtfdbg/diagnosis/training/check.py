@@ -2,27 +2,51 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.training import rules  # noqa: F401 (registers them)
+from nbtfdbg.diagnosis.training.causes import Suspect, choose
 from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
 from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
+from nbtfdbg.diagnosis.training.trials import trials_of
+from nbtfdbg.diagnosis.training.values import layer_of
 from nbtfdbg.diagnosis.wording import finding_at
+from nbtfdbg.experiments.trials.bench import Program
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runtime.guard import guard
 
+Loop = tuple[Structure, Sequence[StoredRun]]
 FEWEST_STEPS = 3
 _MOST_SERIES = 4  # each costs four replays
 _NOT_CHECKED = "A loop was not checked for silent faults"
+
+
+class _Case(NamedTuple):
+    """What is left of a loop's evidence once the rules are done. It holds no trace."""
+
+    suspects: Sequence[Suspect]
+    program: Program | None
+    runs: Sequence[StoredRun]
+    steps: int
+
+    @property
+    def is_open(self) -> bool:
+        return self.program is not None and any(x.diagnostic.remedies for x in self.suspects)
 
 
 class SilentCheck:
@@ -31,24 +55,52 @@ class SilentCheck:
 
     def __init__(self, runs: Sequence[StoredRun], is_ignored: Callable[[Finding], bool]) -> None:
         self.unchecked: list[str] = []
+        self.remarks: list[str] = []
         self.failed_replays: list[StoredRun] = []
+        self._is_ignored = is_ignored
         self._steps = self._losses = self._replays = 0
-        self._found: list[tuple[Finding, bool]] = []
+        self._cases: list[_Case] = []
+        self.ignored: list[Finding] = []
         loops = []
         with guard(_NOT_CHECKED, self.unchecked.append):
             loops = _loops(runs)
         for structure, steps in loops[:_MOST_SERIES]:
-            of_graph = [other for each, other in loops if each is structure]
+            alternates = _alternates(steps, loops)
+            later = [run for run in runs if run.index > steps[0].index]
             with guard(_NOT_CHECKED, self.unchecked.append), np.errstate(all="ignore"):
-                self._examine(structure, steps, _have_several_objectives(of_graph))
+                self._examine(structure, steps, alternates, later)
         if left := len(loops[_MOST_SERIES:]):
             self.unchecked.append(f"{left:,} shorter loops were not checked for silent faults.")
-        self._found.sort(key=lambda found: RULES[found[0].kind].rank)
-        kept = [(finding, is_sure) for finding, is_sure in self._found if not is_ignored(finding)]
-        self.findings = _grouped(finding for finding, is_sure in kept if is_sure)
-        self.ignored = [f for f, is_sure in self._found if is_sure and is_ignored(f)]
+        self._conclude()
+
+    def _conclude(self) -> None:
+        suspects = [each for case in self._cases for each in case.suspects]
+        suspects = [each for each in suspects if not each.diagnostic.is_guess]
+        suspects.sort(key=lambda x: (not (x.finding.trial and x.diagnostic.is_sure), x.rank))
+        self.findings = _grouped(each.finding for each in suspects if each.diagnostic.is_sure)
         told = {finding.kind for finding in self.findings}
-        self.notes = _grouped(finding for finding, _ in kept if finding.kind not in told)
+        self.notes = _grouped(each.finding for each in suspects if each.finding.kind not in told)
+
+    @property
+    def awaits_trials(self) -> bool:
+        return any(case.is_open for case in self._cases)
+
+    def tried(self, effort: float) -> SilentCheck:
+        """The verdict once remedies have been tried, with `effort` times the usual work."""
+        tried = copy.copy(self)
+        tried._cases, tried.remarks = [], []  # noqa: SLF001
+        for case in self._cases:
+            suspects = case.suspects
+            if case.program and case.is_open:
+                with (
+                    guard("Fixes could not be tried", tried.remarks.append),
+                    trials_of(case.program, case.runs, case.steps, effort) as trials,
+                ):
+                    suspects = choose(suspects, trials, case.steps)
+                    tried.remarks += trials.remarks()
+            tried._cases.append(case._replace(suspects=suspects, program=None))  # noqa: SLF001
+        tried._conclude()  # noqa: SLF001
+        return tried
 
     @property
     def scope(self) -> str:
@@ -64,9 +116,15 @@ class SilentCheck:
             f"and the values, gradients and updates of {self._replays} of them."
         )
 
-    def _examine(self, structure: Structure, runs: Sequence[StoredRun], alternates: bool) -> None:
+    def _examine(
+        self,
+        structure: Structure,
+        runs: Sequence[StoredRun],
+        alternates: bool,
+        later: Sequence[StoredRun],
+    ) -> None:
         try:
-            evidence = Evidence(structure, runs, alternates)
+            evidence = Evidence(structure, runs, alternates, later)
         except NotKeptError as error:
             if isinstance(error, FailedReplayError):
                 self.failed_replays.append(error.run)
@@ -80,17 +138,31 @@ class SilentCheck:
             self.unchecked.append(
                 f"A step that was checked for silent faults is in doubt: {doubt}."
             )
+        with contextlib.closing(evidence):
+            suspects = list(self._suspects(evidence))
+        is_open = any(each.diagnostic.remedies for each in suspects)
+        program = evidence.program if is_open else None
+        self._cases.append(_Case(suspects, program, runs, evidence.step_count))
+
+    def _suspects(self, evidence: Evidence) -> Iterator[Suspect]:
         is_explained = False
         for kind, rule in sorted(RULES.items(), key=lambda item: item[1].rank):
-            if is_explained and rule.rank is Rank.LAST_RESORT:
-                break
+            found: list[Suspect] = []
             with guard(f"The rule {kind} could not be applied", self.unchecked.append):
-                diagnostics = evidence.diagnostics(kind)
-                self._found += [(_finding(evidence, kind, d), d.is_sure) for d in diagnostics]
-                is_explained |= evidence.shows(kind)
+                found = [
+                    Suspect(_finding(evidence, kind, d), d) for d in evidence.diagnostics(kind)
+                ]
+            for finding, diagnostic in found:
+                if is_explained and rule.rank >= Rank.LAST_RESORT:  # until a trial says otherwise
+                    diagnostic = diagnostic._replace(is_sure=False, is_guess=True)
+                if not self._is_ignored(finding):
+                    yield Suspect(finding, diagnostic)
+                elif diagnostic.is_sure:
+                    self.ignored.append(finding)
+            is_explained |= any(each.diagnostic.is_sure for each in found)
 
 
-def _loops(runs: Sequence[StoredRun]) -> list[tuple[Structure, Sequence[StoredRun]]]:
+def _loops(runs: Sequence[StoredRun]) -> list[Loop]:
     """The steps of each training loop, longest first."""
     programs: dict[object, list[StoredRun]] = defaultdict(list)
     for run in runs:
@@ -108,11 +180,12 @@ def _loops(runs: Sequence[StoredRun]) -> list[tuple[Structure, Sequence[StoredRu
             continue
         graph = next(run.graph for run in own if run.series is usual)
         differentiated = {op.forward for op in graph.get_operations()} - {None}
-        if not differentiated:
+        is_fit = own[0].phase == TRAINING  # which has no gradient if every layer is frozen
+        if not (differentiated or is_fit):
             continue
         structure = Structure(graph, list(series))
-        chosen = [each for each in repeated if has_gradients(needed_by(each))]
-        if not has_gradients(structure.ran):  # perhaps the training op was forgotten
+        chosen = [each for each in repeated if is_fit or has_gradients(needed_by(each))]
+        if not (is_fit or has_gradients(structure.ran)):  # perhaps the training op was forgotten
             idle = [each for each in repeated if not differentiated.isdisjoint(needed_by(each))]
             chosen = sorted(idle, key=lambda each: len(series[each]))[-1:]
         loops += [(structure, _last_attempt(structure, series[each])) for each in chosen]
@@ -129,17 +202,38 @@ def _last_attempt(structure: Structure, runs: Sequence[StoredRun]) -> Sequence[S
     return attempt if len(attempt) >= FEWEST_STEPS else runs
 
 
-def _have_several_objectives(loops: Sequence[Sequence[StoredRun]]) -> bool:
-    """Loops that differ only in what else they fetch train the same objective."""
-    gradients = {frozenset(op for op in needed_by(runs[0].series) if op.forward) for runs in loops}
-    return len(gradients) > 1
+def _alternates(runs: Sequence[StoredRun], loops: Sequence[Loop]) -> bool:
+    """Whether another objective is trained meanwhile. Loops that differ only in what else they
+    fetch train the same one."""
+
+    def gradients(each: Sequence[StoredRun]) -> set[Operation]:
+        return {op for op in needed_by(each[0].series) if op.forward}
+
+    others = [each for _, each in loops if each is not runs]
+    if runs[0].series.function is not None:
+        return any(x[0].index < runs[-1].index and runs[0].index < x[-1].index for x in others)
+    same_graph = (each for each in others if each[0].graph is runs[0].graph)
+    return any(gradients(each) != gradients(runs) for each in same_graph)
 
 
 def _finding(evidence: Evidence, kind: str, diagnostic: Diagnostic) -> Finding:
     details = (evidence.outcome,) if evidence.outcome else ()
     run = diagnostic.run or evidence.first.run
     fix = diagnostic.fix if isinstance(diagnostic.fix, Fix) else str(diagnostic.fix)
-    return finding_at(diagnostic.op, kind, run, str(diagnostic.message), fix, details=details)
+    message, trial = str(diagnostic.message), diagnostic.trial
+    lines = diagnostic.stack or _lines_for(diagnostic.op)
+    finding = finding_at(diagnostic.op, kind, run, message, fix, details=details, trial=trial)
+    if not lines:
+        return finding
+    return dataclasses.replace(finding, source=lines[0], callers=lines[1:], details=details)
+
+
+def _lines_for(op: Operation) -> tuple[SourceLine, ...]:
+    """A variable of TensorFlow 2 is blamed where it or its layer was made."""
+    layer, model = layer_of(op), op.graph.model
+    if layer and op in layer.variables:
+        return layer.stack
+    return model.variable_stacks.get(op, ()) if model else ()
 
 
 def _grouped(findings: Iterable[Finding]) -> list[Finding]:

@@ -8,25 +8,42 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from nbtfdbg.diagnosis.findings import format_error
 from nbtfdbg.diagnosis.training.baseline import relative_error
 from nbtfdbg.diagnosis.training.completion import completed
-from nbtfdbg.diagnosis.training.graph_model import model_of
-from nbtfdbg.diagnosis.training.keras_model import with_keras_facts
-from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic
+from nbtfdbg.diagnosis.training.keras_model import model_on
+from nbtfdbg.diagnosis.training.programs import Inference, inferences, program_of, readout_of
+from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Remedy
+from nbtfdbg.diagnosis.training.remedies import Remedies
 from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.structure import Structure
-from nbtfdbg.diagnosis.training.values import numbers, rms
+from nbtfdbg.diagnosis.training.structure import Structure, needed_by
+from nbtfdbg.diagnosis.training.values import (
+    ancestors,
+    numbers,
+    passing_gradient,
+    rms,
+    source_of,
+    variables_in,
+)
+from nbtfdbg.experiments.trials.bench import Bench, Program
+from nbtfdbg.experiments.trials.changes import Change
+from nbtfdbg.experiments.trials.tasks import Score, Task, mean_score
+from nbtfdbg.experiments.trials.work import Work
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runs.spans import ReplayedRun
+from nbtfdbg.runs.trace import Value
 
 STEPS_FOR_A_TREND = 10
-_LARGEST_STEP = 2**30  # bytes; the samples are all held at once
+_LARGE_STEP = 2**30  # bytes
 # Errors, as a share of the error of the best constant prediction.
 _GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
+_MEDIOCRE, _STEPS_FOR_A_GUESS = 0.45, 60
+FEWEST, _MOST_ELEMENTS = 8, 2**20  # examples, and the elements of all that a rule looks at
 _MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
 
 
@@ -46,7 +63,13 @@ class Evidence:
     alternate, so that none need fall.
     """
 
-    def __init__(self, structure: Structure, runs: Sequence[StoredRun], alternates: bool) -> None:
+    def __init__(
+        self,
+        structure: Structure,
+        runs: Sequence[StoredRun],
+        alternates: bool,
+        later: Sequence[StoredRun],
+    ) -> None:
         self.graph = structure.graph
         self.structure = structure
         self.runs = runs  # of a very long loop, not all
@@ -54,10 +77,13 @@ class Evidence:
         self.samples = _replay_a_few([run for run in runs if run.series in structure.series])
         self.steps = [sample.run.step for sample in self.samples]
         self.first, self.last, self.late = self.samples[0], self.samples[-1], self.samples[-2:]
-        self.models = {each: with_keras_facts(model_of(each), each) for each in self.samples}
+        self.models = {each: model_on(each) for each in self.samples}
         self.model = self.models[self.last]
-        self.is_adversarial = alternates or len(self.model.objectives) > 1
+        optimizers = self.model.spec.optimizers if self.model.spec else ()
+        self.is_adversarial = alternates or max(len(self.model.objectives), len(optimizers)) > 1
         self.is_long = len(runs) >= STEPS_FOR_A_TREND
+        self.remedies = Remedies(self.last, self.model)
+        self._later = later
         self._diagnostics: dict[str, list[Diagnostic]] = {}
 
     def values(self, tensor: Tensor | str) -> list[np.ndarray]:
@@ -109,9 +135,88 @@ class Evidence:
         return relative_error(self.models[self.first].outputs)
 
     @functools.cached_property
-    def error(self) -> float | None:
-        """The model's error in the end, where 1 is that of the best constant prediction."""
+    def loss_error(self) -> float | None:
+        """The loss in the end, where 1 is that of the best constant prediction."""
         return relative_error(each for sample in self.late for each in self.models[sample].outputs)
+
+    @functools.cached_property
+    def score(self) -> Score | None:
+        """On the task, from what the model gave in the last steps."""
+        scores = []
+        for readout in map(readout_of, () if self.is_adversarial else self.model.heads):
+            pairs = [self.values(each)[-2:] for each in (readout.predictions, readout.labels)]
+            if all(len({array.shape[1:] for array in each}) == 1 for each in pairs):
+                predictions, labels = map(np.concatenate, pairs)
+                scores += [readout.score(predictions, labels)] if len(labels) >= FEWEST else []
+        return mean_score(scores) if scores and np.isfinite(mean_score(scores)).all() else None
+
+    @functools.cached_property
+    def error(self) -> float | None:
+        """Where 1 is that of the best constant prediction: the loss's, unless the task's is clearly
+        lower. A model can be right without being confident."""
+        if (score := self.score) is None or self.loss_error is None:
+            return score.relative if score else self.loss_error
+        return min(
+            self.loss_error, score.relative + _STANDARD_ERRORS * score.noise / score.baseline
+        )
+
+    @property
+    def may_guess(self) -> bool:
+        """Whether the model is so poor, after so long, that changes are tried without evidence."""
+        error = self.score.relative if self.score else 0
+        return self.step_count >= _STEPS_FOR_A_GUESS and error >= _MEDIOCRE
+
+    @functools.cached_property
+    def program(self) -> Program | None:
+        """None if it cannot be trained again."""
+        try:
+            return None if self.is_adversarial else program_of(self.runs, self.last, self.model)
+        except NotKeptError:
+            return None
+
+    @functools.cached_property
+    def bench(self) -> Bench:
+        """For a loop that has a `program`. Rules only predict with it, and train nothing."""
+        assert self.program is not None
+        return Bench(self.program, self.runs, Work(np.inf))
+
+    @functools.cached_property
+    def inferences(self) -> list[Inference]:
+        """The model's validations and predictions."""
+        if self.program is None or not self.program.batches.columns or not self.last.updates:
+            return []
+        weights = set(map(self.last.run.identity, self.last.updates))
+        return inferences(self._later, self.program, weights)
+
+    def examples(self, value: Value) -> np.ndarray:
+        """Many of a tensor's rows: from the kept batches if it was fed, or else from `steps`."""
+        source, batches = source_of(value), self.program and self.program.batches
+        if batches and source.tensor in batches.columns and len(value.array) == len(source.array):
+            rows = batches.examples(_MOST_ELEMENTS * len(value.array) // value.array.size + 1)
+            return rows[source.tensor].reshape(-1, *value.array.shape[1:]).astype(np.float64)
+        arrays = [x for x in self.values(value.tensor) if x.shape[1:] == value.array.shape[1:]]
+        return np.concatenate(arrays).astype(np.float64)
+
+    def more_steps(self) -> list[Remedy]:
+        """Tells an early plateau from a model that will not learn."""
+        last, change = self.last.run, Change("With three times the steps")
+        steps = 3 * max(self.step_count, _STEPS_FOR_A_GUESS)
+        return [Remedy(change, against=last, steps=steps)] if isinstance(last, ReplayedRun) else []
+
+    @functools.cached_property
+    def used_weights(self) -> list[Operation]:
+        """The variables that a gradient of the objective would reach."""
+        return variables_in(ancestors(self.model.objectives, passing_gradient))
+
+    @property
+    def reported_loss(self) -> Value:
+        """The objective, or the last of it that the program computed."""
+        ran = needed_by(self.last.run.series)
+        return next(x for x in ancestors(self.model.objectives[:1]) if x.tensor.op in ran)
+
+    def close(self) -> None:
+        if "bench" in vars(self):
+            self.bench.close()
 
     @functools.cached_property
     def is_falling(self) -> bool:
@@ -172,6 +277,12 @@ class Evidence:
             return ""
         start, end = map(format_number, self.losses[[0, -1]])
         told = f"Over {self.step_count:,} steps the loss went from {start} to {end}."
+        if self.score and self.model.heads[0].task is not Task.REGRESSION:
+            wrong, baseline = (format_error(each, "error") for each in self.score[:2])
+            return (
+                f"{told} On its last batches the model gets {wrong} wrong, and always giving the "
+                f"commonest answer would get {baseline} wrong."
+            )
         if self.error is None or self.error < _POOR:
             return told
         verdict = "worse than" if self.error > 1 / _POOR else "about as well as"
@@ -179,12 +290,13 @@ class Evidence:
 
 
 def _replay_a_few(runs: Sequence[StoredRun]) -> list[Sample]:
-    """The first, the middle and the last two of the runs whose values can be had."""
+    """The first, the middle and the last two of the runs whose values can be had. Of large steps,
+    whose tensors wait on disk, only the first and the last."""
     kept, samples = [run for run in runs if run.has_values], []
     middle, reason = len(kept) // 2, "too few of its steps can be replayed"
     for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1], *kept[-2:]]):
-        if run.series.trace_bytes > _LARGEST_STEP:
-            raise NotKeptError("a step's tensors take over 1 GiB; try it with a smaller batch")
+        if run.series.trace_bytes > _LARGE_STEP and run not in (kept[0], kept[-1]):
+            continue
         try:
             trace = run.trace()
         except NotKeptError as error:

@@ -13,19 +13,19 @@ from nbtfdbg.diagnosis.training.model import (
     Output,
     Term,
 )
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS, PRODUCTS, RESHAPES, SELECTIONS
-from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.sample import Sample, Update
 from nbtfdbg.diagnosis.training.structure import collection
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, size_of, source_of
+from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import SIZE
-from nbtfdbg.replay.optimizers import rate_in
+from nbtfdbg.replay.optimizers import optimizer_of, rate_at, rate_tensor
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.trace import Event, Value
 
 _ACTIVATIONS = ("Relu", "Relu6", "Sigmoid", "Tanh", "Softmax")
-_LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
 _MONOTONIC = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum", "Mean", "Sqrt")
 _SCALINGS = ("Mul", "RealDiv", "Div", "DivNoNan")
 
@@ -44,12 +44,27 @@ def model_of(sample: Sample) -> ModelInfo:
         loss=_unscaled(sample, objectives[0]) if objectives else None,
         terms=terms,
         fetched_losses=_named_like(sample.run.series, "loss"),
-        optimizers={
-            v: Optimizer(u.event.op, rate_in(sample.trace, u.event))
-            for v, u in sample.updates.items()
-        },
+        optimizers={v: _optimizer(sample, update) for v, update in sample.updates.items()},
         trainable=trainable,
         frozen=collection(graph, GraphKeys.GLOBAL_VARIABLES) - trainable,
+    )
+
+
+def _optimizer(sample: Sample, update: Update) -> Optimizer:
+    event, trace = update.event, sample.trace
+    spec, rate = optimizer_of(event), rate_tensor(trace, event)
+    if rate is None and (step := made_by(event.inputs[-1], "Mul")):  # as in `w -= rate * gradient`
+        factors = [x for x in step.inputs if size_of(x) == 1 and x not in sample.backward]
+        rate = factors[0].tensor if len(factors) == 1 else None
+    is_variable = rate is not None and rate.dtype is dtypes.resource
+    reads = [op.outputs[0] for op in rate.consumers() if op.outputs] if rate is not None else []
+    kind = spec.kind if spec else event.op.type
+    return Optimizer(
+        event.op,
+        None if rate is None else rate_at(trace, rate),
+        reads if is_variable else [] if rate is None else [rate],
+        (spec and spec.stack) or event.op.stack,
+        is_plain=kind.endswith(("SGD", "GradientDescent", "Momentum")) or "Assign" in kind,
     )
 
 
@@ -75,7 +90,7 @@ def _named_like(series: Series, *words: str) -> list[Tensor]:
 def _inputs(sample: Sample) -> list[Value]:
     operands = dict.fromkeys(
         value
-        for event in sample.of_type(*PRODUCTS, *_LOOKUPS, "ConcatV2", "Mul")
+        for event in sample.of_type(*PRODUCTS, *LOOKUPS, "ConcatV2", "Mul")
         if not sample.learned.isdisjoint(event.inputs)
         if event.op.type != "Mul"
         or any(source_of(x).variable in sample.updates for x in event.inputs)

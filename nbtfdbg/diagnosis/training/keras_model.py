@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from nbtfdbg.diagnosis.training.graph_model import model_of
+from nbtfdbg.diagnosis.training.heads import heads_of
 from nbtfdbg.diagnosis.training.model import ModelInfo
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.trace import Value
 
 
-def with_keras_facts(info: ModelInfo, sample: Sample) -> ModelInfo:
+def model_on(sample: Sample) -> ModelInfo:
+    info = _with_keras_facts(model_of(sample), sample)
+    return info._replace(heads=heads_of(info, sample))
+
+
+def _with_keras_facts(info: ModelInfo, sample: Sample) -> ModelInfo:
     spec = sample.run.graph.model
     if spec is None or not spec.layers:
         return info

@@ -6,8 +6,10 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nbtfdbg.experiments.trials.tasks import Task
 from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.trace import Event, Value
 
 
@@ -56,9 +58,30 @@ class Output(NamedTuple):
     is_unweighted: bool
 
 
+class Head(NamedTuple):
+    """One output of a model. `task` is what its labels ask for, and `loss_task` what its loss is
+    made for. That `takes_logits`, or else probabilities or plain numbers.
+
+    Keras gives a loss the `scores` from before a softmax or a sigmoid, which then `is_bypassed`.
+    """
+
+    task: Task
+    scores: Value
+    activation: Event | None
+    predictions: Value
+    labels: Value
+    loss: Operation
+    loss_task: Task
+    takes_logits: bool = False
+    is_bypassed: bool = False
+
+
 class Optimizer(NamedTuple):
     op: Operation  # what a finding blames
     learning_rate: float | None
+    rates: Sequence[Tensor]  # what the update takes that rate from
+    stack: tuple[SourceLine, ...]  # where it was made
+    is_plain: bool  # its step is the rate times the gradient, or near that
 
 
 class ModelInfo(NamedTuple):
@@ -76,6 +99,7 @@ class ModelInfo(NamedTuple):
     optimizers: dict[Operation, Optimizer]  # by variable, for each one that the step trained
     trainable: set[Operation]
     frozen: set[Operation]  # a variable of an imported graph is in neither set
+    heads: Sequence[Head] = ()
     # The rest is known only where Keras can be asked. `spec` has its layers, losses and metrics.
     spec: ModelSpec | None = None
     phase: str | None = None

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from nbtfdbg.diagnosis.findings import LOUD_KINDS
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, Trial
 
 if TYPE_CHECKING:
+    from nbtfdbg.advice.edits.intents import Intent
     from nbtfdbg.diagnosis.training.evidence import Evidence
+    from nbtfdbg.diagnosis.training.programs import Inference
+    from nbtfdbg.experiments.trials.changes import Change
     from nbtfdbg.graph.fixes import Fix
     from nbtfdbg.graph.operation import Operation
+    from nbtfdbg.graph.source import SourceLine
     from nbtfdbg.runs.run import StoredRun
+    from nbtfdbg.runs.spans import ReplayedRun
 
 # A user's rule yields plain tuples, and may give the op as a tensor or a name.
 Check: TypeAlias = "Callable[[Evidence], Iterable[tuple[object, ...]] | None]"
@@ -25,16 +30,41 @@ class Rank(enum.IntEnum):
     SETTING = enum.auto()  # a scale or a rate, which brings on symptoms
     SYMPTOM = enum.auto()
     LAST_RESORT = enum.auto()  # any other finding would explain it, so it is told only alone
+    UNEXPLAINED = enum.auto()  # it names no cause, so it stands only if every trial fails
+
+
+class Remedy(NamedTuple):
+    """A change to try. If it works, `intents` are its edit, and `fix` is advised.
+
+    It is judged in the training's own graph, or that of a `judge`. It is compared with training
+    again unchanged, or with the model as the run that it is `against` left it.
+    """
+
+    change: Change
+    intents: Sequence[Intent] = ()
+    fix: Fix | None = None
+    judge: Inference | None = None
+    against: ReplayedRun | None = None
+    steps: int | None = None  # if not as many as the program took
+    follows: Change | None = None  # in a search, it is tried only if that is the best so far
 
 
 class Diagnostic(NamedTuple):
-    """What a rule saw. Unless it `is_sure`, it becomes a note. `run` is where it first held."""
+    """What a rule saw. Unless it `is_sure`, it becomes a note, or a finding if one of its
+    `remedies` works. One that `is_guess` has no evidence but a poor model, and is never a note.
+
+    `run` is where it first held, and `stack` the lines to blame if they are not those of `op`.
+    """
 
     op: Operation
     message: str
     fix: Fix | str  # text comes from users' rules
     is_sure: bool = True
     run: StoredRun | None = None
+    remedies: Sequence[Remedy] = ()
+    is_guess: bool = False
+    stack: tuple[SourceLine, ...] = ()
+    trial: Trial | None = None  # one that took no training
 
 
 class Rule(NamedTuple):

@@ -13,12 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS, RESHAPES
 from nbtfdbg.diagnosis.training.values import ancestors, numbers, op_of, operands, size_of
 from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.observer import DEAD
+
+_SUMMING = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum", "Mean", "Mul", "RealDiv", "DivNoNan")
 
 
 class Update(NamedTuple):
@@ -49,11 +52,25 @@ class Sample:
         for event in reversed(self.events):
             is_differentiated = event.op in self.differentiated
             is_end = is_differentiated and event not in covered and not event.iteration
+            # The sum of a weight's gradients is tied to its variable.
+            is_end &= not (event.outputs and event.outputs[0].variable)
             if is_end and event.outputs and event.outputs[0].is_floating:
                 found.append(event.outputs[0])
             if is_differentiated or event in covered:
                 covered.update(value.event for value in operands(event))
-        return found
+        is_taped = self.run.series.function is not None
+        return (is_taped and len(found) > 1 and self._sum_of(found)) or found
+
+    def _sum_of(self, terms: list[Value]) -> list[Value]:
+        """A tape's gradient of a sum has no op that ties it to the sum."""
+        within = {term: {term} for term in terms}
+        for event in self.events:
+            parts = [within[value] for value in event.inputs if value in within]
+            if parts and event.op.type in _SUMMING and not is_gradient(event):
+                within[event.outputs[0]] = covered = set().union(*parts)
+                if len(covered) == len(terms) and size_of(event.outputs[0]) == 1:
+                    return event.outputs[:1]
+        return []
 
     def _descendants(self, is_seed: Callable[[Value], bool], stop: str = "") -> set[Value]:
         """The values that are seeds, or are computed from one."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.training.op_types import RESHAPES
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.model_spec import LayerSpec
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.ops.common.idioms import SHAPE_READERS
@@ -36,7 +37,21 @@ def span(value: Value) -> str:
 
 
 def names_of(variables: Iterable[Operation]) -> str:
-    return some_of([variable.name for variable in variables])
+    return some_of(list(dict.fromkeys(map(called, variables))))
+
+
+def layer_of(op: Operation) -> LayerSpec | None:
+    """The innermost Keras layer that made an op, or that owns a variable."""
+    if (model := op.graph.model) is None:
+        return None
+    owners = [layer for layer in model.layers if op in layer.variables]
+    return owners[-1] if owners else model.layer_named(op.layer)
+
+
+def called(op: Operation) -> str:
+    """As its author knows it."""
+    layer = layer_of(op)
+    return f"`{layer.name}`" if layer and not layer.is_model else op.name
 
 
 def op_of(value: Value) -> Operation:
@@ -72,3 +87,23 @@ def ancestors(
                 seen.add(source)
                 found.append(source)
     return found
+
+
+def stops_gradient(event: Event) -> bool:
+    if event.op.type in ("Sign", "StopGradient"):
+        return True
+    definition, outputs = event.definition, event.outputs
+    if outputs and all(size_of(value) and not value.is_floating for value in outputs):
+        return True
+    if definition is None or definition.moves_elements or event.recalled:
+        return False
+    return not (definition.is_differentiable or event.op.type.startswith(("Tensor", "Stack")))
+
+
+def passing_gradient(event: Event) -> list[Value]:
+    return [] if stops_gradient(event) else operands(event)
+
+
+def variables_in(values: Iterable[Value]) -> list[Operation]:
+    variables = {v.variable for v in values if v.variable and v.is_floating and size_of(v) > 1}
+    return sorted(variables, key=lambda variable: variable.id)

@@ -7,9 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from nbtfdbg.engines.data_notes import variable_made_at
 from nbtfdbg.engines.keras import origins, versions
 from nbtfdbg.engines.keras.origins import Role
-from nbtfdbg.graph.model_spec import Component, LayerSpec, ModelSpec, OptimizerSpec, Setting
+from nbtfdbg.graph.model_spec import (
+    Component,
+    FitSpec,
+    LayerSpec,
+    ModelSpec,
+    OptimizerSpec,
+    Setting,
+)
 from nbtfdbg.graph.operation import Operation
 
 _FUNCTIONS = {"activation", "recurrent_activation", "fn"}
@@ -24,6 +32,26 @@ def spec_of(
     it is, the layers and optimizers are those that it `called`, if that is known, and else those
     that own its variables."""
     return _Survey(model, variables, called).spec
+
+
+def fit_spec_of(model: versions.Model, given: Mapping[str, Any]) -> FitSpec:
+    """`given` are the arguments of `fit`."""
+    layers = [model]
+    for layer in layers:
+        layers += versions.sublayers(layer)
+    parts = (*layers, *_flat(getattr(model, "loss", None)), versions.unwrapped(model.optimizer))
+    callbacks = [x for x in _flat(given.get("callbacks")) if versions.is_stock(x)]
+    return FitSpec(
+        trainable=list(map(weakref.ref, model.trainable_weights if model.built else ())),
+        components=[Component(**_described(each)) for each in parts],
+        callbacks=[
+            Component(name="", kind=type(each).__name__, settings=_settings_of(each))
+            for each in callbacks
+        ],
+        epochs=int(given.get("epochs", 1)),
+        keeps_order=given.get("shuffle") is False and given.get("y") is not None,
+        has_own_step=versions.has_own_steps(model),
+    )
 
 
 class _Survey:
@@ -42,6 +70,7 @@ class _Survey:
             self._add_compiled(model)
         if (variables or called) and (model is None or versions.has_own_steps(model)):
             self._add_owners()
+        spec.variable_stacks = {op: variable_made_at(key) for key, op in variables.items()}
         names = Counter(layer.name for layer in spec.layers)
         for layer in spec.layers:
             layer.name = layer.path if names[layer.name] > 1 else layer.name

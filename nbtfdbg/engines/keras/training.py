@@ -14,6 +14,7 @@ from typing import Any
 from nbtfdbg.engines.activation import admit_blind_spot, this_thread, watches
 from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.keras.data import Arrays, OneBatch, stream_in
+from nbtfdbg.engines.keras.specs import fit_spec_of
 from nbtfdbg.engines.patches import Patches
 from nbtfdbg.graph.source import user_stack
 from nbtfdbg.runs.jobs import PREDICTION, TRAINING, VALIDATION, Job
@@ -89,10 +90,15 @@ def install(patches: Patches, keras: ModuleType) -> None:
 def _follow(method: str, original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     outer, position, job = this_thread.job, this_thread.position, None
     with guard(_NOT_FOLLOWED, admit_blind_spot):
-        job = _job_for(method, arguments[0], _by_name(original, arguments, keywords), outer)
+        given = _by_name(original, arguments, keywords)
+        job = _job_for(method, arguments[0], given, outer)
     try:
         this_thread.job = job
-        return original(*arguments, **keywords)
+        result = original(*arguments, **keywords)
+        if job and method == "fit":
+            with guard(_NOT_FOLLOWED, admit_blind_spot):
+                job.fit_spec = fit_spec_of(arguments[0], given)
+        return result
     finally:
         this_thread.job, this_thread.position = outer, position  # an error leaves a batch open
         if job and job.fit and method == "fit":

@@ -14,8 +14,8 @@ import tensorflow as tf
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.formats.attributes import decode_attr
-from nbtfdbg.graph import dtypes, registry
-from nbtfdbg.graph.errors import AbortedError, InvalidArgumentError, ResourceExhaustedError
+from nbtfdbg.graph import dtypes, errors, registry
+from nbtfdbg.graph.errors import AbortedError, InvalidArgumentError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.shapes import TensorShape
@@ -212,6 +212,11 @@ def _on_tensorflow(ours: OpDef | None, op: Operation, context: RunContext, *inpu
     if op.type.startswith(_WRITES_REFERENCE):
         return [inputs[0]]
     return [_remembered(as_array(output), output) for output in outputs or ()]
+
+
+def as_our_error(error: BaseException) -> OpError:
+    kind = getattr(errors, type(error).__name__, errors.UnknownError)
+    return kind(None, None, getattr(error, "message", str(error)))
 
 
 def _copy_of(variable: VariableBuffer) -> Any:

@@ -13,7 +13,8 @@ from nbtfdbg.engines.activation import Watch
 from nbtfdbg.engines.tensorflow import transfers
 from nbtfdbg.engines.tensorflow.calls import Listener, Plan, Reader
 from nbtfdbg.engines.tensorflow.journal import Journal
-from nbtfdbg.engines.tensorflow.replay import StepCall, as_our_error
+from nbtfdbg.engines.tensorflow.kernels import as_our_error
+from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.runs.calls import Values
 from nbtfdbg.runtime.guard import Admit
 from nbtfdbg.runtime.observer import Ending, Observer, Request

@@ -14,16 +14,18 @@ import numpy as np
 import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals, kernels
-from nbtfdbg.engines.tensorflow.kernels import Reach, reach_of
+from nbtfdbg.engines.tensorflow.kernels import Reach, as_our_error, reach_of
+from nbtfdbg.engines.tensorflow.sandbox import SessionSandbox
 from nbtfdbg.engines.tensorflow.steps import Step
-from nbtfdbg.graph import errors
 from nbtfdbg.graph.errors import AbortedError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.faults import Explanation
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.control.assertions import CHECK_TYPES
 from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.replay.replayer import reason
+from nbtfdbg.replay.sandbox import Feeds, Sandbox
 from nbtfdbg.runs.calls import Call, Keyframe, Values
 from nbtfdbg.runs.spill import Spill
 from nbtfdbg.runs.trace import Trace, Tracer
@@ -128,6 +130,9 @@ class TensorFlowFork:
         except tf.errors.OpError as error:
             raise as_our_error(error) from None
 
+    def sandbox(self, graph: Graph, start: Keyframe, feeds: Feeds) -> Sandbox:
+        return SessionSandbox(graph, feeds)
+
     def handles_for(self, call: StepCall) -> dict[Operation, tf.Tensor]:
         return {op: self._copy(key) for op, key in call.variables.items()}
 
@@ -162,11 +167,6 @@ class TensorFlowFork:
         for tracer in tracers:
             _judge(tracer.trace, call, error)
         return error
-
-
-def as_our_error(error: BaseException) -> OpError:
-    kind = getattr(errors, type(error).__name__, errors.UnknownError)
-    return kind(None, None, getattr(error, "message", str(error)))
 
 
 def _judge(trace: Trace, call: StepCall, error: OpError | None) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
+
 from nbtfdbg.engines.tensorflow import internals
 
 TABLE_READS = ("LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2")
@@ -24,6 +26,9 @@ class TableCopy:
     def is_usable(self) -> bool:
         """A `DenseHashTable` gives its buckets, the empty ones included, and not its entries."""
         return self._keys.shape.rank == 1
+
+    def contents(self) -> tuple[np.ndarray, np.ndarray]:
+        return internals.view_of(self._keys), internals.view_of(self._values)
 
     @functools.cached_property
     def handle(self) -> Any:

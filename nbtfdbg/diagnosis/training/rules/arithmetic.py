@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS, SELECTIONS
+from nbtfdbg.diagnosis.training.parts import dropouts
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, op_of, size_of
+from nbtfdbg.diagnosis.training.values import ancestors, called, made_by, numbers, size_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -22,6 +22,7 @@ _WRAPPED = 0.05
 _EXACT = {"Add": np.add, "AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply}
 _LOST = 0.8
 _MOSTLY_DROPPED, _ALL_DROPPED, _FEWEST_ELEMENTS = 0.85, 0.98, 100
+_HALF, _MUCH_DROPPED, _USUAL_RATE = 0.5, 0.7, 0.2
 
 
 def _zeroed(evidence: Evidence, op: Operation, index: int) -> tuple[float, int]:
@@ -85,7 +86,7 @@ def truncated_to_zero(evidence: Evidence) -> Iterator[Diagnostic]:
 def integer_overflow(evidence: Evidence) -> Iterator[Diagnostic]:
     for event in evidence.last.of_type(*_EXACT):
         result = event.outputs[0]
-        if size_of(result) and result.array.dtype.kind in "iu" and result.array.itemsize <= 2:
+        if size_of(result) and result.array.dtype.kind in "iu" and result.array.itemsize <= 4:
             exact = _EXACT[event.op.type](*map(numbers, event.inputs))
             wrapped = exact != result.array
             if wrapped.mean() >= _WRAPPED and _is_used_as_number(evidence.last, result):
@@ -132,28 +133,24 @@ def update_lost(evidence: Evidence) -> Iterator[Diagnostic]:
                 )
 
 
-def _is_random_mask(value: Value) -> bool:
-    """As in `uniform >= rate`, or the older `floor(keep_prob + uniform)`."""
-    test = made_by(value, "GreaterEqual", "Greater", "Less", "LessEqual", "Floor")
-    if test is None:
-        return False
-    drawn = ancestors(test.inputs, lambda e: e.inputs if e.op.type in (*ADDITIONS, "Mul") else ())
-    return any(op_of(each).type == "RandomUniform" for each in drawn)
-
-
 @rule("excessive_dropout", Rank.MISTAKE)
 def excessive_dropout(evidence: Evidence) -> Iterator[Diagnostic]:
-    sample = evidence.last
-    events = {event.op: event for event in sample.of_type("Mul", *SELECTIONS)}
-    for op, event in events.items():
-        kept = [i for i, value in enumerate(event.inputs) if value in sample.learned]
-        if len(kept) != 1 or not any(map(_is_random_mask, event.inputs)):
-            continue
-        share, count = _zeroed(evidence, op, kept[0])
-        if share >= _MOSTLY_DROPPED and count >= _FEWEST_ELEMENTS:
-            yield Diagnostic(
-                op,
-                f"{op.name} drops {share:.0%} of its input, so little or nothing gets through.",
-                Fix("dropout_rate"),
-                share >= _ALL_DROPPED or not evidence.is_good,
-            )
+    least = _HALF if evidence.may_guess else _MUCH_DROPPED
+    heavy = [each for each in dropouts(evidence.last) if each.rate >= least]
+    heavy.sort(key=lambda each: -each.rate)
+    remedies = evidence.remedies.dropout(heavy, _USUAL_RATE) if heavy else []
+    for each in heavy:
+        op, is_large = (
+            each.result.op,
+            size_of(each.source) * len(evidence.samples) >= _FEWEST_ELEMENTS,
+        )
+        is_sure = each.rate >= (_ALL_DROPPED if evidence.is_good else _MOSTLY_DROPPED)
+        yield Diagnostic(
+            op,
+            f"The dropout of {called(op)} drops {each.rate:.0%} of its input, so too little gets "
+            "through.",
+            Fix("dropout_rate"),
+            is_sure and is_large and each.source in evidence.last.learned,
+            remedies=remedies if each is heavy[0] else (),
+            is_guess=each.rate < _MUCH_DROPPED,
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,42 +13,27 @@ from nbtfdbg.diagnosis.training.sample import Sample, is_gradient
 from nbtfdbg.diagnosis.training.structure import collection, has_gradients, needed_by
 from nbtfdbg.diagnosis.training.values import (
     ancestors,
+    called,
+    layer_of,
     names_of,
     numbers,
     op_of,
     operands,
+    passing_gradient,
     size_of,
     source_of,
+    stops_gradient,
+    variables_in,
 )
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.keys import GraphKeys
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
-from nbtfdbg.runs.trace import Event, Value
+from nbtfdbg.runs.jobs import TRAINING
 
 _BUILT_AGAIN = 3
 _UPKEEP = (*ASSIGNMENTS, "SaveV2", "Merge", "IsVariableInitialized", "VarIsInitializedOp")
 _STATISTICS = ("Mean", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-
-
-def _stops_gradient(event: Event) -> bool:
-    if event.op.type in ("Sign", "StopGradient"):
-        return True
-    definition, outputs = event.definition, event.outputs
-    if outputs and all(size_of(value) and not value.is_floating for value in outputs):
-        return True
-    if definition is None or definition.moves_elements or event.recalled:
-        return False
-    return not (definition.is_differentiable or event.op.type.startswith(("Tensor", "Stack")))
-
-
-def _passing_gradient(event: Event) -> list[Value]:
-    return [] if _stops_gradient(event) else operands(event)
-
-
-def _variables_in(values: Sequence[Value]) -> list[Operation]:
-    variables = {v.variable for v in values if v.variable and v.is_floating and size_of(v) > 1}
-    return sorted(variables, key=lambda variable: variable.id)
 
 
 def _is_never_updated(evidence: Evidence, variable: Operation) -> bool:
@@ -60,22 +45,22 @@ def _is_never_updated(evidence: Evidence, variable: Operation) -> bool:
 @rule("no_gradient", Rank.MISTAKE)
 def no_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
     sample = evidence.last
-    reached = ancestors(evidence.model.objectives, _passing_gradient)
+    reached = ancestors(evidence.model.objectives, passing_gradient)
     # A weight that the loss reaches only through a penalty learns nothing from the data.
     batches = [v for v in reached if v in sample.from_data and size_of(v) > 1]
-    supervised = set(ancestors(batches, _passing_gradient) if sample.from_data else reached)
+    supervised = set(ancestors(batches, passing_gradient) if sample.from_data else reached)
     supervised_variables = {value.variable for value in supervised}
     labels = [each.labels for each in evidence.model.outputs if each.predictions in sample.learned]
-    label_makers = set(_variables_in(ancestors(labels)))
+    label_makers = set(variables_in(ancestors(labels)))
     for event in sample.forward:
         # In a step with two optimizers, the second loss is computed from the first one's update.
-        if event.written or not _stops_gradient(event) or not supervised.isdisjoint(event.inputs):
+        if event.written or not stops_gradient(event) or not supervised.isdisjoint(event.inputs):
             continue
-        feeding = ancestors([x for x in operands(event) if x.is_floating], _passing_gradient)
+        feeding = ancestors([x for x in operands(event) if x.is_floating], passing_gradient)
         is_bypassed = any(op_of(x) in sample.differentiated for x in event.inputs)
         cut_off = [
             variable
-            for variable in _variables_in(feeding)
+            for variable in variables_in(feeding)
             if variable not in supervised_variables and variable not in label_makers
             if _is_never_updated(evidence, variable)
             or (variable in sample.updates and not (is_bypassed and evidence.movement(variable)))
@@ -94,22 +79,61 @@ def no_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
 @rule("untrained_variables", Rank.LAST_RESORT)
 def untrained_variables(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, model = evidence.last, evidence.model
-    used = _variables_in(ancestors(model.objectives, _passing_gradient))
-    if not sample.updates or not evidence.is_stuck:  # freezing is common, and mostly meant
+    is_idle = model.phase == TRAINING and model.spec and not (model.trainable or sample.updates)
+    if is_idle and (frozen := [x for x in variables_in(sample.variables.values()) if layer_of(x)]):
+        told = f"No weight is trainable: {names_of(frozen)} are frozen, so `fit` changes nothing."
+        yield Diagnostic(frozen[0], told, Fix("train_all_variables"))
+    if not sample.updates or evidence.is_adversarial:
         return
-    if left_out := [variable for variable in used if _is_never_updated(evidence, variable)]:
-        yield Diagnostic(
-            next(iter(model.optimizers.values())).op,
-            f"The loss depends on {names_of(left_out)}, which no optimizer updates.",
-            Fix("train_all_variables"),
-            not model.trainable.isdisjoint(left_out),
-        )
+    yield from _left_out(evidence)
     unused = model.trainable - evidence.structure.updaters.keys() - sample.variables.keys()
-    if ordered := sorted(unused, key=lambda variable: variable.id):
+    # One unused variable is no reason for a plateau. A model with no more layers than that may be.
+    is_bare = sum(map(_is_matrix, unused)) >= len(model.layers)
+    if evidence.is_stuck and (ordered := sorted(unused, key=lambda variable: variable.id)):
         yield Diagnostic(
             ordered[0],
             f"The loss does not depend on {names_of(ordered)}, which therefore never change.",
             Fix("connect_layers"),
+            is_bare,
+        )
+
+
+def _is_matrix(variable: Operation) -> bool:
+    return len(variable.attrs["shape"].sizes or ()) > 1
+
+
+def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
+    """Freezing is common, and mostly meant. Less so of weights that were never trained."""
+    sample, model = evidence.last, evidence.model
+    idle = [
+        each
+        for each in evidence.used_weights
+        if not (evidence.movement(each) > 0 or each in evidence.structure.updaters)
+    ]
+    left_out = [each for each in idle if each not in model.frozen]
+    vectors = [numbers(sample.variables[x]) for x in idle if sample.variables[x].array.ndim == 1]
+    is_new = bool(vectors) and not any(np.ptp(each) for each in vectors)
+    if left_out and (evidence.is_stuck or (is_new and not evidence.is_good) or evidence.may_guess):
+        yield Diagnostic(
+            next(iter(model.optimizers.values())).op,
+            f"The loss depends on {names_of(left_out)}, which no optimizer updates.",
+            Fix("train_all_variables"),
+            is_sure=evidence.is_stuck and not model.trainable.isdisjoint(left_out),
+            remedies=evidence.remedies.training(left_out, ()),
+            is_guess=not (evidence.is_stuck or is_new),
+        )
+    layers = (layer_of(each) for each in idle if sample.variables[each].array.ndim > 1)
+    with_matrix = [layer for layer in layers if layer and layer.kind != "Normalization"]
+    frozen = [x for x in idle if x in model.frozen and layer_of(x) in with_matrix]
+    if frozen and (evidence.may_guess or (is_new and not evidence.is_good)):
+        state = "still have their random initial weights" if is_new else "cannot adapt to this task"
+        yield Diagnostic(
+            frozen[0],
+            f"{names_of(frozen)} are frozen, not trainable, and {state}.",
+            Fix("train_all_variables"),
+            is_sure=False,
+            remedies=evidence.remedies.training(frozen, ()),
+            is_guess=not is_new,
         )
 
 
@@ -184,6 +208,8 @@ def _is_read(variable: Operation, ran: set[Operation]) -> bool:
 @rule("training_never_runs", Rank.MISTAKE, needs_trend=True)
 def training_never_runs(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, structure = evidence.last, evidence.structure
+    if sample.run.series.function is not None:
+        yield from _never_applied(evidence)
     is_initialised = not structure.ran.isdisjoint(structure.initializers)
     is_restored = any(op.type == "RestoreV2" for op in structure.ran)
     writers = [op for ops in structure.updaters.values() for op in ops]
@@ -201,6 +227,18 @@ def training_never_runs(evidence: Evidence) -> Iterator[Diagnostic]:
                 Fix("run_training_op"),
             )
             return
+
+
+def _never_applied(evidence: Evidence) -> Iterator[Diagnostic]:
+    """A function that takes gradients, and neither applies nor returns them."""
+    dropped = [op for op in evidence.graph.get_operations() if op.forward]
+    if dropped and not has_gradients(evidence.structure.ran):
+        yield Diagnostic(
+            dropped[0].original,
+            f"In {evidence.step_count:,} steps the gradients were taken and never applied, so the "
+            "weights do not change.",
+            Fix("run_training_op"),
+        )
 
 
 @rule("schedule_never_advances", Rank.MISTAKE, needs_trend=True)
@@ -232,6 +270,17 @@ def weights_reset(evidence: Evidence) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 op,
                 f"{op.name} sets {variable.name} afresh between steps, which undoes each update.",
+                Fix("initialize_once"),
+            )
+            return
+    for variable in evidence.model.layers:
+        first, last = (each.updates.get(variable) for each in (evidence.first, evidence.last))
+        is_undone = first and last and np.array_equal(first.before, last.before)
+        if is_undone and last and not np.array_equal(last.before, last.after):
+            yield Diagnostic(
+                variable,
+                f"Each step changes {called(variable)}, yet step {evidence.steps[-1]} found it as "
+                f"step {evidence.steps[0]} did. Something sets the weights back between steps.",
                 Fix("initialize_once"),
             )
             return

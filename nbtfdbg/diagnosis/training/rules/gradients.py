@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.op_types import COPIES, PRODUCTS
+from nbtfdbg.diagnosis.training.op_types import PRODUCTS
+from nbtfdbg.diagnosis.training.parts import incoming
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
-from nbtfdbg.diagnosis.training.sample import Sample, is_gradient
+from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.values import ancestors, names_of, numbers, rms, size_of, source_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
@@ -22,14 +23,6 @@ _LEFT_BEHIND = 1e-2  # the first layer's movement, over that of the weight that 
 _STEPS_TO_LOWER_A_SCALE = 20  # a loss scale starts at 2**15, and each overflow halves it
 
 
-def _incoming(event: Event) -> Iterator[Value]:
-    """The inputs of a gradient op that are gradients, not values kept from the forward pass."""
-    for value in event.inputs:
-        made = source_of(value, COPIES).event
-        if value.is_floating and made and is_gradient(made) and not made.recalled:
-            yield value
-
-
 def _gradient_norms(evidence: Evidence, sample: Sample) -> list[tuple[Operation, float]]:
     """The norm of the gradient that reaches each layer, from the loss backwards."""
     products = {
@@ -37,7 +30,7 @@ def _gradient_norms(evidence: Evidence, sample: Sample) -> list[tuple[Operation,
         for event in sample.events
         if event.op.forward and event.op.forward in evidence.models[sample].products
         if event.op.type in PRODUCTS or "Backprop" in event.op.type
-        for value in _incoming(event)
+        for value in incoming(event)
     }
     ordered = sorted(products, key=lambda value: value.event.number if value.event else 0)
     return [(products[v], rms(numbers(v)) * size_of(v) ** 0.5) for v in ordered]
@@ -146,9 +139,9 @@ def zero_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
         if update.gradient and update.before.size > 1
         if all(_is_zero(updates[variable].gradient) for updates in later if variable in updates)
     }
-    zeros = ancestors(starved.values(), lambda event: filter(_is_zero, _incoming(event)))
-    ends = [v.event for v in zeros if v.event and not any(map(_is_zero, _incoming(v.event)))]
-    ends.sort(key=lambda event: not any(_incoming(event)))
+    zeros = ancestors(starved.values(), lambda event: filter(_is_zero, incoming(event)))
+    ends = [v.event for v in zeros if v.event and not any(map(_is_zero, incoming(v.event)))]
+    ends.sort(key=lambda event: not any(incoming(event)))
     if ends:
         op = ends[0].op.original
         is_underflow = ends[0].outputs[0].array.itemsize == 2

@@ -7,27 +7,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.heads import behind_guards
 from nbtfdbg.diagnosis.training.model import LossKind, Output
-from nbtfdbg.diagnosis.training.op_types import RESHAPES
+from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, ACTIVATIONS, RESHAPES
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample, Update
-from nbtfdbg.diagnosis.training.values import made_by, numbers, op_of, rms, size_of, source_of, span
+from nbtfdbg.diagnosis.training.values import (
+    called,
+    made_by,
+    numbers,
+    op_of,
+    rms,
+    size_of,
+    source_of,
+    span,
+)
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.statistics import MAX, MIN
 from nbtfdbg.runs.trace import Event, Value
 
-_RANGES = {
-    "Softmax": (0, 1),
-    "Sigmoid": (0, 1),
-    "Tanh": (-1, 1),
-    "Relu": (0, np.inf),
-    "Relu6": (0, 6),
-    "Softplus": (0, np.inf),
-}
 _SOFTMAX_LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
 _SOFTMAXES = ("Softmax", "LogSoftmax", *_SOFTMAX_LOSSES)
 _FROM_LOGITS = (LossKind.SOFTMAX, LossKind.SPARSE_SOFTMAX, LossKind.SIGMOID)
+_CLIPS = ("ClipByValue", "Maximum", "Minimum")
 _SHARE = 0.1  # of the examples, for bad labels and for logits that a ReLU cuts off
 _SUM_TOLERANCE = 0.05
 _CLIPPED = 0.2
@@ -52,7 +55,7 @@ def squashed_logits(evidence: Evidence) -> Iterator[Diagnostic]:
     logs = (_softmax_behind(each.predictions) for each in _outputs(evidence, LossKind.LOG))
     softmaxes = [*filter(None, logs), *evidence.last.of_type("LogSoftmax")]
     for logits, output in [*fused, *((e.inputs[0], None) for e in softmaxes)]:
-        activation = made_by(source_of(logits, (*RESHAPES, "Transpose")), *_RANGES)
+        activation = made_by(source_of(logits, (*RESHAPES, "Transpose")), *ACTIVATION_RANGES)
         if activation is None or logits not in evidence.last.learned:
             continue
         is_sure = activation.op.type in ("Softmax", "Sigmoid") or _is_held_back(evidence, output)
@@ -63,6 +66,7 @@ def squashed_logits(evidence: Evidence) -> Iterator[Diagnostic]:
             "their gradients are weak.",
             Fix("pass_logits", activation=activation.op.type),
             is_sure,
+            remedies=evidence.remedies.usual_heads(),
         )
 
 
@@ -81,18 +85,22 @@ def _is_held_back(evidence: Evidence, output: Output | None) -> bool:
 
 @rule("logits_as_probabilities", Rank.MISTAKE)
 def logits_as_probabilities(evidence: Evidence) -> Iterator[Diagnostic]:
-    clips = ("ClipByValue", "Maximum", "Minimum")
-    for output in _outputs(evidence, LossKind.LOG):
-        clip, given = made_by(output.predictions, *clips), numbers(output.predictions)
-        raw = source_of(output.predictions, (*RESHAPES, *clips))
-        share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
-        if clip and share >= _CLIPPED and 0 <= given.min() <= given.max() <= 1:
-            yield Diagnostic(
-                clip.op,
-                f"The loss takes {raw.name} for probabilities, but it spans {span(raw)}. "
-                f"{clip.op.name} cuts off {share:.0%} of it, and those elements get no gradient.",
-                Fix("loss_from_logits"),
-            )
+    for sample, model in reversed(evidence.models.items()):
+        for output in (each for each in model.outputs if each.loss_kind is not LossKind.DISTANCE):
+            raw, guards = behind_guards(output.predictions, sample)
+            clip = next((event for event in guards if event.op.type in _CLIPS), None)
+            is_logged = output.loss_kind is LossKind.LOG or made_by(output.predictions, "Log")
+            share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
+            if clip and is_logged and share >= _CLIPPED and not made_by(raw, *ACTIVATIONS):
+                yield Diagnostic(
+                    clip.op,
+                    f"The loss takes the output of {called(op_of(raw))} for probabilities, but it "
+                    f"gives logits, which span {span(raw)}. The loss clips {share:.0%} of them, "
+                    "and those get no gradient.",
+                    Fix("loss_from_logits"),
+                    remedies=evidence.remedies.usual_heads(),
+                )
+                return
 
 
 @rule("softmax_axis", Rank.MISTAKE)
@@ -105,14 +113,20 @@ def softmax_axis(evidence: Evidence) -> Iterator[Diagnostic]:
         for event in each.of_type(*_SOFTMAXES)
         if event.inputs[0].array.shape[-1] > 1
     }
-    for event in sample.of_type(*_SOFTMAXES):
-        logits = event.inputs[0]
-        if (event.op.type, event.op.stack) not in wide and logits in sample.learned:
+    bypassed = [each.activation for each in evidence.model.heads if each.is_bypassed]
+    unused = [event for event in bypassed if event and event.op.type == "Softmax"]
+    for event in (*unused, *sample.of_type(*_SOFTMAXES)):
+        logits, effect = event.inputs[0], "and passes back no gradient"
+        if event in unused:
+            effect = "so every prediction is the same, whatever the loss says"
+        is_narrow = logits.array.shape[-1] == 1 and (event.op.type, event.op.stack) not in wide
+        if is_narrow and logits in sample.learned:
             yield Diagnostic(
                 event.op,
-                f"{event.op.name} takes a softmax over an axis of size 1 ({logits.name} is "
-                f"{list(logits.array.shape)}). That is always 1, and passes back no gradient.",
+                f"{called(event.op)} takes a softmax over an axis of size 1 ({logits.name} is "
+                f"{list(logits.array.shape)}). That is always 1, {effect}.",
                 Fix("sigmoid_for_one_output"),
+                remedies=evidence.remedies.usual_heads(),
             )
     for output in _outputs(evidence, LossKind.LOG):
         softmax = _softmax_behind(output.predictions)
@@ -137,7 +151,7 @@ def bad_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     for sample, model in evidence.models.items():
         for output in model.outputs:
             if diagnostic := _swapped(sample, output) or _impossible_labels(sample, output):
-                yield diagnostic._replace(run=sample.run)
+                yield diagnostic._replace(run=sample.run, remedies=evidence.remedies.usual_heads())
 
 
 def _swapped(sample: Sample, output: Output) -> Diagnostic | None:
@@ -214,18 +228,23 @@ def constant_labels(evidence: Evidence) -> Iterator[Diagnostic]:
 @rule("unreachable_targets", Rank.MISTAKE)
 def unreachable_targets(evidence: Evidence) -> Iterator[Diagnostic]:
     for output in _outputs(evidence, LossKind.DISTANCE):
-        activation, targets = made_by(output.predictions, *_RANGES), numbers(output.labels)
+        activation, targets = (
+            made_by(output.predictions, *ACTIVATION_RANGES),
+            numbers(output.labels),
+        )
         if activation is None or not output.is_unweighted or output.sign <= 0:
             continue
-        low, high = _RANGES[activation.op.type]
+        low, high = ACTIVATION_RANGES[activation.op.type]
         excess = targets - targets.clip(low, high)
         if rms(excess) ** 2 > _UNREACHABLE * targets.var() > 0 and (excess != 0).mean() >= _SHARE:
             yield Diagnostic(
                 activation.op,
-                f"{activation.op.name} gives only values from {low} to {format_number(high)}, but "
+                f"The {ACTIVATIONS[activation.op.type]} of {called(activation.op)} gives only "
+                f"values from {low} to {format_number(high)}, but "
                 f"{(excess != 0).mean():.0%} of its targets lie outside: "
                 f"{output.labels.name} spans {span(output.labels)}.",
                 Fix("linear_output"),
+                remedies=evidence.remedies.usual_heads(),
             )
 
 
@@ -240,7 +259,7 @@ def loss_maximised(evidence: Evidence) -> Iterator[Diagnostic]:
     signs = {each.sign for each in evidence.model.outputs}
     if len(losses) < 3 or not sample.from_data or abs(losses[-1]) < _WORSE * abs(losses[0]):
         return
-    start, end = evidence.initial_error, evidence.error
+    start, end = evidence.initial_error, evidence.loss_error
     if start is None or end is None or end < _WORSE * start:
         return
     growth = f"The error grew {format_number(end / start)} times."
@@ -275,7 +294,7 @@ def unbounded_loss(evidence: Evidence) -> Iterator[Diagnostic]:
         return
     start, middle, end = losses[[0, (len(losses) - 1) // 2, -1]]
     if end < -_RUNAWAY * max(abs(start), 1) and middle - end > 2 * (start - middle) > 0:
-        objective = evidence.model.objectives[0]
+        objective = evidence.reported_loss
         yield Diagnostic(
             op_of(objective),
             f"{objective.name} has no minimum: it fell to {format_number(middle)} half way and to "

@@ -6,23 +6,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbtfdbg.diagnosis.training import parts
+from nbtfdbg.diagnosis.training.causes import REAL_TRAINING
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.model import Optimizer
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS
-from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
-from nbtfdbg.diagnosis.training.sample import Update
-from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, size_of
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
+from nbtfdbg.diagnosis.training.remedies import LEAST_SCALE, Remedies, step_size
+from nbtfdbg.diagnosis.training.values import called, names_of, numbers, op_of, rms
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.runs.spans import ReplayedRun
 
-_LEAST_SCALE = 0.1  # what a step is measured against in weights that start near 0
-_LARGE_STEP, _RAISED, _SPIKE, _DIVERGED = 0.2, 1.5, 3, 10
-_TINY_STEP, _TINY_RATE, _WARMING = 3e-5, 5e-5, 3
-_DOMINANT, _SHRUNK = 3, 0.3
-
-
-def _step_size(update: Update) -> float:
-    return rms(update.after - update.before) / max(rms(update.before), _LEAST_SCALE)
+_LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
+_TINY_STEP, _TINY_RATE, _WARMING, _SLOW_STEP, _FEWEST_SLOW_STEPS = 3e-5, 5e-5, 3, 1.5e-4, 30
+_UNTRAINED = 0.7  # the error that a loop began with
+_DOMINANT, _SHRUNK, _DECAYED = 3, 0.3, 100
+_LONG_TRAINING = 3 * REAL_TRAINING
+# For each of Keras's settings, the range beyond which it is suspected, and a usual value.
+_SETTINGS = {
+    "weight_decay": (0, 0.2, 0.004),
+    "epsilon": (0, 0.05, 1e-7),
+    "momentum": (0, 0.985, 0.9),
+    "beta_1": (0, 0.995, 0.9),
+    "clipnorm": (0.02, np.inf, 1.0),
+    "global_clipnorm": (0.02, np.inf, 1.0),
+    "clipvalue": (0.002, np.inf, 1.0),
+}
 
 
 def _rate_of(optimizer: Optimizer) -> str:
@@ -32,7 +41,7 @@ def _rate_of(optimizer: Optimizer) -> str:
 
 def _has_risen(evidence: Evidence) -> bool:
     """Beyond what noise, or one odd batch, would explain."""
-    losses, error = evidence.losses, evidence.error
+    losses, error = evidence.losses, evidence.loss_error
     late = losses[-len(losses) // 3 :]
     if error is None:
         return bool(late.min() >= _DIVERGED * losses[0])
@@ -42,92 +51,155 @@ def _has_risen(evidence: Evidence) -> bool:
     return bool(is_spike or np.median(late) >= _RAISED * usual)
 
 
-@rule("learning_rate_too_high", Rank.SETTING)
-def learning_rate_too_high(evidence: Evidence) -> Iterator[Diagnostic]:
-    losses = evidence.losses
-    if not evidence.is_poor or evidence.is_adversarial or len(losses) < 3 or losses[0] <= 0:
+@rule("optimizer_setting", Rank.SETTING)
+def optimizer_setting(evidence: Evidence) -> Iterator[Diagnostic]:
+    spec, optimizer = evidence.model.spec, next(iter(evidence.model.optimizers.values()), None)
+    if spec is None or optimizer is None or len(spec.optimizers) != 1:
         return
-    steps = [
-        (_step_size(update), variable, model.optimizers[variable])
-        for sample, model in evidence.models.items()
-        for variable, update in sample.updates.items()
-        if variable in model.layers or not model.layers
-    ]
-    if not steps or not _has_risen(evidence) or evidence.shows("loss_maximised"):
-        return
-    size, variable, optimizer = max(steps, key=lambda step: step[0])
-    if size >= _LARGE_STEP:
-        yield Diagnostic(
-            optimizer.op,
-            f"The updates overshoot: one step changed {variable.name} by {format_number(size)} "
-            f"times its own size, and the loss rose from {format_number(losses[0])} to "
-            f"{format_number(losses.max())}.",
-            Fix("lower_rate_tenfold", from_rate=_rate_of(optimizer)),
-        )
-
-
-@rule("learning_rate_too_low", Rank.LAST_RESORT)
-def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
-    if not evidence.is_poor or not all(sample.updates for sample in evidence.samples):
-        return
-    sizes = [max(map(_step_size, sample.updates.values())) for sample in evidence.samples]
-    steps = evidence.steps[-1] - evidence.steps[0] + 1
-    pace = max(map(evidence.movement, evidence.last.updates)) / _LEAST_SCALE / steps
-    if not (max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP):
-        return
-    updates = evidence.last.updates
-    gradients = {v: rms(numbers(u.gradient)) for v, u in updates.items() if u.gradient}
-    pushed = [variable for variable, size in gradients.items() if size]
-    # Near a minimum the steps are small because the gradient is. An overflow may skip them.
-    moved = sum(rms(updates[v].after - updates[v].before) for v in pushed)
-    if not moved < _TINY_RATE * sum(gradients.values()) < np.inf:
-        return
-    optimizer = evidence.model.optimizers[pushed[0]]
-    is_warming = sizes[-1] > _WARMING * sizes[0]
-    change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
-    yield Diagnostic(
-        optimizer.op,
-        f"The weights have gradients, but a step changes them by {change}, which is too little "
-        "to learn anything.",
-        Fix("raise_rate", from_rate=_rate_of(optimizer)),
-        not is_warming and not evidence.is_falling,
-    )
+    for name, (low, high, usual) in _SETTINGS.items():
+        value = spec.optimizers[0].settings.get(name)
+        if isinstance(value, float | int) and not low <= value <= high:
+            yield Diagnostic(
+                optimizer.op,
+                f"The optimizer has {name}={value:g}, which is far from what is usual.",
+                Fix("set_optimizer", name=name, value=f"{usual:g}"),
+                is_sure=False,
+                remedies=evidence.remedies.optimizer_setting(name, value, usual),
+            )
 
 
 @rule("penalty_dominates", Rank.SETTING)
 def penalty_dominates(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, model = evidence.first, evidence.models[evidence.first]
-    if evidence.error is None or not evidence.is_poor or not model.layers:
+    penalties = parts.penalties(sample, model)
+    on_weights = [each for each in penalties if each.weights]
+    penalties = on_weights or penalties
+    if not (penalties and model.layers and model.loss and sample.from_data):
         return
+    total = sum(each.size for each in penalties)
+    fit = abs(numbers(model.loss).sum() - total)
+    if not (total >= fit / _DOMINANT or evidence.may_guess) or not total > 0 < fit:
+        return
+    largest = max(penalties, key=lambda each: each.size)
+    weights = [x for x in largest.weights if x in model.layers] or list(model.layers)
     kept = max(
         rms(update.before + evidence.changes.get(variable, 0)) / max(rms(update.before), 1e-30)
         for variable, update in sample.updates.items()
-        if variable in model.layers
+        if variable in weights
     )
-    if not kept <= _SHRUNK:
+    has_shrunk = kept <= _SHRUNK and total >= _DOMINANT * fit
+    yield Diagnostic(
+        largest.event.op if largest.event.op.stack else weights[0],
+        f"The regularisation penalty on {names_of(largest.weights) or 'activations'} is too "
+        f"strong: the penalties began at {format_number(total)}, against {format_number(fit)} for "
+        f"the fit to the data, and the weights are now {kept:.0%} of their first size.",
+        Fix("lower_penalty"),
+        is_sure=has_shrunk and evidence.error is not None and evidence.is_poor,
+        is_guess=not on_weights or total < fit / _DOMINANT,
+        remedies=list(Remedies(sample, model).penalties(penalties, fit)),
+    )
+
+
+@rule("learning_rate_too_high", Rank.SETTING)
+def learning_rate_too_high(evidence: Evidence) -> Iterator[Diagnostic]:
+    losses = evidence.losses
+    if evidence.is_adversarial or len(losses) < 3 or losses[0] <= 0:
         return
-    for event in model.terms:
-        if event.op.type not in (*ADDITIONS, "AddN") or size_of(event.outputs[0]) != 1:
-            continue
-        fit = sum(abs(numbers(x).item()) for x in event.inputs if x in sample.from_data)
-        for penalty in (x for x in event.inputs if x not in sample.from_data):
-            if numbers(penalty).item() >= _DOMINANT * fit > 0 and penalty in sample.learned:
-                yield Diagnostic(
-                    op_of(penalty),
-                    f"The penalty {penalty.name} began at {format_number(penalty.array.item())}, "
-                    f"against {format_number(fit)} for the fit to the data, and has shrunk the "
-                    f"weights to {kept:.0%} of their size.",
-                    Fix("lower_penalty"),
-                )
+    steps = [
+        (step_size(update), variable, model.optimizers[variable])
+        for sample, model in evidence.models.items()
+        for variable, update in sample.updates.items()
+        if variable in model.layers or not model.layers
+    ]
+    if not steps or evidence.shows("loss_maximised"):
+        return
+    size, variable, optimizer = max(steps, key=lambda step: step[0])
+    has_risen = (evidence.is_poor or (evidence.loss_error or 0) >= 1) and _has_risen(evidence)
+    rise = f", and the loss rose from {format_number(losses[0])} to {format_number(losses.max())}"
+    is_suspected = size >= _LARGE_STEP and (has_risen or evidence.may_guess)
+    if is_suspected or (size >= _ROUGH_STEP and evidence.may_guess):
+        yield Diagnostic(
+            optimizer.op,
+            f"The learning rate is too high, and the updates overshoot: one step changed "
+            f"{called(variable)} by {format_number(size)} times its own size"
+            f"{rise if has_risen else ''}.",
+            Fix("lower_rate_tenfold", from_rate=_rate_of(optimizer)),
+            is_sure=is_suspected and has_risen,
+            is_guess=not is_suspected,
+            remedies=evidence.remedies.rates(size, is_higher=False),
+            stack=optimizer.stack if evidence.model.spec else (),
+        )
 
 
-@rule("loss_not_falling", Rank.LAST_RESORT)
+@rule("learning_rate_decayed", Rank.SETTING)
+def learning_rate_decayed(evidence: Evidence) -> Iterator[Diagnostic]:
+    optimizers = [next(iter(x.optimizers.values()), None) for x in evidence.models.values()]
+    rates = [each.learning_rate for each in optimizers if each and each.learning_rate is not None]
+    last, optimizer = evidence.last.run, optimizers[-1]
+    if len(rates) < 3 or optimizer is None or not isinstance(last, ReplayedRun):
+        return
+    if rates[0] > _DECAYED * max(rates[1:]) and not evidence.is_good:
+        yield Diagnostic(
+            optimizer.op,
+            f"The learning rate decays too fast: it began at {format_number(rates[0])}, and was "
+            f"{format_number(rates[1])} by step {evidence.steps[1]}, with much left to learn.",
+            Fix("slower_decay"),
+            is_sure=False,
+            remedies=[Remedy(evidence.remedies.steady_rate(rates[0]), against=last)],
+            stack=optimizer.stack if evidence.model.spec else (),
+        )
+
+
+@rule("learning_rate_too_low", Rank.LAST_RESORT)
+def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
+    if evidence.is_good or not all(sample.updates for sample in evidence.samples):
+        return
+    sizes = [max(map(step_size, sample.updates.values())) for sample in evidence.samples]
+    steps = evidence.steps[-1] - evidence.steps[0] + 1
+    pace = max(map(evidence.movement, evidence.last.updates)) / LEAST_SCALE / steps
+    updates = evidence.last.updates
+    gradients = {v: rms(numbers(u.gradient)) for v, u in updates.items() if u.gradient}
+    pushed = [variable for variable, size in gradients.items() if size]
+    # Near a minimum the steps are small because the gradient is. An overflow may skip them.
+    moved = sum(rms(updates[v].after - updates[v].before) for v in pushed)
+    is_tiny = max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP
+    is_tiny &= evidence.is_poor and moved < _TINY_RATE * sum(gradients.values()) < np.inf
+    is_warming = sizes[-1] > _WARMING * sizes[0] and _rate_rises(evidence)
+    # Fine-tuning takes small steps on purpose.
+    is_untrained = (evidence.initial_error or 1) >= _UNTRAINED and evidence.score is not None
+    is_slow = max(sizes) < _SLOW_STEP and is_untrained and steps >= _FEWEST_SLOW_STEPS
+    if not pushed or not (is_tiny or (not is_warming and (is_slow or evidence.may_guess))):
+        return
+    optimizer = evidence.model.optimizers[pushed[0]]
+    change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
+    yield Diagnostic(
+        optimizer.op,
+        f"The learning rate is too low: the weights have gradients, but a step changes them by "
+        f"{change}, which is too little to learn much.",
+        Fix("raise_rate", from_rate=_rate_of(optimizer)),
+        is_sure=is_tiny and not is_warming and not evidence.is_falling,
+        is_guess=not (is_tiny or is_slow),
+        remedies=() if is_warming else evidence.remedies.rates(max(sizes), is_higher=True),
+        stack=optimizer.stack if evidence.model.spec else (),
+    )
+
+
+def _rate_rises(evidence: Evidence) -> bool:
+    """Or may, where it is not known."""
+    ends = (evidence.models[each].optimizers.values() for each in (evidence.first, evidence.last))
+    first, last = (next(iter(each)).learning_rate for each in ends)
+    return first is None or last is None or last > first
+
+
+@rule("loss_not_falling", Rank.UNEXPLAINED)
 def loss_not_falling(evidence: Evidence) -> Iterator[Diagnostic]:
-    if evidence.is_stuck and not evidence.is_falling:
-        objective = evidence.model.objectives[0]
+    if evidence.is_stuck:
+        objective = evidence.reported_loss
         yield Diagnostic(
             op_of(objective),
-            f"{objective.name} is not falling, and no rule found a reason.",
+            f"The model has learned nothing in {evidence.step_count:,} steps, and no rule found a "
+            "reason: its loss is not falling, and a constant prediction would do as well.",
             Fix("train_longer"),
-            is_sure=False,
+            is_sure=evidence.step_count >= _LONG_TRAINING,
+            remedies=evidence.more_steps(),
         )

@@ -7,13 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.op_types import ADDITIONS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.values import numbers, rms, size_of
+from nbtfdbg.diagnosis.training.values import ancestors, called, numbers, op_of, rms, size_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import MAX
+from nbtfdbg.runs.trace import Event, Value
 
 _SATURATING = ("Sigmoid", "Tanh", "Softmax")
 _FEWEST_EXAMPLES, _FEWEST_ELEMENTS = 16, 32
@@ -23,6 +25,8 @@ _CONFIDENTLY_WRONG = 1.5  # times the error of a constant prediction
 _FLAT = 0.975  # beyond this, a tanh has less than 5% of its slope at 0
 _SATURATED, _SATURATED_THROUGHOUT = 0.6, 0.7
 _ALIKE = 1e-4
+_FLATTENS = "passes back a quarter of the gradient at most, at each layer that has one"
+_LINEAR = (*PRODUCTS, *ADDITIONS, *RESHAPES, *SELECTIONS, *LOOKUPS, "Mul", "Mean", "ConcatV2")
 
 
 def _units(samples: Sequence[Sample], op: Operation) -> np.ndarray:
@@ -84,7 +88,7 @@ def saturated_units(evidence: Evidence) -> Iterator[Diagnostic]:
             continue
         shares = {each: _flat_share([each], op) for each in evidence.samples}
         if not activation.is_hidden:  # confident predictions are what is wanted
-            is_sure = evidence.error is not None and evidence.error >= _CONFIDENTLY_WRONG
+            is_sure = (evidence.loss_error or 0) >= _CONFIDENTLY_WRONG
         elif activation.is_gate or op.type == "Softmax":
             is_sure = evidence.is_stuck
         else:
@@ -121,6 +125,60 @@ def identical_units(evidence: Evidence) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 variable,
                 f"After {evidence.step_count:,} steps the weights in {variable.name} {state}. "
-                f"Units that start alike stay alike, so all {weights.shape[axis]:,} act as one.",
+                "Units that are initialised alike stay alike, so "
+                f"all {weights.shape[axis]:,} act as one.",
                 Fix("random_initial_weights"),
+                remedies=evidence.remedies.initial_weights(_constant_at_first(evidence)),
             )
+
+
+def _constant_at_first(evidence: Evidence) -> list[Operation]:
+    updates = evidence.first.updates.items()
+    return [v for v, x in updates if x.before.ndim > 1 and _are_alike(-1, x.before)]
+
+
+@rule("hidden_activation", Rank.SETTING)
+def hidden_activation(evidence: Evidence) -> Iterator[Diagnostic]:
+    """Each of these is sometimes meant, so only a trial makes a finding of it."""
+    sample, model = evidence.last, evidence.model
+    if evidence.is_good or evidence.score is None or not sample.from_data & sample.learned:
+        return
+    of_layers = (x for x in model.activations.values() if x.is_hidden and x.follows_layer)
+    hidden = [x.event for x in of_layers if not x.is_gate and not x.event.iteration]
+    softmaxes = [e for e in hidden if e.op.type == "Softmax" and e.inputs[0].array.ndim != 3]
+    sigmoids = [event for event in hidden if event.op.type == "Sigmoid"]
+    for events, why in (softmaxes, "makes its units share a total of 1"), (sigmoids, _FLATTENS):
+        if events and (events is softmaxes or (len(events) > 1 and evidence.may_guess)):
+            op = events[0].op
+            yield Diagnostic(
+                op,
+                f"The hidden activation of {called(op)} is a {op.type.lower()}, which {why}.",
+                Fix("relu_when_hidden"),
+                is_sure=False,
+                remedies=evidence.remedies.activations(events, "Relu"),
+                is_guess=events is sigmoids,
+            )
+    results = [_with_bias(sample, x.product) for x in model.layers.values() if x.is_hidden]
+    within = {event.op.type for event in _within(evidence)}
+    if results and within and within.issubset(_LINEAR):
+        op = op_of(results[0])
+        yield Diagnostic(
+            op,
+            f"The model is linear: no hidden layer, from {called(op)} on, has an activation, so "
+            "together they can do no more than one.",
+            Fix("relu_when_hidden"),
+            is_sure=False,
+            remedies=evidence.remedies.added_activations(results),
+        )
+
+
+def _with_bias(sample: Sample, product: Event) -> Value:
+    sums = (user for user in sample.users[product.outputs[0]] if user.op.type in ADDITIONS)
+    return next(sums, product).outputs[0]
+
+
+def _within(evidence: Evidence) -> Iterator[Event]:
+    """What lies between the first layer and the scores."""
+    sample = evidence.last
+    behind = ancestors(head.scores for head in evidence.model.heads)
+    return (x.event for x in behind if x.event and x in sample.learned and x in sample.from_data)

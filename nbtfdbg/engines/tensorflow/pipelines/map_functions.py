@@ -15,9 +15,15 @@ import tensorflow as tf
 
 from nbtfdbg.engines.tensorflow import internals, kernels
 from nbtfdbg.engines.tensorflow.function_graphs import FunctionGraph
-from nbtfdbg.engines.tensorflow.kernels import Reach, as_array, as_tensor, reach_of, reach_of_type
+from nbtfdbg.engines.tensorflow.kernels import (
+    Reach,
+    as_array,
+    as_our_error,
+    as_tensor,
+    reach_of,
+    reach_of_type,
+)
 from nbtfdbg.engines.tensorflow.pipelines.python_calls import PYTHON_OPS, PythonCalls, key_of
-from nbtfdbg.engines.tensorflow.replay import as_our_error
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.graph.errors import AbortedError, OpError

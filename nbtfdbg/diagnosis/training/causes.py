@@ -1,0 +1,174 @@
+"""Chooses among a loop's suspects by their trials."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nbtfdbg.advice.edits.editing import edit_for
+from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank, Remedy
+from nbtfdbg.diagnosis.training.trials import Result, Trials
+from nbtfdbg.diagnosis.wording import advice_for
+from nbtfdbg.experiments.trials.changes import Change
+from nbtfdbg.graph.wording import some_of
+
+_ENOUGH = 0.35  # of a constant's error. A fix that gets below it leaves nothing to look for.
+_CLEARLY_BETTER = 0.1  # of a constant's error
+_AT_CHANCE = 0.85
+_SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
+
+
+class Suspect(NamedTuple):
+    finding: Finding
+    diagnostic: Diagnostic
+
+    @property
+    def rank(self) -> Rank:
+        return RULES[self.finding.kind].rank
+
+    def judged(self, is_sure: bool, finding: Finding | None = None) -> Suspect:
+        diagnostic = self.diagnostic._replace(is_sure=is_sure, is_guess=False)
+        return Suspect(finding or self.finding, diagnostic)
+
+
+def with_trial(finding: Finding, result: Result, works: bool) -> Finding:
+    """Only a change that works is advised, or offered as an edit."""
+    finding, remedy = dataclasses.replace(finding, trial=result.trial), result.remedy
+    if not works:
+        return finding
+    fix = advice_for(finding.run, remedy.fix) if remedy.fix else finding.fix
+    return dataclasses.replace(finding, fix=fix, edit=edit_for(remedy.intents))
+
+
+def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Suspect]:
+    """The cause whose fix works comes first. `steps` are those that the loop took."""
+    results: dict[int, Result] = {}
+    numbered = [(n, x.diagnostic) for n, x in enumerate(suspects) if x.rank is not Rank.UNEXPLAINED]
+
+    def attempt(is_guess: bool) -> None:
+        for number, diagnostic in numbered:
+            if diagnostic.is_guess == is_guess and (result := trials.best_of(diagnostic.remedies)):
+                results[number] = result
+
+    def working() -> list[int]:
+        return [n for n in sorted(results) if _works(suspects[n].diagnostic, results[n], steps)]
+
+    attempt(is_guess=False)
+    has_mistake = any(x.diagnostic.is_sure and x.rank is Rank.MISTAKE for x in suspects)
+    if not has_mistake and not any(results[n].after.relative <= _ENOUGH for n in working()):
+        attempt(is_guess=True)
+    if found := working():
+        return _led_by(_best(found, suspects, results), suspects, results, found)
+    if steps >= _SHORT_RUN and (together := _together(suspects, results, trials)):
+        return together
+    judged = [_without_a_cure(each, results.get(n)) for n, each in enumerate(suspects)]
+    if any(each.diagnostic.is_sure and each.rank is not Rank.UNEXPLAINED for each in judged):
+        return [each for each in judged if each.rank is not Rank.UNEXPLAINED]
+    ruled_out = list(dict.fromkeys(each.trial.change for each in results.values()))
+    explained = [each for each in judged if each.rank is not Rank.UNEXPLAINED]
+    rest = [each for each in judged if each.rank is Rank.UNEXPLAINED]
+    return [*explained, *(_unexplained(each, trials, steps, ruled_out) for each in rest[:1])]
+
+
+def _works(diagnostic: Diagnostic, result: Result, steps: int) -> bool:
+    if diagnostic.is_sure:
+        return result.helps or result.is_quicker
+    return steps >= _SHORT_RUN and (result.rescues if diagnostic.is_guess else result.helps)
+
+
+def _best(found: Sequence[int], suspects: Sequence[Suspect], results: dict[int, Result]) -> int:
+    """A rate can make up for many a fault, so of two that work alike, the evidence decides."""
+    least = min(results[n].after.error for n in found)
+
+    def order(n: int) -> tuple[bool, bool, bool]:
+        after = results[n].after
+        is_behind = after.error > 2 * least + _CLEARLY_BETTER * after.baseline
+        is_mistake = suspects[n].diagnostic.is_sure and suspects[n].rank is Rank.MISTAKE
+        return not is_mistake, is_behind, suspects[n].diagnostic.is_guess
+
+    return min(found, key=order)
+
+
+def _led_by(
+    best: int, suspects: Sequence[Suspect], results: dict[int, Result], found: Sequence[int]
+) -> list[Suspect]:
+    """Other mistakes stand by themselves. The symptoms and the lesser cures fold under it."""
+    others, symptoms, cures = list[Suspect](), dict[str, str](), list[str]()
+    for number, each in enumerate(suspects):
+        finding, is_sure = each.finding, each.diagnostic.is_sure
+        if number == best or finding.kind == suspects[best].finding.kind:
+            others += [each.judged(True)] if number != best and is_sure else []
+        elif each.rank is Rank.MISTAKE and is_sure:
+            result = results.get(number)
+            others.append(
+                each.judged(True, result and with_trial(finding, result, number in found))
+            )
+        elif number in found and not each.diagnostic.is_guess and each.rank is not Rank.SYMPTOM:
+            cures.append(f"Another way: {_lowered(str(results[number].trial))}")
+        elif is_sure and each.rank is not Rank.UNEXPLAINED:
+            symptoms.setdefault(finding.kind, f"A symptom of this: {finding.message}")
+        elif number not in results and each.rank is Rank.MISTAKE and not each.diagnostic.is_guess:
+            others.append(each)
+    first = with_trial(suspects[best].finding, results[best], works=True)
+    first = dataclasses.replace(first, details=(*symptoms.values(), *cures[:1], *first.details))
+    return [suspects[best].judged(True, first), *others]
+
+
+def _together(
+    suspects: Sequence[Suspect], results: dict[int, Result], trials: Trials
+) -> list[Suspect]:
+    """Two faults can each hide the other's cure."""
+    numbers = [n for n in results if not suspects[n].diagnostic.is_guess]
+    numbers = [n for n in numbers if suspects[n].rank in (Rank.MISTAKE, Rank.SETTING)]
+    numbers = list({suspects[n].finding.kind: n for n in numbers[::-1]}.values())[::-1][:3]
+    remedies = [results[n].remedy for n in numbers]
+    if len(remedies) < 2 or any(each.judge or each.against for each in remedies):
+        return []
+    change = functools.reduce(Change.along_with, (each.change for each in remedies))
+    wishes = [wish for each in remedies for wish in each.intents]
+    result = trials.result_of(Remedy(change, wishes if all(x.intents for x in remedies) else ()))
+    if result is None or not result.helps:
+        return []
+    first, *rest = (suspects[n] for n in numbers)
+    mistakes = [x for x in suspects if x.diagnostic.is_sure and x.rank is Rank.MISTAKE]
+    rest += [each for each in mistakes if each is not first and each not in rest]
+    return [
+        first.judged(True, with_trial(first.finding, result, works=True)),
+        *(each.judged(True) for each in rest),
+    ]
+
+
+def _without_a_cure(suspect: Suspect, result: Result | None) -> Suspect:
+    """A mistake is one, whatever its fix does. A setting is cleared if changing it does nothing."""
+    diagnostic = suspect.diagnostic
+    if result is None or diagnostic.is_guess:
+        return suspect
+    stands = diagnostic.is_sure and not (result.is_useless and suspect.rank is Rank.SETTING)
+    if stands:
+        is_better = not result.is_useless
+        return suspect.judged(
+            True, with_trial(suspect.finding, result, True) if is_better else None
+        )
+    return suspect.judged(False, with_trial(suspect.finding, result, works=False))
+
+
+def _unexplained(suspect: Suspect, trials: Trials, steps: int, tried: Sequence[str]) -> Suspect:
+    """Its remedy is to train for longer. If that helps, this was only an early plateau."""
+    result = trials.best_of(suspect.diagnostic.remedies)
+    if result is None:
+        return suspect
+    is_at_chance = result.after.relative >= _AT_CHANCE
+    if suspect.diagnostic.is_guess and not (is_at_chance and steps >= REAL_TRAINING):
+        return suspect
+    finding = with_trial(suspect.finding, result, works=False)
+    if tried:
+        ruled_out = f"Training again did no better {some_of(list(map(_lowered, tried)), 6)}."
+        finding = dataclasses.replace(finding, details=(ruled_out, *finding.details))
+    return suspect.judged(steps >= REAL_TRAINING and is_at_chance, finding)
+
+
+def _lowered(words: str) -> str:
+    return words[0].lower() + words[1:]

@@ -1,0 +1,282 @@
+"""Data that no model could learn from as it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbtfdbg.advice.edits.intents import NewKeyword
+from nbtfdbg.diagnosis.examples import data_name
+from nbtfdbg.diagnosis.training.evidence import FEWEST, Evidence
+from nbtfdbg.diagnosis.training.heads import width_of
+from nbtfdbg.diagnosis.training.model import Head
+from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, LOOKUPS, RESHAPES
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
+from nbtfdbg.diagnosis.training.values import (
+    called,
+    made_by,
+    numbers,
+    op_of,
+    size_of,
+    source_of,
+    span,
+)
+from nbtfdbg.experiments.trials import changes
+from nbtfdbg.experiments.trials.batches import Columns
+from nbtfdbg.experiments.trials.changes import Change
+from nbtfdbg.experiments.trials.tasks import Task
+from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.model_spec import DataField
+from nbtfdbg.runs.trace import Value
+
+_FEWEST_PAIRS, _MOST_NEIGHBOURS, _MOST_FEATURES = 50, 1000, 2000
+_CONFLICTING, _UNRELATED, _SORTED = 0.85, 0.92, 0.3  # as disagreements, where chance is 1
+_FAR, _OWNING, _MOST_OUTLIERS = 15, 0.9, 0.3  # spreads from the median; shares of squares and rows
+_PADDED, _UNKNOWN = 0.4, 0.7
+_BEYOND = 2  # times the range of a generator's activation
+
+
+def _only_head(evidence: Evidence) -> Head | None:
+    """If its labels are among the kept examples."""
+    heads, program = evidence.model.heads, evidence.program
+    is_kept = program and len(heads) == 1 and heads[0].labels.tensor in program.batches.columns
+    return heads[0] if is_kept else None
+
+
+def _disagreement(head: Head, labels: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
+    """How far the labels of pairs of examples differ, where 1 is as far as those of any two."""
+    table = labels.reshape(len(labels), -1).astype(np.float64)
+    if head.task is Task.CLASSES and table.shape[1] < width_of(head.predictions):
+        chance = 1 - np.square(np.unique(table, return_counts=True)[1] / table.size).sum()
+        return float((table[one] != table[other]).mean() / chance)
+    return float(np.square(table[one] - table[other]).mean() / (2 * table.var(0).mean()))
+
+
+@rule("conflicting_labels", Rank.MISTAKE, needs_trend=True)
+def conflicting_labels(evidence: Evidence) -> Iterator[Diagnostic]:
+    if not (head := _only_head(evidence)) or not evidence.program or not evidence.is_poor:
+        return
+    batches = evidence.program.batches
+    order = np.argsort(batches.keys, kind="stable")
+    again = np.flatnonzero(np.diff(batches.keys[order]) == 0)
+    labels, first, second = batches.columns[head.labels.tensor], order[again], order[again + 1]
+    if min(len(again), len(np.unique(batches.keys[first]))) < _FEWEST_PAIRS:
+        return
+    if _disagreement(head, labels, first, second) >= _CONFLICTING:
+        share = (labels[first] != labels[second]).reshape(len(again), -1).any(1).mean()
+        yield Diagnostic(
+            op_of(head.labels),
+            f"The labels are unrelated to their inputs: when the very same input came again, it "
+            f"had another label {share:.0%} of the time. They must have been shuffled apart.",
+            Fix("shuffle_together"),
+        )
+
+
+@rule("unrelated_labels", Rank.UNEXPLAINED)
+def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
+    head, inputs = _only_head(evidence), evidence.model.inputs
+    if (
+        not head
+        or not evidence.program
+        or not (evidence.is_poor or all(x.is_floating for x in inputs))
+    ):
+        return
+    examples = dict(evidence.program.batches.examples(_MOST_NEIGHBOURS))
+    labels = examples.pop(head.labels.tensor)
+    features = max(examples.values(), key=np.size, default=np.zeros(0, object))
+    if features.dtype.kind not in "fiub" or len(labels) < 2 * _FEWEST_PAIRS:
+        return
+    table = features.reshape(len(labels), -1)
+    table = table[:, :: table.shape[1] // _MOST_FEATURES + 1].astype(np.float32)
+    table = (table - table.mean(0)) / np.maximum(table.std(0), 1e-30)
+    distances = np.square(table).sum(1) - 2 * table @ table.T
+    np.fill_diagonal(distances, np.inf)
+    if _disagreement(head, labels, np.arange(len(labels)), distances.argmin(1)) >= _UNRELATED:
+        yield Diagnostic(
+            op_of(head.labels),
+            "The labels seem unrelated to their inputs: examples that look most alike agree on "
+            "their labels no more than any two, and the model does no better than a guess on "
+            "examples that it has not seen.",
+            Fix("shuffle_together"),
+            is_sure=False,
+            is_guess=not evidence.is_stuck,
+            remedies=evidence.more_steps(),
+        )
+
+
+@rule("sorted_examples", Rank.SETTING)
+def sorted_examples(evidence: Evidence) -> Iterator[Diagnostic]:
+    if not (head := _only_head(evidence)) or not evidence.program or head.task is Task.REGRESSION:
+        return
+    batches, job = evidence.program.batches, evidence.last.run.job
+    labels = batches.columns[head.labels.tensor]
+    rows = np.arange(len(labels) - 1)
+    is_cut_up = len(batches.distinct) >= 2 * batches.size
+    if is_cut_up and _disagreement(head, labels, rows, rows + 1) <= _SORTED:
+        is_told_not_to = job and job.fit_spec and job.fit_spec.keeps_order
+        wishes = [NewKeyword(job.stack, "shuffle", True)] if job and is_told_not_to else []
+        yield Diagnostic(
+            op_of(head.labels),
+            "The examples come sorted by class, and are not shuffled. So each stretch of batches "
+            "undoes what the one before taught.",
+            Fix("shuffle_examples"),
+            is_sure=False,
+            remedies=[Remedy(Change("With the examples shuffled", shuffles=True), wishes)],
+        )
+
+
+@rule("outliers", Rank.SETTING)
+def outliers(evidence: Evidence) -> Iterator[Diagnostic]:
+    model = evidence.model
+    targets = [head.labels for head in model.heads if head.task is Task.REGRESSION]
+    targets += model.targets if not model.heads else ()
+    for value in (*targets, *evidence.model.inputs):
+        if (
+            value.is_floating
+            and value.array.ndim <= 3
+            and not (value.event and value.event.iteration)
+        ):
+            yield from _outliers_in(evidence, value, value in targets)
+
+
+def _outliers_in(evidence: Evidence, value: Value, is_target: bool) -> Iterator[Diagnostic]:
+    table = evidence.examples(value).reshape(-1, width_of(value))
+    if len(table) < _FEWEST_PAIRS:
+        return
+    median = np.median(table, 0)
+    distances = np.abs(table - median)
+    spread = 1.5 * np.median(distances, 0)
+    # Where most values are alike, as in a sparse column, the others set the scale.
+    spread = np.where(spread > 0, spread, max(np.median(spread), 1.0))
+    is_far = distances > _FAR * spread
+    squares = np.square(distances)
+    owned = (squares * is_far).sum(0) / np.maximum(squares.sum(0), 1e-300)
+    is_bad = (owned >= _OWNING) & (is_far.mean(0) <= _MOST_OUTLIERS)
+    if not is_bad.any():
+        return
+    column = int(np.where(is_bad, squares.sum(0), 0).argmax())
+    far, counts = np.unique(table[is_far[:, column], column], return_counts=True)
+    is_sentinel = counts.max() >= max(counts.sum() / 2, 2)
+    example = far[counts.argmax() if is_sentinel else np.abs(far).argmax()]
+    reach = np.where(is_bad, _FAR * spread, np.inf)
+    low, high = median - reach, median + reach
+
+    def keeps(columns: Columns) -> np.ndarray:
+        rows = columns[value.tensor].reshape(len(columns[value.tensor]), -1, len(median))
+        return ((rows >= low) & (rows <= high)).all(axis=(1, 2))
+
+    rewrite = changes.outliers_replaced(value.tensor, low, high, median)
+    change = Change("With those replaced by the median", [rewrite])
+    if is_target and evidence.program and value.tensor in evidence.program.batches.columns:
+        change = Change("Without those examples", keeps=keeps)
+    source = source_of(value)
+    kind = "a sentinel for a missing value, perhaps" if is_sentinel else "far outside the rest"
+    yield Diagnostic(
+        op_of(source),
+        f"Outliers own {_column(evidence, source, column)}: {is_far[:, column].mean():.1%} of its "
+        f"values are such as {format_number(example)}, which is {kind}. The others are about "
+        f"{format_number(median[column])}, give or take {format_number(spread[column])}.",
+        Fix("remove_outliers"),
+        is_sure=False,
+        remedies=[Remedy(change)],
+    )
+
+
+def _column(evidence: Evidence, value: Value, number: int) -> str:
+    run, name = evidence.last.run, data_name(evidence.last.run, value.tensor)
+    field: DataField | None = run.graph.model.fields.get(value.tensor) if run.graph.model else None
+    name = f"the {name}" if field else name
+    label = field and run.job and run.job.data and run.job.data.column(field, number)
+    if label:
+        return f"column `{label}` of {name}"
+    return f"column {number} of {name}" if width_of(value) > 1 else name
+
+
+@rule("unmasked_padding", Rank.SETTING)
+def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
+    sample, spec = evidence.last, evidence.model.spec
+    layers = spec.layers if spec else []
+    if any(x.settings.get("mask_zero") or x.kind == "Masking" for x in layers) or evidence.is_good:
+        return
+    is_recurrent = any(event.iteration for event in sample.forward)
+    for value in _sequences(evidence, with_floats=is_recurrent):
+        rows = evidence.examples(value)
+        is_real = changes.is_unpadded(rows)
+        trailing = (np.cumsum(is_real[:, ::-1], 1) == 0).mean()
+        source = source_of(value)
+        if trailing < _PADDED or len(rows) < FEWEST:
+            continue
+        is_fed = source in sample.data and source.array.ndim > 1
+        change = Change("With the padding in front", feeds={source.tensor: changes.padding_first})
+        user = next(iter(sample.users[value]), None)
+        effect = (
+            "The recurrent layer forgets the sequence" if is_recurrent else "It drowns the rest"
+        )
+        yield Diagnostic(
+            user.op if user and not value.is_floating else op_of(source),
+            f"{trailing:.0%} of the input is padding at the ends of its sequences, and nothing "
+            f"masks it. {effect} as the model reads on through the zeros.",
+            Fix("mask_padding"),
+            is_sure=evidence.is_stuck and trailing >= _UNKNOWN,
+            remedies=[Remedy(change)] if is_recurrent and is_fed else [],
+        )
+
+
+def _sequences(evidence: Evidence, with_floats: bool) -> list[Value]:
+    """The numbers that an embedding looks up, and perhaps inputs with an axis of time."""
+    sample = evidence.last
+    lookups = (e for e in sample.of_type(*LOOKUPS) if e.inputs[0] in sample.learned)
+    tokens = [e.inputs[1] for e in lookups if e.inputs[1].array.ndim == 2 and not e.iteration]
+    floats = [x for x in sample.data if x.is_floating and x.array.ndim == 3 and with_floats]
+    return [x for x in tokens or floats[:1] if x.array.shape[1] >= FEWEST]
+
+
+@rule("unknown_tokens", Rank.SETTING)
+def unknown_tokens(evidence: Evidence) -> Iterator[Diagnostic]:
+    for value in _sequences(evidence, with_floats=False) if not evidence.is_good else ():
+        rows = evidence.examples(value)
+        tokens, counts = np.unique(rows[rows != 0], return_counts=True)
+        if counts.size and (share := counts.max() / counts.sum()) >= _UNKNOWN:
+            source = source_of(value)
+            yield Diagnostic(
+                op_of(source),
+                f"Padding aside, {share:.0%} of the tokens are {tokens[counts.argmax()]:.0f}. "
+                "If that stands for a word that is out of the vocabulary, the model sees almost "
+                "nothing of its text.",
+                Fix("check_vocabulary"),
+                evidence.is_poor,
+            )
+
+
+@rule("generator_range", Rank.MISTAKE)
+def generator_range(evidence: Evidence) -> Iterator[Diagnostic]:
+    """One layer takes both real examples and made ones, which can never look alike."""
+    sample = evidence.last
+    by_weight: dict[object, list[Value]] = {}
+    for event in (e for e in sample.forward if e.op in evidence.model.products):
+        weights = [x.variable for x in map(source_of, event.inputs) if x.variable]
+        given = [source_of(x, (*RESHAPES, "Pad")) for x in event.inputs]
+        for value in (x for x in given if not x.variable and weights):
+            joined = made_by(value, "ConcatV2")
+            is_stacked = joined and not numbers(joined.inputs[-1]).any()
+            parts = joined.inputs[:-1] if joined and is_stacked else [value]
+            by_weight.setdefault(weights[0], []).extend(map(source_of, parts))
+    for values in by_weight.values():
+        made = next(filter(None, (made_by(x, "Tanh", "Sigmoid") for x in values)), None)
+        real = next(
+            (x for x in values if x in sample.from_data - sample.learned and not x.event), None
+        )
+        if made is None or real is None or size_of(real) < FEWEST:
+            continue
+        (low, high), array = ACTIVATION_RANGES[made.op.type], numbers(real)
+        outside = ((array < low - 0.1) | (array > high + 0.1)).mean()
+        if outside >= 0.1 or (low < 0 <= array.min()):
+            yield Diagnostic(
+                made.op,
+                f"{called(made.op)} makes values in the range {low} to {high}, but the real "
+                f"examples that they are compared with span {span(real)}.",
+                Fix("scale_to_generator", low=low, high=high),
+                outside >= 0.25 or np.ptp(array) >= _BEYOND * (high - low),
+            )

@@ -1,0 +1,208 @@
+"""A last activation, a loss or a metric that does not fit the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbtfdbg.advice.edits.intents import NewMetric
+from nbtfdbg.diagnosis.findings import format_error
+from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.heads import stock_loss, width_of
+from nbtfdbg.diagnosis.training.model import Head
+from nbtfdbg.diagnosis.training.op_types import ACTIVATIONS
+from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
+from nbtfdbg.diagnosis.training.sample import Sample
+from nbtfdbg.diagnosis.training.values import (
+    called,
+    made_by,
+    numbers,
+    op_of,
+    size_of,
+    source_of,
+    span,
+)
+from nbtfdbg.experiments.trials.changes import Change
+from nbtfdbg.experiments.trials.tasks import Task
+from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.model_spec import Component
+from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.runs.spans import ReplayedRun
+
+_OTHER_RULES = (
+    *("squashed_logits", "logits_as_probabilities", "softmax_axis", "bad_labels"),
+    *("unreachable_targets", "unintended_broadcast"),
+)
+_LOSSES = {
+    Task.CLASSES: "a categorical cross-entropy",
+    Task.BINARY: "a binary cross-entropy",
+    Task.REGRESSION: "a distance, as for a regression",
+}
+_LABELS = {
+    Task.CLASSES: "each name one of several classes",
+    Task.BINARY: "are yes or no",
+    Task.REGRESSION: "are quantities",
+}
+_MISREPORTED = 0.25
+
+
+@rule("output_mismatch", Rank.MISTAKE)
+def output_mismatch(evidence: Evidence) -> Iterator[Diagnostic]:
+    if evidence.is_adversarial or evidence.shows(*_OTHER_RULES):
+        return
+    model = evidence.model
+    for diagnostic in (_wrong_loss(head) or _wrong_activation(head) for head in model.heads):
+        if diagnostic and (diagnostic.is_sure or not evidence.is_good):
+            yield diagnostic._replace(remedies=evidence.remedies.usual_heads())
+    broadcasts = stock_loss(model.spec) in (Task.BINARY, Task.REGRESSION)
+    if broadcasts and not model.heads and len(model.predictions) == len(model.targets) == 1:
+        (given,), (targets,) = model.predictions, model.targets
+        if size_of(given) > size_of(targets):
+            yield Diagnostic(
+                op_of(given),
+                f"The model's output has the shape {list(given.array.shape)} and its targets "
+                f"{list(targets.array.shape)}, so the loss broadcasts each target to several "
+                "outputs.",
+                Fix("match_output_shape"),
+            )
+
+
+def _wrong_loss(head: Head) -> Diagnostic | None:
+    labels, task, made_for = numbers(head.labels), head.task, head.loss_task
+    are_shares = 0 <= labels.min() <= labels.max() <= 1
+    if task is made_for or (task is Task.REGRESSION and made_for is Task.BINARY and are_shares):
+        return None
+    # A squared error, or a binary loss for each class, often does well enough.
+    is_sparse = size_of(head.labels) < size_of(head.predictions)
+    is_sure = task is Task.REGRESSION or made_for is Task.CLASSES or is_sparse
+    return Diagnostic(
+        head.loss,
+        f"The loss is {_LOSSES[made_for]}, but the labels {_LABELS[task]}: they span "
+        f"{span(head.labels)}, for {width_of(head.predictions)} outputs.",
+        _usual(task, is_sparse),
+        is_sure,
+    )
+
+
+def _usual(task: Task, is_sparse: bool) -> Fix:
+    if task is Task.CLASSES:
+        return Fix("head_for_numbered_classes") if is_sparse else Fix("head_for_classes")
+    return Fix("head_for_yes_or_no") if task is Task.BINARY else Fix("head_for_quantities")
+
+
+def _wrong_activation(head: Head) -> Diagnostic | None:
+    kind, task = head.activation.op.type if head.activation else None, head.task
+    usual = {Task.CLASSES: "Softmax", Task.BINARY: "Sigmoid"}.get(head.loss_task)
+    if kind == usual or (kind is None and head.takes_logits):
+        return None
+    if kind == "Sigmoid" and head.is_bypassed:  # it keeps the order of the classes
+        return None
+    op, name = op_of(head.predictions), ACTIVATIONS[kind] if kind else "no activation"
+    if usual is None:
+        why = f"which limits what it can predict: the targets span {span(head.labels)}"
+    elif head.is_bypassed:
+        why = "so its predictions are wrong, though Keras takes the loss from the logits before it"
+    else:
+        wanted = "logits" if head.takes_logits else f"the probabilities of a {ACTIVATIONS[usual]}"
+        why = f"but the loss takes {wanted}"
+    is_sparse = size_of(head.labels) < size_of(head.predictions)
+    return Diagnostic(
+        op,
+        f"The last activation does not fit: {called(op)} ends in {name}, {why}.",
+        _usual(task, is_sparse),
+        is_sure=head.is_bypassed or (usual is not None and not head.takes_logits and not kind),
+        is_guess=usual is None and kind != "Softmax" and bool(np.ptp(numbers(head.predictions))),
+    )
+
+
+@rule("misleading_metric", Rank.MISTAKE, needs_trend=True)
+def misleading_metric(evidence: Evidence) -> Iterator[Diagnostic]:
+    spec, score, heads = evidence.model.spec, evidence.score, evidence.model.heads
+    if (
+        spec is None
+        or score is None
+        or len(heads) != 1
+        or evidence.shows("output_mismatch", *_OTHER_RULES)
+    ):
+        return
+    fetches = {tensor.op.name: tensor for tensor in evidence.last.run.series.fetches}
+    for metric in (each for each in spec.metrics if each.name in fetches and _is_accuracy(each)):
+        shown = [_on_batch(sample, fetches[metric.name]) for sample in evidence.late]
+        reported, is_regression = float(np.mean(shown)), heads[0].task is Task.REGRESSION
+        if is_regression:
+            why, fix = (
+                "the targets are quantities, which are never exactly equal",
+                Fix("error_metric"),
+            )
+        elif abs(reported - (1 - score.error)) >= _MISREPORTED:
+            right = format_error(1 - score.error, "error")
+            why, fix = f"the model is right on {right}", Fix("accuracy_by_name")
+            if metric.kind == "Accuracy":
+                why += ". It counts only probabilities that are exactly equal to their labels"
+        else:
+            continue
+        effect, remedies = _on_callbacks(evidence, metric, heads[0])
+        yield Diagnostic(
+            fetches[metric.name].op,
+            f"The metric `{metric.name}` does not measure this task: it gives "
+            f"{format_error(reported, 'error')} on the last batches, but {why}.{effect}",
+            fix,
+            is_sure=not is_regression or bool(effect) or len(fetches) <= 2,
+            remedies=remedies,
+            stack=metric.stack or spec.compiled_at,
+        )
+
+
+def _is_accuracy(metric: Component) -> bool:
+    name = str(metric.settings.get("fn", metric.kind)).replace("_", "").lower()
+    is_named = metric.kind == "MeanMetricWrapper" and metric.name in ("acc", "accuracy")
+    stock = ("", "binary", "categorical", "sparsecategorical")
+    return is_named or name in (f"{prefix}accuracy" for prefix in stock)
+
+
+def _on_batch(sample: Sample, fetch: Tensor) -> float:
+    """Keras reports a total over a count, both of which run through the epoch."""
+    value = sample.trace.values.get(sample.run.graph.namesake(fetch), {}).get(())
+    ratio = value and made_by(value, "DivNoNan", "RealDiv")
+    ends = [source_of(each) for each in ratio.inputs] if ratio else []
+    starts = [sample.variables.get(op_of(each)) for each in ends]
+    if not ends or None in starts:
+        return np.nan
+    total, count = (numbers(end) - numbers(start) for end, start in zip(ends, starts) if start)
+    return float(total.sum() / count.sum())
+
+
+def _on_callbacks(evidence: Evidence, metric: Component, head: Head) -> tuple[str, list[Remedy]]:
+    """What came of a callback that went by the metric, and the trial of going on without it."""
+    job = evidence.last.run.job
+    fit = job and job.fit_spec
+    watched = metric.name, f"val_{metric.name}"
+    callbacks = [x for x in fit.callbacks if x.settings.get("monitor") in watched] if fit else []
+    stopper = next((each for each in callbacks if each.kind == "EarlyStopping"), None)
+    runs = [run for run in evidence.runs if run.job is job and isinstance(run, ReplayedRun)]
+    epochs = [(run.position or {}).get("epoch", 0) for run in runs]
+    if not fit or not stopper or not epochs or epochs[-1] + 1 >= fit.epochs:
+        return (f" {callbacks[0].kind} goes by it." if callbacks else ""), []
+    best = (
+        stopper.settings.get("best_epoch") if stopper.settings.get("restore_best_weights") else None
+    )
+    effect = f" So early stopping ended training after {epochs[-1] + 1} of {fit.epochs} epochs"
+    effect += "." if best is None else f", and went back to the weights of epoch {best}."
+    kept = [
+        run for run, epoch in zip(runs, epochs) if epoch == (epochs[-1] if best is None else best)
+    ]
+    if not kept or not kept[-1].has_values or head.task is Task.REGRESSION:
+        return effect, []
+    is_sparse = size_of(head.labels) < size_of(head.predictions)
+    new = (
+        "Binary"
+        if head.task is Task.BINARY
+        else "SparseCategorical"
+        if is_sparse
+        else "Categorical"
+    )
+    intent = NewMetric(metric.stack, metric.kind, f"{new}Accuracy")
+    steps = len(runs) * fit.epochs // (epochs[-1] - epochs[0] + 1)
+    change = Change(f"With {new}Accuracy, which lets training go on")
+    return effect, [Remedy(change, [intent], against=kept[-1], steps=steps)]

@@ -1,0 +1,118 @@
+"""How well predictions fit their labels, as a user would judge it and whatever the loss."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtfdbg.graph.operation import Tensor
+
+
+class Task(enum.Enum):
+    """Each with the name of its error."""
+
+    CLASSES = "error", "one of several classes"
+    BINARY = "error", "yes or no"  # for each of one or more outputs
+    REGRESSION = "unexplained variance", "numbers"
+    LOSS = "loss", "unknown"  # only the objective can be judged
+
+    @property
+    def measure(self) -> str:
+        return self.value[0]
+
+
+class Score(NamedTuple):
+    """`baseline` is the error of the best constant prediction, and `noise` the standard error.
+
+    `relative` is the first over the second, or less if another fair view of the task says so: a
+    model may rank a rare class well and never predict it.
+    """
+
+    error: float
+    baseline: float
+    noise: float
+    relative: float
+
+
+class Readout(NamedTuple):
+    """Where a step has its predictions and their labels. For yes or no, predictions are compared
+    with `threshold`. With only a loss to go by, both are that."""
+
+    task: Task
+    predictions: Tensor
+    labels: Tensor
+    threshold: float = 0.5
+
+    def score(self, predictions: np.ndarray, labels: np.ndarray) -> Score:
+        predictions, labels = predictions.astype(np.float64), labels.astype(np.float64)
+        if self.task is Task.LOSS:
+            loss = float(predictions.mean())
+            return Score(loss if np.isfinite(loss) else np.inf, np.nan, 0, np.nan)
+        if self.task is Task.CLASSES:
+            score = _classes(predictions, labels)
+        elif self.task is Task.BINARY:
+            score = _binary(predictions, labels, self.threshold)
+        else:
+            score = _regression(predictions, labels)
+        is_finite = np.isfinite(predictions).all()
+        return score if is_finite else score._replace(error=np.inf, relative=np.inf)
+
+
+def mean_score(scores: Sequence[Score]) -> Score:
+    return Score(*map(float, np.mean(scores, axis=0)))
+
+
+def classes_in(labels: np.ndarray, rows: int) -> np.ndarray:
+    """From their numbers, or from rows of shares."""
+    table = labels.reshape(rows, -1)
+    return table.argmax(1) if table.shape[1] > 1 else table[:, 0].astype(np.int64)
+
+
+def _share(wrong: np.ndarray, baseline: float, other_view: float = np.inf) -> Score:
+    error = float(wrong.mean())
+    noise = float(np.sqrt(max(error * (1 - error), 1 / wrong.size) / wrong.size))
+    relative = min(error / baseline, other_view) if baseline > 0 else np.nan
+    return Score(error, float(baseline), noise, float(relative))
+
+
+def _classes(predictions: np.ndarray, labels: np.ndarray) -> Score:
+    table = predictions.reshape(-1, predictions.shape[-1])
+    classes = classes_in(labels, len(table))
+    commonest = np.unique(classes, return_counts=True)[1].max()
+    is_pair = table.shape[1] == 2
+    ranking = _misranked(table[:, 1] - table[:, 0], classes == 1) if is_pair else np.inf
+    return _share(table.argmax(1) != classes, 1 - commonest / len(classes), ranking)
+
+
+def _binary(predictions: np.ndarray, labels: np.ndarray, threshold: float) -> Score:
+    table = predictions.reshape(-1, predictions.shape[-1] if predictions.ndim > 1 else 1)
+    middle = (labels.min() + labels.max()) / 2 if np.ptp(labels) else 0.5
+    is_yes = labels.reshape(table.shape) > middle
+    shares = is_yes.mean(0)
+    ranking = _misranked((table - table.mean(0)).ravel(), is_yes.ravel())
+    return _share((table > threshold) != is_yes, np.minimum(shares, 1 - shares).mean(), ranking)
+
+
+def _misranked(scores: np.ndarray, is_yes: np.ndarray) -> float:
+    """Twice the area above the ROC curve, so 1 for a guess."""
+    yes, no = scores[is_yes], np.sort(scores[~is_yes])
+    if not (yes.size and no.size):
+        return np.inf
+    below = np.searchsorted(no, yes, "left") + np.searchsorted(no, yes, "right")
+    return float(2 - below.mean() / no.size)
+
+
+def _regression(predictions: np.ndarray, labels: np.ndarray) -> Score:
+    table = predictions.reshape(len(predictions), -1)
+    targets = labels.reshape(table.shape)
+    squares, variance = np.square(table - targets).mean(1), targets.var(0).mean()
+    if not variance > 0:
+        return Score(np.nan, 1, 0, np.nan)
+    error, spread = squares.mean() / variance, np.abs(targets - np.median(targets, 0)).mean()
+    # A few large targets own the squares, and the model may rightly leave them be.
+    by_distance = (np.abs(table - targets).mean() / spread) ** 2
+    noise = (squares - error * np.square(targets - targets.mean(0)).mean(1)).std() / variance
+    return Score(float(error), 1, float(noise / len(table) ** 0.5), float(min(error, by_distance)))

@@ -1,0 +1,191 @@
+"""Every rule on Keras's `fit` and on an eager loop."""
+
+import numpy as np
+import pytest
+from support import silent_programs
+from support.silent_programs import LONG, LONG_PROGRAMS, SHORT, SHORT_PROGRAMS, Program
+
+import nbtfdbg
+from nbtfdbg.diagnosis.training.registry import RULES
+
+WAYS = "fit", "eager"
+# Every op of TensorFlow 2 runs. `never_in_training_mode` is what this is there.
+ONLY_TF1 = {"update_never_runs"}
+TESTED_BELOW = {
+    *("stale_step", "misleading_metric", "generator_range"),
+    *("unrelated_labels", "loss_not_falling"),
+}
+
+
+@pytest.fixture
+def program(keras):
+    import tensorflow as tf
+
+    return lambda steps=SHORT: Program(tf, keras, steps)
+
+
+def first_finding(recording, kind):
+    finding = recording.findings[0]
+    assert finding.kind == kind
+    assert finding.source.filename in (silent_programs.__file__, __file__)
+    assert recording.caveats == []
+    return finding
+
+
+def test_every_rule_has_a_program():
+    assert {*SHORT_PROGRAMS, *LONG_PROGRAMS, *ONLY_TF1, *TESTED_BELOW} == set(RULES)
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("kind", SHORT_PROGRAMS)
+def test_a_rule_needs_no_trial(program, kind, way):
+    if (kind, way) == ("training_never_runs", "eager"):
+        way = "function"  # eager gradients may be meant for Python, and their loop has no steps
+    first_finding(SHORT_PROGRAMS[kind](program()).record(way, trials=0), kind)
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("kind", LONG_PROGRAMS)
+def test_a_trial_bears_a_suspicion_out(program, kind, way):
+    trial = first_finding(LONG_PROGRAMS[kind](program(LONG)).record(way), kind).trial
+    assert trial.after < 0.7 * trial.before
+
+
+@pytest.mark.parametrize("kind", ["logits_as_probabilities", "penalty_dominates", "inference_mode"])
+def test_a_fix_works_on_every_keras(program, kind):
+    finding = first_finding(SHORT_PROGRAMS[kind](program()).record("fit"), kind)
+    assert finding.trial.after < 0.6 * finding.trial.before
+
+
+def test_the_change_that_was_tried_is_the_edit(program, keras):
+    p = program()
+    with nbtfdbg.record() as recording:
+        last = keras.layers.Dense(1, activation="softmax")
+        p.train([*p.dense(), last], p.yes, "binary_crossentropy").by_fit()
+    finding = first_finding(recording, "softmax_axis")
+    assert finding.trial.change == "With a sigmoid"
+    assert '+        last = keras.layers.Dense(1, activation="sigmoid")' in finding.edit.diff
+
+
+def test_a_variable_of_no_layer_is_blamed_where_it_was_made(program):
+    p = program()
+    with nbtfdbg.record() as recording:
+        weights = [p.tf.Variable(p.tf.zeros((8, 8))) for _ in range(2)]
+        for x in np.split(p.x, SHORT):
+            with p.tf.GradientTape() as tape:
+                loss = p.tf.reduce_mean(p.tf.square(p.tf.tanh(x @ weights[0]) @ weights[1] - x))
+            silent_programs.descend(lambda: 0.1)(zip(tape.gradient(loss, weights), weights))
+    assert "tf.Variable" in first_finding(recording, "identical_units").source.text
+
+
+def test_a_trial_touches_nothing_of_the_programs(program, keras):
+    p = SHORT_PROGRAMS["excessive_dropout"](program())
+    recording = p.record("fit")
+    variables = [*p.model.variables, *p.optimizer.variables]
+    before, seed = [each.numpy() for each in variables], np.random.get_state()[1].copy()
+    assert recording.findings[0].trial is not None
+    assert all(np.array_equal(old, new.numpy()) for old, new in zip(before, variables))
+    assert np.array_equal(seed, np.random.get_state()[1])
+
+
+def test_a_trial_within_the_recording_adds_no_run(program):
+    p = SHORT_PROGRAMS["softmax_axis"](program())
+    with nbtfdbg.record() as recording:
+        p.by_fit()
+        assert recording.findings[0].trial is not None
+    assert len(recording.runs) == SHORT
+
+
+def test_a_layer_unfrozen_without_compiling_is_tried(program):
+    p = silent_programs.rings(p := program(LONG), p.dense(units=6, bias_initializer="zeros"))
+    p.model.layers[0].trainable = False
+    with nbtfdbg.record() as recording:
+        p.by_fit()
+        p.model.layers[0].trainable = True
+        p.model.fit(p.plan.x, p.plan.y, verbose=0)
+    finding = first_finding(recording, "stale_step")
+    assert (finding.step, "p.model.fit" in finding.source.text) == (LONG, True)
+    assert finding.trial.after < finding.trial.before
+
+
+def test_a_rate_of_dropout_changed_too_late_is_stale(program):
+    p = (p := program()).classify([*p.dense(), dropout := p.layers.Dropout(0.3)])
+    p.model.compile(p.optimizer, p.entropy)
+    with nbtfdbg.record() as recording:
+        p.model.fit(p.x, p.y, verbose=0)
+        dropout.rate = 0.1
+        p.model.fit(p.x, p.y, verbose=0)
+    assert "from 0.3 to 0.1" in first_finding(recording, "stale_step").message
+
+
+def test_a_metric_that_cannot_move_stops_training_early(program, keras):
+    p = program()
+    stopper = keras.callbacks.EarlyStopping("accuracy", mode="max", patience=1)
+    p.head(
+        *("sigmoid", 1, p.yes, "binary_crossentropy"),
+        compile={"metrics": [keras.metrics.Accuracy()]},
+        fit={"epochs": 5, "callbacks": [stopper]},
+    )
+    message = first_finding(p.record("fit"), "misleading_metric").message
+    assert "exactly equal" in message and "after 2 of 5 epochs" in message
+
+
+def test_a_generator_cannot_reach_the_real_examples(program, keras):
+    p, tf = program(), program().tf
+    generator = keras.Sequential([keras.Input((3,)), *p.dense("tanh", units=8)])
+    critic = keras.Sequential([keras.Input((8,)), *p.dense(None, units=1)])
+    with nbtfdbg.record() as recording:
+        for real in np.split(p.x * 40 + 128, SHORT):
+            with tf.GradientTape() as tape:
+                fake = generator(tf.random.normal((32, 3)))
+                loss = tf.reduce_mean(critic(fake) - critic(tf.constant(real)))
+            weights = [*generator.trainable_variables, *critic.trainable_variables]
+            silent_programs.descend(lambda: 1e-4)(zip(tape.gradient(loss, weights), weights))
+    assert "-1 to 1" in first_finding(recording, "generator_range").message
+
+
+@pytest.mark.parametrize("way", ["fit", pytest.param("eager", marks=pytest.mark.newest)])
+def test_labels_of_other_inputs_are_not_healthy(program, way):
+    p = program(100)
+    p.classify(y=p.rng.permutation(p.y))
+    finding = first_finding(p.record(way), "unrelated_labels")
+    assert finding.trial.steps == 300 and finding.trial.after > 0.6
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("way", WAYS)
+def test_a_model_that_learns_nothing_says_what_was_ruled_out(program, way):
+    p = program(100)
+    p.classify([p.op(lambda x: p.tf.sin(1000 * x)), *p.dense()])
+    finding = first_finding(p.record(way), "loss_not_falling")
+    assert "learning rate" in finding.details[0]
+
+
+def test_divergence_gets_the_rate_that_works(program):
+    p = program()
+    p.train(
+        [*p.dense(), *p.dense(None, units=1)], p.targets, p.keras.losses.mse, optimizer=p.sgd(5.0)
+    )
+    finding = first_finding(p.record("fit"), "nonfinite")
+    assert not np.isfinite(finding.trial.before) and finding.trial.after < 0.2
+    assert "stayed finite" in str(finding.trial)
+
+
+def test_a_table_goes_into_a_trial(program, keras):
+    p = program(LONG)
+    words = np.array(["ash", "elm", "fir", "oak"])
+    model = keras.Sequential(
+        [
+            keras.Input((1,), dtype="string"),
+            keras.layers.StringLookup(vocabulary=words),
+            keras.layers.Embedding(5, 4),
+            keras.layers.Flatten(),
+            keras.layers.Dense(4),
+        ]
+    )
+    model.compile(p.sgd(1e-7), p.entropy)
+    with nbtfdbg.record() as recording:
+        model.fit(p.tf.constant(words[p.y, None]), p.y, verbose=0)
+    assert first_finding(recording, "learning_rate_too_low").trial.after == 0
