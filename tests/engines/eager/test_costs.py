@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from support.interrupts import sweep
 
 import nbtfdbg
 from nbtfdbg.runs.handles import held
@@ -101,3 +102,34 @@ def test_a_list_of_numbers_is_one_input(tf):
     with nbtfdbg.record() as recording:
         tf.exp(tf.raw_ops.SelectV2(condition=[True, False], t=a, e=b))
     np.testing.assert_array_equal(recording.runs[0].tensor("SelectV2"), [1, 4])
+
+
+def test_one_line_that_reads_another_variable_for_the_first_time(tf):
+    w, x = tf.Variable(1.0, name="w"), tf.constant([1.0])
+    a, b = tf.Variable(2.0, name="a"), tf.Variable(3.0, name="b")
+    with nbtfdbg.record() as recording:
+        for factor in (a, a, b, b, a):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.exp(x - 1) * w * factor.read_value())
+            w.assign_sub(0 * tape.gradient(loss, w))
+    assert began_with(recording, "loss") == [2, 2, 3, 3, 2]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_leaves_each_step_with_the_variables_that_it_began_with(tf):
+    a, b = tf.Variable(0.0, name="a"), tf.Variable(0.0, name="b")
+
+    def trial(interrupter):
+        a.assign(9.0), b.assign(19.0)
+        with nbtfdbg.record() as recording:
+            for _ in range(2):
+                descend(tf, [a, b])
+            interrupter.run(lambda: descend(tf, [a, b]))
+            descend(tf, [a, b])
+            last = float(a), float(b)
+            descend(tf, [a, b])
+        run = recording.runs[-1]
+        assert (run.tensor("a"), run.tensor("b")) == last
+        assert recording.findings == []
+
+    sweep(trial, 30)

@@ -41,6 +41,7 @@ from nbtfdbg.runtime.guard import guard
 
 _MOST_OPS = 100_000  # in a training step, which is far more than any model's
 _MANY_BYTES = 2**25
+_INTERRUPTED = "An eager step was interrupted, so not all of it was checked."
 
 
 class End(enum.Enum):
@@ -69,7 +70,7 @@ class Log:
         self.arguments: Sequence[Any] = ()  # of the op that is running, as they were given
         self.objection: Exception | None = None  # for the program, at its next op
         self.step = OpenStep(Tree())
-        self._earlier: list[int] = []  # the keys of this step's variables among the `unpublished`
+        self._earlier: dict[int, tf.Tensor] = {}  # this step's variables among the `unpublished`
         self._cut: OpenStep | None = None  # the step before, if this one may yet use its leaves
         self._sighted: set[tuple[Site, bool]] = set()
         self.is_following = self.is_ending = False
@@ -77,7 +78,7 @@ class Log:
     def add(
         self, op_type: Any, inputs: Sequence[Any], attrs: Any, outputs: Any, name: Any, site: Site
     ) -> None:
-        step = self.step
+        step = self._whole_step()
         if len(step.path) >= MANY_OPS or step.held_bytes > _MANY_BYTES:
             step = self._step_with_room(op_type, site)
         wiring = [*map(step.slots.get, map(uid_of, inputs))]
@@ -94,6 +95,11 @@ class Log:
             self._note_feeds(node, inputs)
         if node.sweeps and len(step.leaves) > 1:
             leaves.sweep(step, self.is_in_training() or bool(step.gradients))
+
+    def _whole_step(self) -> OpenStep:
+        if self.step.is_torn:
+            self.end(End.CUT)
+        return self.step
 
     def _step_with_room(self, op_type: str | bytes, site: Site) -> OpenStep:
         step = self.step
@@ -131,7 +137,7 @@ class Log:
                     "ReadVariableOp", [variable.handle], ("dtype", value.dtype), [value], None, site
                 )
                 read, has_read = self.step.node, True
-                if read.is_plain and not any(kinds.takes_lists(self.arguments[1])):
+                if read.is_plain and not (read.variables or any(kinds.takes_lists(op_type))):
                     read.read_for, read.read_into = op_key(site, op_type), number
         return has_read
 
@@ -169,7 +175,7 @@ class Log:
 
     def before_write(self, handles: Sequence[tf.Tensor], is_arithmetic: bool) -> None:
         """Keeps the values that the step began with. A bare assignment is no step."""
-        step = self.step
+        step = self._whole_step()
         is_of_step = not self.pauses and (step.computes or is_arithmetic)
         self.writing = site_of(sys._getframe()) if is_of_step else None
         if not self.writing:
@@ -179,7 +185,7 @@ class Log:
                 functions_of(watch).before_writes(handles)
         for handle in handles if self.writing else ():
             if (uid := uid_of(handle)) not in unpublished and (dtype := self._dtype_of(handle)):
-                self._earlier.append(uid)
+                self._earlier[uid] = handle
                 is_spared = all(functions_of(each).can_do_without(handle) for each in watches())
                 unpublished[uid] = None if is_spared else internals.read_variable(handle, dtype)
 
@@ -260,7 +266,7 @@ class Log:
                 watch.store.lineage.sight(uid_of(tensor), array)
 
     def end(self, why: End) -> None:
-        if not (self.step.path or self._cut or unpublished):
+        if not (self._has_begun() or unpublished):
             return
         is_ours = threading.current_thread() is self.thread
         with self.lock:
@@ -272,22 +278,30 @@ class Log:
                 self.is_ending = True
                 while self.is_following and not is_ours and self.thread.is_alive():
                     time.sleep(0)
-                if self.step.path or self._cut:
+                if self._has_begun():
                     self._end(why)
             except BaseException:
-                admit_blind_spot("An eager step was interrupted, so not all of it was checked.")
+                admit_blind_spot(_INTERRUPTED)
                 raise
             finally:
                 self.is_ending = False
+
+    def _has_begun(self) -> bool:
+        return bool(self.step.path or self._cut or self._earlier or self.step.is_torn)
 
     def _end(self, why: End) -> None:
         cut, self._cut = self._cut, None
         for slot, tensor in leaves.bad_leaves(cut).items() if cut else ():
             maker = cut and cut.maker_of(slot)
             self._sight(tensor, internals.view_of(tensor), maker.site if maker else NO_SITE)
-        step, earlier, self._earlier = self.step, self._earlier, []
-        self.step, is_whole = OpenStep(step.tree, step.slots), False
+        step, earlier, is_whole = self.step, self._earlier, False
+        following = OpenStep(step.tree, step.slots)
+        self.step, following.is_torn = following, True  # until `earlier` is dealt with
         try:
+            if step.is_torn:
+                if step.computes or earlier:
+                    admit_blind_spot(_INTERRUPTED)
+                return
             if why is End.FINAL and not step.has_updated:
                 step.results |= leaves.final_results(step)
             if step.computes:
@@ -300,7 +314,8 @@ class Log:
             for watch in watches():
                 watch.store.journals.pop(self, None)
                 if earlier and not is_whole:
-                    functions_of(watch).after_writes(list(step.handles.values()))
+                    functions_of(watch).after_writes(list(earlier.values()))
+            self._earlier, following.is_torn = {}, False
         if why is End.CUT and step.leaves and not step.has_updated:
             step.feeds, step.handles, step.before, self._cut = {}, {}, (), step
             self._open()

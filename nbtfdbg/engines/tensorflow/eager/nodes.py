@@ -110,7 +110,7 @@ class Node:
     kind: Kind = Kind.PURE
     computes: bool = False
     is_derived: bool = False
-    is_plain: bool = False  # it is pure, and takes only constants and what the step has
+    is_plain: bool = False  # it is pure, and takes no feed, so the log need not see it
     # For `OpenStep.follow`: how many frames up the site is, and all that must be the same.
     height: int = 0
     signature: Sequence[object] = ()
@@ -142,18 +142,26 @@ class Node:
         for node in self.children:
             if node.wiring != wiring or node.site != site or node.op_type != op_type:
                 continue
-            if node.attrs != attrs:
-                continue
-            for number, constant in node.constants:
-                if not constant.accepts(inputs[number]):
-                    break
-            else:
-                for number, variable in node.variables:
-                    if internals.uid_of(inputs[number]) != variable.uid:
-                        break
-                else:
-                    return node
+            if (
+                node.attrs == attrs
+                and node.has_constants_of(inputs)
+                and node.has_variables_of(inputs)
+            ):
+                return node
         return None
+
+    def has_constants_of(self, inputs: Sequence[tf.Tensor]) -> bool:
+        """A generator for `all` would be slow, on a path that most ops take."""
+        for number, constant in self.constants:  # noqa: SIM110
+            if not constant.accepts(inputs[number]):
+                return False
+        return True
+
+    def has_variables_of(self, inputs: Sequence[tf.Tensor]) -> bool:
+        for number, variable in self.variables:
+            if internals.uid_of(inputs[number]) != variable.uid:
+                return False
+        return True
 
     def slot_of(self, number: int) -> int:
         """Of an input that is no constant."""

@@ -105,6 +105,7 @@ class OpenStep:
         self.gradients: set[int] = set()
         self.has_updated = self.computes = False
         self.error: Exception | None = None
+        self.is_torn = False  # an interrupt left an op half added, or a write unreported
         self._attrs: list[object] = []
 
     def follow(
@@ -117,7 +118,7 @@ class OpenStep:
         what an op costs. The op has just emptied the processor's caches, so each further builtin,
         even `map`, `zip` or `uid_of`, takes a microsecond or more.
         """
-        if (node := self.node.latest) is None:
+        if (node := self.node.latest) is None or self.is_torn:
             return NO_SITE
         try:
             frame = sys._getframe(node.height)
@@ -130,12 +131,12 @@ class OpenStep:
             seen.append(slots.get(tensor._id))  # noqa: SLF001
         if seen != node.signature:
             return NO_SITE
-        if not node.is_plain:
+        if not node.is_plain or (node.constants and not node.has_constants_of(inputs)):
             return node.site
-        if node.constants:
-            for number, constant in node.constants:
-                if not constant.accepts(inputs[number]):
-                    return node.site
+        if node.variables:
+            if not node.has_variables_of(inputs):
+                return node.site
+            return self.add(node, inputs, attrs, outputs)
         leaves, slot = self.leaves, node.first_output
         for used in node.consumed:
             if used in leaves:
@@ -239,11 +240,11 @@ class OpenStep:
         if node.is_derived and not is_inner and node.kind is not Kind.RANDOM:
             outputs = op.outputs if name in kinds.SPLITTERS else op.outputs[:1]
             node.leaves = tuple(range(sum(map(kinds.is_inexact, outputs))))
-        is_large = any(kinds.is_inexact(x) and internals.size_of(x) > _LARGE for x in op.outputs)
+        is_large = any(internals.size_of(op.outputs[n]) > _LARGE for n in node.leaves)
         node.sweeps = is_large or len(self.path) % _SWEPT_EVERY == 0
         # The log must see an op at which it may begin a step.
         may_begin = site == self.path[0].site and len(self.path) >= MANY_OPS if self.path else True
-        has_news = node.variables or node.feeds or len(node.leaves) > 1
+        has_news = node.feeds or len(node.leaves) > 1
         node.is_plain = node.kind is Kind.PURE and not (may_begin or has_news or node.sweeps)
         node.height = site[2] + CALLBACK_FRAMES + 1
         node.signature = [*op_key(site, op.type), op.attrs, *wiring]

@@ -27,7 +27,7 @@ from nbtfdbg.engines.tensorflow.eager.log import End, Log
 from nbtfdbg.engines.tensorflow.eager.nodes import Callee
 from nbtfdbg.engines.tensorflow.eager.open_step import CALLBACK_FRAMES, FIRST_INPUT
 from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, site_of
-from nbtfdbg.engines.tensorflow.functions import functions_of
+from nbtfdbg.engines.tensorflow.functions import functions_of, unpublished
 from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
 
@@ -83,7 +83,7 @@ def _forget() -> None:
     _threads = None
     for hook in list(_logs.values()):
         internals.remove_op_callback(*hook)
-    for kept in (_logs, _callees, boundaries):
+    for kept in (_logs, _callees, boundaries, unpublished):
         kept.clear()
     sites.forget_code()
 
@@ -111,6 +111,10 @@ def _around_ops(original: Method) -> Method:
                 log.writing = None
                 if kind is _PURE and not log.pauses and (site := site_of(sys._getframe())):
                     failures.note(log, arguments[1], arguments[FIRST_INPUT:], error, site)
+            raise
+        except KeyboardInterrupt:
+            if log.writing:
+                log.step.is_torn, log.writing = True, None
             raise
         finally:
             log.arguments = ()
@@ -177,6 +181,9 @@ def _callback_for(log: Log, threads: _Threads) -> Method:
         except Exception:
             with guard(_NOT_FOLLOWED, admit_blind_spot):  # which is too slow to enter for every op
                 raise
+        except KeyboardInterrupt:
+            log.step.is_torn, log.writing = True, None
+            raise
         return None
 
     return op_ran
