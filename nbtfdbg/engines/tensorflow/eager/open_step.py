@@ -136,7 +136,8 @@ class OpenStep:
         if node.variables:
             if not node.has_variables_of(inputs):
                 return node.site
-            return self.add(node, inputs, attrs, outputs)
+            self.add(node, inputs, attrs, outputs)
+            return None
         leaves, slot = self.leaves, node.first_output
         for used in node.consumed:
             if used in leaves:
