@@ -120,7 +120,7 @@ class Walk:
 
     def _value(self):
         (numbers,), (element,) = self._all(".nb-value-numbers"), self._all(".nb-value-element")
-        self._click(self._widget.get_by_role("button", name="Copy"))
+        self._click(self._widget.get_by_role("button", name="Copy", exact=True))
         self._check("value", numbers, element, *self._all(".nb-value-inspector code"))
         self._ranges(self._widget.locator(".nb-tensor").evaluate_all(_RANGES))
 
@@ -131,7 +131,7 @@ class Walk:
             self._check("range", name, text)
 
     def _graph(self):
-        self._click(self._widget.get_by_role("button", name="Cause"))
+        self._click(self._widget.get_by_role("button", name="Cause", exact=True))
         marks = self._widget.locator("[data-action=select]").evaluate_all(_MARKS)
         assert "no value" not in [text for _, text in marks]
         self._ranges([pair for pair in marks if ":" in pair[0]])

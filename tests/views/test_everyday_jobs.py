@@ -61,7 +61,7 @@ def cause_follows_the_card(tab, debugger):
     debugger.get_by_role("button", name="Show it").click()
     debugger.get_by_role("button", name="Finding 1 of 2").click()
     debugger.get_by_role("tab", name="Graph").click()
-    debugger.get_by_role("button", name="Cause").click()
+    debugger.get_by_role("button", name="Cause", exact=True).click()
     tab.settle()
     drawn = debugger.locator("[data-action=select]:is([data-target^=first], [data-target^=second])")
     assert [each.get_attribute("data-target") for each in drawn.all()] == ["second:0"]
@@ -102,7 +102,7 @@ def digits_are_whole(tab, whole, photos):
 
     whole.locator("canvas[data-mode=digits]").click(position={"x": 60, "y": 30})
     assert {"123456789", "123456790"} <= written()
-    whole.get_by_role("button", name="Copy").click()
+    whole.get_by_role("button", name="Copy", exact=True).click()
     shows(whole, "code", "whole[0, 0]")
 
     photos.get_by_role("button", name="Digits").click()
@@ -126,7 +126,7 @@ def a_typed_slice_stays(tab, five):
     five.get_by_label("Index along axis 2").fill("6")
     tab.settle()
     assert box.input_value() == "0:4, 2:5, 6, 1:6, :"
-    five.get_by_role("button", name="Copy").click()
+    five.get_by_role("button", name="Copy", exact=True).click()
     shows(five, "code", "array_1[")
 
 
