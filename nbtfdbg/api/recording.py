@@ -92,7 +92,7 @@ class Recording(Handle[Analysis]):
 
         Each has a `witness`: a `what_if` run in which it does. The first use searches for them.
         """
-        return list(map(with_handle, self._held.with_risks().risks))
+        return list(map(with_handle, self._held.risks))
 
     @property
     def caveats(self) -> list[str]:

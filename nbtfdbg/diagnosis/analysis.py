@@ -49,14 +49,22 @@ class Analysis:
         """What to act on, most important first. Empty for a healthy program."""
         return list(self.report().findings)
 
+    @property
+    def risks(self) -> list[Finding]:
+        """They need no check for silent faults."""
+        return list(self.with_effort(Effort.LOUD, self.with_risks).risks)
+
     @keeping_settings
     def report(self) -> Report:
         with self.store.lock:
             return self._reporter.report(self._effort)
 
+    @keeping_settings
     def with_risks(self) -> Report:
         """The report, with the risks, which no other use of a recording waits for."""
-        return self.with_effort(Effort.RISKS, self.report)
+        with self.store.lock:
+            self._reporter.seek_risks()
+            return self.report()
 
     def with_effort(self, effort: Effort, function: Callable[[], Result]) -> Result:
         """Within `function`, the verdict goes no further. Other threads wait."""

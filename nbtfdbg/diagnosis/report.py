@@ -27,7 +27,6 @@ class Effort(enum.IntEnum):
     LOUD = 1  # NaN, Inf and errors are diagnosed
     FULL = 2  # and silent faults
     TRIALS = 3  # and their fixes are tried
-    RISKS = 4  # which change no status, and so are sought only for who asks
 
 
 @dataclass(frozen=True)
@@ -74,3 +73,6 @@ class Report:
 
 class Reporter(Protocol):
     def report(self, effort: Effort) -> Report: ...
+
+    def seek_risks(self) -> None:
+        """Later reports have them. They change no status, so no effort includes this."""

@@ -50,6 +50,13 @@ class Verdict:
         self._examine(self._screened())
         return self._heeded(self._loud.findings)
 
+    def seek_risks(self) -> None:
+        screen = self._screened()
+        if screen.count not in self._risks:
+            self._examine(screen)
+            search = RiskSearch(self._store, self._loud.findings, self._ignored)
+            self._risks = {screen.count: search}
+
     def report(self, effort: Effort) -> Report:
         store, screen = self._store, self._screened()
         basis = screen.count, dict(RULES)
@@ -60,8 +67,6 @@ class Verdict:
             self._silent = self._check_silent(screen), basis
         if effort >= Effort.TRIALS and self._trials:
             self._try_fixes()
-        if effort >= Effort.RISKS and screen.count not in self._risks:
-            self._risks = {screen.count: RiskSearch(store, self._loud.findings, self._ignored)}
         search = self._risks.get(screen.count)
         risks, unsought = (search.risks, search.remarks) if search else ((), [])
         loud, (silent, silent_basis) = self._loud, self._silent

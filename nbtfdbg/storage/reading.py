@@ -86,6 +86,9 @@ class _SavedVerdict:
         self.doubts: dict[int, str] = {}
         self._report = report
 
+    def seek_risks(self) -> None:
+        """The file has them."""
+
     def report(self, effort: Effort) -> Report:
         if not self.doubts:
             return self._report

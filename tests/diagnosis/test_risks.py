@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from unittest import mock
@@ -56,6 +57,21 @@ def test_a_risk_is_on_its_line_with_a_witness_and_its_guarded_twin_has_none(name
 def test_a_loss_that_is_not_fetched_has_the_risks_of_its_gradient(name):
     first = trained("embedded", name, fetches_loss=False).risks[0]
     assert (first.source.lineno, expected(name)[1] in first.message) == (expected(name)[0], True)
+
+
+@pytest.mark.parametrize("name", ["log_of_softmax", "where_after_dividing", "angle", "focal"])
+def test_a_program_has_no_risk_once_its_edit_is_made(name, tmp_path):
+    (risk,) = trained("embedded", name).risks
+    assert "hardly move" in risk.confirmation
+    (tmp_path / "edited.py").write_text(risk.edit.text)
+    assert runpy.run_path(str(tmp_path / "edited.py"))["trained"]("embedded", name).risks == []
+
+
+def test_an_epsilon_on_a_draw_is_no_edit_but_a_risk_at_the_other_end():
+    assert trained("embedded", "gumbel_noise").risks[0].edit is None
+    noise = tf.log(-tf.log(tf.random_uniform([4], seed=1) + 1e-5))
+    (risk,) = recorded(noise, lambda step: {}).risks
+    assert "draws just under 1" in risk.message
 
 
 def test_each_shared_fault_is_foreseen(shared):

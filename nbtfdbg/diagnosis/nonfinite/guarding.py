@@ -51,8 +51,13 @@ class _Site(NamedTuple):
     among: int = 1
 
 
-def tried(finding: Finding, rerun: Rerun) -> Iterator[tuple[Cure, Outcome]]:
-    """The edits that do no harm to the step, with their replays, in which the fault may be left."""
+def tried(
+    finding: Finding, rerun: Rerun, sound: Rerun | None = None
+) -> Iterator[tuple[Cure, Outcome]]:
+    """The edits that do no harm to the step, with their replays, in which the fault may be left.
+
+    If the step is a changed one, what an edit must hardly move is the `sound` step behind it.
+    """
     op = rerun.graph.get_operation_by_name(finding.op).original
     is_divergence = finding.growth is not None and finding.growth.magnitudes[-1] > _DIVERGED
     if finding.kind != "nonfinite" or is_divergence or op.type not in guards.GUARDED_TYPES:
@@ -65,7 +70,8 @@ def tried(finding: Finding, rerun: Rerun) -> Iterator[tuple[Cure, Outcome]]:
         if remedies[0].guard is Guard.SOFTPLUS:
             yield Cure(remedies[0], edit, None), outcome
         elif not _is_outlying(op, outcome, rerun):
-            moved = _moved(finding, op, outcome, rerun)
+            usual = _replayed(remedies, sound) if sound else outcome
+            moved = _moved(finding, op, usual, sound or rerun)
             if moved <= _MOST_MOVED:
                 yield Cure(remedies[0], edit, moved), outcome
 

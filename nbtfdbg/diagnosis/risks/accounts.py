@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.findings import RISK, Finding
-from nbtfdbg.diagnosis.nonfinite import accounts
+from nbtfdbg.diagnosis.nonfinite import accounts, guarding
 from nbtfdbg.diagnosis.risks import trends
 from nbtfdbg.diagnosis.risks.proving import Budget, Proof, faults_in
 from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
@@ -24,11 +24,13 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, statistics_row
+from nbtfdbg.replay.rerun import Rerun
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Value
 
 _REPLAYED_POINTS = 6  # of a trend, where the steps have no statistics of the tensor
+_EDIT_REPLAYS = 3  # as a rule
 _EDGES = (0.0, 1.0, -1.0)  # of the domains of ops
 
 
@@ -47,7 +49,9 @@ class Risk(NamedTuple):
     watched: Watched | None
 
 
-def risk_of(step: Step, proof: Proof, runaway: Runaway | None = None) -> Risk | None:
+def risk_of(
+    step: Step, proof: Proof, budget: Budget, runaway: Runaway | None = None
+) -> Risk | None:
     """None if the fault does not come again, as on a GPU it may not."""
     op, proposal, amount = proof
     witness = Witness(step.run, proposal.by(amount))
@@ -56,6 +60,10 @@ def risk_of(step: Step, proof: Proof, runaway: Runaway | None = None) -> Risk | 
     fault = path and accounts.describe(replay, replay.trace(), path, is_imagined=True)
     if not fault:
         return None
+    # An epsilon that keeps a draw off one end of its range takes it past the other.
+    is_drawn = any(draw.name == proposal.alterations[0].tensor for draw in step.draws)
+    if not (proposal.fix or is_drawn) and budget.spend(step, _EDIT_REPLAYS):
+        fault = _with_edit(fault, replay, step)
     condition, watched = proposal.condition.replace("{amount}", _number(amount)), None
     if proposal.of_weights and proposal.is_shift:
         watched = _drifting(step, proof)
@@ -79,6 +87,15 @@ def risk_of(step: Step, proof: Proof, runaway: Runaway | None = None) -> Risk | 
         witness=dataclasses.replace(witness, condition=condition),
     )
     return Risk(finding, 0 if runaway else proof.remoteness, watched)
+
+
+def _with_edit(fault: Finding, replay: WhatIf, step: Step) -> Finding:
+    spoiled = {value.name for value in replay.spoiled()}
+    changed, sound = Rerun.of(replay, replay.trace()), Rerun.of(step.run, step.trace)
+    for cure, outcome in guarding.tried(fault, changed, sound):
+        if spoiled.isdisjoint(outcome.nonfinite):
+            return guarding.told(fault, cure, "NaN or Inf in the witness")
+    return fault
 
 
 def with_margins(step: Step, risks: list[Risk], budget: Budget) -> list[Risk]:

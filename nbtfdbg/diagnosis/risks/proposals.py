@@ -11,6 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from nbtfdbg.diagnosis.risks import batches
@@ -96,7 +97,7 @@ def _aimed_at(
     if danger is Danger.POLE:
         near = ranges.behind(inputs)
         yield from _exact_fits(step, near)
-        yield from _lowest_draws(step, near)
+        yield from _extreme_draws(step, near)
         if any(idioms.is_uncentred_variance(value.tensor) for value in near):
             yield from _levels(step, data)
     if danger in (Danger.POLE, Danger.STEEP, Danger.OVERFLOW):
@@ -169,12 +170,15 @@ def _is_nearly_fitted(target: Value, predicted: Value) -> bool:
     return bool(np.abs(given - fitted).mean() <= _FITTED * given.std())
 
 
-def _lowest_draws(step: Step, near: Sequence[Value]) -> Iterator[Proposal]:
+def _extreme_draws(step: Step, near: Sequence[Value]) -> Iterator[Proposal]:
     for draw in (value for value in near if value in step.draws and value.event):
         assert draw.event is not None and draw.event.definition is not None
-        if math.isfinite(lowest := draw.event.definition.output_range[0]):
-            alteration = Alteration(draw.name, (0,) * draw.array.ndim, 0.0, lowest)
-            yield Proposal((alteration,), f"if {draw.name} draws exactly {lowest:g}", 2)
+        low, high = draw.event.definition.output_range
+        if math.isfinite(high - low):
+            short = high - float(ml_dtypes.finfo(draw.array.dtype).eps)
+            for number, words in (low, f"exactly {low:g}"), (short, f"just under {high:g}"):
+                alteration = Alteration(draw.name, (0,) * draw.array.ndim, 0.0, number)
+                yield Proposal((alteration,), f"if {draw.name} draws {words}", 2)
 
 
 def _levels(step: Step, data: Sequence[Value]) -> Iterator[Proposal]:

@@ -33,12 +33,12 @@ class Budget:
     def __init__(self) -> None:
         self._spent = self._replays = 0
 
-    def spend(self, step: Step) -> bool:
-        """Takes what one replay costs, if that is left."""
-        cost = step.work + _SETUP
-        if self._spent + cost > _WORK and self._replays >= _FEWEST_REPLAYS:
+    def spend(self, step: Step, replays: int = 1) -> bool:
+        """Takes what so many replays cost, if that is left."""
+        cost = replays * (step.work + _SETUP)
+        if self._spent + cost > _WORK and self._replays + replays > _FEWEST_REPLAYS:
             return False
-        self._spent, self._replays = self._spent + cost, self._replays + 1
+        self._spent, self._replays = self._spent + cost, self._replays + replays
         return True
 
 

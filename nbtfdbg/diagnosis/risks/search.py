@@ -148,8 +148,9 @@ class RiskSearch:
     ) -> None:
         risks: list[Risk] = []
         for proof in proofs:
-            has_room = len(self._found) + len(risks) < _MOST_RISKS
-            if has_room and self._is_open(proof.op) and (risk := risk_of(step, proof, runaway)):
+            if len(self._found) + len(risks) >= _MOST_RISKS or not self._is_open(proof.op):
+                continue
+            if risk := risk_of(step, proof, self._budget, runaway):
                 self._settled.add(_place_of(proof.op))
                 risks.append(risk)
         self._found += with_margins(step, risks, self._budget)
