@@ -124,6 +124,20 @@ def test_data_keeps_its_sign_and_settings_their_values():
     assert recorded(total, lambda n: {x: ROWS[n], keep: 0.5, spread: ROWS[0, 0]}).risks == []
 
 
+def test_weights_grow_also_where_the_data_is_a_constant():
+    logits = tf.matmul(tf.constant(ROWS[0]), tf.Variable(ROWS[1, :3]))
+    loss = -tf.reduce_mean(tf.log(tf.nn.softmax(logits))[:, 0])
+    (risk,) = recorded([loss, tf.train.AdamOptimizer().minimize(loss)], lambda step: {}).risks
+    assert "once the logits" in risk.message
+
+
+def test_a_mask_that_is_fed_as_infinities_may_cover_a_row():
+    x, mask = (tf.placeholder(tf.float32, [4, 3], name=name) for name in ("x", "mask"))
+    closed = np.tile([0, 0, -np.inf], (4, 1))
+    (risk,) = recorded(tf.nn.softmax(x + mask), lambda n: {x: ROWS[n], mask: closed}).risks
+    assert "if an example in mask:0 is all -inf" in risk.message
+
+
 def test_a_margin_that_closes_has_the_step_on_which_it_is_gone():
     width = tf.Variable(1.0, name="width")
     loss = width / 2

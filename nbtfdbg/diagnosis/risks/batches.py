@@ -41,6 +41,10 @@ def patterns_of(step: Step) -> Iterator[Pattern]:
             if tied and not number and None not in part and is_binary(value.array):
                 others = (Alteration(each.name, part[: each.array.ndim]) for each in tied)
                 yield Pattern([value, *tied], (alteration, *others), condition, remoteness)
+    blank = [each for each in step.data if not _is_distribution(each.array)]
+    if len(blank) > 1:
+        alterations = tuple(Alteration(each.name, (0,)) for each in blank)
+        yield Pattern(blank, alterations, "if an example is 0 in every array", _BATCH + _UNSEEN)
     yield from _duplicates(step)
 
 
@@ -83,7 +87,7 @@ def _fillings(value: Value, name: str) -> Iterator[tuple[Part, float, str, float
     # What marks padding may also be 1, as in an inverted mask, or a negative number, or -Inf.
     lowest = float(np.fmin.reduce(value.array.astype(np.float64), axis=None))
     is_marker = lowest == -np.inf or (is_whole and lowest < 0)
-    for number in [1.0] if is_mask else [lowest] if is_marker else []:
+    for number in [lowest] if is_marker else [1.0] if is_mask else []:
         if is_wide:
             yield fullest, number, f"if an example in {name} is all {number:g}", _TWIN
         changed = np.count_nonzero(array != number) / array.size

@@ -165,7 +165,7 @@ def _place_of(op: Operation) -> Hashable:
 
 
 def _last_sound_steps(store: RunStore, faults: Sequence[Finding]) -> Iterator[StoredRun]:
-    """One of each loop, the longest first. A program that has diverged has none."""
+    """Of each loop, the longest first. A program that has diverged has none."""
     ends = {each.run.series.program: each.run.index for each in reversed(faults)}
     ends |= {each.run.series.program: 0 for each in faults if each.growth}
     loops = {series.runs: None for series in store.series.values()}
@@ -176,7 +176,8 @@ def _last_sound_steps(store: RunStore, faults: Sequence[Finding]) -> Iterator[St
             if run.has_values and run.has_every_tensor and not (run.error or run.is_aftermath)
             if run.index < ends.get(run.series.program, len(store.runs))
         )
-        if last := list(itertools.islice(sound, _LAST_STEPS)):
-            # A function is traced again for a short last batch.
-            usual = Counter(run.series for run in last).most_common(1)[0][0]
-            yield next(run for run in last if run.series is usual)
+        last = list(itertools.islice(sound, _LAST_STEPS))
+        # Steps of two kinds may take turns. One that comes once is a short last batch, or the like.
+        for rank, (series, count) in enumerate(Counter(run.series for run in last).most_common()):
+            if count > 1 or not rank:
+                yield next(run for run in last if run.series is series)

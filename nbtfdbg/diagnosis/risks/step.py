@@ -64,9 +64,12 @@ class Step:
         self.gradients = self.reached_from(v for e in backward if e.op.forward for v in e.outputs)
         written = self._written_among(ancestors(trained))
         self.weights = [value for value in written if self.after(value) in self.gradients]
-        self.from_data = self.reached_from(self.data)
         self.learned = self.reached_from(self.weights)
-        self.varying = self.from_data | self.learned | self.reached_from(self.draws)
+        self.varying = self.learned | self.reached_from([*self.data, *self.draws])
+        # A model's input may also be noise, or data that is part of the graph and cannot change.
+        tables = [e.outputs[0] for e in self.events if e.op.type == "Const" and not self.data]
+        inputs = [*self.data, *self.draws, *(each for each in tables if each.array.ndim > 1)]
+        self.from_data = self.reached_from(inputs)
         self._copies = self._copies_of_weights()
 
     def after(self, variable: Value) -> Value:
