@@ -30,7 +30,7 @@ from nbtfdbg.runs.jobs import VALIDATION
 from nbtfdbg.runs.trace import Value
 
 # How far training may take a layer's weights, and a bias or a free parameter.
-_LARGEST_WEIGHT, _MOST_GROWTH, _DRIFT = 100, 1e4, 4
+_LARGEST_WEIGHT, _MOST_GROWTH, _DRIFT = 300, 1e4, 4
 _UNSCALED = 256  # what a model that only predicts may be given, as with raw pixels
 _LEVEL = 3e4  # times its spread, as for a meter's readings or a timestamp
 _FITTED = 0.05  # of the targets' spread
