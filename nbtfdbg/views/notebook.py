@@ -92,7 +92,8 @@ class Output:
                 display_live(recording.widget, self.mark)
                 for effort in Effort.FULL, Effort.TRIALS:
                     is_preliminary = is_preliminary and recording.with_effort(effort, update)
-                if card_with_risks(recording).risks:
+                known, card = card_of(recording), card_with_risks(recording)
+                if card.risks or card.caveats != known.caveats:
                     revise(recording.widget)
 
         from nbtfdbg.views.evidence import evidence_html
