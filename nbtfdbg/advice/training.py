@@ -74,6 +74,16 @@ WORDINGS: dict[str, Wording] = {
     "setting_as_variable": "A number that changes during training must be kept in a variable.",
     "pass_training": "Call the model with training=True in the training step, and have your own "
     "layers pass training on.",
+    "track_variable": ByDialect(
+        "Give it to the optimizer with the other variables.",
+        tf2="Give it to both tape.gradient and optimizer.apply_gradients.",
+        keras="Make it with self.add_weight in a layer's build method.",
+    ),
+    # Layers.
+    "find_lost_signal": "Check its axis, and the size of that axis: to normalise a single number, "
+    "or to average what was just normalised, leaves a constant.",
+    "check_layer": "Check its arguments against the range and the axes of its input, or remove it.",
+    "dropout_before_output": "Move the dropout before the last layer, or remove it.",
     # Gradients.
     "avoid_squashing": ByDialect(
         "Use ReLU or a gated cell, or add residual connections or normalisation.",
@@ -173,7 +183,9 @@ WORDINGS: dict[str, Wording] = {
     "accuracy_by_name": "Use the metric for these labels: keras.metrics.BinaryAccuracy for yes or "
     "no, keras.metrics.CategoricalAccuracy for one-hot rows, or "
     "keras.metrics.SparseCategoricalAccuracy for numbered classes.",
+    "set_mode": 'Give the callback mode="{mode}".',
     # Data.
+    "advance_batches": "Check that the generator or the index moves on after each batch.",
     "shuffle_together": "Shuffle inputs and labels together, with one permutation, or after the "
     "datasets are zipped. Check that both are read, sorted and filtered in the same order.",
     "shuffle_examples": ByDialect(
@@ -196,6 +208,8 @@ WORDINGS: dict[str, Wording] = {
         keras="Shuffle the examples before splitting them. validation_split takes the last rows, "
         "and does so before fit shuffles.",
     ),
+    "split_before_shuffle": "Split first and shuffle only the training set, or give shuffle "
+    "reshuffle_each_iteration=False before take and skip.",
     "set_momentum": "Give the batch normalisation momentum={momentum}, and train again.",
     "steadier_batches": "Use larger, shuffled batches, and no dropout before a normalisation.",
     "same_in_inference": "Check what the model does differently when training is False.",
@@ -211,6 +225,7 @@ WORDINGS: dict[str, Wording] = {
     "set_penalty": "Lower its factor to {factor}, and train from fresh weights.",
     "slower_decay": "Let the learning rate decay over the whole of training. A schedule counts "
     "steps, not epochs.",
+    "lower_schedule": "Check what the schedule returns: it should not pass the rate that works.",
     "rescale_once": "Rescale only once: either in the data or in the model.",
     "standardise_targets": "Standardise the targets, and undo that on the predictions.",
     "lower_rate_tenfold": ByDialect(

@@ -59,7 +59,8 @@ class Trial(NamedTuple):
     """Training again from the kept state, with and without a change such as "With a sigmoid".
 
     `before` and `after` are the task's errors without it and with it, by `measure`: "error" is the
-    share of wrong answers, "unexplained variance" a share too, and "loss" the objective itself.
+    share of wrong answers, "unexplained variance" a share too, "relative error" the mean over
+    several outputs of each one's error over a constant's, and "loss" the objective itself.
     One that is not finite means that training diverged. The curves have those errors at `at_steps`.
     """
 

@@ -1,4 +1,4 @@
-"""Notes where datasets and variables are made, and where NumPy warns of making NaN or Inf.
+"""Notes where datasets and trainable variables are made, and where NumPy makes NaN or Inf.
 
 People prepare their data in one cell and train in another, so these patches are on with those of
 `keras/origins.py`. Nothing here imports NumPy or TensorFlow.
@@ -73,8 +73,9 @@ def _install_in_tensorflow(patches: Patches, tensorflow: ModuleType) -> None:
 
 
 def _note_variable(variable: Any, /, *_: object, **__: object) -> None:
-    _variable_stacks[key := id(variable.handle)] = user_stack()
-    weakref.finalize(variable, _variable_stacks.pop, key, None)
+    if variable.trainable:
+        _variable_stacks[key := id(variable.handle)] = user_stack()
+        weakref.finalize(variable, _variable_stacks.pop, key, None)
 
 
 def _note_dataset(dataset: object, /, *_: object, **__: object) -> None:

@@ -249,6 +249,7 @@ SHORT_PROGRAMS = {
     "missing_classes": of_two_classes,
     "inference_mode": slow_averages,
     "overfitting": renumbered,
+    "signal_lost": lambda p: p.classify([*p.dense(), p.op(lambda h: p.tf.tile(p.tf.reduce_mean(h, 0, keepdims=True), [BATCH, 1]))]),
     "never_in_training_mode": lambda p: p.classify([*p.dense(), p.layers.BatchNormalization()], training=None),
 }  # fmt: skip
 
@@ -258,6 +259,7 @@ LONG_PROGRAMS = {
     "unmasked_padding": padded,
     "unscaled_targets": lambda p: p.head(None, 1, p.targets * 300 + 5000, "mse"),
     "hidden_activation": lambda p: rings(p, p.dense(None, 2)),
+    "harmful_layer": lambda p: p.classify([p.layers.GaussianNoise(0.99), *p.dense()], p.x / 10),
     "optimizer_setting": lambda p: p.classify(optimizer=p.sgd(0.3, clipvalue=1e-5)),
-    "learning_rate_decayed": decayed,
+    "learning_rate_schedule": decayed,
 }  # fmt: skip

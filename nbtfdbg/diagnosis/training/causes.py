@@ -40,7 +40,10 @@ def with_trial(finding: Finding, result: Result, works: bool) -> Finding:
     if not works:
         return finding
     fix = advice_for(finding.run, remedy.fix) if remedy.fix else finding.fix
-    return dataclasses.replace(finding, fix=fix, edit=edit_for(remedy.intents))
+    model, changed = finding.run.graph.model, {id(each.stack) for each in remedy.intents}
+    layers = [layer for layer in model.layers if not layer.is_model] if model else []
+    untouched = [layer.stack for layer in layers if layer.stack and id(layer.stack) not in changed]
+    return dataclasses.replace(finding, fix=fix, edit=edit_for(remedy.intents, untouched))
 
 
 def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Suspect]:

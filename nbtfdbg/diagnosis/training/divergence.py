@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,11 +11,16 @@ from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.training.causes import with_trial
 from nbtfdbg.diagnosis.training.completion import completed
 from nbtfdbg.diagnosis.training.keras_model import model_on
-from nbtfdbg.diagnosis.training.programs import program_of
+from nbtfdbg.diagnosis.training.model import ModelInfo
+from nbtfdbg.diagnosis.training.outliers import outliers_in, quantities_in
+from nbtfdbg.diagnosis.training.programs import kept_rows, program_of
+from nbtfdbg.diagnosis.training.registry import Diagnostic
 from nbtfdbg.diagnosis.training.remedies import Remedies, step_size
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.trials import trials_of
-from nbtfdbg.diagnosis.training.values import numbers, rms
+from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, source_of, span
+from nbtfdbg.diagnosis.wording import advice_for, stack_for
+from nbtfdbg.experiments.trials.bench import Program
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.errors import NotKeptError
 
@@ -40,17 +46,47 @@ def with_cure(finding: Finding, effort: float) -> Finding:
         program = program_of(runs, sample, model)
     except NotKeptError:
         return finding
-    remedies = Remedies(sample, model)
-    large = [x for x in model.inputs if x.is_floating and rms(numbers(x)) > _UNSCALED]
-    scaled = [each for x in large[:1] for each in remedies.scaled_input(x, numbers(x))]
-    size = max(map(step_size, sample.updates.values()))
-    candidates = [each._replace(fix=Fix("standardise_features")) for each in scaled]
+    remedies, size = Remedies(sample, model), max(map(step_size, sample.updates.values()))
+    suspects = {x.remedies[0].change: x for x in _on_the_data(program, sample, model) if x.remedies}
+    of_data = [each.remedies[0] for each in suspects.values()]
     with trials_of(program, runs, len(runs), effort) as trials:
-        result = trials.best_of([*candidates, *remedies.rates(size, is_higher=False)])
-    if result is None or not (result.helps or result.is_quicker):
+        results = (trials.best_of(each) for each in (of_data, remedies.rates(size, False)))
+        result = next((x for x in results if x and (x.helps or x.is_quicker)), None)
+    if result is None:
         return finding
     tried = with_trial(finding, result, works=True)
-    is_other = tried.fix != finding.fix and result.remedy not in candidates
-    return (
-        dataclasses.replace(tried, fix=f"{tried.fix} Or else: {finding.fix}") if is_other else tried
+    if (cause := suspects.get(result.remedy.change)) is None:
+        is_new = tried.fix != finding.fix
+        return dataclasses.replace(tried, fix=f"{finding.fix} {tried.fix}") if is_new else tried
+    stack = stack_for(cause.op, finding.run)[0]
+    return dataclasses.replace(
+        tried,
+        message=f"{finding.message} {cause.message}",
+        fix=advice_for(finding.run, cause.fix),
+        source=stack[0] if stack else finding.source,
+        callers=stack[1:] if stack else finding.callers,
     )
+
+
+def _on_the_data(program: Program, sample: Sample, model: ModelInfo) -> Iterator[Diagnostic]:
+    remedies = Remedies(sample, model)
+    rows = {x.value: kept_rows(program, x.value) for x in quantities_in(model)}
+    for each in quantities_in(model):
+        if (kept := rows[each.value]) is not None:
+            yield from filter(None, [outliers_in(each, kept, sample.run)])
+    for value in (x for x in model.inputs if x.is_floating and rms(numbers(x)) > _UNSCALED):
+        kept = rows.get(value)
+        yield Diagnostic(
+            op_of(source_of(value)),
+            f"The inputs are not scaled: they span {span(value)}.",
+            Fix("standardise_features"),
+            remedies=remedies.scaled_input(value, numbers(value) if kept is None else kept),
+        )
+    for head in model.heads:
+        if head.labels in rows and rms(labels := numbers(head.labels)) > _UNSCALED:
+            yield Diagnostic(
+                op_of(head.labels),
+                f"The targets are not scaled: they span {span(head.labels)}.",
+                Fix("standardise_targets"),
+                remedies=remedies.scaled_targets(head, labels),
+            )

@@ -12,7 +12,13 @@ from nbtfdbg.diagnosis.findings import format_error
 from nbtfdbg.diagnosis.training.baseline import relative_error
 from nbtfdbg.diagnosis.training.completion import completed
 from nbtfdbg.diagnosis.training.keras_model import model_on
-from nbtfdbg.diagnosis.training.programs import Inference, inferences, program_of, readout_of
+from nbtfdbg.diagnosis.training.programs import (
+    Inference,
+    inferences,
+    kept_rows,
+    program_of,
+    readout_of,
+)
 from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Remedy
 from nbtfdbg.diagnosis.training.remedies import Remedies
 from nbtfdbg.diagnosis.training.sample import Sample
@@ -22,12 +28,11 @@ from nbtfdbg.diagnosis.training.values import (
     numbers,
     passing_gradient,
     rms,
-    source_of,
     variables_in,
 )
 from nbtfdbg.experiments.trials.bench import Bench, Program
 from nbtfdbg.experiments.trials.changes import Change
-from nbtfdbg.experiments.trials.tasks import Score, Task, mean_score
+from nbtfdbg.experiments.trials.tasks import Score, mean_score
 from nbtfdbg.experiments.trials.work import Work
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -43,7 +48,7 @@ _LARGE_STEP = 2**30  # bytes
 _GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
 _MEDIOCRE, _STEPS_FOR_A_GUESS = 0.45, 60
-FEWEST, _MOST_ELEMENTS = 8, 2**20  # examples, and the elements of all that a rule looks at
+FEWEST = 8  # examples
 _MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
 
 
@@ -190,10 +195,8 @@ class Evidence:
 
     def examples(self, value: Value) -> np.ndarray:
         """Many of a tensor's rows: from the kept batches if it was fed, or else from `steps`."""
-        source, batches = source_of(value), self.program and self.program.batches
-        if batches and source.tensor in batches.columns and len(value.array) == len(source.array):
-            rows = batches.examples(_MOST_ELEMENTS * len(value.array) // value.array.size + 1)
-            return rows[source.tensor].reshape(-1, *value.array.shape[1:]).astype(np.float64)
+        if self.program and (kept := kept_rows(self.program, value)) is not None:
+            return kept
         arrays = [x for x in self.values(value.tensor) if x.shape[1:] == value.array.shape[1:]]
         return np.concatenate(arrays).astype(np.float64)
 
@@ -205,8 +208,9 @@ class Evidence:
 
     @functools.cached_property
     def used_weights(self) -> list[Operation]:
-        """The variables that a gradient of the objective would reach."""
-        return variables_in(ancestors(self.model.objectives, passing_gradient))
+        """The variables that a gradient would reach, other than those that only make labels."""
+        ends = [head.scores for head in self.model.heads] or self.model.objectives
+        return variables_in(ancestors(ends, passing_gradient))
 
     @property
     def reported_loss(self) -> Value:
@@ -277,7 +281,7 @@ class Evidence:
             return ""
         start, end = map(format_number, self.losses[[0, -1]])
         told = f"Over {self.step_count:,} steps the loss went from {start} to {end}."
-        if self.score and self.model.heads[0].task is not Task.REGRESSION:
+        if self.score and [x.task.measure for x in self.model.heads] == ["error"]:
             wrong, baseline = (format_error(each, "error") for each in self.score[:2])
             return (
                 f"{told} On its last batches the model gets {wrong} wrong, and always giving the "

@@ -14,6 +14,7 @@ from nbtfdbg.diagnosis.training.values import made_by, numbers, size_of, source_
 from nbtfdbg.experiments.trials.tasks import Task
 from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.trace import Event, Value
 
 _GUARDS = ("Log", "ClipByValue", "Maximum", "Minimum", "Add", "AddV2", "Sub")  # with a number
@@ -40,6 +41,13 @@ def stock_loss(spec: ModelSpec | None) -> Task | None:
         return None
     name = spec.losses[0].kind.replace("_", "").lower()
     return next((task for task, names in _STOCK_LOSSES.items() if re.fullmatch(names, name)), None)
+
+
+def loss_stack(head: Head, model: ModelInfo) -> tuple[SourceLine, ...]:
+    """Where the user chose its loss."""
+    if (spec := model.spec) and stock_loss(spec) and spec.compiled_at:
+        return spec.losses[0].stack or spec.compiled_at
+    return head.loss.stack
 
 
 def heads_of(model: ModelInfo, sample: Sample) -> list[Head]:

@@ -1,7 +1,8 @@
-"""Parts of a step that have no op of their own: dropouts, penalties and moving averages."""
+"""Parts of a step that have no op of their own: dropouts, layers, penalties, moving averages."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from nbtfdbg.diagnosis.training.op_types import ADDITIONS, COPIES, RESHAPES, SEL
 from nbtfdbg.diagnosis.training.sample import Sample, is_gradient
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, op_of, size_of, source_of
 from nbtfdbg.experiments.trials.changes import Point
+from nbtfdbg.graph.model_spec import LayerSpec
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.trace import Event, Value
 
@@ -116,6 +118,32 @@ def _random_test(value: Value) -> Event | None:
         return None
     drawn = ancestors(test.inputs, lambda e: e.inputs if e.op.type in (*ADDITIONS, "Mul") else ())
     return test if any("RandomUniform" in op_of(each).type for each in drawn) else None
+
+
+class Passage(NamedTuple):
+    layer: LayerSpec
+    source: Value
+    result: Value
+
+
+def removable_layers(sample: Sample, model: ModelInfo) -> Iterator[Passage]:
+    """Keras's layers that take one tensor and give one like it."""
+    for layer in model.spec.layers if model.spec else ():
+        results = [
+            x for tensor in layer.outputs for x in sample.trace.values.get(tensor, {}).values()
+        ]
+        if layer.is_model or len(results) != 1 or not results[0].is_floating:
+            continue
+        (result,) = results
+        behind = ancestors([result], functools.partial(_inputs_within, layer))
+        given = [x for x in behind if x in sample.from_data and op_of(x).layer != layer.name]
+        forms = {(x.array.shape, x.array.dtype) for x in (*given, result) if size_of(x)}
+        if len(given) == len(forms) == 1 and result.event and not result.event.iteration:
+            yield Passage(layer, given[0], result)
+
+
+def _inputs_within(layer: LayerSpec, event: Event) -> list[Value]:
+    return event.inputs if event.op.layer == layer.name else []
 
 
 class Penalty(NamedTuple):

@@ -7,11 +7,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from nbtfdbg.diagnosis.training import parts
 from nbtfdbg.diagnosis.training.model import Head, ModelInfo
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import has_gradients, needed_by
-from nbtfdbg.diagnosis.training.values import numbers, op_of
+from nbtfdbg.diagnosis.training.values import numbers, op_of, source_of
 from nbtfdbg.experiments.trials import work
 from nbtfdbg.experiments.trials.batches import Batches, Columns, given_to
 from nbtfdbg.experiments.trials.bench import Program, Test
@@ -21,8 +23,11 @@ from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.spans import ReplayedRun
+from nbtfdbg.runs.trace import Value
 
+_NOISY = ("Random", "Gaussian", "AlphaDropout")  # layers of Keras that act only in training
 _MOST_USES, _MOST_RUNS = 3, 300  # the latest of each
+_MOST_ELEMENTS = 2**20
 
 
 def readout_of(head: Head) -> Readout:
@@ -55,7 +60,18 @@ def program_of(runs: Sequence[StoredRun], sample: Sample, model: ModelInfo) -> P
         for each in parts.dropouts(sample)
         if not each.result.iteration and op_of(each.source).context is each.result.op.context
     }
+    layers = (x for x in parts.removable_layers(sample, model) if x.layer.kind.startswith(_NOISY))
+    dropouts |= {each.result.tensor: each.source.tensor for each in layers}
     return Program(batches, readouts, work.of_step(sample.events), dropouts)
+
+
+def kept_rows(program: Program, value: Value) -> np.ndarray | None:
+    """Many of a value's rows, if it was fed and only reshaped or cast since."""
+    source, batches = source_of(value), program.batches
+    if source.tensor not in batches.columns or len(value.array) != len(source.array):
+        return None
+    rows = batches.examples(_MOST_ELEMENTS * len(value.array) // value.array.size + 1)
+    return rows[source.tensor].reshape(-1, *value.array.shape[1:]).astype(np.float64)
 
 
 class Inference:

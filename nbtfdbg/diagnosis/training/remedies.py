@@ -10,6 +10,7 @@ import numpy as np
 from nbtfdbg.advice.edits import intents
 from nbtfdbg.advice.edits.intents import Intent, Stack
 from nbtfdbg.diagnosis.training import parts
+from nbtfdbg.diagnosis.training.heads import loss_stack
 from nbtfdbg.diagnosis.training.model import Head, ModelInfo
 from nbtfdbg.diagnosis.training.op_types import ACTIVATIONS
 from nbtfdbg.diagnosis.training.registry import Remedy
@@ -144,20 +145,20 @@ class Remedies:
             yield from self.activations([head.activation] if head.activation else [], None)
             return
         old = head.activation.op.type if head.activation else None
-        at_layer = self._stack(op_of(head.predictions))
+        at_layer, at_loss = self._stack(op_of(head.predictions)), loss_stack(head, self._model)
         is_sparse = size_of(head.labels) < size_of(head.predictions)
         wants_logits = head.takes_logits and not head.is_bypassed and task is head.loss_task
         words, wishes = [], list[Intent]()
         if task is Task.CLASSES and old is None and not wants_logits and task is head.loss_task:
             words.append("from_logits=True" if self._model.spec else "a loss that takes logits")
-            wishes.append(intents.NewLoss(head.loss.stack, None, from_logits=True))
+            wishes.append(intents.NewLoss(at_loss, None, from_logits=True))
         elif old != (new := None if wants_logits else usual):
             words.append(f"a {ACTIVATIONS[new]}" if new else "no activation on the output")
             wishes.append(intents.NewActivation(at_layer, *map(ACTIVATIONS.get, (old, new))))  # type: ignore[arg-type]
         if task is not head.loss_task:
             name = f"sparse_{_USUAL_LOSS[task]}" if is_sparse else _USUAL_LOSS[task]
             words.append(name)
-            wishes.append(intents.NewLoss(head.loss.stack, name, from_logits=False))
+            wishes.append(intents.NewLoss(at_loss, name, from_logits=False))
         if words:
             rewrite = changes.usual_head(self._model.heads.index(head), scores, task, is_sparse)
             yield Remedy(Change(f"With {' and '.join(words)}", [rewrite]), wishes)
@@ -179,6 +180,16 @@ class Remedies:
         words = f"With {ACTIVATIONS[new]} in place of {old}" if new else f"Without the {old}"
         return [Remedy(Change(words, rewrites), wishes)]
 
+    def without(self, passage: parts.Passage) -> list[Remedy]:
+        layer, source, result = passage
+        rewrite = changes.bypass(source.tensor, result.tensor)
+        if source in self._sample.learned:
+            before, after = (parts.point_at(self._sample, each) for each in (source, result))
+            if before is None or after is None:
+                return []
+            rewrite = changes.new_activation(before, after, None)
+        return [Remedy(Change(f"Without `{layer.name}`", [rewrite]))]
+
     def added_activations(self, values: Sequence[Value]) -> list[Remedy]:
         points = [each for value in values if (each := parts.point_at(self._sample, value))]
         rewrites = [changes.new_activation(each, each, "Relu") for each in points]
@@ -189,14 +200,18 @@ class Remedies:
     def initial_weights(self, variables: Iterable[Operation]) -> list[Remedy]:
         """With the biases of their Keras layers."""
         start: dict[Operation, changes.ArrayFunction] = {}
-        stacks: dict[Stack, None] = {}
+        stacks: dict[int, Stack] = {}  # equal lines may be different calls
         for variable in variables:
             layer = layer_of(variable)
             own = [each for each in layer.weights if each in self._sample.updates] if layer else []
             start |= {each: changes.glorot(each.id) for each in own or [variable]}
-            stacks[self._stack(variable)] = None
+            stacks[id(self._stack(variable))] = self._stack(variable)
         change = Change("With Glorot's initial weights", start=start)
-        return [Remedy(change, list(map(intents.DefaultInitializers, stacks)))] if start else []
+        return (
+            [Remedy(change, list(map(intents.DefaultInitializers, stacks.values())))]
+            if start
+            else []
+        )
 
     def dropout(self, dropouts: Sequence[parts.Dropout], new: float) -> list[Remedy]:
         found: dict[Tensor, float] = {}
@@ -236,7 +251,7 @@ class Remedies:
             scalars = parts.scalars_of(self._sample, (e for e in each.events if e.op.type == "Mul"))
             found |= parts.retuned(scalars, each.momentum, new, parts.complement)
             stack = self._stack(each.variable)
-            wishes[stack] = intents.NewNumber(stack, "momentum", each.momentum, new)
+            wishes[id(stack)] = intents.NewNumber(stack, "momentum", each.momentum, new)
         fused = {
             e.op for x in averages for e in x.events if e.op.attrs.get(parts.FUSED_SHARE, 1) < 1
         }

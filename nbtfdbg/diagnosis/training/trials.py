@@ -11,7 +11,7 @@ import numpy as np
 from nbtfdbg.diagnosis.findings import Trial
 from nbtfdbg.diagnosis.training.registry import Remedy
 from nbtfdbg.experiments.trials.bench import UNCHANGED, Bench, Program, Test
-from nbtfdbg.experiments.trials.tasks import Score
+from nbtfdbg.experiments.trials.tasks import Score, measure_of
 from nbtfdbg.experiments.trials.work import OutOfWorkError, Work, allowance
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
@@ -127,20 +127,21 @@ class Trials:
             shown,
             without[shown].error,
             with_it[shown].error,
-            bench.program.readouts[0].task.measure,
+            measure_of(bench.program.readouts),
             at_steps,
             *(tuple(curve[at].error for at in at_steps) for curve in (without, with_it)),
         )
         pairs = [(without[at], with_it[at]) for at in marks]
+        # If training again does well unchanged, the fault lies in something that it lacks.
+        is_faithful = not helps(own, without[marks[0]])
         return Result(
             remedy,
             trial,
             min(own, without[steps], key=lambda score: score.error),
             with_it[steps],
             is_quicker=helps(*pairs[0]),
-            is_useless=all(
-                a.error >= b.error - (1 - _HARDLY_CUT_TO) * abs(b.error) for b, a in pairs
-            ),
+            is_useless=is_faithful
+            and all(a.error >= b.error - (1 - _HARDLY_CUT_TO) * abs(b.error) for b, a in pairs),
         )
 
 

@@ -1,4 +1,4 @@
-"""Where the user made each layer, loss, metric and optimizer, and called `compile` and `adapt`.
+"""Where the user made each of Keras's objects, and called `compile` and `adapt`.
 
 People build in one cell and train in another, so the notebook extension keeps these patches on
 from the time that it is loaded. Nothing here imports NumPy or Keras.
@@ -30,6 +30,7 @@ class Role(enum.Enum):
     LAYER = "layers", "Layer"
     LOSS = "losses", "Loss"
     OPTIMIZER = "optimizers", "Optimizer"
+    CALLBACK = "callbacks", "Callback"
 
     def class_in(self, keras: ModuleType) -> type:
         module, name = self.value

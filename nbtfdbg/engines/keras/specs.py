@@ -20,7 +20,7 @@ from nbtfdbg.graph.model_spec import (
 )
 from nbtfdbg.graph.operation import Operation
 
-_FUNCTIONS = {"activation", "recurrent_activation", "fn"}
+_FUNCTIONS = {"activation", "recurrent_activation", "fn", "monitor_op"}
 
 
 def spec_of(
@@ -44,10 +44,7 @@ def fit_spec_of(model: versions.Model, given: Mapping[str, Any]) -> FitSpec:
     return FitSpec(
         trainable=list(map(weakref.ref, model.trainable_weights if model.built else ())),
         components=[Component(**_described(each)) for each in parts],
-        callbacks=[
-            Component(name="", kind=type(each).__name__, settings=_settings_of(each))
-            for each in callbacks
-        ],
+        callbacks=[Component(**_described(each)) for each in callbacks],
         epochs=int(given.get("epochs", 1)),
         keeps_order=given.get("shuffle") is False and given.get("y") is not None,
         has_own_step=versions.has_own_steps(model),
@@ -173,7 +170,11 @@ def _flat(given: object) -> Iterator[object]:
 
 def _described(thing: Any) -> dict[str, Any]:
     """The fields of a `Component`. A loss may also be a function, or its name."""
-    if (origin := origins.origin_of(thing)) is None and not hasattr(thing, "get_config"):
+    if (
+        (origin := origins.origin_of(thing)) is None
+        and not origins.role_of(thing)
+        and not hasattr(thing, "get_config")
+    ):
         name = thing if isinstance(thing, str) else getattr(thing, "__name__", type(thing).__name__)
         return {"name": name, "kind": name}
     return {

@@ -76,8 +76,11 @@ class Batches:
         """For each example, a number that equal inputs share."""
         if not self.columns:
             return np.array([_key(_arrays_in(call).values()) for call in self.calls])
-        inputs = [x for tensor, x in self.columns.items() if tensor not in self._labels]
-        return np.array(list(map(_key, zip(*inputs or self.columns.values()))))
+        return self.keys_of(self.columns)
+
+    def keys_of(self, columns: Columns) -> np.ndarray:
+        inputs = [x for tensor, x in columns.items() if tensor not in self._labels]
+        return np.array(list(map(_key, zip(*inputs or columns.values()))))
 
     @functools.cached_property
     def distinct(self) -> np.ndarray:
@@ -102,6 +105,8 @@ class Batches:
         return self.examples(most, self._chosen(self._held_out, keeps))
 
     def _chosen(self, numbers: np.ndarray, keeps: Choice | None) -> np.ndarray:
+        if keeps and not self.columns:
+            raise NotKeptError("its batches cannot be cut into examples")
         chosen = numbers if keeps is None else numbers[keeps(self.columns)[numbers]]
         if not chosen.size:
             raise NotKeptError("no examples would be left")

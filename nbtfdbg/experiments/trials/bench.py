@@ -33,7 +33,8 @@ _POINTS = 6  # on a curve, after its start
 class Program:
     """One graph that a model ran in, with its batches. `step_work` is that of one run.
 
-    `dropouts` has the input of each dropout by its output. They are off while it predicts.
+    `dropouts` has the input of each dropout, or layer of noise, by its output.
+    They are off while it predicts.
     `borrowed` are tensors of another graph that it is given too, each with a value.
     """
 

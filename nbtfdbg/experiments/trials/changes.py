@@ -75,6 +75,11 @@ def affine(tensor: Tensor, scale: float | np.ndarray, shift: float | np.ndarray 
     return rewrite
 
 
+def bypass(source: Tensor, result: Tensor) -> Rewrite:
+    """Of ops that no gradient goes back through."""
+    return lambda copy: copy.reroute(result, lambda _: copy[source])
+
+
 def numbers_set(numbers: Mapping[Tensor, float]) -> Rewrite:
     def rewrite(copy: StepCopy) -> None:
         for tensor in filter(copy.__contains__, numbers):

@@ -10,6 +10,8 @@ import numpy as np
 
 from nbtfdbg.graph.operation import Tensor
 
+_FAR_WORSE = 1.5  # times the error of a constant
+
 
 class Task(enum.Enum):
     """Each with the name of its error."""
@@ -62,7 +64,17 @@ class Readout(NamedTuple):
 
 
 def mean_score(scores: Sequence[Score]) -> Score:
-    return Score(*map(float, np.mean(scores, axis=0)))
+    """Several outputs count alike, so one far worse than a constant must not hide the others."""
+    if len(scores) == 1:
+        return scores[0]
+    errors, baselines, noises, relatives = np.array(scores).T
+    error = np.minimum(errors / baselines, _FAR_WORSE).mean() if np.inf not in errors else np.inf
+    relative = np.minimum(relatives, _FAR_WORSE).mean()
+    return Score(float(error), 1, float(np.mean(noises / baselines)), float(relative))
+
+
+def measure_of(readouts: Sequence[Readout]) -> str:
+    return readouts[0].task.measure if len(readouts) == 1 else "relative error"
 
 
 def classes_in(labels: np.ndarray, rows: int) -> np.ndarray:

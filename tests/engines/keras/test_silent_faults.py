@@ -6,13 +6,14 @@ from support import silent_programs
 from support.silent_programs import LONG, LONG_PROGRAMS, SHORT, SHORT_PROGRAMS, Program
 
 import nbtfdbg
-from nbtfdbg.diagnosis.training.registry import RULES
+from nbtfdbg.diagnosis.training.check import RULES
 
 WAYS = "fit", "eager"
 # Every op of TensorFlow 2 runs. `never_in_training_mode` is what this is there.
 ONLY_TF1 = {"update_never_runs"}
 TESTED_BELOW = {
     *("stale_step", "misleading_metric", "generator_range"),
+    *("callback_direction", "leaked_validation"),
     *("unrelated_labels", "loss_not_falling"),
 }
 
@@ -130,6 +131,43 @@ def test_a_metric_that_cannot_move_stops_training_early(program, keras):
     )
     message = first_finding(p.record("fit"), "misleading_metric").message
     assert "exactly equal" in message and "after 2 of 5 epochs" in message
+
+
+def test_a_callback_that_looks_the_wrong_way(program, keras):
+    p = program()
+    with nbtfdbg.record(trials=0) as recording:
+        stopper = keras.callbacks.EarlyStopping("loss", mode="max", patience=1)
+        p.classify(fit={"epochs": 5, "callbacks": [stopper]}).by_fit()
+    assert "EarlyStopping" in first_finding(recording, "callback_direction").source.text
+
+
+def test_a_split_after_a_shuffle_leaks(program):
+    p = program().classify()
+    data = p.tf.data.Dataset.from_tensor_slices((p.x, p.y)).shuffle(1000, seed=0)
+    p.model.compile(p.optimizer, p.entropy)
+    with nbtfdbg.record() as recording:
+        training, validation = data.skip(128).batch(32), data.take(128).batch(32)
+        p.model.fit(training, validation_data=validation, epochs=3, verbose=0)
+    first_finding(recording, "leaked_validation")
+
+
+@pytest.mark.parametrize("ending", ["dropout", "average"])
+def test_what_follows_the_last_activation(program, ending):
+    p = program()
+    last = p.layers.Dropout(0.4) if ending == "dropout" else p.op(lambda x: 0.9 * x + 0.025)
+    p.train(
+        [*p.dense(), *p.dense("softmax", units=4), last], p.y, "sparse_categorical_crossentropy"
+    )
+    found = [each.kind for each in p.record("fit", trials=0).findings]
+    assert found == (["excessive_dropout"] if ending == "dropout" else [])
+
+
+def test_divergence_is_traced_to_a_sentinel(program):
+    p = program(LONG)
+    targets = np.where(p.rng.random(p.targets.shape) < 0.02, -9999, p.targets).astype("float32")
+    p.head(None, 1, targets, "mse", optimizer=p.sgd(0.1))
+    finding = first_finding(p.record("fit"), "nonfinite")
+    assert "-9999" in finding.message and finding.trial.change == "Without those examples"
 
 
 def test_a_generator_cannot_reach_the_real_examples(program, keras):

@@ -6,6 +6,7 @@ from nbtfdbg.diagnosis.training.rules import (
     connections,  # noqa: F401
     data,  # noqa: F401
     gradients,  # noqa: F401
+    layers,  # noqa: F401
     losses,  # noqa: F401
     outputs,  # noqa: F401
     rates,  # noqa: F401

@@ -7,10 +7,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
+from nbtfdbg.diagnosis.training.op_types import ACTIVATIONS
 from nbtfdbg.diagnosis.training.parts import dropouts
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.values import ancestors, called, made_by, numbers, size_of
+from nbtfdbg.diagnosis.training.values import (
+    ancestors,
+    called,
+    made_by,
+    numbers,
+    size_of,
+    source_of,
+)
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -135,6 +143,16 @@ def update_lost(evidence: Evidence) -> Iterator[Diagnostic]:
 
 @rule("excessive_dropout", Rank.MISTAKE)
 def excessive_dropout(evidence: Evidence) -> Iterator[Diagnostic]:
+    outputs = [source_of(x) for x in evidence.model.predictions if evidence.model.heads]
+    for last in (each for each in dropouts(evidence.last) if each.result.outputs[0] in outputs):
+        yield Diagnostic(
+            last.result.op,
+            f"The dropout of {called(last.result.op)} comes after the last layer, so it sets "
+            f"{last.rate:.0%} of the predictions themselves to 0.",
+            Fix("dropout_before_output"),
+            is_sure=last.source.event is not None and last.source.event.op.type in ACTIVATIONS,
+            remedies=evidence.remedies.dropout([last], 0),
+        )
     least = _HALF if evidence.may_guess else _MUCH_DROPPED
     heavy = [each for each in dropouts(evidence.last) if each.rate >= least]
     heavy.sort(key=lambda each: -each.rate)

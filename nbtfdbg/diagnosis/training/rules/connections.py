@@ -113,7 +113,20 @@ def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
     left_out = [each for each in idle if each not in model.frozen]
     vectors = [numbers(sample.variables[x]) for x in idle if sample.variables[x].array.ndim == 1]
     is_new = bool(vectors) and not any(np.ptp(each) for each in vectors)
-    if left_out and (evidence.is_stuck or (is_new and not evidence.is_good) or evidence.may_guess):
+    stacks = evidence.graph.model.variable_stacks if evidence.graph.model else {}
+    if loose := [each for each in left_out if stacks.get(each) and not layer_of(each)]:
+        is_fit = model.phase == TRAINING
+        yield Diagnostic(
+            loose[0],
+            f"The loss depends on the trainable variable {names_of(loose)}, which is never updated"
+            f"{', since no layer tracks it' if is_fit else ''}.",
+            Fix("track_variable"),
+            is_sure=is_fit or evidence.is_stuck,
+            remedies=evidence.remedies.training(loose, ()),
+        )
+    elif left_out and (
+        evidence.is_stuck or (is_new and not evidence.is_good) or evidence.may_guess
+    ):
         yield Diagnostic(
             next(iter(model.optimizers.values())).op,
             f"The loss depends on {names_of(left_out)}, which no optimizer updates.",

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.advice.edits.intents import NewKeyword
-from nbtfdbg.diagnosis.examples import data_name
 from nbtfdbg.diagnosis.training.evidence import FEWEST, Evidence
 from nbtfdbg.diagnosis.training.heads import width_of
 from nbtfdbg.diagnosis.training.model import Head
 from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, LOOKUPS, RESHAPES
+from nbtfdbg.diagnosis.training.outliers import outliers_in, quantities_in
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
 from nbtfdbg.diagnosis.training.values import (
     called,
@@ -23,17 +23,13 @@ from nbtfdbg.diagnosis.training.values import (
     span,
 )
 from nbtfdbg.experiments.trials import changes
-from nbtfdbg.experiments.trials.batches import Columns
 from nbtfdbg.experiments.trials.changes import Change
 from nbtfdbg.experiments.trials.tasks import Task
-from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
-from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.runs.trace import Value
 
 _FEWEST_PAIRS, _MOST_NEIGHBOURS, _MOST_FEATURES = 50, 1000, 2000
 _CONFLICTING, _UNRELATED, _SORTED = 0.85, 0.92, 0.3  # as disagreements, where chance is 1
-_FAR, _OWNING, _MOST_OUTLIERS = 15, 0.9, 0.3  # spreads from the median; shares of squares and rows
 _PADDED, _UNKNOWN = 0.4, 0.7
 _BEYOND = 2  # times the range of a generator's activation
 
@@ -129,69 +125,10 @@ def sorted_examples(evidence: Evidence) -> Iterator[Diagnostic]:
 
 @rule("outliers", Rank.SETTING)
 def outliers(evidence: Evidence) -> Iterator[Diagnostic]:
-    model = evidence.model
-    targets = [head.labels for head in model.heads if head.task is Task.REGRESSION]
-    targets += model.targets if not model.heads else ()
-    for value in (*targets, *evidence.model.inputs):
-        if (
-            value.is_floating
-            and value.array.ndim <= 3
-            and not (value.event and value.event.iteration)
-        ):
-            yield from _outliers_in(evidence, value, value in targets)
-
-
-def _outliers_in(evidence: Evidence, value: Value, is_target: bool) -> Iterator[Diagnostic]:
-    table = evidence.examples(value).reshape(-1, width_of(value))
-    if len(table) < _FEWEST_PAIRS:
-        return
-    median = np.median(table, 0)
-    distances = np.abs(table - median)
-    spread = 1.5 * np.median(distances, 0)
-    # Where most values are alike, as in a sparse column, the others set the scale.
-    spread = np.where(spread > 0, spread, max(np.median(spread), 1.0))
-    is_far = distances > _FAR * spread
-    squares = np.square(distances)
-    owned = (squares * is_far).sum(0) / np.maximum(squares.sum(0), 1e-300)
-    is_bad = (owned >= _OWNING) & (is_far.mean(0) <= _MOST_OUTLIERS)
-    if not is_bad.any():
-        return
-    column = int(np.where(is_bad, squares.sum(0), 0).argmax())
-    far, counts = np.unique(table[is_far[:, column], column], return_counts=True)
-    is_sentinel = counts.max() >= max(counts.sum() / 2, 2)
-    example = far[counts.argmax() if is_sentinel else np.abs(far).argmax()]
-    reach = np.where(is_bad, _FAR * spread, np.inf)
-    low, high = median - reach, median + reach
-
-    def keeps(columns: Columns) -> np.ndarray:
-        rows = columns[value.tensor].reshape(len(columns[value.tensor]), -1, len(median))
-        return ((rows >= low) & (rows <= high)).all(axis=(1, 2))
-
-    rewrite = changes.outliers_replaced(value.tensor, low, high, median)
-    change = Change("With those replaced by the median", [rewrite])
-    if is_target and evidence.program and value.tensor in evidence.program.batches.columns:
-        change = Change("Without those examples", keeps=keeps)
-    source = source_of(value)
-    kind = "a sentinel for a missing value, perhaps" if is_sentinel else "far outside the rest"
-    yield Diagnostic(
-        op_of(source),
-        f"Outliers own {_column(evidence, source, column)}: {is_far[:, column].mean():.1%} of its "
-        f"values are such as {format_number(example)}, which is {kind}. The others are about "
-        f"{format_number(median[column])}, give or take {format_number(spread[column])}.",
-        Fix("remove_outliers"),
-        is_sure=False,
-        remedies=[Remedy(change)],
-    )
-
-
-def _column(evidence: Evidence, value: Value, number: int) -> str:
-    run, name = evidence.last.run, data_name(evidence.last.run, value.tensor)
-    field: DataField | None = run.graph.model.fields.get(value.tensor) if run.graph.model else None
-    name = f"the {name}" if field else name
-    label = field and run.job and run.job.data and run.job.data.column(field, number)
-    if label:
-        return f"column `{label}` of {name}"
-    return f"column {number} of {name}" if width_of(value) > 1 else name
+    for each in quantities_in(evidence.model):
+        yield from filter(
+            None, [outliers_in(each, evidence.examples(each.value), evidence.last.run)]
+        )
 
 
 @rule("unmasked_padding", Rank.SETTING)

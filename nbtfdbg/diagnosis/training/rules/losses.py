@@ -9,7 +9,7 @@ import numpy as np
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.heads import behind_guards
 from nbtfdbg.diagnosis.training.model import LossKind, Output
-from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, ACTIVATIONS, RESHAPES
+from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, ACTIVATIONS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample, Update
 from nbtfdbg.diagnosis.training.values import (
@@ -91,7 +91,8 @@ def logits_as_probabilities(evidence: Evidence) -> Iterator[Diagnostic]:
             clip = next((event for event in guards if event.op.type in _CLIPS), None)
             is_logged = output.loss_kind is LossKind.LOG or made_by(output.predictions, "Log")
             share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
-            if clip and is_logged and share >= _CLIPPED and not made_by(raw, *ACTIVATIONS):
+            is_bare = not made_by(raw, *ACTIVATIONS, *SELECTIONS)  # a dropout has its own rule
+            if clip and is_logged and share >= _CLIPPED and is_bare:
                 yield Diagnostic(
                     clip.op,
                     f"The loss takes the output of {called(op_of(raw))} for probabilities, but it "
@@ -260,7 +261,7 @@ def loss_maximised(evidence: Evidence) -> Iterator[Diagnostic]:
     if len(losses) < 3 or not sample.from_data or abs(losses[-1]) < _WORSE * abs(losses[0]):
         return
     start, end = evidence.initial_error, evidence.loss_error
-    if start is None or end is None or end < _WORSE * start:
+    if not start or end is None or end < _WORSE * start:
         return
     growth = f"The error grew {format_number(end / start)} times."
     climbs = [_climbs(update) for each in evidence.samples for update in each.updates.values()]

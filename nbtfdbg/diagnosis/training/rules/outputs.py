@@ -1,16 +1,17 @@
-"""A last activation, a loss or a metric that does not fit the labels."""
+"""A last activation, a loss, a metric or a callback that does not fit the task."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nbtfdbg.advice.edits.intents import NewMetric
+from nbtfdbg.advice.edits.intents import Intent, NewMetric
 from nbtfdbg.diagnosis.findings import format_error
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.heads import stock_loss, width_of
-from nbtfdbg.diagnosis.training.model import Head
+from nbtfdbg.diagnosis.training.heads import loss_stack, stock_loss, width_of
+from nbtfdbg.diagnosis.training.model import Head, ModelInfo
 from nbtfdbg.diagnosis.training.op_types import ACTIVATIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
 from nbtfdbg.diagnosis.training.sample import Sample
@@ -32,7 +33,7 @@ from nbtfdbg.runs.spans import ReplayedRun
 
 _OTHER_RULES = (
     *("squashed_logits", "logits_as_probabilities", "softmax_axis", "bad_labels"),
-    *("unreachable_targets", "unintended_broadcast"),
+    *("unreachable_targets", "unintended_broadcast", "excessive_dropout"),
 )
 _LOSSES = {
     Task.CLASSES: "a categorical cross-entropy",
@@ -45,6 +46,7 @@ _LABELS = {
     Task.REGRESSION: "are quantities",
 }
 _MISREPORTED = 0.25
+_MODES = {"min": "loss$|error$|m[as]e$", "max": "acc(uracy)?$|auc$|precision$|recall$"}
 
 
 @rule("output_mismatch", Rank.MISTAKE)
@@ -52,7 +54,7 @@ def output_mismatch(evidence: Evidence) -> Iterator[Diagnostic]:
     if evidence.is_adversarial or evidence.shows(*_OTHER_RULES):
         return
     model = evidence.model
-    for diagnostic in (_wrong_loss(head) or _wrong_activation(head) for head in model.heads):
+    for diagnostic in (_wrong_loss(head, model) or _wrong_activation(head) for head in model.heads):
         if diagnostic and (diagnostic.is_sure or not evidence.is_good):
             yield diagnostic._replace(remedies=evidence.remedies.usual_heads())
     broadcasts = stock_loss(model.spec) in (Task.BINARY, Task.REGRESSION)
@@ -68,7 +70,7 @@ def output_mismatch(evidence: Evidence) -> Iterator[Diagnostic]:
             )
 
 
-def _wrong_loss(head: Head) -> Diagnostic | None:
+def _wrong_loss(head: Head, model: ModelInfo) -> Diagnostic | None:
     labels, task, made_for = numbers(head.labels), head.task, head.loss_task
     are_shares = 0 <= labels.min() <= labels.max() <= 1
     if task is made_for or (task is Task.REGRESSION and made_for is Task.BINARY and are_shares):
@@ -82,6 +84,7 @@ def _wrong_loss(head: Head) -> Diagnostic | None:
         f"{span(head.labels)}, for {width_of(head.predictions)} outputs.",
         _usual(task, is_sparse),
         is_sure,
+        stack=loss_stack(head, model),
     )
 
 
@@ -94,7 +97,8 @@ def _usual(task: Task, is_sparse: bool) -> Fix:
 def _wrong_activation(head: Head) -> Diagnostic | None:
     kind, task = head.activation.op.type if head.activation else None, head.task
     usual = {Task.CLASSES: "Softmax", Task.BINARY: "Sigmoid"}.get(head.loss_task)
-    if kind == usual or (kind is None and head.takes_logits):
+    are_shares = 0 <= numbers(head.predictions).min() <= numbers(head.predictions).max() <= 1
+    if kind == usual or (kind is None and (head.takes_logits or are_shares)):
         return None
     if kind == "Sigmoid" and head.is_bypassed:  # it keeps the order of the classes
         return None
@@ -142,7 +146,8 @@ def misleading_metric(evidence: Evidence) -> Iterator[Diagnostic]:
                 why += ". It counts only probabilities that are exactly equal to their labels"
         else:
             continue
-        effect, remedies = _on_callbacks(evidence, metric, heads[0])
+        watchers = _callbacks(evidence, metric.name, f"val_{metric.name}")
+        effect, remedies = _early_stop(evidence, watchers, *_right_metric(metric, heads[0]))
         yield Diagnostic(
             fetches[metric.name].op,
             f"The metric `{metric.name}` does not measure this task: it gives "
@@ -173,36 +178,57 @@ def _on_batch(sample: Sample, fetch: Tensor) -> float:
     return float(total.sum() / count.sum())
 
 
-def _on_callbacks(evidence: Evidence, metric: Component, head: Head) -> tuple[str, list[Remedy]]:
-    """What came of a callback that went by the metric, and the trial of going on without it."""
+def _right_metric(metric: Component, head: Head) -> tuple[str, list[Intent]]:
+    if head.task is Task.REGRESSION:
+        return "With a metric that moves", []
+    is_sparse = size_of(head.labels) < size_of(head.predictions)
+    of_classes = "SparseCategoricalAccuracy" if is_sparse else "CategoricalAccuracy"
+    new = "BinaryAccuracy" if head.task is Task.BINARY else of_classes
+    return f"With {new}", [NewMetric(metric.stack, metric.kind, new)]
+
+
+@rule("callback_direction", Rank.MISTAKE)
+def callback_direction(evidence: Evidence) -> Iterator[Diagnostic]:
     job = evidence.last.run.job
-    fit = job and job.fit_spec
-    watched = metric.name, f"val_{metric.name}"
-    callbacks = [x for x in fit.callbacks if x.settings.get("monitor") in watched] if fit else []
+    for callback in job.fit_spec.callbacks if job and job.fit_spec else ():
+        monitor, mode, test = (
+            str(callback.settings.get(x)) for x in ("monitor", "mode", "monitor_op")
+        )
+        mode = {"less": "min", "greater": "max"}.get(test, mode)
+        right = next((each for each in _MODES if re.search(_MODES[each], monitor)), mode)
+        if job and mode in _MODES and mode != right:
+            effect, remedies = _early_stop(evidence, [callback], f'With mode="{right}"', [])
+            yield Diagnostic(
+                evidence.last.run.series.fetches[0].op,
+                f'{callback.kind} has mode="{mode}", so it takes a better `{monitor}` for a worse '
+                f"one.{effect}",
+                Fix("set_mode", mode=right),
+                remedies=remedies,
+                stack=callback.stack or job.stack,
+            )
+
+
+def _callbacks(evidence: Evidence, *monitors: str) -> list[Component]:
+    fit = (job := evidence.last.run.job) and job.fit_spec
+    return [x for x in fit.callbacks if x.settings.get("monitor") in monitors] if fit else []
+
+
+def _early_stop(
+    evidence: Evidence, callbacks: Sequence[Component], change: str, wishes: Sequence[Intent]
+) -> tuple[str, list[Remedy]]:
+    """What came of callbacks that were misled, and the trial of training on without that."""
+    fit = (job := evidence.last.run.job) and job.fit_spec
     stopper = next((each for each in callbacks if each.kind == "EarlyStopping"), None)
     runs = [run for run in evidence.runs if run.job is job and isinstance(run, ReplayedRun)]
     epochs = [(run.position or {}).get("epoch", 0) for run in runs]
     if not fit or not stopper or not epochs or epochs[-1] + 1 >= fit.epochs:
         return (f" {callbacks[0].kind} goes by it." if callbacks else ""), []
-    best = (
-        stopper.settings.get("best_epoch") if stopper.settings.get("restore_best_weights") else None
-    )
     effect = f" So early stopping ended training after {epochs[-1] + 1} of {fit.epochs} epochs"
-    effect += "." if best is None else f", and went back to the weights of epoch {best}."
-    kept = [
-        run for run, epoch in zip(runs, epochs) if epoch == (epochs[-1] if best is None else best)
-    ]
-    if not kept or not kept[-1].has_values or head.task is Task.REGRESSION:
-        return effect, []
-    is_sparse = size_of(head.labels) < size_of(head.predictions)
-    new = (
-        "Binary"
-        if head.task is Task.BINARY
-        else "SparseCategorical"
-        if is_sparse
-        else "Categorical"
-    )
-    intent = NewMetric(metric.stack, metric.kind, f"{new}Accuracy")
+    kept = epochs[-1]
+    if stopper.settings.get("restore_best_weights"):
+        kept = int(stopper.settings.get("best_epoch", kept))
+        effect += f", and went back to the weights of epoch {kept}"
+    ends = [run for run, epoch in zip(runs, epochs) if epoch == kept and run.has_values][-1:]
     steps = len(runs) * fit.epochs // (epochs[-1] - epochs[0] + 1)
-    change = Change(f"With {new}Accuracy, which lets training go on")
-    return effect, [Remedy(change, [intent], against=kept[-1], steps=steps)]
+    going_on = Change(f"{change}, which lets training go on")
+    return f"{effect}.", [Remedy(going_on, wishes, against=run, steps=steps) for run in ends]

@@ -15,12 +15,15 @@ from nbtfdbg.diagnosis.training.remedies import LEAST_SCALE, Remedies, step_size
 from nbtfdbg.diagnosis.training.values import called, names_of, numbers, op_of, rms
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.spans import ReplayedRun
 
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
 _TINY_STEP, _TINY_RATE, _WARMING, _SLOW_STEP, _FEWEST_SLOW_STEPS = 3e-5, 5e-5, 3, 1.5e-4, 30
 _UNTRAINED = 0.7  # the error that a loop began with
-_DOMINANT, _SHRUNK, _DECAYED = 3, 0.3, 100
+_DOMINANT, _SHRUNK = 3, 0.3
+_DECAYED, _RAISED_RATE = 100, 10
+_RATE_SETTERS = ("LearningRateScheduler", "ReduceLROnPlateau")
 _LONG_TRAINING = 3 * REAL_TRAINING
 # For each of Keras's settings, the range beyond which it is suspected, and a usual value.
 _SETTINGS = {
@@ -131,23 +134,35 @@ def learning_rate_too_high(evidence: Evidence) -> Iterator[Diagnostic]:
         )
 
 
-@rule("learning_rate_decayed", Rank.SETTING)
-def learning_rate_decayed(evidence: Evidence) -> Iterator[Diagnostic]:
+@rule("learning_rate_schedule", Rank.SETTING)
+def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
     optimizers = [next(iter(x.optimizers.values()), None) for x in evidence.models.values()]
     rates = [each.learning_rate for each in optimizers if each and each.learning_rate is not None]
     last, optimizer = evidence.last.run, optimizers[-1]
     if len(rates) < 3 or optimizer is None or not isinstance(last, ReplayedRun):
         return
-    if rates[0] > _DECAYED * max(rates[1:]) and not evidence.is_good:
+    is_decayed = rates[0] > _DECAYED * max(rates[1:]) and not evidence.is_good
+    if is_decayed or (max(rates) > _RAISED_RATE * rates[0] > 0 and evidence.may_guess):
+        at, how = (1, "decays too fast") if is_decayed else (np.argmax(rates), "rises too high")
         yield Diagnostic(
             optimizer.op,
-            f"The learning rate decays too fast: it began at {format_number(rates[0])}, and was "
-            f"{format_number(rates[1])} by step {evidence.steps[1]}, with much left to learn.",
-            Fix("slower_decay"),
+            f"The learning rate's schedule {how}: "
+            f"it began at {format_number(rates[0])}, and was {format_number(rates[at])} by step "
+            f"{evidence.steps[at]}.",
+            Fix("slower_decay") if is_decayed else Fix("lower_schedule"),
             is_sure=False,
             remedies=[Remedy(evidence.remedies.steady_rate(rates[0]), against=last)],
-            stack=optimizer.stack if evidence.model.spec else (),
+            is_guess=not is_decayed,
+            stack=_schedules_lines(evidence, optimizer),
         )
+
+
+def _schedules_lines(evidence: Evidence, optimizer: Optimizer) -> tuple[SourceLine, ...]:
+    fit = (job := evidence.last.run.job) and job.fit_spec
+    setters = [each for each in fit.callbacks if each.kind in _RATE_SETTERS] if fit else []
+    if job and setters:
+        return setters[0].stack or job.stack
+    return optimizer.stack if evidence.model.spec else ()
 
 
 @rule("learning_rate_too_low", Rank.LAST_RESORT)

@@ -18,7 +18,7 @@ from nbtfdbg.diagnosis.training.trials import helps
 from nbtfdbg.diagnosis.training.values import called, layer_of
 from nbtfdbg.experiments.trials.batches import Columns
 from nbtfdbg.experiments.trials.bench import Test
-from nbtfdbg.experiments.trials.tasks import Score, Task, classes_in
+from nbtfdbg.experiments.trials.tasks import Score, Task, classes_in, measure_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
@@ -29,6 +29,7 @@ from nbtfdbg.runs.jobs import VALIDATION
 _FEWEST_EXAMPLES, _MOST_ELEMENTS = 20, 2**20
 _SHIFTED, _STRETCHED, _OTHER_UNITS = 0.5, 1.6, 20  # deviations; and ratios of deviations
 _UNSEEN, _COMMON = 0.15, 0.7
+_CHANGING, _LEAKED = 1.3, 0.5
 _STALE = 0.02  # the share of their initial values that moving averages still hold
 _HIGHER_LOSS, _AT_CHANCE, _LEARNED, _GAP = 1.5, 0.9, 0.5, 0.2
 _PREDICTION_WORK = 0.3
@@ -44,7 +45,7 @@ def _count(evidence: Evidence) -> int:
 
 
 def _told(evidence: Evidence, score: Score) -> str:
-    return format_error(score.error, evidence.bench.program.readouts[0].task.measure)
+    return format_error(score.error, measure_of(evidence.bench.program.readouts))
 
 
 def _range(array: np.ndarray) -> str:
@@ -83,7 +84,7 @@ def _scales(evidence: Evidence, inference: Inference, tensor: Tensor) -> Diagnos
             moved = (examples[tensor] - theirs.mean(axes)) * scale + ours.mean(axes)
             moved = moved.astype(examples[tensor].dtype)
             afters.append(_on_training_graph(evidence, {**examples, tensor: moved}))
-        after, measure = min(afters), evidence.bench.program.readouts[0].task.measure
+        after, measure = min(afters), measure_of(evidence.bench.program.readouts)
         trial = Trial("With them on the training's scale", 0, before.error, after.error, measure)
         works = helps(before, after)
     twin = inference.twins[tensor]
@@ -144,6 +145,26 @@ def missing_classes(evidence: Evidence) -> Iterator[Diagnostic]:
                 run=inference.run,
             )
             return
+
+
+@rule("leaked_validation", Rank.MISTAKE, needs_trend=True)
+def leaked_validation(evidence: Evidence) -> Iterator[Diagnostic]:
+    """To validate on the training set is a choice. Another part of it each epoch is not."""
+    for inference in evidence.inferences[:1]:
+        batches, positions = inference.batches, [run.position or {} for run in inference.runs]
+        per_pass = (max(each.get("batch", np.inf) for each in positions) + 1) * batches.size
+        if not inference.has_labels or len(batches.distinct) < _CHANGING * per_pass:
+            continue
+        ours = evidence.bench.program.batches
+        share = np.isin(ours.keys_of(inference.examples(_MOST_ELEMENTS)), ours.keys).mean()
+        if share >= _LEAKED:
+            yield Diagnostic(
+                next(iter(inference.twins.values())).op,
+                f"Validation leaks: it has other examples each epoch, and {share:.0%} of them were "
+                "also trained on. The data is shuffled anew before it is split.",
+                Fix("split_before_shuffle"),
+                run=inference.run,
+            )
 
 
 def _stack_of(evidence: Evidence) -> object:
@@ -228,7 +249,15 @@ def overfitting(evidence: Evidence) -> Iterator[Diagnostic]:
             ", which is no better than a guess. The model has learned its examples by heart: on "
             "one side the labels are unrelated to the inputs, or are numbered differently."
         )
-    labels = bench.program.readouts[0].labels
+    labels, batches = bench.program.readouts[0].labels, bench.program.batches
+    if len(batches.distinct) <= batches.size < len(inference.batches.distinct) / 2:
+        yield Diagnostic(
+            next(iter(batches.columns)).op,
+            f"Every step gets the same batch of {len(batches.distinct)} examples. {told}"
+            f"{'' if is_at_chance else '.'}",
+            Fix("advance_batches"),
+        )
+        return
     yield Diagnostic(
         inference.twins.get(labels, next(iter(inference.twins.values()))).op,
         told if is_at_chance else f"{told}, so the model overfits.",
