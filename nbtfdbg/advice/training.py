@@ -141,6 +141,11 @@ WORDINGS: dict[str, Wording] = {
         keras="Make each row one-hot, or divide it by its sum. If several classes can hold at "
         'once, use activation="sigmoid" and keras.losses.BinaryCrossentropy.',
     ),
+    "unit_for_each_class": ByDialect(
+        "Give the model {count} outputs, and use tf.nn.sparse_softmax_cross_entropy_with_logits.",
+        keras='Give the last layer {count} units and activation="softmax", and use '
+        'loss="sparse_categorical_crossentropy".',
+    ),
     "binary_labels": "Map the labels to 0 and 1.",
     "check_labels": "Check how the labels are made, and shuffle data that is sorted by class.",
     "linear_output": ByDialect(

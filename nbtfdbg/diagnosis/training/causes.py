@@ -29,6 +29,10 @@ class Suspect(NamedTuple):
     def rank(self) -> Rank:
         return RULES[self.finding.kind].rank
 
+    @property
+    def can_be_tried(self) -> bool:
+        return bool(self.diagnostic.remedies) or self.rank is Rank.UNEXPLAINED
+
     def judged(self, is_sure: bool, finding: Finding | None = None) -> Suspect:
         diagnostic = self.diagnostic._replace(is_sure=is_sure, is_guess=False)
         return Suspect(finding or self.finding, diagnostic)
@@ -57,7 +61,9 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
                 results[number] = result
 
     def working() -> list[int]:
-        return [n for n in sorted(results) if _works(suspects[n].diagnostic, results[n], steps)]
+        return [
+            n for n in sorted(results) if _works(suspects[n].diagnostic, results[n], trials, steps)
+        ]
 
     attempt(is_guess=False)
     has_mistake = any(x.diagnostic.is_sure and x.rank is Rank.MISTAKE for x in suspects)
@@ -76,10 +82,14 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
     return [*explained, *(_unexplained(each, trials, steps, ruled_out) for each in rest[:1])]
 
 
-def _works(diagnostic: Diagnostic, result: Result, steps: int) -> bool:
+def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -> bool:
     if diagnostic.is_sure:
         return result.helps or result.is_quicker
-    return steps >= _SHORT_RUN and (result.rescues if diagnostic.is_guess else result.helps)
+    if steps < _SHORT_RUN or not diagnostic.is_guess:
+        return steps >= _SHORT_RUN and result.helps
+    # A model that gets half way there by itself was only in need of time.
+    halfway = (min(result.before.error, result.after.baseline) + result.after.error) / 2
+    return result.rescues and not (trials.longer and trials.longer.after.error <= halfway)
 
 
 def _best(found: Sequence[int], suspects: Sequence[Suspect], results: dict[int, Result]) -> int:
@@ -150,27 +160,26 @@ def _without_a_cure(suspect: Suspect, result: Result | None) -> Suspect:
     if result is None or diagnostic.is_guess:
         return suspect
     stands = diagnostic.is_sure and not (result.is_useless and suspect.rank is Rank.SETTING)
+    if stands and result.is_useless:
+        return suspect
     if stands:
-        is_better = not result.is_useless
-        return suspect.judged(
-            True, with_trial(suspect.finding, result, True) if is_better else None
-        )
+        return suspect.judged(True, with_trial(suspect.finding, result, works=False))
     return suspect.judged(False, with_trial(suspect.finding, result, works=False))
 
 
 def _unexplained(suspect: Suspect, trials: Trials, steps: int, tried: Sequence[str]) -> Suspect:
-    """Its remedy is to train for longer. If that helps, this was only an early plateau."""
-    result = trials.best_of(suspect.diagnostic.remedies)
-    if result is None:
+    """If training for longer helps, this was only an early plateau."""
+    if (result := trials.longer) is None:
         return suspect
-    is_at_chance = result.after.relative >= _AT_CHANCE
-    if suspect.diagnostic.is_guess and not (is_at_chance and steps >= REAL_TRAINING):
-        return suspect
+    if result.after.relative < _AT_CHANCE or (
+        suspect.diagnostic.is_guess and steps < REAL_TRAINING
+    ):
+        return suspect._replace(diagnostic=suspect.diagnostic._replace(is_guess=True))
     finding = with_trial(suspect.finding, result, works=False)
     if tried:
         ruled_out = f"Training again did no better {some_of(list(map(_lowered, tried)), 6)}."
         finding = dataclasses.replace(finding, details=(ruled_out, *finding.details))
-    return suspect.judged(steps >= REAL_TRAINING and is_at_chance, finding)
+    return suspect.judged(steps >= REAL_TRAINING, finding)
 
 
 def _lowered(words: str) -> str:

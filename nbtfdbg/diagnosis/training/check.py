@@ -46,7 +46,7 @@ class _Case(NamedTuple):
 
     @property
     def is_open(self) -> bool:
-        return self.program is not None and any(x.diagnostic.remedies for x in self.suspects)
+        return self.program is not None and any(each.can_be_tried for each in self.suspects)
 
 
 class SilentCheck:
@@ -140,7 +140,7 @@ class SilentCheck:
             )
         with contextlib.closing(evidence):
             suspects = list(self._suspects(evidence))
-        is_open = any(each.diagnostic.remedies for each in suspects)
+        is_open = any(each.can_be_tried for each in suspects)
         program = evidence.program if is_open else None
         self._cases.append(_Case(suspects, program, runs, evidence.step_count))
 
@@ -231,7 +231,7 @@ def _finding(evidence: Evidence, kind: str, diagnostic: Diagnostic) -> Finding:
 def _lines_for(op: Operation) -> tuple[SourceLine, ...]:
     """A variable of TensorFlow 2 is blamed where it or its layer was made."""
     layer, model = layer_of(op), op.graph.model
-    if layer and op in layer.variables:
+    if layer and not op.inputs:
         return layer.stack
     return model.variable_stacks.get(op, ()) if model else ()
 

@@ -19,7 +19,7 @@ from nbtfdbg.diagnosis.training.programs import (
     program_of,
     readout_of,
 )
-from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Remedy
+from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic
 from nbtfdbg.diagnosis.training.remedies import Remedies
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import Structure, needed_by
@@ -31,7 +31,6 @@ from nbtfdbg.diagnosis.training.values import (
     variables_in,
 )
 from nbtfdbg.experiments.trials.bench import Bench, Program
-from nbtfdbg.experiments.trials.changes import Change
 from nbtfdbg.experiments.trials.tasks import Score, mean_score
 from nbtfdbg.experiments.trials.work import Work
 from nbtfdbg.graph.faults import format_number
@@ -39,7 +38,6 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
-from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.runs.trace import Value
 
 STEPS_FOR_A_TREND = 10
@@ -199,12 +197,6 @@ class Evidence:
             return kept
         arrays = [x for x in self.values(value.tensor) if x.shape[1:] == value.array.shape[1:]]
         return np.concatenate(arrays).astype(np.float64)
-
-    def more_steps(self) -> list[Remedy]:
-        """Tells an early plateau from a model that will not learn."""
-        last, change = self.last.run, Change("With three times the steps")
-        steps = 3 * max(self.step_count, _STEPS_FOR_A_GUESS)
-        return [Remedy(change, against=last, steps=steps)] if isinstance(last, ReplayedRun) else []
 
     @functools.cached_property
     def used_weights(self) -> list[Operation]:

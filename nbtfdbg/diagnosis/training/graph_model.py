@@ -56,16 +56,25 @@ def _optimizer(sample: Sample, update: Update) -> Optimizer:
     if rate is None and (step := made_by(event.inputs[-1], "Mul")):  # as in `w -= rate * gradient`
         factors = [x for x in step.inputs if size_of(x) == 1 and x not in sample.backward]
         rate = factors[0].tensor if len(factors) == 1 else None
-    is_variable = rate is not None and rate.dtype is dtypes.resource
-    reads = [op.outputs[0] for op in rate.consumers() if op.outputs] if rate is not None else []
     kind = spec.kind if spec else event.op.type
     return Optimizer(
         event.op,
         None if rate is None else rate_at(trace, rate),
-        reads if is_variable else [] if rate is None else [rate],
+        [] if rate is None else _reads_of(rate),
         (spec and spec.stack) or event.op.stack,
         is_plain=kind.endswith(("SGD", "GradientDescent", "Momentum")) or "Assign" in kind,
     )
+
+
+def _reads_of(tensor: Tensor) -> list[Tensor]:
+    """Itself, or what is read from it if it is a variable's handle, also within a branch."""
+    if tensor.dtype is not dtypes.resource:
+        return [tensor]
+    found = [tensor]
+    for each in found:
+        users = each.consumers() if each.dtype is dtypes.resource else ()
+        found += (output for op in users for output in op.outputs if output not in found)
+    return [each for each in found if each.op.type == "ReadVariableOp"]
 
 
 def loss_of(series: Series) -> Tensor | None:

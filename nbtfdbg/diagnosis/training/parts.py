@@ -136,7 +136,10 @@ def removable_layers(sample: Sample, model: ModelInfo) -> Iterator[Passage]:
             continue
         (result,) = results
         behind = ancestors([result], functools.partial(_inputs_within, layer))
-        given = [x for x in behind if x in sample.from_data and op_of(x).layer != layer.name]
+        outside = (
+            x for x in behind if x.is_floating and (op_of(x).layer != layer.name or not x.event)
+        )
+        given = [x for x in outside if x in sample.from_data]
         forms = {(x.array.shape, x.array.dtype) for x in (*given, result) if size_of(x)}
         if len(given) == len(forms) == 1 and result.event and not result.event.iteration:
             yield Passage(layer, given[0], result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ import numpy as np
 from nbtfdbg.diagnosis.findings import Trial
 from nbtfdbg.diagnosis.training.registry import Remedy
 from nbtfdbg.experiments.trials.bench import UNCHANGED, Bench, Program, Test
+from nbtfdbg.experiments.trials.changes import Change
 from nbtfdbg.experiments.trials.tasks import Score, measure_of
 from nbtfdbg.experiments.trials.work import OutOfWorkError, Work, allowance
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 
-_FEWEST_STEPS, _USUAL_STEPS = 20, 150
+_FEWEST_STEPS, _USUAL_STEPS, _LONGER = 20, 150, 3
 _SHARE_OF_WORK, _SHARE_FOR_TESTS = 1 / 10, 1 / 200  # for one curve, and for one point on it
 # Errors, as shares of the error before, or of a constant prediction's.
 _CUT_TO, _HARDLY_CUT_TO = 0.6, 0.9
@@ -71,6 +73,13 @@ class Trials:
         self._tests: dict[object, Test] = {}
         self._failures: list[str] = []
 
+    @functools.cached_property
+    def longer(self) -> Result | None:
+        """Training on unchanged, which tells a short run or an early plateau from a fault."""
+        steps = _LONGER * max(self._own_steps, _FEWEST_STEPS * _LONGER)
+        change, last = Change("With three times the steps"), self._bench.last_run
+        return self.result_of(Remedy(change, against=last, steps=steps))
+
     def remarks(self) -> list[str]:
         return [f"Some fixes were not tried, since {each}." for each in self._failures[:1]]
 
@@ -111,7 +120,7 @@ class Trials:
 
     def _result_of(self, remedy: Remedy) -> Result:
         bench, change = self._bench, remedy.change
-        most = self._affordable * (3 if remedy.steps else 1)
+        most = self._affordable * (_LONGER if remedy.steps else 1)
         steps = min(remedy.steps or max(self._own_steps, _USUAL_STEPS), most)
         if steps < _FEWEST_STEPS:
             raise OutOfWorkError

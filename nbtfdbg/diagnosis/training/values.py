@@ -45,7 +45,7 @@ def layer_of(op: Operation) -> LayerSpec | None:
     if (model := op.graph.model) is None:
         return None
     owners = [layer for layer in model.layers if op in layer.variables]
-    return owners[-1] if owners else model.layer_named(op.layer)
+    return owners[-1] if owners else model.layer_named(op.layer) if op.inputs else None
 
 
 def called(op: Operation) -> str:

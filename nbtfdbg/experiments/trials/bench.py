@@ -128,6 +128,7 @@ class Bench:
     def __init__(self, program: Program, runs: Sequence[StoredRun], budget: work.Work) -> None:
         self.program, self.work = program, budget
         self._runs = [run for run in runs if isinstance(run, ReplayedRun) and run.has_values]
+        self.last_run = self._runs[-1]
         self._rigs: dict[Program, Rig] = {}
         self._curves: dict[object, Curve] = {}
 
@@ -140,7 +141,7 @@ class Bench:
 
     @functools.cached_property
     def last(self) -> Values:
-        return self.first | self._runs[-1].taken_again()[0].variables
+        return self.first | self.last_run.taken_again()[0].variables
 
     def examples_for(self, amount: float) -> int:
         """How many can be predicted with so much work. That takes a third of a training step."""
@@ -167,7 +168,7 @@ class Bench:
     def _changed(self, change: Change) -> Rig:
         try:
             return self._new_rig(self.program, change.rewrites)
-        except (LookupError, NotImplementedError, ValueError) as error:  # as of a missing gradient
+        except (LookupError, NotImplementedError, TypeError, ValueError) as error:
             raise NotKeptError(f"the change cannot be made in this step ({error})") from None
 
     def train(self, change: Change, marks: Sequence[int], test: Test) -> Curve:

@@ -170,6 +170,33 @@ def test_divergence_is_traced_to_a_sentinel(program):
     assert "-9999" in finding.message and finding.trial.change == "Without those examples"
 
 
+def test_a_model_that_only_needs_time_is_healthy(program):
+    recording = (p := program(LONG)).classify(optimizer=p.sgd(0.015)).record("fit")
+    assert recording.status == "HEALTHY"
+
+
+def test_the_rate_is_found_under_loss_scaling(program, keras):
+    optimizer = keras.mixed_precision.LossScaleOptimizer((p := program()).sgd(1e-7))
+    finding = first_finding(p.classify(optimizer=optimizer).record("fit"), "learning_rate_too_low")
+    assert finding.trial.after < 0.5 * finding.trial.before
+
+
+@pytest.mark.keras3
+def test_a_variable_that_keras_does_not_track(program, keras):
+    p = program()
+
+    class Own(keras.layers.Layer):
+        def build(self, shape):
+            self.w = p.tf.Variable(p.tf.eye(8))
+
+        def call(self, x):
+            return x @ self.w
+
+    with nbtfdbg.record(trials=0) as recording:
+        p.classify([Own(), *p.dense()]).by_fit()
+    assert "tf.Variable" in first_finding(recording, "untrained_variables").source.text
+
+
 def test_a_generator_cannot_reach_the_real_examples(program, keras):
     p, tf = program(), program().tf
     generator = keras.Sequential([keras.Input((3,)), *p.dense("tanh", units=8)])
@@ -196,7 +223,7 @@ def test_labels_of_other_inputs_are_not_healthy(program, way):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_model_that_learns_nothing_says_what_was_ruled_out(program, way):
     p = program(100)
-    p.classify([p.op(lambda x: p.tf.sin(1000 * x)), *p.dense()])
+    p.classify([p.layers.Lambda(lambda x: p.tf.sin(1000 * x[:, 1:]), (7,)), *p.dense()])
     finding = first_finding(p.record(way), "loss_not_falling")
     assert "learning rate" in finding.details[0]
 

@@ -98,7 +98,6 @@ def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
             Fix("shuffle_together"),
             is_sure=False,
             is_guess=not evidence.is_stuck,
-            remedies=evidence.more_steps(),
         )
 
 

@@ -32,7 +32,7 @@ def signal_lost(evidence: Evidence) -> Iterator[Diagnostic]:
             continue
         path = [x for x in ancestors([head.scores]) if x in sample.from_data and size_of(x)]
         rows = {x: _varies(x) for x in path if x.array.shape[:1] == (count,) and x.is_floating}
-        lost = (x for x in rows if not rows[x] and x.event and any(map(rows.get, x.event.inputs)))
+        lost = (x for x in reversed(rows) if not rows[x] and any(map(rows.get, ancestors([x]))))
         if value := next(lost, None):
             op = op_of(value)
             yield Diagnostic(

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbtfdbg.diagnosis.examples import data_name
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.heads import behind_guards
+from nbtfdbg.diagnosis.training.heads import behind_guards, width_of
 from nbtfdbg.diagnosis.training.model import LossKind, Output
 from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, ACTIVATIONS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
@@ -152,7 +153,20 @@ def bad_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     for sample, model in evidence.models.items():
         for output in model.outputs:
             if diagnostic := _swapped(sample, output) or _impossible_labels(sample, output):
-                yield diagnostic._replace(run=sample.run, remedies=evidence.remedies.usual_heads())
+                has_classes = diagnostic.fix == Fix("binary_labels") and _count_of_classes(output)
+                fix = (
+                    Fix("unit_for_each_class", count=has_classes) if has_classes else diagnostic.fix
+                )
+                remedies = () if has_classes else evidence.remedies.usual_heads()
+                yield diagnostic._replace(run=sample.run, fix=fix, remedies=remedies)
+                return
+
+
+def _count_of_classes(output: Output) -> int:
+    """If labels that are meant to be yes or no seem to number more classes than two."""
+    values = np.unique(numbers(output.labels))
+    is_numbering = len(values) > 2 and values[0] >= 0 and not (values % 1).any()
+    return int(values[-1]) + 1 if is_numbering and width_of(output.predictions) == 1 else 0
 
 
 def _swapped(sample: Sample, output: Output) -> Diagnostic | None:
@@ -196,8 +210,9 @@ def _impossible_labels(sample: Sample, output: Output) -> Diagnostic | None:
     if output.loss_kind is LossKind.SIGMOID and (np.abs(labels - 0.5) > 0.7).mean() >= _SHARE:
         return Diagnostic(
             op,
-            f"A sigmoid cross-entropy needs labels from 0 to 1, but {given.name} spans "
-            f"{span(given)}. With those, the loss has no minimum.",
+            f"A binary cross-entropy needs labels from 0 to 1, but those in "
+            f"{data_name(sample.run, given.tensor)} span {span(given)}. With those, the loss has "
+            "no minimum.",
             Fix("binary_labels"),
         )
     return None

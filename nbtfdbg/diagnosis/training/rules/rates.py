@@ -20,6 +20,7 @@ from nbtfdbg.runs.spans import ReplayedRun
 
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
 _TINY_STEP, _TINY_RATE, _WARMING, _SLOW_STEP, _FEWEST_SLOW_STEPS = 3e-5, 5e-5, 3, 1.5e-4, 30
+_MODEST_STEP = 4e-3
 _UNTRAINED = 0.7  # the error that a loop began with
 _DOMINANT, _SHRUNK = 3, 0.3
 _DECAYED, _RAISED_RATE = 100, 10
@@ -183,7 +184,8 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
     # Fine-tuning takes small steps on purpose.
     is_untrained = (evidence.initial_error or 1) >= _UNTRAINED and evidence.score is not None
     is_slow = max(sizes) < _SLOW_STEP and is_untrained and steps >= _FEWEST_SLOW_STEPS
-    if not pushed or not (is_tiny or (not is_warming and (is_slow or evidence.may_guess))):
+    is_guess = evidence.may_guess and max(sizes) < _MODEST_STEP
+    if not pushed or not (is_tiny or (not is_warming and (is_slow or is_guess))):
         return
     optimizer = evidence.model.optimizers[pushed[0]]
     change = f"at most {max(sizes):.0e} of their size" if max(sizes) else "nothing at all"
@@ -216,5 +218,4 @@ def loss_not_falling(evidence: Evidence) -> Iterator[Diagnostic]:
             "reason: its loss is not falling, and a constant prediction would do as well.",
             Fix("train_longer"),
             is_sure=evidence.step_count >= _LONG_TRAINING,
-            remedies=evidence.more_steps(),
         )
