@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import threading
 
 import numpy as np
@@ -64,4 +65,6 @@ class PreparedBlocks(Blocks):
         return block
 
     def _prepare(self) -> None:
-        self._ready = np.ones(self._size, np.uint8)
+        block = np.empty(self._size, np.uint8)
+        block[:: mmap.PAGESIZE] = 0
+        self._ready = block

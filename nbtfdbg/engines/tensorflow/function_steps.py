@@ -106,6 +106,7 @@ class FunctionStep(Step):
             graph.model = step._model_spec(body.graph, drawing, inputs)
         returned = (source_of(t) for t in imported.results.values() if t.dtype is dtypes.variant)
         step.returns_containers = any(isinstance(t.op.definition, ContainerOp) for t in returned)
+        step.returns_scalars = all(each.shape.rank == 0 for each in body.graph.outputs)
         step._take_tables(inputs)
         step.may_change_tables = any(op.type not in TABLE_READS for op in step.outside)
         step.replaced += [

@@ -172,10 +172,11 @@ class _Call:
             return [outputs[number] for number in step.result_numbers]
         if drawing.merges_results:
             return None
-        if drawing.is_optional and step.output_types:
-            outputs = taps.value_in(outputs[0], step.output_types)
-        by_number = dict(zip(drawing.results, outputs))
-        return [by_number[number] for number in step.result_numbers]
+        positions = {number: position for position, number in enumerate(drawing.results)}
+        wanted = [positions[number] for number in step.result_numbers]
+        if drawing.is_optional:
+            return taps.Contents(outputs[0], step.output_types, wanted)
+        return [outputs[position] for position in wanted]
 
     def _drawn_steps(
         self, step: FunctionStep, captures: dict[Tensor, Any], ending: Ending

@@ -289,7 +289,7 @@ class Journal:
     def _read_after(self, entry: _Entry, runs: Sequence[Unchecked]) -> None:
         """Reads the variables that could not be had again, or checked, when the span ends."""
         step, variables, last = entry.plan.step, entry.plan.variables, runs[-1]
-        held = [*(last.results or ())]
+        held = [] if step.returns_scalars else [*(last.results or ())]
         is_alone = entry.span is self._span and not step.shares_variables
         if is_alone and step.writes and not last.call.can_advance and entry.ending.error is None:
             last.call.left = self._read([variables[op] for op in step.written])

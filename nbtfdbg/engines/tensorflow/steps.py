@@ -84,6 +84,7 @@ class Step:
     has_lost_count: bool = False
     callers: frozenset[Tensor | Operation] | None = None  # as in a `Request`
     returns_containers: bool = False  # whose contents are not checked
+    returns_scalars: bool = False  # and nothing else, so that its results take no room
 
     def __post_init__(self) -> None:
         series, translation = self.series, self.translation

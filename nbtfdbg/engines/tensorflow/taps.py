@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -88,6 +89,25 @@ def contents_of(optional: tf.Tensor, types: Sequence[int]) -> list[tf.Tensor] | 
     if not as_array(internals.execute_op("OptionalHasValue", 1, [optional], {})[0]):
         return None
     return value_in(optional, types)
+
+
+class Contents(Sequence[tf.Tensor]):
+    """The `wanted` among the tensors in an optional. The op that takes them out is put off, since
+    it is several times quicker among others of its kind than after a step."""
+
+    def __init__(self, optional: tf.Tensor, types: Sequence[int], wanted: Sequence[int]) -> None:
+        self._optional, self._types, self._wanted = optional, types, wanted
+
+    @functools.cached_property
+    def _tensors(self) -> list[tf.Tensor]:
+        tensors = value_in(self._optional, self._types) if self._wanted else []
+        return [tensors[position] for position in self._wanted]
+
+    def __len__(self) -> int:
+        return len(self._wanted)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._tensors[position]
 
 
 def value_in(optional: tf.Tensor, types: Sequence[int]) -> list[tf.Tensor]:
