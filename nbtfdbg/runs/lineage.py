@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from typing import NamedTuple
 
 import numpy as np
@@ -20,17 +19,15 @@ class Sighting(NamedTuple):
 class Lineage:
     def __init__(self) -> None:
         self.sightings: list[Sighting] = []
-        self._made: collections.deque[tuple[int, int, int]] = collections.deque(maxlen=_MOST_RUNS)
+        self._made = np.zeros((_MOST_RUNS, 3), np.int64)  # a ring, since it is outside the budget
 
     def add(self, run: int, numbers: range) -> None:
         """Not all of these tensors need be the run's, if other threads run too."""
-        self._made.append((numbers.start, numbers.stop, run))
+        self._made[run % _MOST_RUNS] = numbers.start, numbers.stop, run
 
     def maker_of(self, number: int) -> int | None:
-        return next(
-            (run for start, stop, run in reversed(self._made.copy()) if start <= number < stop),
-            None,
-        )
+        starts, stops, runs = self._made.T
+        return max(runs[(starts <= number) & (number < stops)].tolist(), default=None)
 
     def sight(self, number: int, array: np.ndarray) -> None:
         if (run := self.maker_of(number)) is not None:

@@ -47,7 +47,9 @@ class StepCall(Call):
     If it is known to have ended in `failure`, so does its replay at a result that was not kept.
     """
 
-    object_bytes = 1100
+    # About half is allowance: what a small call's arrays free is of no use to later statistics,
+    # which another allocator holds.
+    object_bytes = 2400
 
     step: Step
     variables: dict[Operation, Any]
