@@ -185,9 +185,12 @@ WORDINGS: dict[str, Wording] = {
     "match_output_shape": "Give the last layer one unit for each target. A recurrent layer before "
     "it needs return_sequences=False, and an image needs flattening or pooling.",
     "error_metric": 'Use a metric for quantities, such as metrics=["mean_absolute_error"].',
-    "accuracy_by_name": "Use the metric for these labels: keras.metrics.BinaryAccuracy for yes or "
-    "no, keras.metrics.CategoricalAccuracy for one-hot rows, or "
-    "keras.metrics.SparseCategoricalAccuracy for numbered classes.",
+    "accuracy_by_name": ByDialect(
+        "Use the accuracy that is made for these labels.",
+        "Use the metric for these labels: keras.metrics.BinaryAccuracy for yes or no, "
+        "keras.metrics.CategoricalAccuracy for one-hot rows, or "
+        "keras.metrics.SparseCategoricalAccuracy for numbered classes.",
+    ),
     "set_mode": 'Give the callback mode="{mode}".',
     # Data.
     "advance_batches": "Check that the generator or the index moves on after each batch.",

@@ -65,10 +65,9 @@ class SilentCheck:
         with guard(_NOT_CHECKED, self.unchecked.append):
             loops = _loops(runs)
         for structure, steps in loops[:_MOST_SERIES]:
-            alternates = _alternates(steps, loops)
             later = [run for run in runs if run.index > steps[0].index]
             with guard(_NOT_CHECKED, self.unchecked.append), np.errstate(all="ignore"):
-                self._examine(structure, steps, alternates, later)
+                self._examine(structure, steps, loops, later)
         if left := len(loops[_MOST_SERIES:]):
             self.unchecked.append(f"{left:,} shorter loops were not checked for silent faults.")
         self._conclude()
@@ -120,11 +119,11 @@ class SilentCheck:
         self,
         structure: Structure,
         runs: Sequence[StoredRun],
-        alternates: bool,
+        loops: Sequence[Loop],
         later: Sequence[StoredRun],
     ) -> None:
         try:
-            evidence = Evidence(structure, runs, alternates, later)
+            evidence = Evidence(structure, runs, _alternates(runs, loops), later)
         except NotKeptError as error:
             if isinstance(error, FailedReplayError):
                 self.failed_replays.append(error.run)
@@ -140,6 +139,8 @@ class SilentCheck:
             )
         with contextlib.closing(evidence):
             suspects = list(self._suspects(evidence))
+        if _is_continued(evidence, loops):  # so how far it got is no fault
+            suspects = [each for each in suspects if each.diagnostic.is_sure]
         is_open = any(each.can_be_tried for each in suspects)
         program = evidence.program if is_open else None
         self._cases.append(_Case(suspects, program, runs, evidence.step_count))
@@ -214,6 +215,13 @@ def _alternates(runs: Sequence[StoredRun], loops: Sequence[Loop]) -> bool:
         return any(x[0].index < runs[-1].index and runs[0].index < x[-1].index for x in others)
     same_graph = (each for each in others if each[0].graph is runs[0].graph)
     return any(gradients(each) != gradients(runs) for each in same_graph)
+
+
+def _is_continued(evidence: Evidence, loops: Sequence[Loop]) -> bool:
+    """Whether a later loop goes on with the same model, as fine-tuning does."""
+    weights = set(map(evidence.last.run.identity, evidence.last.updates))
+    later = (runs[-1] for _, runs in loops if runs[0].index > evidence.runs[-1].index)
+    return any(not weights.isdisjoint(run.variables_used()) for run in later)
 
 
 def _finding(evidence: Evidence, kind: str, diagnostic: Diagnostic) -> Finding:

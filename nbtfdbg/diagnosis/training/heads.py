@@ -93,7 +93,10 @@ def _recognised(outputs: Sequence[Output], model: ModelInfo, sample: Sample) -> 
         bypassed = next((e for e in unused if e and source_of(e.inputs[0]) is given), None)
         activation = bypassed or made_by(given, *ACTIVATIONS)
         labels = source_of(output.labels, (*RESHAPES, "StopGradient", "OneHot"))
-        if head := _head(given, activation, labels, made_for, output.event.op):
+        head = _head(given, activation, labels, made_for, output.event.op)
+        # Other likelihoods, such as Poisson's, have labels times a log too.
+        is_known = output.loss_kind is not LossKind.LOG or has_both or stock_loss(model.spec)
+        if head and (is_known or head.task is Task.CLASSES):
             yield head._replace(takes_logits=takes_logits, is_bypassed=bypassed is not None)
 
 

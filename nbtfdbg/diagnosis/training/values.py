@@ -60,8 +60,13 @@ def op_of(value: Value) -> Operation:
 
 def source_of(value: Value, through: Iterable[str] = RESHAPES) -> Value:
     """The value that this one is a copy of."""
-    while value.event and not value.variable and value.event.op.type in through:
-        value = value.event.inputs[0]
+    while (event := value.event) and not value.variable:
+        if event.op.type == "IdentityN" and "Identity" in through:
+            value = event.inputs[event.outputs.index(value)]
+        elif event.op.type in through:
+            value = event.inputs[0]
+        else:
+            break
     return value
 
 

@@ -111,6 +111,22 @@ def test_a_layer_unfrozen_without_compiling_is_tried(program):
     assert finding.trial.after < finding.trial.before
 
 
+def test_a_frozen_phase_before_fine_tuning_is_healthy(program):
+    p = silent_programs.rings(p := program(LONG), p.dense(units=6))
+    p.model.layers[0].trainable = False
+    with nbtfdbg.record() as recording:
+        p.by_fit()
+        p.model.layers[0].trainable, p.optimizer = True, p.keras.optimizers.Adam(0.05)
+        p.by_fit()
+    assert recording.status == "HEALTHY"
+
+
+def test_a_poisson_loss_is_no_cross_entropy(program):
+    p = program()
+    counts = p.rng.poisson(np.exp(p.targets / 2)).astype("float32")
+    assert p.head("softplus", 1, counts, "poisson").record("fit").status == "HEALTHY"
+
+
 def test_a_rate_of_dropout_changed_too_late_is_stale(program):
     p = (p := program()).classify([*p.dense(), dropout := p.layers.Dropout(0.3)])
     p.model.compile(p.optimizer, p.entropy)
