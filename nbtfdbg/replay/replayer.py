@@ -136,7 +136,7 @@ class Replayer:
 
 
 def not_taken_again(error: OpError) -> NotKeptError:
-    return NotKeptError(f"A step cannot be taken again, since {reason(error)}.")
+    return NotKeptError(f"A run cannot be taken again, since {reason(error)}.")
 
 
 def reason(error: OpError) -> str:
