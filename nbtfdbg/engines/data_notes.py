@@ -25,6 +25,7 @@ from nbtfdbg.runs.data_notes import Note, NumpyWarning
 
 _OF_NUMPY = re.compile(r"(invalid value|divide by zero|overflow) encountered in [\w ]+")
 _MOST_NOTES = 64
+AUTOGRAPH_FILE = "__autograph_generated_file"
 
 # The latest, for a recording that begins later. One that is on has a function among `listeners`.
 recent: deque[Note] = deque(maxlen=_MOST_NOTES)
@@ -56,7 +57,7 @@ def variable_made_at(handle_id: int) -> tuple[SourceLine, ...]:
 
 def is_written_by_user(filename: str) -> bool:
     """What AutoGraph makes of a function has lines that the user never saw."""
-    return is_users(filename) and "__autograph_generated_file" not in filename
+    return is_users(filename) and AUTOGRAPH_FILE not in filename
 
 
 def install(patches: Patches) -> None:

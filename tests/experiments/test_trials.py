@@ -107,6 +107,20 @@ def test_held_out_examples_are_never_trained_on():
     assert seen.isdisjoint(held_out) and len(seen | held_out) == 320 and len(held_out) > 32
 
 
+def test_a_short_last_batch_still_leaves_examples():
+    script = Script()
+    x, y = tf.placeholder(tf.float32, [None, 8]), tf.placeholder(tf.int32, [None])
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=y, logits=script.logits(x))
+    step = tf.train.AdamOptimizer(0.05).minimize(tf.reduce_mean(losses))
+    xs, ys = script.xs.reshape(-1, 8)[:-5], script.ys.ravel()[:-5]
+    with nbtfdbg.record() as recording, tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for start in range(0, len(xs), 32):
+            session.run(step, {x: xs[start : start + 32], y: ys[start : start + 32]})
+        session.run(losses, {x: xs * 2 + 5, y: ys})
+    assert [each.kind for each in recording.findings] == ["scaled_differently"]
+
+
 def score(task, predictions, labels):
     return Readout(task, None, None).score(np.array(predictions), np.array(labels))
 

@@ -172,14 +172,14 @@ def tokens(p, words, padding):
 
 def padded(p):
     body = [
-        p.layers.Embedding(5, 4),
+        p.layers.Embedding(50, 4),
         p.layers.SimpleRNN(8, recurrent_initializer=p.keras.initializers.Orthogonal(0.1)),
     ]
     return p.classify(body, tokens(p, np.repeat(p.y[:, None] + 1, 2, 1), 8), optimizer=p.sgd(0.3))
 
 
 def unknown(p):
-    body = [p.layers.Embedding(5, 4), p.layers.GlobalAveragePooling1D()]
+    body = [p.layers.Embedding(50, 4), p.layers.GlobalAveragePooling1D()]
     return p.classify(body, tokens(p, np.ones((len(p.x), 8), int), 0))
 
 

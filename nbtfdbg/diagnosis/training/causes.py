@@ -18,6 +18,7 @@ from nbtfdbg.graph.wording import some_of
 _ENOUGH = 0.35  # of a constant's error. A fix that gets below it leaves nothing to look for.
 _CLEARLY_BETTER = 0.1  # of a constant's error
 _AT_CHANCE = 0.85
+_LONG_RUN = 1000  # steps, after which time is not what a poor model lacks
 _SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
 
 
@@ -32,6 +33,12 @@ class Suspect(NamedTuple):
     @property
     def can_be_tried(self) -> bool:
         return bool(self.diagnostic.remedies) or self.rank is Rank.UNEXPLAINED
+
+    @property
+    def awaits_trial(self) -> bool:
+        """It has evidence, and only a trial that was not made could settle it."""
+        is_open = not (self.diagnostic.is_sure or self.diagnostic.is_guess or self.finding.trial)
+        return is_open and bool(self.diagnostic.remedies)
 
     def judged(self, is_sure: bool, finding: Finding | None = None) -> Suspect:
         diagnostic = self.diagnostic._replace(is_sure=is_sure, is_guess=False)
@@ -76,10 +83,12 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
     judged = [_without_a_cure(each, results.get(n)) for n, each in enumerate(suspects)]
     if any(each.diagnostic.is_sure and each.rank is not Rank.UNEXPLAINED for each in judged):
         return [each for each in judged if each.rank is not Rank.UNEXPLAINED]
-    ruled_out = list(dict.fromkeys(each.trial.change for each in results.values()))
+    ruled_out = list(dict.fromkeys(x.trial.change for x in results.values() if x.is_useless))
     explained = [each for each in judged if each.rank is not Rank.UNEXPLAINED]
     rest = [each for each in judged if each.rank is Rank.UNEXPLAINED]
-    return [*explained, *(_unexplained(each, trials, steps, ruled_out) for each in rest[:1])]
+    if rest and (longer := trials.longer):
+        rest = _unexplained(rest[0], longer, steps, ruled_out)
+    return [*explained, *rest]
 
 
 def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -> bool:
@@ -89,7 +98,9 @@ def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -
         return steps >= _SHORT_RUN and result.helps
     # A model that gets half way there by itself was only in need of time.
     halfway = (min(result.before.error, result.after.baseline) + result.after.error) / 2
-    return result.rescues and not (trials.longer and trials.longer.after.error <= halfway)
+    if not result.rescues or steps >= _LONG_RUN:
+        return result.rescues
+    return trials.longer is not None and trials.longer.after.error > halfway
 
 
 def _best(found: Sequence[int], suspects: Sequence[Suspect], results: dict[int, Result]) -> int:
@@ -167,19 +178,18 @@ def _without_a_cure(suspect: Suspect, result: Result | None) -> Suspect:
     return suspect.judged(False, with_trial(suspect.finding, result, works=False))
 
 
-def _unexplained(suspect: Suspect, trials: Trials, steps: int, tried: Sequence[str]) -> Suspect:
+def _unexplained(
+    suspect: Suspect, longer: Result, steps: int, tried: Sequence[str]
+) -> list[Suspect]:
     """If training for longer helps, this was only an early plateau."""
-    if (result := trials.longer) is None:
-        return suspect
-    if result.after.relative < _AT_CHANCE or (
-        suspect.diagnostic.is_guess and steps < REAL_TRAINING
-    ):
-        return suspect._replace(diagnostic=suspect.diagnostic._replace(is_guess=True))
-    finding = with_trial(suspect.finding, result, works=False)
+    is_real = steps >= REAL_TRAINING
+    if longer.after.relative < _AT_CHANCE or (suspect.diagnostic.is_guess and not is_real):
+        return []
+    finding = with_trial(suspect.finding, longer, works=False)
     if tried:
         ruled_out = f"Training again did no better {some_of(list(map(_lowered, tried)), 6)}."
         finding = dataclasses.replace(finding, details=(ruled_out, *finding.details))
-    return suspect.judged(steps >= REAL_TRAINING, finding)
+    return [suspect.judged(is_real, finding)]
 
 
 def _lowered(words: str) -> str:

@@ -58,7 +58,7 @@ class SilentCheck:
         self.remarks: list[str] = []
         self.failed_replays: list[StoredRun] = []
         self._is_ignored = is_ignored
-        self._steps = self._losses = self._replays = 0
+        self._steps = self._losses = self._replays = self._rules = 0
         self._cases: list[_Case] = []
         self.ignored: list[Finding] = []
         loops = []
@@ -87,16 +87,17 @@ class SilentCheck:
     def tried(self, effort: float) -> SilentCheck:
         """The verdict once remedies have been tried, with `effort` times the usual work."""
         tried = copy.copy(self)
-        tried._cases, tried.remarks = [], []  # noqa: SLF001
+        tried._cases, tried.remarks, tried.unchecked = [], [], [*self.unchecked]  # noqa: SLF001
         for case in self._cases:
             suspects = case.suspects
             if case.program and case.is_open:
                 with (
-                    guard("Fixes could not be tried", tried.remarks.append),
+                    guard("Fixes could not be tried", tried.unchecked.append),
                     trials_of(case.program, case.runs, case.steps, effort) as trials,
                 ):
                     suspects = choose(suspects, trials, case.steps)
-                    tried.remarks += trials.remarks()
+                    is_gap = any(each.awaits_trial for each in suspects)
+                    (tried.unchecked if is_gap else tried.remarks).extend(trials.remarks())
             tried._cases.append(case._replace(suspects=suspects, program=None))  # noqa: SLF001
         tried._conclude()  # noqa: SLF001
         return tried
@@ -111,7 +112,7 @@ class SilentCheck:
         if self._losses < self._steps:
             losses = f"{self._steps:,} steps: the loss of {self._losses:,}"
         return (
-            f"{len(RULES)} rules for silent faults were applied to {losses} "
+            f"{self._rules} rules for silent faults were applied to {losses} "
             f"and the values, gradients and updates of {self._replays} of them."
         )
 
@@ -132,6 +133,8 @@ class SilentCheck:
             return
         self._steps += evidence.step_count
         self._losses += evidence.step_count - max(len(runs) - len(evidence.losses), 0)
+        applied = sum(evidence.is_long or not each.needs_trend for each in RULES.values())
+        self._rules = max(self._rules, applied)
         self._replays += len(evidence.samples)
         if doubt := next(filter(None, (each.trace.doubt for each in evidence.samples)), None):
             self.unchecked.append(
@@ -150,9 +153,12 @@ class SilentCheck:
         for kind, rule in sorted(RULES.items(), key=lambda item: item[1].rank):
             found: list[Suspect] = []
             with guard(f"The rule {kind} could not be applied", self.unchecked.append):
-                found = [
-                    Suspect(_finding(evidence, kind, d), d) for d in evidence.diagnostics(kind)
-                ]
+                try:
+                    diagnostics = evidence.diagnostics(kind)
+                except NotKeptError as error:
+                    diagnostics = []
+                    self.unchecked.append(f"Validation was not compared with training: {error}.")
+                found = [Suspect(_finding(evidence, kind, each), each) for each in diagnostics]
             for finding, diagnostic in found:
                 if is_explained and rule.rank >= Rank.LAST_RESORT:  # until a trial says otherwise
                     diagnostic = diagnostic._replace(is_sure=False, is_guess=True)

@@ -32,7 +32,6 @@ from nbtfdbg.diagnosis.training.values import (
 )
 from nbtfdbg.experiments.trials.bench import Bench, Program
 from nbtfdbg.experiments.trials.tasks import Score, mean_score
-from nbtfdbg.experiments.trials.work import Work
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import MEAN
@@ -86,6 +85,7 @@ class Evidence:
         self.is_adversarial = alternates or max(len(self.model.objectives), len(optimizers)) > 1
         self.is_long = len(runs) >= STEPS_FOR_A_TREND
         self.remedies = Remedies(self.last, self.model)
+        self.first_remedies = Remedies(self.first, self.models[self.first])
         self._later = later
         self._diagnostics: dict[str, list[Diagnostic]] = {}
 
@@ -149,7 +149,7 @@ class Evidence:
         for readout in map(readout_of, () if self.is_adversarial else self.model.heads):
             pairs = [self.values(each)[-2:] for each in (readout.predictions, readout.labels)]
             if all(len({array.shape[1:] for array in each}) == 1 for each in pairs):
-                predictions, labels = map(np.concatenate, pairs)
+                predictions, labels = (_joined(x) for x in pairs)
                 scores += [readout.score(predictions, labels)] if len(labels) >= FEWEST else []
         return mean_score(scores) if scores and np.isfinite(mean_score(scores)).all() else None
 
@@ -181,7 +181,7 @@ class Evidence:
     def bench(self) -> Bench:
         """For a loop that has a `program`. Rules only predict with it, and train nothing."""
         assert self.program is not None
-        return Bench(self.program, self.runs, Work(np.inf))
+        return Bench(self.program, self.runs)
 
     @functools.cached_property
     def inferences(self) -> list[Inference]:
@@ -196,7 +196,7 @@ class Evidence:
         if self.program and (kept := kept_rows(self.program, value)) is not None:
             return kept
         arrays = [x for x in self.values(value.tensor) if x.shape[1:] == value.array.shape[1:]]
-        return np.concatenate(arrays).astype(np.float64)
+        return _joined(arrays).astype(np.float64)
 
     @functools.cached_property
     def used_weights(self) -> list[Operation]:
@@ -304,6 +304,10 @@ def _replay_a_few(runs: Sequence[StoredRun]) -> list[Sample]:
     if len(samples) < 2:
         raise NotKeptError(reason)
     return samples
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate(list(map(np.atleast_1d, arrays)))
 
 
 def _means(runs: Sequence[StoredRun], tensor: Tensor) -> np.ndarray:

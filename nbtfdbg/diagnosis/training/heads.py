@@ -150,6 +150,7 @@ def _task(labels: np.ndarray, predictions: Value, made_for: Task) -> Task | None
     if is_distance and not (are_bits and labels.size >= _FEWEST_LABELS):
         return Task.REGRESSION
     sums = labels.reshape(-1, width).sum(1)
+    sums = sums[sums != 0] if made_for is Task.CLASSES else sums  # a row of zeros is padding
     if width > 1 and np.allclose(sums, 1, atol=0.01) and (are_bits or made_for is Task.CLASSES):
         return Task.CLASSES
     return Task.BINARY if len(values) <= 2 else Task.REGRESSION

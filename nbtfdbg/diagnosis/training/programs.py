@@ -15,7 +15,7 @@ from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.structure import has_gradients, needed_by
 from nbtfdbg.diagnosis.training.values import numbers, op_of, source_of
 from nbtfdbg.experiments.trials import work
-from nbtfdbg.experiments.trials.batches import Batches, Columns, given_to
+from nbtfdbg.experiments.trials.batches import Batches, Columns, given_to, size_of_batch
 from nbtfdbg.experiments.trials.bench import Program, Test
 from nbtfdbg.experiments.trials.tasks import Readout, Task
 from nbtfdbg.graph.operation import Tensor
@@ -40,16 +40,17 @@ def program_of(runs: Sequence[StoredRun], sample: Sample, model: ModelInfo) -> P
     """Raises `NotKeptError` if there is nothing to judge by or to train on."""
     heads = [x for x in model.heads if not (x.scores.event and x.scores.event.iteration)]
     if len(heads) == len(model.heads) > 0:
-        readouts, size = list(map(readout_of, heads)), len(heads[0].predictions.array)
+        readouts, rows = list(map(readout_of, heads)), len(heads[0].predictions.array)
     elif model.loss is not None and numbers(model.loss).size:
-        readouts, size = [Readout(Task.LOSS, model.loss.tensor, model.loss.tensor)], None
+        readouts, rows = [Readout(Task.LOSS, model.loss.tensor, model.loss.tensor)], 0
     else:
         raise NotKeptError("its loss is not known")
     own = [run for run in runs if run.series is sample.run.series]
     # What does not make two examples differ: their labels, and feeds that nothing uses.
     unused = (value for value in sample.data if not sample.users[value])
     labels = {x.tensor for x in (*(head.labels for head in heads), *model.targets, *unused)}
-    batches = Batches(own, labels, size)
+    size = size_of_batch({value.tensor: value.array for value in sample.data})
+    batches = Batches(own, labels, can_cut=size > 0 and rows % size == 0)
     given = given_to(batches.run)
     if any(
         value.tensor in given and value.event for value in sample.learned & sample.forward_values
@@ -68,7 +69,7 @@ def program_of(runs: Sequence[StoredRun], sample: Sample, model: ModelInfo) -> P
 def kept_rows(program: Program, value: Value) -> np.ndarray | None:
     """Many of a value's rows, if it was fed and only reshaped or cast since."""
     source, batches = source_of(value), program.batches
-    if source.tensor not in batches.columns or len(value.array) != len(source.array):
+    if source.tensor not in batches.columns or value.array.shape[:1] != source.array.shape[:1]:
         return None
     rows = batches.examples(_MOST_ELEMENTS * len(value.array) // value.array.size + 1)
     return rows[source.tensor].reshape(-1, *value.array.shape[1:]).astype(np.float64)

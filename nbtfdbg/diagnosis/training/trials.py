@@ -14,12 +14,13 @@ from nbtfdbg.diagnosis.training.registry import Remedy
 from nbtfdbg.experiments.trials.bench import UNCHANGED, Bench, Program, Test
 from nbtfdbg.experiments.trials.changes import Change
 from nbtfdbg.experiments.trials.tasks import Score, measure_of
-from nbtfdbg.experiments.trials.work import OutOfWorkError, Work, allowance
+from nbtfdbg.experiments.trials.work import OutOfWorkError, allowance
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 
 _FEWEST_STEPS, _USUAL_STEPS, _LONGER = 20, 150, 3
-_SHARE_OF_WORK, _SHARE_FOR_TESTS = 1 / 10, 1 / 200  # for one curve, and for one point on it
+_RESERVED = 0.25
+_SHARE_OF_WORK, _SHARE_FOR_TESTS = 1 / 14, 1 / 250  # for one curve, and for one point on it
 # Errors, as shares of the error before, or of a constant prediction's.
 _CUT_TO, _HARDLY_CUT_TO = 0.6, 0.9
 _LEAST_GAIN, _LARGE_GAIN, _GAIN_OF_A_GUESS = 0.08, 0.25, 0.35
@@ -70,15 +71,19 @@ class Trials:
         self._bench, self._own_steps = bench, steps
         self._affordable = int(_SHARE_OF_WORK * bench.work.left / bench.program.step_work)
         self._examples = bench.examples_for(_SHARE_FOR_TESTS * bench.work.left)
+        self._most_steps = _LONGER * self._affordable
+        self._reserve = _RESERVED * bench.work.left  # for `longer`, which comes last
+        bench.work.left -= self._reserve
         self._tests: dict[object, Test] = {}
         self._failures: list[str] = []
 
     @functools.cached_property
     def longer(self) -> Result | None:
         """Training on unchanged, which tells a short run or an early plateau from a fault."""
-        steps = _LONGER * max(self._own_steps, _FEWEST_STEPS * _LONGER)
-        change, last = Change("With three times the steps"), self._bench.last_run
-        return self.result_of(Remedy(change, against=last, steps=steps))
+        steps = min(_LONGER * max(self._own_steps, _FEWEST_STEPS * _LONGER), self._most_steps)
+        self._bench.work.left += self._reserve
+        remedy = Remedy(Change("With longer training"), against=self._bench.last_run, steps=steps)
+        return self.result_of(remedy) if steps >= 2 * self._own_steps else None
 
     def remarks(self) -> list[str]:
         return [f"Some fixes were not tried, since {each}." for each in self._failures[:1]]
@@ -120,7 +125,7 @@ class Trials:
 
     def _result_of(self, remedy: Remedy) -> Result:
         bench, change = self._bench, remedy.change
-        most = self._affordable * (_LONGER if remedy.steps else 1)
+        most = self._most_steps if remedy.steps else self._affordable
         steps = min(remedy.steps or max(self._own_steps, _USUAL_STEPS), most)
         if steps < _FEWEST_STEPS:
             raise OutOfWorkError
@@ -158,6 +163,6 @@ class Trials:
 def trials_of(
     program: Program, runs: Sequence[StoredRun], steps: int, effort: float
 ) -> Iterator[Trials]:
-    budget = Work(effort * allowance(steps * program.step_work))
+    budget = effort * allowance(steps * program.step_work)
     with contextlib.closing(Bench(program, runs, budget)) as bench, np.errstate(all="ignore"):
         yield Trials(bench, steps)

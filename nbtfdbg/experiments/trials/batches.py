@@ -44,7 +44,7 @@ class Batches:
     """
 
     def __init__(
-        self, runs: Sequence[StoredRun], labels: Collection[Tensor] = (), size: int | None = None
+        self, runs: Sequence[StoredRun], labels: Collection[Tensor] = (), can_cut: bool = True
     ) -> None:
         kept = [run for run in runs if isinstance(run, ReplayedRun) and run.has_values]
         if not kept:
@@ -53,11 +53,10 @@ class Batches:
         kept = [run for run in kept if run.series is usual]
         self.run, self._labels = kept[-1], labels
         arrays = _arrays_in(given_to(kept[0]))
-        largest = max(arrays.values(), key=np.size, default=np.zeros(0))
-        self.size = len(largest) if size in (None, len(largest)) else 0
+        self.size = size_of_batch(arrays) if can_cut else 0
         taken = sum(each.nbytes for each in arrays.values())
         most = max(min(_MOST_BYTES // max(taken, 1), _MOST_EXAMPLES // max(self.size, 1)), 1)
-        self.is_whole = len(runs) <= 2 * len(kept) <= 2 * most  # nearly every batch is there
+        self.spans_all = len(runs) <= 2 * len(kept)  # `calls` are spread over all of the runs
         self.calls = list(map(given_to, evenly(kept, most)))
         self.columns = self._stacked([t for t, x in arrays.items() if len(x) == self.size > 0])
 
@@ -140,6 +139,10 @@ class Batches:
             self.calls[-1] | {t: column.take(each, 0, mode="wrap") for t, column in whole.items()}
             for each in rows
         ]
+
+
+def size_of_batch(given: Feeds) -> int:
+    return len(max(_arrays_in(given).values(), key=np.size, default=()))
 
 
 def evenly(items: Sequence[Any], most: int) -> list[Any]:

@@ -123,10 +123,13 @@ Curve = dict[int, Score]  # by the number of steps taken
 
 class Bench:
     """`runs` are those of the loop. Methods raise `NotKeptError` if a copy cannot be run, and
-    `OutOfWorkError` if it may not be."""
+    `OutOfWorkError` if it may not be. Without a `budget` it only scores."""
 
-    def __init__(self, program: Program, runs: Sequence[StoredRun], budget: work.Work) -> None:
-        self.program, self.work = program, budget
+    def __init__(
+        self, program: Program, runs: Sequence[StoredRun], budget: float | None = None
+    ) -> None:
+        self.program, self.work = program, work.Work(np.inf if budget is None else budget)
+        self._trains = budget is not None
         self._runs = [run for run in runs if isinstance(run, ReplayedRun) and run.has_values]
         self.last_run = self._runs[-1]
         self._rigs: dict[Program, Rig] = {}
@@ -163,7 +166,7 @@ class Bench:
 
     def _new_rig(self, program: Program, rewrites: Sequence[Rewrite]) -> Rig:
         self.work.spend(work.of_copy(program.batches.run.graph.version))
-        return Rig(program, rewrites, trains=program is self.program)
+        return Rig(program, rewrites, trains=self._trains and program is self.program)
 
     def _changed(self, change: Change) -> Rig:
         try:

@@ -93,6 +93,8 @@ def _share(wrong: np.ndarray, baseline: float, other_view: float = np.inf) -> Sc
 def _classes(predictions: np.ndarray, labels: np.ndarray) -> Score:
     table = predictions.reshape(-1, predictions.shape[-1])
     classes = classes_in(labels, len(table))
+    if labels.size == table.size and (is_known := labels.reshape(table.shape).any(1)).any():
+        table, classes = table[is_known], classes[is_known]  # a row of zeros is padding
     commonest = np.unique(classes, return_counts=True)[1].max()
     is_pair = table.shape[1] == 2
     ranking = _misranked(table[:, 1] - table[:, 0], classes == 1) if is_pair else np.inf

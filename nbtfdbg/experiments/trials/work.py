@@ -11,7 +11,7 @@ import numpy as np
 
 from nbtfdbg.runs.trace import Event
 
-LEAST, MOST = 8.0, 60.0
+LEAST, MOST = 10.0, 60.0
 _CALL, _OP, _ELEMENT, _MULTIPLICATION = 3e-4, 2e-6, 1e-9, 5e-11
 _COPY, _COPIED_OP = 0.05, 5e-4
 
@@ -54,9 +54,8 @@ def _of_event(event: Event) -> float:
     kind = event.op.type
     if len(given) > 1 and made and ("MatMul" in kind or kind == "Einsum"):
         work += _MULTIPLICATION * float(np.prod([*given[:2], made[0]], dtype=float)) ** 0.5
-    elif len(given) > 1 and made and "Conv" in kind:
-        values = (value.array for value in (*event.inputs, *event.outputs) if value.is_floating)
-        kernel, *images = sorted(values, key=lambda x: x.size)[-3:]
-        places = min(image.size / image.shape[-1] for image in images)
-        work += _MULTIPLICATION * kernel.size * places
+    elif len(given) > 1 and made and kind.startswith(("Conv", "Depthwise")):
+        *images, result = (x.array for x in (*event.inputs, event.outputs[0]) if x.is_floating)
+        images, kernel = (images, result) if "Filter" in kind else ([result], event.inputs[1].array)
+        work += _MULTIPLICATION * kernel.size * min(x.size / x.shape[-1] for x in images)
     return work

@@ -24,8 +24,6 @@ def fitted(keras, layers, loss, x, y, optimizer="sgd", **options):
 
 @pytest.mark.parametrize("run_eagerly", [False, True])
 def test_a_loss_by_hand_has_one_risk_which_names_the_layer(tf, keras, run_eagerly):
-    # Keras 2 has AutoGraph rewrite a loss even when eager, and its ops then have that file's lines.
-    @tf.autograph.experimental.do_not_convert
     def loss(labels, probabilities):
         return -tf.reduce_sum(labels * tf.math.log(probabilities), -1)
 

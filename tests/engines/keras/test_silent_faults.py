@@ -127,6 +127,27 @@ def test_a_poisson_loss_is_no_cross_entropy(program):
     assert p.head("softplus", 1, counts, "poisson").record("fit").status == "HEALTHY"
 
 
+def padded_targets(p):
+    rows = np.eye(4, dtype="float32")[p.y] * (p.x[:, :1] < 0.5)
+    return p.head("softmax", 4, rows, "categorical_crossentropy")
+
+
+def few_of_many_classes(p):
+    y = np.searchsorted(np.sort(p.targets[:, 0])[::8], p.targets[:, 0])
+    return p.head(None, 82, y, p.entropy, valid=(p.x[:40], y[:40]))
+
+
+def other_id_for_padding(p):
+    words = np.concatenate([p.rng.integers(1, 40, (len(p.x), 2)), np.full((len(p.x), 8), 49)], 1)
+    return p.classify([p.layers.Embedding(50, 4), p.layers.Flatten()], words)
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("make", [padded_targets, few_of_many_classes, other_id_for_padding])
+def test_what_only_looks_like_a_fault(program, make):
+    assert make(program()).record("fit").status == "HEALTHY"
+
+
 def test_a_rate_of_dropout_changed_too_late_is_stale(program):
     p = (p := program()).classify([*p.dense(), dropout := p.layers.Dropout(0.3)])
     p.model.compile(p.optimizer, p.entropy)

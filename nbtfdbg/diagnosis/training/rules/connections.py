@@ -31,7 +31,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
 from nbtfdbg.runs.jobs import TRAINING
 
-_BUILT_AGAIN = 3
+_BUILT_AGAIN, _SHORT_RUN = 3, 40
 _UPKEEP = (*ASSIGNMENTS, "SaveV2", "Merge", "IsVariableInitialized", "VarIsInitializedOp")
 _STATISTICS = ("Mean", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
@@ -100,6 +100,12 @@ def untrained_variables(evidence: Evidence) -> Iterator[Diagnostic]:
 
 def _is_matrix(variable: Operation) -> bool:
     return len(variable.attrs["shape"].sizes or ()) > 1
+
+
+def _are_no_twins(evidence: Evidence, variables: Sequence[Operation]) -> bool:
+    """A target network has the shapes of the one that is trained."""
+    trained = {update.before.shape for update in evidence.last.updates.values()}
+    return any(evidence.last.variables[each].array.shape not in trained for each in variables)
 
 
 def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:

@@ -30,6 +30,7 @@ from nbtfdbg.runs.trace import Value
 
 _FEWEST_PAIRS, _MOST_NEIGHBOURS, _MOST_FEATURES = 50, 1000, 2000
 _CONFLICTING, _UNRELATED, _SORTED = 0.85, 0.92, 0.3  # as disagreements, where chance is 1
+_CODES = 10  # a table of so few rows, or an input of so few values, holds categories
 _PADDED, _UNKNOWN = 0.4, 0.7
 _BEYOND = 2  # times the range of a generator's activation
 
@@ -65,19 +66,20 @@ def conflicting_labels(evidence: Evidence) -> Iterator[Diagnostic]:
         yield Diagnostic(
             op_of(head.labels),
             f"The labels are unrelated to their inputs: when the very same input came again, it "
-            f"had another label {share:.0%} of the time. They must have been shuffled apart.",
+            f"had another label {share:.0%} of the time. They seem to have been shuffled apart.",
             Fix("shuffle_together"),
+            # The same word or the same click may well have several outcomes, and a measurement not.
+            any(x.is_floating and len(np.unique(x.array)) > _CODES for x in evidence.model.inputs),
         )
 
 
 @rule("unrelated_labels", Rank.UNEXPLAINED)
 def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     head, inputs = _only_head(evidence), evidence.model.inputs
-    if (
-        not head
-        or not evidence.program
-        or not (evidence.is_poor or all(x.is_floating for x in inputs))
-    ):
+    # A model that fits them may have learned them by heart. Validation would tell, if there is one.
+    is_unverified = len(inputs) == 1 and inputs[0].is_floating
+    is_unverified &= not any(each.has_labels for each in evidence.inferences)
+    if not (head and evidence.program and (evidence.is_poor or is_unverified)):
         return
     examples = dict(evidence.program.batches.examples(_MOST_NEIGHBOURS))
     labels = examples.pop(head.labels.tensor)
@@ -142,7 +144,7 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
         is_real = changes.is_unpadded(rows)
         trailing = (np.cumsum(is_real[:, ::-1], 1) == 0).mean()
         source = source_of(value)
-        if trailing < _PADDED or len(rows) < FEWEST:
+        if trailing < _PADDED or len(rows) < FEWEST or _may_be_masked(evidence, source):
             continue
         is_fed = source in sample.data and source.array.ndim > 1
         change = Change("With the padding in front", feeds={source.tensor: changes.padding_first})
@@ -160,10 +162,20 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
         )
 
 
+def _may_be_masked(evidence: Evidence, source: Value) -> bool:
+    """By a test of its elements, or by another input, such as lengths."""
+    sample, labels = evidence.last, {head.labels for head in evidence.model.heads}
+    tests = (e for e in sample.forward if e.op.type in ("Equal", "NotEqual", "Greater", "Sign"))
+    used = (source_of(x) for x in sample.data if x in sample.forward_values)
+    others = {x for x in used if not x.is_floating} - {source, *labels, *evidence.model.targets}
+    return bool(others) or any(source_of(event.inputs[0]) is source for event in tests)
+
+
 def _sequences(evidence: Evidence, with_floats: bool) -> list[Value]:
     """The numbers that an embedding looks up, and perhaps inputs with an axis of time."""
     sample = evidence.last
     lookups = (e for e in sample.of_type(*LOOKUPS) if e.inputs[0] in sample.learned)
+    lookups = (event for event in lookups if len(event.inputs[0].array) > _CODES)
     tokens = [e.inputs[1] for e in lookups if e.inputs[1].array.ndim == 2 and not e.iteration]
     floats = [x for x in sample.data if x.is_floating and x.array.ndim == 3 and with_floats]
     return [x for x in tokens or floats[:1] if x.array.shape[1] >= FEWEST]
@@ -173,6 +185,7 @@ def _sequences(evidence: Evidence, with_floats: bool) -> list[Value]:
 def unknown_tokens(evidence: Evidence) -> Iterator[Diagnostic]:
     for value in _sequences(evidence, with_floats=False) if not evidence.is_good else ():
         rows = evidence.examples(value)
+        rows = rows[:, : rows.shape[1] // 4] if rows[:, 0].all() else rows  # any id may pad the end
         tokens, counts = np.unique(rows[rows != 0], return_counts=True)
         if counts.size and (share := counts.max() / counts.sum()) >= _UNKNOWN:
             source = source_of(value)

@@ -133,7 +133,8 @@ def misleading_metric(evidence: Evidence) -> Iterator[Diagnostic]:
     fetches = {tensor.op.name: tensor for tensor in evidence.last.run.series.fetches}
     for metric in (each for each in spec.metrics if each.name in fetches and _is_accuracy(each)):
         shown = [_on_batch(sample, fetches[metric.name]) for sample in evidence.late]
-        reported, is_regression = float(np.mean(shown)), heads[0].task is Task.REGRESSION
+        total, count = np.sum(shown, axis=0)
+        reported, is_regression = float(total / count), heads[0].task is Task.REGRESSION
         if is_regression:
             why, fix = (
                 "the targets are quantities, which are never exactly equal",
@@ -166,16 +167,16 @@ def _is_accuracy(metric: Component) -> bool:
     return is_named or name in (f"{prefix}accuracy" for prefix in stock)
 
 
-def _on_batch(sample: Sample, fetch: Tensor) -> float:
-    """Keras reports a total over a count, both of which run through the epoch."""
+def _on_batch(sample: Sample, fetch: Tensor) -> tuple[float, float]:
+    """What it added to the total and the count, which Keras carries through the epoch."""
     value = sample.trace.values.get(sample.run.graph.namesake(fetch), {}).get(())
     ratio = value and made_by(value, "DivNoNan", "RealDiv")
     ends = [source_of(each) for each in ratio.inputs] if ratio else []
     starts = [sample.variables.get(op_of(each)) for each in ends]
     if not ends or None in starts:
-        return np.nan
+        return np.nan, np.nan
     total, count = (numbers(end) - numbers(start) for end, start in zip(ends, starts) if start)
-    return float(total.sum() / count.sum())
+    return float(total.sum()), float(count.sum())
 
 
 def _right_metric(metric: Component, head: Head) -> tuple[str, list[Intent]]:

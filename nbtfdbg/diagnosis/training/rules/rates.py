@@ -11,7 +11,7 @@ from nbtfdbg.diagnosis.training.causes import REAL_TRAINING
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.model import Optimizer
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
-from nbtfdbg.diagnosis.training.remedies import LEAST_SCALE, Remedies, step_size
+from nbtfdbg.diagnosis.training.remedies import LEAST_SCALE, step_size
 from nbtfdbg.diagnosis.training.values import called, names_of, numbers, op_of, rms
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
@@ -100,7 +100,7 @@ def penalty_dominates(evidence: Evidence) -> Iterator[Diagnostic]:
         Fix("lower_penalty"),
         is_sure=has_shrunk and evidence.error is not None and evidence.is_poor,
         is_guess=not on_weights or total < fit / _DOMINANT,
-        remedies=list(Remedies(sample, model).penalties(penalties, fit)),
+        remedies=list(evidence.first_remedies.penalties(penalties, fit)),
     )
 
 
@@ -130,7 +130,7 @@ def learning_rate_too_high(evidence: Evidence) -> Iterator[Diagnostic]:
             Fix("lower_rate_tenfold", from_rate=_rate_of(optimizer)),
             is_sure=is_suspected and has_risen,
             is_guess=not is_suspected,
-            remedies=evidence.remedies.rates(size, is_higher=False),
+            remedies=evidence.first_remedies.rates(size, is_higher=False),
             stack=optimizer.stack if evidence.model.spec else (),
         )
 
@@ -196,7 +196,7 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
         Fix("raise_rate", from_rate=_rate_of(optimizer)),
         is_sure=is_tiny and not is_warming and not evidence.is_falling,
         is_guess=not (is_tiny or is_slow),
-        remedies=() if is_warming else evidence.remedies.rates(max(sizes), is_higher=True),
+        remedies=() if is_warming else evidence.first_remedies.rates(max(sizes), is_higher=True),
         stack=optimizer.stack if evidence.model.spec else (),
     )
 
@@ -210,7 +210,9 @@ def _rate_rises(evidence: Evidence) -> bool:
 
 @rule("loss_not_falling", Rank.UNEXPLAINED)
 def loss_not_falling(evidence: Evidence) -> Iterator[Diagnostic]:
-    if evidence.is_stuck:
+    # With no inputs, as in fitting a mean, a constant is all that there is to learn.
+    has_inputs = evidence.model.layers or evidence.model.inputs
+    if evidence.is_stuck and has_inputs:
         objective = evidence.reported_loss
         yield Diagnostic(
             op_of(objective),

@@ -28,7 +28,7 @@ from nbtfdbg.runs.jobs import VALIDATION
 
 _FEWEST_EXAMPLES, _MOST_ELEMENTS = 20, 2**20
 _SHIFTED, _STRETCHED, _OTHER_UNITS = 0.5, 1.6, 20  # deviations; and ratios of deviations
-_UNSEEN, _COMMON = 0.15, 0.7
+_UNSEEN, _COMMON, _EXPECTED = 0.15, 0.7, 5
 _CHANGING, _LEAKED = 1.3, 0.5
 _STALE = 0.02  # the share of their initial values that moving averages still hold
 _HIGHER_LOSS, _AT_CHANCE, _LEARNED, _GAP = 1.5, 0.9, 0.5, 0.2
@@ -73,7 +73,9 @@ def _scales(evidence: Evidence, inference: Inference, tensor: Tensor) -> Diagnos
     found = [each for each in found if each[1] >= _SHIFTED or each[2] >= _STRETCHED]
     is_large = len(theirs) >= _FEWEST_EXAMPLES
     is_other_unit = bool(found) and found[0][2] >= _OTHER_UNITS
-    if not (found and (is_large or is_other_unit)):
+    # Later targets of a series may well lie elsewhere, but not on another scale.
+    is_target = any(tensor is head.labels.tensor for head in evidence.model.heads)
+    if not (is_other_unit or (found and is_large and not is_target)):
         return None
     trial, works = None, False
     if inference.has_labels and is_large:
@@ -94,9 +96,9 @@ def _scales(evidence: Evidence, inference: Inference, tensor: Tensor) -> Diagnos
         f"{_range(theirs)} around {format_number(theirs.mean())}, against {_range(ours)} around "
         f"{format_number(ours.mean())}.",
         Fix("preprocess_alike"),
-        is_sure=works or is_other_unit,
+        is_sure=works if trial else is_other_unit and is_large,
         run=inference.run,
-        trial=trial if works or not is_other_unit else None,
+        trial=trial,
     )
 
 
@@ -129,9 +131,9 @@ def missing_classes(evidence: Evidence) -> Iterator[Diagnostic]:
             if labels[0][0].size not in (1, width) or min(map(len, labels)) < _FEWEST_EXAMPLES:
                 continue
             ours, theirs = (classes_in(each, len(each)) for each in labels)
-            unseen, lacking = np.setdiff1d(theirs, ours), np.setdiff1d(ours, theirs)
+            unseen, lacking = _missing(theirs, ours), _missing(ours, theirs)
             is_within_fit = inference.run.job and inference.run.job.stack == _stack_of(evidence)
-            if (share := np.isin(theirs, unseen).mean()) >= _UNSEEN:
+            if batches.spans_all and (share := np.isin(theirs, unseen).mean()) >= _UNSEEN:
                 how = f"{share:.0%} of its examples are of {_classes(unseen)}, which training lacks"
             elif is_within_fit and (share := np.isin(ours, lacking).mean()) >= 1 - _COMMON:
                 how = f"it lacks {_classes(lacking)}, which {share:.0%} of the training is of"
@@ -145,6 +147,12 @@ def missing_classes(evidence: Evidence) -> Iterator[Diagnostic]:
                 run=inference.run,
             )
             return
+
+
+def _missing(classes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Those that the `others` lack, though they are too common for that to be chance."""
+    found, counts = np.unique(classes, return_counts=True)
+    return np.setdiff1d(found[(counts - 1) / len(classes) * len(others) >= _EXPECTED], others)
 
 
 @rule("leaked_validation", Rank.MISTAKE, needs_trend=True)
@@ -250,7 +258,8 @@ def overfitting(evidence: Evidence) -> Iterator[Diagnostic]:
             "one side the labels are unrelated to the inputs, or are numbered differently."
         )
     labels, batches = bench.program.readouts[0].labels, bench.program.batches
-    if len(batches.distinct) <= batches.size < len(inference.batches.distinct) / 2:
+    has_several = batches.spans_all and any((x.position or {}).get("batch") for x in evidence.runs)
+    if has_several and len(batches.distinct) <= batches.size:
         yield Diagnostic(
             next(iter(batches.columns)).op,
             f"Every step gets the same batch of {len(batches.distinct)} examples. {told}"

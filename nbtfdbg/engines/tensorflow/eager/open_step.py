@@ -70,7 +70,7 @@ class Tree:
         self._stacks: dict[tuple[int, ...], tuple[SourceLine, ...]] = {}
 
     def stack(self) -> tuple[SourceLine, ...]:
-        stack = tuple(lines.within_step(list(callers())))
+        stack = tuple(lines.within_step(as_written(list(callers()))))
         # By identity, since equal lines may differ in their columns.
         return stack if self.is_full else self._stacks.setdefault(tuple(map(id, stack)), stack)
 

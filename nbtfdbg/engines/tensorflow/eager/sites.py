@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import os
 import re
 from types import CodeType, FrameType
 
+from nbtfdbg.engines.data_notes import AUTOGRAPH_FILE
 from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.keras.training import JOB_METHODS, running_job
 from nbtfdbg.graph.libraries import PACKAGE, is_users
@@ -78,3 +80,17 @@ def frames_named(frame: FrameType | None, names: tuple[str, ...]) -> list[FrameT
             found.append(frame)
         frame = frame.f_back
     return found
+
+
+def as_written(lines: list[SourceLine]) -> list[SourceLine]:
+    """Keras 2 has AutoGraph rewrite a loss even when it runs eagerly."""
+    if not any(AUTOGRAPH_FILE in line.filename for line in lines):
+        return lines
+    calls = frames_named(inspect.currentframe(), ("converted_call",))
+    maps = (getattr(frame.f_locals.get("converted_f"), "ag_source_map", {}) for frame in calls)
+    origins = {
+        tuple(place): SourceLine(origin.loc.filename, origin.loc.lineno, origin.function_name)
+        for each in maps
+        for place, origin in each.items()
+    }
+    return [origins.get((line.filename, line.lineno), line) for line in lines]
