@@ -10,7 +10,7 @@ import numpy as np
 from nbtfdbg.diagnosis.training.model import Head, LossKind, ModelInfo, Output
 from nbtfdbg.diagnosis.training.op_types import ACTIVATIONS, RESHAPES
 from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.values import made_by, numbers, size_of, source_of
+from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, size_of, source_of
 from nbtfdbg.experiments.trials.tasks import Task
 from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation
@@ -93,6 +93,9 @@ def _recognised(outputs: Sequence[Output], model: ModelInfo, sample: Sample) -> 
         bypassed = next((e for e in unused if e and source_of(e.inputs[0]) is given), None)
         activation = bypassed or made_by(given, *ACTIVATIONS)
         labels = source_of(output.labels, (*RESHAPES, "StopGradient", "OneHot"))
+        if made_for is not Task.REGRESSION:  # they may have been smoothed
+            fed = (x for x in ancestors([labels]) if x in model.targets)
+            labels = next((x for x in fed if size_of(x) == size_of(labels)), labels)
         head = _head(given, activation, labels, made_for, output.event.op)
         # Other likelihoods, such as Poisson's, have labels times a log too.
         is_known = output.loss_kind is not LossKind.LOG or has_both or stock_loss(model.spec)

@@ -35,7 +35,7 @@ def helps(before: Score, after: Score) -> bool:
     noise = _STANDARD_ERRORS * np.hypot(min(before.noise, baseline * _LEAST_GAIN), after.noise)
     is_large = after.error <= _CUT_TO * before.error or gain >= _LARGE_GAIN * baseline
     is_real = gain >= max(_LEAST_GAIN * baseline, noise)
-    return bool(is_large and is_real and after.error <= _USEFUL * baseline)
+    return bool(is_large and is_real and after.relative <= _USEFUL)
 
 
 class Result(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def untrained_variables(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, model = evidence.last, evidence.model
     is_idle = model.phase == TRAINING and model.spec and not (model.trainable or sample.updates)
     if is_idle and (frozen := [x for x in variables_in(sample.variables.values()) if layer_of(x)]):
-        told = f"No weight is trainable: {names_of(frozen)} are frozen, so `fit` changes nothing."
+        told = f"Every layer is frozen, not trainable, so `fit` does not change {names_of(frozen)}."
         yield Diagnostic(frozen[0], told, Fix("train_all_variables"))
     if not sample.updates or evidence.is_adversarial:
         return
@@ -119,6 +119,9 @@ def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
     left_out = [each for each in idle if each not in model.frozen]
     vectors = [numbers(sample.variables[x]) for x in idle if sample.variables[x].array.ndim == 1]
     is_new = bool(vectors) and not any(np.ptp(each) for each in vectors)
+    optimizer = next(iter(model.optimizers.values()))
+    is_by_hand = model.spec and model.spec.optimizers and model.phase is None
+    applied_at = tuple(x for x in optimizer.op.stack if is_by_hand and x != optimizer.stack[0])
     stacks = evidence.graph.model.variable_stacks if evidence.graph.model else {}
     if loose := [each for each in left_out if stacks.get(each) and not layer_of(each)]:
         is_fit = model.phase == TRAINING
@@ -130,25 +133,35 @@ def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
             is_sure=is_fit or evidence.is_stuck,
             remedies=evidence.remedies.training(loose, ()),
         )
+    elif left_out and is_new and evidence.score is None and _are_no_twins(evidence, left_out):
+        yield Diagnostic(
+            optimizer.op,
+            f"The weights of {names_of(left_out)} are trainable but never updated, so they are "
+            "still random.",
+            Fix("train_all_variables"),
+            is_sure=not model.trainable.isdisjoint(left_out) and evidence.step_count >= _SHORT_RUN,
+            stack=applied_at,
+        )
     elif left_out and (
         evidence.is_stuck or (is_new and not evidence.is_good) or evidence.may_guess
     ):
         yield Diagnostic(
-            next(iter(model.optimizers.values())).op,
+            optimizer.op,
             f"The loss depends on {names_of(left_out)}, which no optimizer updates.",
             Fix("train_all_variables"),
             is_sure=evidence.is_stuck and not model.trainable.isdisjoint(left_out),
             remedies=evidence.remedies.training(left_out, ()),
+            stack=applied_at,
             is_guess=not (evidence.is_stuck or is_new),
         )
     layers = (layer_of(each) for each in idle if sample.variables[each].array.ndim > 1)
     with_matrix = [layer for layer in layers if layer and layer.kind != "Normalization"]
     frozen = [x for x in idle if x in model.frozen and layer_of(x) in with_matrix]
     if frozen and (evidence.may_guess or (is_new and not evidence.is_good)):
-        state = "still have their random initial weights" if is_new else "cannot adapt to this task"
+        state = "are still random" if is_new else "cannot adapt to this task"
         yield Diagnostic(
             frozen[0],
-            f"{names_of(frozen)} are frozen, not trainable, and {state}.",
+            f"The weights of {names_of(frozen)} are frozen, not trainable, and {state}.",
             Fix("train_all_variables"),
             is_sure=False,
             remedies=evidence.remedies.training(frozen, ()),

@@ -28,7 +28,7 @@ from nbtfdbg.engines.tensorflow.eager.nodes import (
     Node,
     Variable,
 )
-from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, frames_named
+from nbtfdbg.engines.tensorflow.eager.sites import NO_SITE, Site, as_written, frames_named
 from nbtfdbg.engines.tensorflow.internals import uid_of
 from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.source import SourceLine, callers
