@@ -19,7 +19,6 @@ from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.layers.history import LayerHistory, histories
 from nbtfdbg.diagnosis.verdict import Verdict
-from nbtfdbg.graph.interrupts import despite_interrupts
 from nbtfdbg.runs.handles import Handle
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runs.run import StoredRun
@@ -214,10 +213,16 @@ def record(
                 store.finalize()
                 store.make_room()
         finally:
-            try:
-                _stop(watches, store)
-            finally:
-                despite_interrupts(lambda: _stop(watches, store))
+            # Not `despite_interrupts`: one that came as that was called would leave us watching.
+            interrupt, is_stopped = None, False
+            while not is_stopped:
+                try:
+                    _stop(watches, store)
+                    is_stopped = True
+                except KeyboardInterrupt as raised:
+                    interrupt = raised
+            if interrupt is not None:
+                raise interrupt
 
 
 def _stop(watches: Sequence[Watch], store: RunStore) -> None:

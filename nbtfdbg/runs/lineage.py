@@ -19,10 +19,12 @@ class Sighting(NamedTuple):
 class Lineage:
     def __init__(self) -> None:
         self.sightings: list[Sighting] = []
-        self._made = np.zeros((_MOST_RUNS, 3), np.int64)  # a ring, since it is outside the budget
+        self._made = np.zeros((0, 3), np.int64)  # a ring, since it is outside the budget
 
     def add(self, run: int, numbers: range) -> None:
         """Not all of these tensors need be the run's, if other threads run too."""
+        if not len(self._made):  # most recordings have no eager runs
+            self._made = np.zeros((_MOST_RUNS, 3), np.int64)
         self._made[run % _MOST_RUNS] = numbers.start, numbers.stop, run
 
     def maker_of(self, number: int) -> int | None:

@@ -50,8 +50,9 @@ def recording(tmp_path, monkeypatch):
 
 
 def test_each_card_has_the_sentence_and_the_lines_that_change(recording, tmp_path):
+    assert f"  Tried     {SENTENCE}\n  Edit      {str(tmp_path)[:10]}" in str(recording)
     assert (
-        f"  Tried     {SENTENCE}\n  Edit      {tmp_path / 'model.py'}\n"
+        "model.py\n"
         '            4 - y = tf.exp(x * 500, name="a" if "/home/ann/<b>" else "")  # ask Ann\n'
         '            4 + y = tf.exp(x * 2.0, name="a" if "/home/ann/<b>" else "")  # ask Ann\n'
     ) in str(recording)

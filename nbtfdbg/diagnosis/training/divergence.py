@@ -58,7 +58,8 @@ def with_cure(finding: Finding, effort: float) -> Finding:
     if (cause := suspects.get(result.remedy.change)) is None:
         is_new = tried.fix != finding.fix
         return dataclasses.replace(tried, fix=f"{finding.fix} {tried.fix}") if is_new else tried
-    stack = stack_for(cause.op, finding.run)[0]
+    # Keras's loss has no line that is worth showing. An op that the program wrote keeps its own.
+    stack = stack_for(cause.op, finding.run)[0] if finding.run.job else ()
     return dataclasses.replace(
         tried,
         message=f"{finding.message} {cause.message}",

@@ -136,7 +136,14 @@ def async_error() -> Exception | None:
 
 def new_tensor(array: np.ndarray) -> tf.Tensor:
     context.ensure_initialized()
-    return ops.EagerTensor(array, "", tf.string.as_datatype_enum if array.dtype == object else None)
+    dtype = tf.string.as_datatype_enum if array.dtype == object else None
+    try:
+        return ops.EagerTensor(array, "", dtype)
+    except SystemError as error:
+        # The constructor reads a property of the context, and takes Ctrl-C there for its absence.
+        if "`_handle`" in str(error.__cause__):
+            raise KeyboardInterrupt from None
+        raise
 
 
 def view_of(tensor: tf.Tensor) -> np.ndarray:

@@ -133,7 +133,9 @@ def test_divergence_shows_the_growth_of_the_loss(keras):
     model.compile(keras.optimizers.SGD(0.1), "mse")
     with nbtfdbg.record() as recording:
         fit(model, X * 30, epochs=5)
-    assert "Training diverges" in recording.findings[0].fix
+    finding = recording.findings[0]
+    assert finding.growth.over == "step" and "The inputs are not scaled" in finding.message
+    assert finding.trial.change == "With the inputs standardised"
 
 
 def test_old_steps_are_dropped_but_not_the_fault(keras):

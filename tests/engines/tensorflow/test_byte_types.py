@@ -8,7 +8,11 @@ from nbtfdbg.formats.tensors import decode_tensor
 from nbtfdbg.graph import dtypes
 from nbtfdbg.kernels.byte_types import BYTE_FLOATS, BYTE_INTEGERS
 
-TYPES = [*BYTE_FLOATS, *BYTE_INTEGERS]
+IN_EVERY_TENSORFLOW = "float8_e5m2", "float8_e4m3fn", "int4", "uint4"
+TYPES = [
+    pytest.param(dtype, marks=[] if dtype.name in IN_EVERY_TENSORFLOW else pytest.mark.newest)
+    for dtype in (*BYTE_FLOATS, *BYTE_INTEGERS)
+]
 
 
 def live_and_reopened(recording, folder):

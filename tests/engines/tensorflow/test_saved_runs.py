@@ -31,7 +31,7 @@ def test_a_keras_fault_opens_with_its_values_and_without_tensorflow(tf, keras, t
     np.testing.assert_allclose(new.run.tensor(new.op), old.run.tensor(old.op), 1e-5)
     assert "recomputed on nbtfdbg's kernels" in opened.caveats[-1]
     with pytest.raises(NotKeptError, match="The file lacks the values"):
-        opened.runs[-1].tensor(new.op)
+        opened.runs[1].tensor(new.op)
 
     program = (
         "import sys; sys.modules.update(tensorflow=None, keras=None); import nbtfdbg\n"

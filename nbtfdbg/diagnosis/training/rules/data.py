@@ -143,7 +143,7 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
         rows = evidence.examples(value)
         is_real = changes.is_unpadded(rows)
         trailing = (np.cumsum(is_real[:, ::-1], 1) == 0).mean()
-        source = source_of(value)
+        source = _fed_as(evidence, value)
         if trailing < _PADDED or len(rows) < FEWEST or _may_be_masked(evidence, source):
             continue
         is_fed = source in sample.data and source.array.ndim > 1
@@ -160,6 +160,12 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
             is_sure=evidence.is_stuck and trailing >= _UNKNOWN,
             remedies=[Remedy(change)] if is_recurrent and is_fed else [],
         )
+
+
+def _fed_as(evidence: Evidence, value: Value) -> Value:
+    """An embedding may pass its indices through ops that change none of them."""
+    same = (x for x in evidence.last.data if np.array_equal(x.array, value.array))
+    return next(same, source_of(value))
 
 
 def _may_be_masked(evidence: Evidence, source: Value) -> bool:
