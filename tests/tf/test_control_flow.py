@@ -213,13 +213,10 @@ def test_a_custom_gradient_covers_variables():
         tf.custom_gradient(lambda a: (a * w, lambda grad: grad))(x)
 
 
-def test_an_imported_cond_is_differentiable_and_an_imported_loop_says_it_is_not():
+def test_an_imported_cond_is_differentiable():
     with tf.Graph().as_default() as graph:
         x = tf.placeholder(tf.float32, [], "x")
         names = [x.name, tf.cond(x > 0, lambda: x * x, lambda: 5 * x).name]
-        names.append(count_to(2, lambda t, h: [h * x], x)[0].name)
-    x, chosen, looped = tf.import_graph_def(graph.as_graph_def(), return_elements=names)
+    x, chosen = tf.import_graph_def(graph.as_graph_def(), return_elements=names)
     grads = tf.gradients(chosen, x)
     assert [run(grads, {x: value}) for value in (3, -1)] == [[6], [5]]
-    with pytest.raises(LookupError, match="part of a loop"):
-        tf.gradients(looped, x)

@@ -4,8 +4,8 @@
 skipped; `Merge` takes whichever input is alive. `Enter`, `NextIteration` and `Exit` carry values
 into, around and out of a loop.
 
-The gradient rules here serve bare nodes, as a file has them. What `tf.cond` and `tf.while_loop`
-built is differentiated whole, in `tf._api.control.backprop`.
+The gradient rules here serve bare nodes, as a file has them. What `tf.cond` built, and any
+loop, is differentiated whole, in `tf._api.control.backprop`.
 """
 
 from __future__ import annotations

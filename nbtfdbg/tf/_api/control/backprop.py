@@ -22,6 +22,7 @@ from nbtfdbg.ops.control.containers import is_known
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.ops.control.list_conversions import concatenated
 from nbtfdbg.ops.state.variables import variable_shape
+from nbtfdbg.tf._api.control.imported_loops import ImportedLoop, adopt_loops
 from nbtfdbg.tf._api.control.regions import Conditional, Loop, Region, enclosing, innermost_loop
 
 Node = Operation | Conditional | Loop
@@ -87,6 +88,10 @@ class Backprop:
         self._stops = stops
         self._custom_rules = dict(graph.get_collection(CUSTOM_RULES))
         self._terms: dict[Tensor, list[Any]] = {}
+        affected = _reach(sources, lambda t: (y for op in t.consumers() for y in op.outputs))
+        self._relevant = affected & _reach(targets, self._depends_on)
+        if any(role_of(t.op) == "Enter" and t.op.context is None for t in self._relevant):
+            adopt_loops(graph)
         self._roots: dict[Region | None, list[Tensor]] = defaultdict(list)
         # The gradient is taken within one pass of these regions, so it needs no mirror of them.
         self._open: set[Region | None] = {None, *enclosing(graph.scopes.context)}
@@ -98,8 +103,6 @@ class Backprop:
                     "of it or by it can be taken only inside that loop."
                 )
         self._open.update(region for y in targets for region in enclosing(y.op.context))
-        affected = _reach(sources, lambda t: (y for op in t.consumers() for y in op.outputs))
-        self._relevant = affected & _reach(targets, self._depends_on)
 
     def _depends_on(self, tensor: Tensor) -> Sequence[Tensor]:
         op = tensor.op
@@ -194,8 +197,8 @@ class Backprop:
             raise LookupError(f"No gradient is known for {op.name} ({op.type}).")
         if role_of(op) in ("Enter", "Exit", "NextIteration"):
             raise LookupError(
-                f"{op.name} is part of a loop that tf.while_loop did not build in this process, "
-                "so it cannot be differentiated. Take the gradient before saving the graph."
+                f"{op.name} is part of a loop that was imported inside a cond or a while_loop, "
+                "so it cannot be differentiated. Import the graph outside them."
             )
         loop = self._calling_loop
         if loop and op.type.startswith("TensorArray") and loop not in enclosing(op.context):
@@ -236,6 +239,11 @@ class Backprop:
         seeds = [self._passed_back(variable.exit) for variable in carried]
         if not forward.back_prop or all(seed is None for seed in seeds):
             return
+        if isinstance(forward, ImportedLoop) and forward.has_branches:
+            raise LookupError(
+                f"The imported loop {forward.name} has a cond in it, so it cannot be "
+                "differentiated. Take the gradient before saving the graph."
+            )
         with self._on_behalf_of(forward.variables[0].exit.op):
             backward = forward.reversed()
         mirrors = []

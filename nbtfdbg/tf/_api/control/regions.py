@@ -61,7 +61,7 @@ def _require_outside_loops(op: Operation) -> None:
         )
 
 
-def _plumb(region: Region | None, op_type: str, *inputs: Any, **attrs: Any) -> Operation:
+def plumb(region: Region | None, op_type: str, *inputs: Any, **attrs: Any) -> Operation:
     """Adds an op that crosses a region's edge, with exactly these inputs."""
     with building_in(get_default_graph(), None):
         op = apply_op(op_type, *inputs, **attrs)
@@ -177,7 +177,7 @@ class Branch(Region):
         super().__init__(forward)
         self.conditional = conditional
         self.index = index
-        self.pivot = _plumb(self, "Identity", gate, name=("switch_f", "switch_t")[index])
+        self.pivot = plumb(self, "Identity", gate, name=("switch_f", "switch_t")[index])
 
     @property
     def construct(self) -> Conditional:
@@ -188,7 +188,7 @@ class Branch(Region):
 
     def _enter(self, tensor: Tensor) -> Tensor:
         op_type = "RefSwitch" if tensor.dtype.is_ref else "Switch"
-        switch = _plumb(self, op_type, tensor, self.conditional.predicate, name="Switch")
+        switch = plumb(self, op_type, tensor, self.conditional.predicate, name="Switch")
         return switch.outputs[self.index]
 
     def _wait_for_outer(self, op: Operation) -> Operation:
@@ -237,7 +237,7 @@ class Conditional:
                     parts.append(_sparse_parts(value))
             return IndexedSlices(*(None if None in p else self.merge(*p) for p in zip(*parts)))
         inputs = [branch.capture(value) for branch, value in zip(self.branches, values)]
-        op = _plumb(self.branches[0].outer, "Merge", inputs)
+        op = plumb(self.branches[0].outer, "Merge", inputs)
         self.results[op] = None
         return op.outputs[0]
 
@@ -295,7 +295,7 @@ class Loop(Region):
         with self.outside(), self.graph.control_dependencies(after):
             enter = apply_op("Enter", initial, **self._attrs)
         enter.context = self
-        merge = _plumb(self, "Merge", enter.outputs * 2)  # `close` replaces the second
+        merge = plumb(self, "Merge", enter.outputs * 2)  # `close` replaces the second
         merge.outputs[0].dims = dims
         variable = LoopVariable(enter.inputs[0], merge.outputs[0])
         if not self.variables:
@@ -313,9 +313,9 @@ class Loop(Region):
         self.pivot = self.variables[0].value.op
 
     def _split(self, variable: LoopVariable) -> None:
-        leaving, staying = _plumb(self, "Switch", variable.merged, self._condition).outputs
-        variable.value = _plumb(self, "Identity", staying).outputs[0]
-        variable.exit = _plumb(self.outer, "Exit", leaving).outputs[0]
+        leaving, staying = plumb(self, "Switch", variable.merged, self._condition).outputs
+        variable.value = plumb(self, "Identity", staying).outputs[0]
+        variable.exit = plumb(self.outer, "Exit", leaving).outputs[0]
         self.results[variable.exit.op] = None
 
     def close(self, variable: LoopVariable, value: Tensor) -> Tensor:
@@ -364,7 +364,7 @@ class Loop(Region):
 
     def _enter(self, tensor: Tensor) -> Tensor:
         op_type = "RefEnter" if tensor.dtype.is_ref else "Enter"
-        enter = _plumb(self, op_type, tensor, name="Enter", is_constant=True, **self._attrs)
+        enter = plumb(self, op_type, tensor, name="Enter", is_constant=True, **self._attrs)
         return enter.outputs[0]
 
     def _wait_for_outer(self, op: Operation) -> Operation:
