@@ -129,3 +129,16 @@ class RunContext:
     def recall(self, kept: np.ndarray, offset: int = 0) -> np.ndarray:
         """Notes that `kept` goes into the op's floating output, from flat index `offset` on."""
         return kept
+
+    # Containers work on their elements only through the rest, which can so be made launches.
+
+    def add(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(first + second, first.dtype)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        return np.empty(shape, dtype)
+
+    def fill(self, part: np.ndarray, value: Any) -> None:
+        """`part` is of an array from `empty`."""
+        part[...] = value

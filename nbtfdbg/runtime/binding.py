@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +24,6 @@ from nbtfdbg.runtime.execution import (
     kernel_error,
 )
 from nbtfdbg.runtime.nodes import Level, Node, Slot
-from nbtfdbg.runtime.observer import TableLayout
 from nbtfdbg.runtime.tables import TableBinder
 
 
@@ -56,10 +56,14 @@ class Binding:
         if execution.statistics_observers:
             binder = TableBinder(self._program, nodes, execution.variable_statistics)
         values = dict(inputs)
-        for node in nodes:
+        spent_at: dict[float, list[np.ndarray]] = defaultdict(list)
+        for position, node in enumerate(nodes):
             try:
                 arguments = dereference(node, [values[slot] for slot in node.inputs])
-                outputs = self._bind(node, arguments, execution)
+                if node.level < Level.DYNAMIC:
+                    outputs = evaluate(node.op, node.definition, execution.context, arguments)
+                else:
+                    outputs = bind(node, self._program, arguments)
             except OpError as error:
                 self.failure = error
                 break
@@ -68,7 +72,10 @@ class Binding:
             for slot, output in zip(node.outputs, outputs):
                 values[slot] = output
                 if isinstance(output, np.ndarray) and node.level is Level.DYNAMIC:
-                    arena.hold(output, last_uses[slot])
+                    arena.hold(output)
+                    spent_at[last_uses[slot]].append(output)
+            for spent in spent_at.pop(position, ()):
+                arena.release(spent)
             arena.next_op()
             self._ops.append(_BoundOp(node.op, arguments, outputs, len(self._program)))
         self._stop = self._ops[-1].stop if self._ops else 0
@@ -77,20 +84,6 @@ class Binding:
         self.exports = [
             (slot.index, values.get(slot)) for slot, use in last_uses.items() if use == math.inf
         ]
-
-    def _bind(self, node: Node, inputs: list[Any], execution: Execution) -> list[Any]:
-        op, program = node.op, self._program
-        if node.level < Level.DYNAMIC:
-            return evaluate(op, node.definition, execution.context, inputs)
-        try:
-            outputs = as_list(op, node.definition.bind(op, program, *inputs))
-            for index, output in enumerate(outputs):
-                if isinstance(output, np.ndarray):
-                    must_copy = node.copies_output or _leaks_variable(node, inputs, output)
-                    outputs[index] = (copy if must_copy else contiguous)(program, output)
-            return outputs
-        except KERNEL_FAILURES as error:
-            raise kernel_error(op, inputs, error) from error
 
     def run(self, execution: Execution) -> None:
         try:
@@ -124,13 +117,20 @@ class Binding:
         count = len(self._ops)
         if stopped_at is not None:
             count = bisect.bisect(self._ops, stopped_at, key=lambda bound: bound.stop)
-        done = {bound.op for bound in self._ops[:count]}
-        partial = TableLayout(
-            rows={tensor: row for tensor, row in layout.rows.items() if tensor.op in done},
-            fixed={tensor: row for tensor, row in layout.fixed.items() if tensor.op in done},
-            shapes={tensor: shape for tensor, shape in layout.shapes.items() if tensor.op in done},
-        )
-        execution.report(partial, table.copy())
+        execution.report(layout.part({bound.op for bound in self._ops[:count]}), table.copy())
+
+
+def bind(node: Node, program: Program, inputs: list[Any]) -> list[Any]:
+    """Adds the node's launches. Its outputs have the layout that other kernels rely on."""
+    try:
+        outputs = as_list(node.op, node.definition.bind(node.op, program, *inputs))
+        for index, output in enumerate(outputs):
+            if isinstance(output, np.ndarray):
+                must_copy = node.copies_output or _leaks_variable(node, inputs, output)
+                outputs[index] = (copy if must_copy else contiguous)(program, output)
+        return outputs
+    except KERNEL_FAILURES as error:
+        raise kernel_error(node.op, inputs, error) from error
 
 
 def _leaks_variable(node: Node, inputs: Sequence[Any], output: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +68,14 @@ class TableLayout:
     variables: dict[Operation, int] = field(default_factory=dict)
     fixed: dict[Tensor, np.ndarray] = field(default_factory=dict)
     shapes: dict[Tensor, tuple[int, ...]] = field(default_factory=dict)
+
+    def part(self, done: Container[Operation]) -> TableLayout:
+        """For a table that only some of its ops got to fill."""
+        return TableLayout(
+            rows={tensor: row for tensor, row in self.rows.items() if tensor.op in done},
+            fixed={tensor: row for tensor, row in self.fixed.items() if tensor.op in done},
+            shapes={tensor: shape for tensor, shape in self.shapes.items() if tensor.op in done},
+        )
 
 
 class Observer:

@@ -20,6 +20,7 @@ from nbtfdbg.runtime.schedule import Entry, Group, LoopSchedule, protect_reads, 
 from nbtfdbg.runtime.segment import Segment
 from nbtfdbg.runtime.steps import OpStep, step_for
 from nbtfdbg.runtime.tables import measure
+from nbtfdbg.runtime.unrolling import Unrolling
 
 
 class Plan:
@@ -32,7 +33,8 @@ class Plan:
         protect_reads(entries)
         self.slot_count = len(subgraph.slots)
         self.changes_state = any(map(_changes_state, subgraph.nodes.values()))
-        self._steps = _steps(entries, set())
+        self._steps = _steps(entries, stable := set[Slot]())
+        self._unrolling = Unrolling(subgraph, entries, stable)
         _free_spent_values(self._steps)
         self._feeds = {tensor: slot.index for tensor, slot in subgraph.feeds.items()}
         self._fetches = [(t, slot.index) for t, slot in zip(request.fetches, subgraph.fetches)]
@@ -52,7 +54,8 @@ class Plan:
                 execution.measured_tensors,
             )
             execution.report(self._feed_layout, table)
-        for step in self._steps:
+        unrolled = self._unrolling.step_for(execution)
+        for step in self._steps if unrolled is None else [unrolled]:
             step.run(execution)
         return [_result(tensor, values[index]) for tensor, index in self._fetches]
 

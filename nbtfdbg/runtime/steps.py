@@ -16,6 +16,22 @@ from nbtfdbg.runtime.observer import DEAD, TableLayout
 from nbtfdbg.runtime.tables import measure
 
 
+def _has_rows(node: Node) -> bool:
+    return not only_carries(node.op) or any(
+        slot.is_fetched or tensor.dtype not in (dtypes.resource, dtypes.variant)
+        for slot, tensor in zip(node.outputs, node.op.outputs)
+    )
+
+
+def _carries_in_loop(node: Node) -> bool:
+    return only_carries(node.op) and node.output_frame.parent is not None
+
+
+def is_measured(node: Node) -> bool:
+    """Of a node in no group, if no observer names the tensors that it wants."""
+    return _has_rows(node) and not _carries_in_loop(node)
+
+
 class OpStep:
     """Runs one op that cannot be bound ahead of time, unless one of its inputs is dead."""
 
@@ -28,12 +44,7 @@ class OpStep:
         self.required = [slot.index for slot in (*node.inputs, *node.controls) if slot.guard]
         self.arrays = array_outputs(node.op)
         self._layout: TableLayout | None = None
-        carries = only_carries(node.op)
-        self._has_rows = not carries or any(
-            slot.is_fetched or tensor.dtype not in (dtypes.resource, dtypes.variant)
-            for slot, tensor in zip(node.outputs, node.op.outputs)
-        )
-        self._carries_in_loop = carries and node.output_frame.parent is not None
+        self._has_rows, self._carries_in_loop = _has_rows(node), _carries_in_loop(node)
 
     def run(self, execution: Execution) -> None:
         node, values = self.node, execution.values

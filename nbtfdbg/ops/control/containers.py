@@ -31,6 +31,8 @@ class ContainerOp(OpDef):
     """Never folded ahead of time, so that a diagnosis sees every value go in and come out."""
 
     stateful = True
+    # Inputs that the op never looks into. Elements among them go through the `RunContext`.
+    unread_inputs = ("components", "elem", "flow_in", "item", "tensor", "value")
 
     def shapes(self, op: Operation) -> list[Shape]:
         return [()] * len(op.outputs)
@@ -141,23 +143,23 @@ def give(context: RunContext, entry: Entry, dtype: DType, offset: int = 0) -> An
     if not entry.terms:
         is_text = dtype is dtypes.string
         return np.full(entry.shape, b"", object) if is_text else np.zeros(entry.shape, dtype.numpy)
-    terms = [context.recall(t, offset) if isinstance(t, np.ndarray) else t for t in entry.terms]
-    with np.errstate(all="ignore"):
-        return functools.reduce(operator.add, terms)
+    if not isinstance(entry.terms[0], np.ndarray):
+        return functools.reduce(operator.add, entry.terms)
+    return functools.reduce(context.add, [context.recall(term, offset) for term in entry.terms])
 
 
 def give_stacked(
     context: RunContext, entries: Sequence[Entry], element: Any, dtype: DType
 ) -> np.ndarray:
     """The entries as the rows of one array. Each must have the shape `element`."""
-    output, size = np.empty((len(entries), *element), dtype.numpy), math.prod(element)
+    output, size = context.empty((len(entries), *element), dtype.numpy), math.prod(element)
     for row, entry in enumerate(entries):
         if entry.shape != element:
             raise ValueError(
                 f"elements of shapes {describe(element)} and {describe(entry.shape)} "
                 "cannot be stacked"
             )
-        output[row, ...] = give(context, entry, dtype, row * size)
+        context.fill(output[row, ...], give(context, entry, dtype, row * size))
     return output
 
 
@@ -165,13 +167,16 @@ def give_joined(
     context: RunContext, entries: Sequence[Entry], row: Any, dtype: DType
 ) -> tuple[np.ndarray, np.ndarray]:
     """The entries end to end, and the length of each. Their rows must have the shape `row`."""
-    parts, offset = [np.empty((0, *row), dtype.numpy)], 0
     for entry in entries:
         if row_shape(entry.shape) != row:
             raise ValueError(
                 f"an element of shape {describe(entry.shape)} cannot be joined to rows of shape "
                 f"{describe(row)}"
             )
-        parts.append(give(context, entry, dtype, offset))
-        offset += parts[-1].size
-    return np.concatenate(parts), np.array([entry.shape[0] for entry in entries], np.int64)
+    lengths, start = [entry.shape[0] for entry in entries], 0
+    output = context.empty((sum(lengths), *row), dtype.numpy)
+    for entry, length in zip(entries, lengths):
+        part = give(context, entry, dtype, start * math.prod(row))
+        context.fill(output[start : start + length], part)
+        start += length
+    return output, np.array(lengths, np.int64)
