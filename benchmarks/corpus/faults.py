@@ -21,6 +21,7 @@ HIDDEN_ACTIVATIONS = ("elu", "gelu", "relu", "selu", "sigmoid", "silu", "softplu
 RATE = ("learning rate", "learning_rate", "step size")
 INITIAL = ("initiali", "initial weight", "initial value", "start at", "starts at", "start as")
 SCALE = ("scal", "normali", "standardi")
+COLUMNS = "y, y_val = y.reshape(-1, 1), y_val.reshape(-1, 1)"
 SENTINEL = ("sentinel", "outlier", "missing", "999")
 
 
@@ -136,7 +137,7 @@ def wrong_loss(source, rng):
     name = name_of(loss).lower()
     if "sparse" in name:  # a regression loss on class numbers
         change = source.replace(loss, f'"{rng.choice(["mse", "mae"])}"')
-        return [*_at_head_or_loss(source, change), _to_data(source, "y = y.reshape(-1, 1)")]
+        return [*_at_head_or_loss(source, change), _to_data(source, COLUMNS)]
     if "categorical" in name:
         wrong = "mae"
     elif "binary" in name:

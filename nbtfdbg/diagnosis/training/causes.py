@@ -17,7 +17,7 @@ from nbtfdbg.graph.wording import some_of
 
 _ENOUGH = 0.35  # of a constant's error. A fix that gets below it leaves nothing to look for.
 _CLEARLY_BETTER = 0.1  # of a constant's error
-_AT_CHANCE = 0.85
+_AT_CHANCE, _OFF_CHANCE = 0.85, 0.2
 _LONG_RUN = 1000  # steps, after which time is not what a poor model lacks
 _SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
 
@@ -80,6 +80,8 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
         return _led_by(_best(found, suspects, results), suspects, results, found)
     if steps >= _SHORT_RUN and (together := _together(suspects, results, trials)):
         return together
+    if steps >= REAL_TRAINING and (partial := _partly_working(suspects, results)):
+        return _led_by(max(partial, key=lambda n: results[n].gain), suspects, results, partial)
     judged = [_without_a_cure(each, results.get(n)) for n, each in enumerate(suspects)]
     if any(each.diagnostic.is_sure and each.rank is not Rank.UNEXPLAINED for each in judged):
         return [each for each in judged if each.rank is not Rank.UNEXPLAINED]
@@ -101,6 +103,16 @@ def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -
     if not result.rescues or steps >= _LONG_RUN:
         return result.rescues
     return trials.longer is not None and trials.longer.after.error > halfway
+
+
+def _partly_working(suspects: Sequence[Suspect], results: dict[int, Result]) -> list[int]:
+    """Where the model has plainly failed and no cause is sure, getting it off chance is enough."""
+    ranks = {x.rank for x in suspects if x.diagnostic.is_sure or x.rank is Rank.UNEXPLAINED}
+    if not ranks or min(ranks) < Rank.SYMPTOM:
+        return []
+    suspected = (n for n in results if not suspects[n].diagnostic.is_guess)
+    stuck = (n for n in suspected if results[n].before.relative >= _AT_CHANCE)
+    return [n for n in stuck if results[n].gain >= _OFF_CHANCE]
 
 
 def _best(found: Sequence[int], suspects: Sequence[Suspect], results: dict[int, Result]) -> int:

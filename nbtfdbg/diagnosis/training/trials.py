@@ -57,11 +57,16 @@ class Result(NamedTuple):
         return helps(self.before, self.after)
 
     @property
+    def gain(self) -> float:
+        """On the better of `before` and a constant, as a share of the constant's error."""
+        return (
+            min(self.before.error, self.after.baseline) - self.after.error
+        ) / self.after.baseline
+
+    @property
     def rescues(self) -> bool:
         """Any model can be tuned. This turns a poor one into a good one."""
-        gain = min(self.before.error, self.after.baseline) - self.after.error
-        is_poor = self.before.relative >= _POOR
-        return self.helps and is_poor and gain >= _GAIN_OF_A_GUESS * self.after.baseline
+        return self.helps and self.before.relative >= _POOR and self.gain >= _GAIN_OF_A_GUESS
 
 
 class Trials:

@@ -23,6 +23,7 @@ _TINY_STEP, _TINY_RATE, _WARMING, _SLOW_STEP, _FEWEST_SLOW_STEPS = 3e-5, 5e-5, 3
 _MODEST_STEP = 4e-3
 _UNTRAINED = 0.7  # the error that a loop began with
 _DOMINANT, _SHRUNK = 3, 0.3
+_WIPED = 0.05  # the share of a weight that decay takes in a step
 _DECAYED, _RAISED_RATE = 100, 10
 _RATE_SETTERS = ("LearningRateScheduler", "ReduceLROnPlateau")
 _LONG_TRAINING = 3 * REAL_TRAINING
@@ -63,11 +64,13 @@ def optimizer_setting(evidence: Evidence) -> Iterator[Diagnostic]:
     for name, (low, high, usual) in _SETTINGS.items():
         value = spec.optimizers[0].settings.get(name)
         if isinstance(value, float | int) and not low <= value <= high:
+            decay = value * (optimizer.learning_rate or 0) if name == "weight_decay" else 0
+            effect = f" Each step takes {decay:.0%} off every weight." if decay >= _WIPED else ""
             yield Diagnostic(
                 optimizer.op,
-                f"The optimizer has {name}={value:g}, which is far from what is usual.",
+                f"The optimizer has {name}={value:g}, which is far from what is usual.{effect}",
                 Fix("set_optimizer", name=name, value=f"{usual:g}"),
-                is_sure=False,
+                is_sure=decay >= _WIPED and evidence.is_poor,
                 remedies=evidence.remedies.optimizer_setting(name, value, usual),
             )
 

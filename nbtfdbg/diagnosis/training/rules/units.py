@@ -111,6 +111,10 @@ def _are_alike(axis: int, *matrices: np.ndarray) -> bool:
 
 @rule("identical_units", Rank.MISTAKE)
 def identical_units(evidence: Evidence) -> Iterator[Diagnostic]:
+    yield from [*_stayed_alike(evidence)] or _began_alike(evidence)
+
+
+def _stayed_alike(evidence: Evidence) -> Iterator[Diagnostic]:
     for variable, (_, _, weights, gradient) in evidence.last.updates.items():
         if gradient is None or weights.ndim < 2 or not size_of(gradient):
             continue
@@ -130,6 +134,21 @@ def identical_units(evidence: Evidence) -> Iterator[Diagnostic]:
                 Fix("random_initial_weights"),
                 remedies=evidence.remedies.initial_weights(_constant_at_first(evidence)),
             )
+
+
+def _began_alike(evidence: Evidence) -> Iterator[Diagnostic]:
+    """Rounding or dropout may part the units in the end, and yet too late."""
+    constant, layers = _constant_at_first(evidence), evidence.models[evidence.first].layers
+    hidden = [x for x in constant if x in layers and layers[x].is_hidden]
+    if hidden and not evidence.is_good:
+        yield Diagnostic(
+            hidden[0],
+            f"The initial weights of {called(hidden[0])} are the same for every unit, so the "
+            "units begin as copies of one, and are slow to part.",
+            Fix("random_initial_weights"),
+            is_sure=False,
+            remedies=evidence.remedies.initial_weights(constant),
+        )
 
 
 def _constant_at_first(evidence: Evidence) -> list[Operation]:
