@@ -61,7 +61,7 @@ def run(path, watch):
         import keras  # which is slow, and which sessions do without
 
         logging.getLogger("tensorflow").setLevel(logging.ERROR)  # many models look like retracing
-        keras.backend.clear_session(free_memory=False)
+        keras.backend.clear_session()  # which frees the layers and losses of the one before
     else:
         nbtfdbg.tf.reset_default_graph()
     scope = {"__name__": "__main__"}

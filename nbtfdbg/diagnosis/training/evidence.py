@@ -45,6 +45,7 @@ _LARGE_STEP = 2**30  # bytes
 _GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
 _MEDIOCRE, _STEPS_FOR_A_GUESS = 0.45, 60
+_NEW_BIASES = 0.05
 FEWEST = 8  # examples
 _MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
 
@@ -213,6 +214,12 @@ class Evidence:
     def close(self) -> None:
         if "bench" in vars(self):
             self.bench.close()
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the model was untrained at first, when its biases are all alike."""
+        vectors = [x.before for x in self.first.updates.values() if x.before.ndim == 1]
+        return bool(vectors) and all(np.ptp(each) <= _NEW_BIASES for each in vectors)
 
     @functools.cached_property
     def is_falling(self) -> bool:

@@ -121,6 +121,29 @@ def test_a_frozen_phase_before_fine_tuning_is_healthy(program):
     assert recording.status == "HEALTHY"
 
 
+@pytest.mark.newest
+def test_validation_on_another_scale_is_seen_behind_batch_normalisation(program):
+    p = program(LONG)
+    body = [p.layers.BatchNormalization(momentum=0.8), *p.dense()]
+    recording = p.classify(body, valid=(p.x[:200] * 4 + 9, p.y[:200])).record("fit")
+    assert first_finding(recording, "scaled_differently").trial.after < 0.2
+
+
+@pytest.mark.newest
+def test_weight_decay_that_wipes_the_weights_needs_no_trial(program):
+    p = program(LONG)
+    p.classify(optimizer=p.keras.optimizers.Adam(0.002, weight_decay=250.0))
+    assert "50% off" in first_finding(p.record("fit", trials=0), "optimizer_setting").message
+
+
+@pytest.mark.newest
+def test_units_that_dropout_parts_too_late(program):
+    p = program(LONG)
+    body = [*p.dense(kernel_initializer="ones"), p.layers.Dropout(0.05)]
+    recording = p.classify(body, optimizer=p.keras.optimizers.Adam(0.005)).record("fit")
+    assert "slow to part" in first_finding(recording, "identical_units").message
+
+
 def test_a_poisson_loss_is_no_cross_entropy(program):
     p = program()
     counts = p.rng.poisson(np.exp(p.targets / 2)).astype("float32")

@@ -147,7 +147,7 @@ def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
     ):
         yield Diagnostic(
             optimizer.op,
-            f"The loss depends on {names_of(left_out)}, which no optimizer updates.",
+            f"The loss depends on the weights of {names_of(left_out)}, which are never updated.",
             Fix("train_all_variables"),
             is_sure=evidence.is_stuck and not model.trainable.isdisjoint(left_out),
             remedies=evidence.remedies.training(left_out, ()),

@@ -32,6 +32,7 @@ _FEWEST_PAIRS, _MOST_NEIGHBOURS, _MOST_FEATURES = 50, 1000, 2000
 _CONFLICTING, _UNRELATED, _SORTED = 0.85, 0.92, 0.3  # as disagreements, where chance is 1
 _CODES = 10  # a table of so few rows, or an input of so few values, holds categories
 _PADDED, _UNKNOWN = 0.4, 0.7
+_RECURRENT = ("RNN", "LSTM", "GRU", "Bidirectional")
 _BEYOND = 2  # times the range of a generator's activation
 
 
@@ -77,7 +78,9 @@ def conflicting_labels(evidence: Evidence) -> Iterator[Diagnostic]:
 def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     head, inputs = _only_head(evidence), evidence.model.inputs
     # A model that fits them may have learned them by heart. Validation would tell, if there is one.
-    is_unverified = len(inputs) == 1 and inputs[0].is_floating
+    are_words = len(_sequences(evidence, with_floats=False)) == 1
+    are_words &= not any(each.is_floating for each in inputs)
+    is_unverified = are_words or (len(inputs) == 1 and inputs[0].is_floating)
     is_unverified &= not any(each.has_labels for each in evidence.inferences)
     if not (head and evidence.program and (evidence.is_poor or is_unverified)):
         return
@@ -87,8 +90,7 @@ def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
     if features.dtype.kind not in "fiub" or len(labels) < 2 * _FEWEST_PAIRS:
         return
     table = features.reshape(len(labels), -1)
-    table = table[:, :: table.shape[1] // _MOST_FEATURES + 1].astype(np.float32)
-    table = (table - table.mean(0)) / np.maximum(table.std(0), 1e-30)
+    table = _bags_of(table) if are_words else _standardised(table)
     distances = np.square(table).sum(1) - 2 * table @ table.T
     np.fill_diagonal(distances, np.inf)
     if _disagreement(head, labels, np.arange(len(labels)), distances.argmin(1)) >= _UNRELATED:
@@ -101,6 +103,19 @@ def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
             is_sure=False,
             is_guess=not evidence.is_stuck,
         )
+
+
+def _standardised(table: np.ndarray) -> np.ndarray:
+    table = table[:, :: table.shape[1] // _MOST_FEATURES + 1].astype(np.float32)
+    return (table - table.mean(0)) / np.maximum(table.std(0), 1e-30)
+
+
+def _bags_of(words: np.ndarray) -> np.ndarray:
+    """Unit vectors of which words each row has, with the rare ones counting for more."""
+    bags = np.zeros((len(words), _MOST_FEATURES), np.float32)
+    np.put_along_axis(bags, words.astype(np.int64) % _MOST_FEATURES, 1, axis=1)
+    bags *= np.log(len(bags) / np.maximum(bags.sum(0), 1))
+    return bags / np.maximum(np.linalg.norm(bags, axis=1, keepdims=True), 1e-30)
 
 
 @rule("sorted_examples", Rank.SETTING)
@@ -139,6 +154,7 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
     if any(x.settings.get("mask_zero") or x.kind == "Masking" for x in layers) or evidence.is_good:
         return
     is_recurrent = any(event.iteration for event in sample.forward)
+    is_recurrent |= any(x.kind.endswith(_RECURRENT) for x in layers)  # eagerly, Python loops
     for value in _sequences(evidence, with_floats=is_recurrent):
         rows = evidence.examples(value)
         is_real = changes.is_unpadded(rows)

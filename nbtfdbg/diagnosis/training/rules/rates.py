@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.training.values import called, names_of, numbers, op_of, 
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.replay.optimizers import optimizer_of
 from nbtfdbg.runs.spans import ReplayedRun
 
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
@@ -58,11 +59,12 @@ def _has_risen(evidence: Evidence) -> bool:
 
 @rule("optimizer_setting", Rank.SETTING)
 def optimizer_setting(evidence: Evidence) -> Iterator[Diagnostic]:
-    spec, optimizer = evidence.model.spec, next(iter(evidence.model.optimizers.values()), None)
-    if spec is None or optimizer is None or len(spec.optimizers) != 1:
+    variable, optimizer = next(iter(evidence.model.optimizers.items()), (None, None))
+    chosen = variable and optimizer_of(evidence.last.updates[variable].event)
+    if not (chosen and optimizer):
         return
     for name, (low, high, usual) in _SETTINGS.items():
-        value = spec.optimizers[0].settings.get(name)
+        value = chosen.settings.get(name)
         if isinstance(value, float | int) and not low <= value <= high:
             decay = value * (optimizer.learning_rate or 0) if name == "weight_decay" else 0
             effect = f" Each step takes {decay:.0%} off every weight." if decay >= _WIPED else ""
@@ -70,7 +72,7 @@ def optimizer_setting(evidence: Evidence) -> Iterator[Diagnostic]:
                 optimizer.op,
                 f"The optimizer has {name}={value:g}, which is far from what is usual.{effect}",
                 Fix("set_optimizer", name=name, value=f"{usual:g}"),
-                is_sure=decay >= _WIPED and evidence.is_poor,
+                is_sure=decay >= _WIPED and (evidence.is_poor or evidence.is_adversarial),
                 remedies=evidence.remedies.optimizer_setting(name, value, usual),
             )
 
@@ -182,7 +184,8 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
     # Near a minimum the steps are small because the gradient is. An overflow may skip them.
     moved = sum(rms(updates[v].after - updates[v].before) for v in pushed)
     is_tiny = max(sizes) < _TINY_STEP and pace < 10 * _TINY_STEP
-    is_tiny &= evidence.is_poor and moved < _TINY_RATE * sum(gradients.values()) < np.inf
+    has_failed = evidence.is_poor or (evidence.is_adversarial and evidence.is_new)
+    is_tiny &= has_failed and moved < _TINY_RATE * sum(gradients.values()) < np.inf
     is_warming = sizes[-1] > _WARMING * sizes[0] and _rate_rises(evidence)
     # Fine-tuning takes small steps on purpose.
     is_untrained = (evidence.initial_error or 1) >= _UNTRAINED and evidence.score is not None

@@ -19,7 +19,7 @@ from nbtfdbg.runs.trace import Value
 
 _LARGE_INPUT, _SMALL_INPUT, _ODD_SIZE, _LARGE_TARGET = 30, 0.01, 5, 50
 _LARGE_GAIN, _SMALL_GAIN, _FADED = 4, 0.3, 1e-3
-_HUGE_GAIN, _NEW_BIASES = 12, 0.05
+_HUGE_GAIN = 12
 _FAR_OFF = 5  # times the error of a constant prediction
 _FEWEST_EXAMPLES, _UNTRAINED = 8, 0.7
 _SYMPTOMS = ("saturated_units", "dead_units", "exploding_gradient", "learning_rate_too_high")
@@ -107,12 +107,6 @@ def unscaled_targets(evidence: Evidence) -> Iterator[Diagnostic]:
             )
 
 
-def _is_new(evidence: Evidence) -> bool:
-    """Biases begin all alike."""
-    vectors = [x.before for x in evidence.first.updates.values() if x.before.ndim == 1]
-    return bool(vectors) and all(np.ptp(each) <= _NEW_BIASES for each in vectors)
-
-
 @rule("initial_weights", Rank.SETTING)
 def initial_weights(evidence: Evidence) -> Iterator[Diagnostic]:
     if evidence.is_good:
@@ -129,7 +123,7 @@ def initial_weights(evidence: Evidence) -> Iterator[Diagnostic]:
     is_untrained = (evidence.initial_error or 1) >= _UNTRAINED
     if large:
         blamed = sorted(large, key=lambda v: gains[v] < max(gains.values()) / 2)
-        is_huge = evidence.score is None and max(sizes.values()) >= _HUGE_GAIN and _is_new(evidence)
+        is_huge = evidence.score is None and max(sizes.values()) >= _HUGE_GAIN and evidence.is_new
         is_sure = is_huge or _starts_far_off(evidence) or evidence.shows(*_SYMPTOMS)
     else:
         blamed = small

@@ -40,6 +40,13 @@ def _on_training_graph(evidence: Evidence, examples: Columns) -> Score:
     return evidence.bench.score(Test(evidence.bench.program.batches.batched(examples)))
 
 
+def _as_in(inference: Inference, evidence: Evidence, examples: Columns) -> Score:
+    """In training mode, a batch's own statistics would make up for its scale."""
+    if inference.program is None or not any(parts.moving_averages(evidence.last)):
+        return _on_training_graph(evidence, examples)
+    return evidence.bench.score(inference.test_of(examples))
+
+
 def _count(evidence: Evidence) -> int:
     return evidence.bench.examples_for(_PREDICTION_WORK)
 
@@ -80,12 +87,12 @@ def _scales(evidence: Evidence, inference: Inference, tensor: Tensor) -> Diagnos
     trial, works = None, False
     if inference.has_labels and is_large:
         examples = inference.examples(_count(evidence))
-        before, afters = _on_training_graph(evidence, examples), []
+        before, afters = _as_in(inference, evidence, examples), []
         for axes, *_ in found:
             scale = np.nan_to_num(ours.std(axes) / theirs.std(axes), nan=1, posinf=1)
             moved = (examples[tensor] - theirs.mean(axes)) * scale + ours.mean(axes)
             moved = moved.astype(examples[tensor].dtype)
-            afters.append(_on_training_graph(evidence, {**examples, tensor: moved}))
+            afters.append(_as_in(inference, evidence, {**examples, tensor: moved}))
         after, measure = min(afters), measure_of(evidence.bench.program.readouts)
         trial = Trial("With them on the training's scale", 0, before.error, after.error, measure)
         works = helps(before, after)
