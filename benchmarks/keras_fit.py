@@ -1,6 +1,6 @@
 """What recording costs on real TensorFlow, and the verdict on a large model.
 
-usage: python benchmarks/keras_fit.py [fit] [resnet]
+usage: python benchmarks/keras_fit.py [fit] [resnet] [memory]
 
 It takes the Keras that TensorFlow does: for `tf_keras`, set TF_USE_LEGACY_KERAS=1.
 
@@ -10,7 +10,8 @@ fit     `model.fit` under `record()` and under `enable_check_numerics`, as ratio
         "first" is a new model's first `fit`, which traces the step and translates it. "recorded"
         is the ratio of the totals of the later ones; the median and range are of their own ratios.
         "by 32" is with `steps_per_execution=32`.
-resnet  ResNet50 with one planted fault: the time and memory until the verdict.
+resnet  ResNet50 with one planted fault: the time until the card, and until the whole verdict.
+memory  The peak memory of a verdict on 17 million parameters, with a budget of 256 MiB.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ import multiprocessing
 import resource
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -26,11 +28,13 @@ import numpy as np
 import tensorflow as tf
 
 import nbtfdbg
+from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.runs.handles import held
 
 keras, layers = tf.keras, tf.keras.layers
 
 ROUNDS = 9
+BUDGET = 256  # MiB
 TURNS = 20  # in a `fit`
 
 
@@ -197,6 +201,7 @@ def resnet():
     model = keras.applications.ResNet50(weights=None)
     model.compile(keras.optimizers.SGD(1e-4), "sparse_categorical_crossentropy")
     model.fit(x, y, batch_size=2, verbose=0)
+    step = timeit.timeit(lambda: model.fit(x, y, batch_size=2, verbose=0), number=1) / 6
     culprit, before = model.get_layer("conv4_block3_2_conv"), peak_mebibytes()
 
     def plant(batch, logs):
@@ -207,14 +212,47 @@ def resnet():
     planted, callback = [], keras.callbacks.LambdaCallback(on_train_batch_begin=plant)
     with nbtfdbg.record() as recording:
         model.fit(x, y, batch_size=2, verbose=0, callbacks=[callback])
-    finding = recording.findings[0]
+    returned = time.perf_counter()
+    held(recording).with_effort(Effort.LOUD, lambda: str(recording))  # as a notebook first shows
+    shown, finding = time.perf_counter(), recording.findings[0]
     assert (finding.layer, finding.batch) == (culprit.name, 4), finding
     print(finding, *recording.caveats, sep="\n")
-    print(f"{time.perf_counter() - planted[0]:.1f} s from the faulty step to the verdict; ", end="")
+    moments = {"fit returns": returned, "the card": shown, "the verdict": time.perf_counter()}
+    for name, moment in moments.items():
+        seconds = moment - planted[0]
+        print(
+            f"from the faulty step to {name}: {seconds:.1f} s, or {seconds / step:.0f} plain steps"
+        )
     print(f"peak memory {peak_mebibytes() - before:.0f} MiB above plain training's {before:.0f}")
     memory = held(recording).store.memory
     kept, budget = memory.value_bytes / 2**20, memory.budget / 2**20
     print(f"the recording holds {kept:.0f} MiB of its budget of {budget:.0f}")
+
+
+def peak_of_a_fit(is_recorded):
+    keras.utils.set_random_seed(0)
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((640, 1024), np.float32), rng.integers(0, 10, 640)
+    hidden = [layers.Dense(2048, "relu") for _ in range(4)] + [layers.Dense(1024, "relu")]
+    model = keras.Sequential([keras.Input((1024,)), *hidden, layers.Dense(10)])
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    watch = (
+        nbtfdbg.record(memory_budget=BUDGET * 2**20) if is_recorded else contextlib.nullcontext()
+    )
+    with watch as recording:
+        model.fit(x, y, verbose=0)
+    after_fit = peak_mebibytes()
+    assert not is_recorded or recording.status == "HEALTHY", recording
+    return after_fit, peak_mebibytes(), 3 * 4 * model.count_params() / 2**20  # with Adam's
+
+
+def memory():
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        (_, plain, variables), (fitted, peak, _) = pool.map(peak_of_a_fit, [False, True], 1)
+    print(f"plain: {plain:.0f} MiB; recorded: {fitted:.0f}; with the verdict: {peak:.0f}")
+    print(
+        f"plain, the budget and two copies of the variables: {plain + BUDGET + 2 * variables:.0f}"
+    )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from nbtfdbg.runtime.nodes import only_carries
 from nbtfdbg.runtime.observer import Iteration, TableLayout
 from nbtfdbg.runtime.profile import Profile
 
+_LARGE_TRACE = 2**30  # bytes
 Item = TypeVar("Item")
 IterationChoice = int | tuple[int, ...] | None
 
@@ -58,6 +59,11 @@ class Series:
     # Gives `graph` the ops and lines that are slow to add. Until then it has what tables refer to.
     finish: Callable[[], Graph] | None = None
     trace_bytes = 0  # the size of all of a run's tensors, once one was replayed
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a trace is known to take many seconds, so that only few should be made."""
+        return self.trace_bytes > _LARGE_TRACE
 
     @property
     def program(self) -> object:

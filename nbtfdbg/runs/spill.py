@@ -16,6 +16,7 @@ from nbtfdbg.runs.blocks import Blocks, padded, stays_apart
 from nbtfdbg.runs.errors import NotKeptError
 
 _MOST_IN_MEMORY = 128 * 2**20
+_MOST_READ = 32 * 2**20
 _REGION = 2**30  # mapped at a time; each mapping takes a file descriptor
 _TRIMMED_EVERY = 2**28  # bytes spilled
 # Failures that another folder may not cure, and the limit of the process behind each.
@@ -30,11 +31,24 @@ class SpillError(NotKeptError):
     """The temporary file could not be made, grown, written or mapped."""
 
 
-def _trim_heap() -> None:
+def trim_heap() -> None:
     """A trace's small objects settle between the tensors that its ops free, and glibc can then
     neither reuse those holes nor give them back unasked. No other C library has this call."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+_read_lately = weakref.WeakKeyDictionary[mmap.mmap, int]()  # bytes
+
+
+def about_to_read(array: np.ndarray) -> None:
+    """Keeps whoever goes through many spilled arrays from having them all in memory at once."""
+    if isinstance(region := array.base, mmap.mmap):
+        if sum(_read_lately.values()) > _MOST_READ:
+            for each in list(_read_lately):
+                each.madvise(mmap.MADV_DONTNEED)
+            _read_lately.clear()
+        _read_lately[region] = _read_lately.get(region, 0) + array.nbytes
 
 
 class Spill:
@@ -59,7 +73,7 @@ class Spill:
             return self._blocks.copy(array)
         if self.nbytes >= self._next_trim:
             self._next_trim = self.nbytes + _TRIMMED_EVERY
-            _trim_heap()
+            trim_heap()
         try:
             return self._write(array)
         except OSError as error:

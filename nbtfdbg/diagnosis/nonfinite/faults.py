@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ from nbtfdbg.runs.trace import Trace, has_nonfinite
 from nbtfdbg.runtime.guard import guard
 
 _MOST_CONFIRMED = 3  # each costs a few replays
+_MOST_ALIKE = 32  # sinks that are followed back, of the hundreds that one NaN may spoil
 _NEARLY_INFINITE = 1e30
 _FOUND_BAD = (Start.VARIABLE, Start.ASSIGNED)
 
@@ -70,12 +72,22 @@ class LoudFaults:
     def examine(self, suspect: Suspect, screen: Screen, may_replay: bool) -> LoudFaults:
         """Changes this object, so it is for a new copy. If a replay fails, statistics must do."""
         run, self._screen = suspect.run, screen
+        if run.series.is_large and self._began_spoiled(suspect):
+            spoiled = (sink.holder for sink in suspect.sinks if isinstance(sink.holder, Operation))
+            self._variables |= dict.fromkeys(map(run.identity, spoiled), Start.KNOWN_FAULT)
+            return self
         for replays in dict.fromkeys([may_replay, False]):
             with guard(f"Run {run.index} could not be examined", self.unchecked.append):
                 self._examine(suspect, self._trace_of(suspect) if replays else Trace())
                 break
         self.findings.sort(key=lambda finding: finding.run.index)
         return self
+
+    def _began_spoiled(self, suspect: Suspect) -> bool:
+        """With most variables bad from a fault that is told, the rest are bound to follow."""
+        used = [self._variables.get(each) for each in suspect.run.variables_used()]
+        has_other_signs = suspect.feeds or suspect.run.error or suspect.seen is not None
+        return not has_other_signs and 2 * used.count(Start.KNOWN_FAULT) > len(used)
 
     def _trace_of(self, suspect: Suspect) -> Trace:
         run = suspect.run
@@ -109,9 +121,13 @@ class LoudFaults:
             self._judge(run, trace, path)
         spoiled: dict[Operation, Start] = {}
         untraced = []  # told last, since another sink may lead to their cause
+        harmed = Counter[float]()  # sinks, by the earliest event that they may owe it to
         for sink in suspect.sinks:
             if element := _first_bad_element(trace, sink):
-                is_harmless = self._follow(suspect, trace, search.path_to(element), sink)
+                bound, is_harmless = search.bound(element.value), False
+                if not sink.is_nan or harmed[bound] < _MOST_ALIKE:
+                    is_harmless = self._follow(suspect, trace, search.path_to(element), sink)
+                    harmed[bound] += not is_harmless
             elif not (is_harmless := self._was_infinite_already(run, trace, sink)):
                 untraced.append(sink)
             if isinstance(sink.holder, Operation) and spoiled.get(sink.holder) is None:

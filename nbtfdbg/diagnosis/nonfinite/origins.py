@@ -66,10 +66,11 @@ class Search:
         # For each event, a rank that no path through it can beat.
         self._bounds: list[float] = []
         for event in trace.events:
-            inherited = [self._bound(value) for value in sources_of(event) if value.has_nonfinite]
+            inherited = [self.bound(value) for value in sources_of(event) if value.has_nonfinite]
             self._bounds.append(min(inherited, default=event.number))
 
-    def _bound(self, value: Value) -> float:
+    def bound(self, value: Value) -> float:
+        """The first event from which a NaN or Inf may have come to it. The data is before all."""
         return -1 if value.event is None else self._bounds[value.event.number]
 
     def path_to(self, element: TracedElement) -> Path:
@@ -77,7 +78,7 @@ class Search:
         while True:
             visit = visits[-1]
             cause = next(visit.causes, None)
-            if cause is None or (visit.best and visit.best.rank <= self._bound(cause.value)):
+            if cause is None or (visit.best and visit.best.rank <= self.bound(cause.value)):
                 path = self._finish(visits.pop())
                 self._paths[path.element.value, path.element.badness] = path
                 if not visits:
@@ -93,7 +94,7 @@ class Search:
             [] if element.value.event is None else bad_causes(element) or self._earlier(element)
         )
         self._spill.unload()
-        return _Visit(element, iter(sorted(causes, key=lambda cause: self._bound(cause.value))))
+        return _Visit(element, iter(sorted(causes, key=lambda cause: self.bound(cause.value))))
 
     def _earlier(self, element: TracedElement) -> list[TracedElement]:
         """A recurrence overflows one row after another. The op is then blamed for the pass in
@@ -102,7 +103,7 @@ class Search:
         assert event is not None
         if not event.iteration or event.has_gaps or direct_sources(element) is not None:
             return []
-        bad = [(x, int(self._bound(x))) for x in event.inputs if x.has_nonfinite]
+        bad = [(x, int(self.bound(x))) for x in event.inputs if x.has_nonfinite]
         own = [value for value, first in bad if first >= 0 and self._events[first].op is event.op]
         return [element_at(value, np.argmin(np.isfinite(value.array))) for value in own]
 

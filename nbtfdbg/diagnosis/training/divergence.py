@@ -36,6 +36,8 @@ def has_diverged(finding: Finding) -> bool:
 
 def with_cure(finding: Finding, effort: float) -> Finding:
     """The finding as it was, unless a change lets training stay finite and learn."""
+    if finding.run.series.is_large and effort <= 1:  # the work allowed would not cover one trial
+        return finding
     runs = [run for run in finding.run.series.runs.overview(_MOST_RUNS) if run.has_values]
     sound = [run for run in runs if run.index < finding.run.index]
     first = next((run for run in sound if run.series is finding.run.series), None)

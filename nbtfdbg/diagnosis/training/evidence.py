@@ -40,7 +40,6 @@ from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Value
 
 STEPS_FOR_A_TREND = 10
-_LARGE_STEP = 2**30  # bytes
 # Errors, as a share of the error of the best constant prediction.
 _GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
@@ -126,6 +125,8 @@ class Evidence:
             if self.is_long or not RULES[kind].needs_trend:
                 found = itertools.starmap(Diagnostic, RULES[kind].check(self) or ())
                 self._diagnostics[kind] = [each._replace(op=self._op_of(each.op)) for each in found]
+                for sample in self.samples:
+                    sample.trace.spill.unload()
         return self._diagnostics[kind]
 
     def _op_of(self, given: Operation | Tensor | str) -> Operation:
@@ -244,23 +245,21 @@ class Evidence:
         is_flat = not _falls(self.losses[len(self.losses) // 4 :])
         return is_at_chance and is_flat and self.has_moved and not self.is_adversarial
 
-    @functools.cached_property
-    def changes(self) -> dict[Operation, np.ndarray]:
-        """How each variable changed from before the first sample to after the last."""
-        changes = {}
-        for variable, start in self.first.variables.items():
-            end = self.last.trace.variables.get(variable)
-            if end is not None and numbers(start).shape == numbers(end).shape:
-                changes[variable] = numbers(end) - numbers(start)
-        return changes
+    def change(self, variable: Operation) -> np.ndarray | None:
+        """From before the first sample to after the last."""
+        start, end = self.first.variables.get(variable), self.last.trace.variables.get(variable)
+        if start is None or end is None or numbers(start).shape != numbers(end).shape:
+            return None
+        return numbers(end) - numbers(start)
 
     @functools.cached_property
     def has_moved(self) -> bool:
-        changes = (self.changes[v] for v in self.last.updates if v in self.changes)
-        return any(np.abs(change).max() >= _MOVED for change in changes)
+        changes = map(self.change, self.last.updates)
+        return any(each is not None and np.abs(each).max() >= _MOVED for each in changes)
 
     def movement(self, variable: Operation) -> float:
-        return rms(self.changes[variable]) if variable in self.changes else np.nan
+        change = self.change(variable)
+        return np.nan if change is None else rms(change)
 
     def onset(
         self, tensor: Tensor, holds: Callable[[np.ndarray], bool], known: StoredRun
@@ -298,7 +297,7 @@ def _replay_a_few(runs: Sequence[StoredRun]) -> list[Sample]:
     kept, samples = [run for run in runs if run.has_values], []
     middle, reason = len(kept) // 2, "too few of its steps can be replayed"
     for run in dict.fromkeys([*kept[:1], *kept[middle : middle + 1], *kept[-2:]]):
-        if run.series.trace_bytes > _LARGE_STEP and run not in (kept[0], kept[-1]):
+        if run.series.is_large and run not in (kept[0], kept[-1]):
             continue
         try:
             trace = run.trace()

@@ -70,10 +70,12 @@ def _reads_of(tensor: Tensor) -> list[Tensor]:
     """Itself, or what is read from it if it is a variable's handle, also within a branch."""
     if tensor.dtype is not dtypes.resource:
         return [tensor]
-    found = [tensor]
+    found, seen = [tensor], {tensor}
     for each in found:
         users = each.consumers() if each.dtype is dtypes.resource else ()
-        found += (output for op in users for output in op.outputs if output not in found)
+        fresh = dict.fromkeys(output for op in users for output in op.outputs if output not in seen)
+        found += fresh
+        seen.update(fresh)
     return [each for each in found if each.op.type == "ReadVariableOp"]
 
 

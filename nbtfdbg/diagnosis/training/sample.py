@@ -28,9 +28,17 @@ class Update(NamedTuple):
     """What one step did to one weight. A sparse `gradient` has only the rows that were used."""
 
     event: Event
-    before: np.ndarray
-    after: np.ndarray
+    old: Value
+    new: Value
     gradient: Value | None
+
+    @property
+    def before(self) -> np.ndarray:
+        return numbers(self.old)
+
+    @property
+    def after(self) -> np.ndarray:
+        return numbers(self.new)
 
 
 class Sample:
@@ -125,7 +133,7 @@ class Sample:
             before = self.variables[variable]
             gradient = self._gradient_behind(after)
             if (gradient or "Apply" in after.event.op.type) and size_of(before) == size_of(after):
-                updates[variable] = Update(after.event, numbers(before), numbers(after), gradient)
+                updates[variable] = Update(after.event, before, after, gradient)
         return updates
 
     def _gradient_behind(self, weight: Value) -> Value | None:

@@ -13,6 +13,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.ops.common.idioms import SHAPE_READERS
 from nbtfdbg.replay.causes import sources_of
+from nbtfdbg.runs.spill import about_to_read
 from nbtfdbg.runs.trace import Event, Value
 
 
@@ -21,6 +22,7 @@ def numbers(value: Value) -> np.ndarray:
     array = value.array
     if not isinstance(array, np.ndarray) or array.dtype.kind in "OSUc":
         return np.zeros(0)
+    about_to_read(array)
     return array if array.dtype == np.float32 else array.astype(np.float64)
 
 
@@ -29,7 +31,8 @@ def size_of(value: Value) -> int:
 
 
 def rms(array: np.ndarray) -> float:
-    return float(np.sqrt(np.square(array, dtype=np.float64).sum() / max(array.size, 1)))
+    flat = np.ravel(array)
+    return float(np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64) / max(flat.size, 1)))
 
 
 def span(value: Value) -> str:

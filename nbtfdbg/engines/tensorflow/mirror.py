@@ -69,7 +69,7 @@ class Mirror:
             call = StepCall(
                 request, taken.tapped, step=step, variables=plan.variables, failure=failure
             )
-            fork = fork or call.on_executor(start)
+            fork = fork or call.on_executor(dict(start))
             error = fork.recompute(call, self._observers())
             if request.refusal is not None:
                 return request.refusal

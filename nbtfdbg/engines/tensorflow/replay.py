@@ -27,9 +27,11 @@ from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.replay.replayer import reason
 from nbtfdbg.replay.sandbox import Feeds, Sandbox
 from nbtfdbg.runs.calls import Call, Keyframe, Values
-from nbtfdbg.runs.spill import Spill
+from nbtfdbg.runs.spill import Spill, trim_heap
 from nbtfdbg.runs.trace import Trace, Tracer
 from nbtfdbg.runtime.observer import Observer
+
+_LARGE_STATE = 2**26  # bytes
 
 
 class Draws(NamedTuple):
@@ -94,9 +96,15 @@ class StepCall(Call):
         return Keyframe(arrays, random_counters={op.name: offset for op, offset in offsets})
 
     def on_executor(self, values: Values) -> ExecutorFork:
-        fork = ExecutorFork(self.step.translation.annotated, kernels.provider)
-        fork.restore(self.by_op(values))
-        fork.release()
+        """It empties `values`, so that no variable is held twice for long."""
+        fork, start = (
+            ExecutorFork(self.step.translation.annotated, kernels.provider),
+            self.by_op(values),
+        )
+        values.clear()
+        fork.state.random_counters = dict(start.random_counters)
+        for op in list(start.variables):
+            fork.state.variable(op).assign(start.variables.pop(op))
         return fork
 
 
@@ -128,7 +136,9 @@ class TensorFlowFork:
         if not call.can_advance:
             return self._advance_op_by_op(call)
         try:
-            return call.step.advance(call, self.handles_for(call))
+            handles = self.handles_for(call)
+            _make_room_for(Keyframe(self._values))
+            return call.step.advance(call, handles)
         except tf.errors.OpError as error:
             raise as_our_error(error) from None
 
@@ -152,7 +162,7 @@ class TensorFlowFork:
     def _advance_op_by_op(self, call: StepCall) -> list[Any]:
         """For steps between which the variables could not be read."""
         self.restore(self.keyframe())
-        fork = call.on_executor(self._values)
+        fork = call.on_executor(dict(self._values))
         results = fork.run(call, ())
         self._values |= {key: fork.state.variable(op).array for op, key in call.variables.items()}
         return results
@@ -160,15 +170,21 @@ class TensorFlowFork:
     def recompute(self, call: StepCall, observers: Sequence[Observer]) -> OpError | None:
         start = self.keyframe(call)
         self.release()
+        _make_room_for(start)
         tracers = [each for each in observers if isinstance(each, Tracer)]
         for tracer in tracers:  # it has each variable as the step found it, and as it left it
             tracer.trace.spill = Spill(expected=start.nbytes * (1 + call.step.writes))
         fork = call.on_executor(start.variables)
-        del start  # or the replay would hold the variables twice
         error = fork.recompute(call, observers)
         for tracer in tracers:
             _judge(tracer.trace, call, error)
         return error
+
+
+def _make_room_for(state: Keyframe) -> None:
+    """What a large step has freed stays with the threads that ran it, unless it is asked back."""
+    if state.nbytes > _LARGE_STATE:
+        trim_heap()
 
 
 def _judge(trace: Trace, call: StepCall, error: OpError | None) -> None:

@@ -111,8 +111,11 @@ def integer_overflow(evidence: Evidence) -> Iterator[Diagnostic]:
 def update_lost(evidence: Evidence) -> Iterator[Diagnostic]:
     for variable, update in evidence.last.updates.items():
         dtype = evidence.last.variables[variable].array.dtype
-        gradient, change = update.gradient, evidence.changes.get(variable)
-        if dtype.itemsize > 2 or gradient is None or change is None or update.before.ndim < 2:
+        gradient, change = (
+            update.gradient,
+            evidence.change(variable) if dtype.itemsize <= 2 else None,
+        )
+        if gradient is None or change is None or update.before.ndim < 2:
             continue
         pushed = numbers(gradient) != 0
         if pushed.shape == change.shape and pushed.any():
@@ -127,10 +130,11 @@ def update_lost(evidence: Evidence) -> Iterator[Diagnostic]:
     for event in evidence.last.events:
         if event.op.type in ("AssignAdd", "AssignAddVariableOp") and event.written:
             total, addend = event.inputs
-            is_counter = size_of(addend) == 1 and addend not in evidence.last.backward
+            if size_of(addend) != 1 or addend in evidence.last.backward:  # so it is no counter
+                continue
             is_lost = addend.array.any() and np.array_equal(event.written[0].array, total.array)
             read = (value.variable for value in ancestors([addend]))
-            if is_counter and is_lost and total.variable not in read:
+            if is_lost and total.variable not in read:
                 yield Diagnostic(
                     event.op,
                     f"{event.op.name} adds {format_number(addend.array.item())} to "

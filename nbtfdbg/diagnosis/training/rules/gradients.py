@@ -107,9 +107,11 @@ def skipped_updates(evidence: Evidence) -> Iterator[Diagnostic]:
     origins = [_first_bad_gradient(sample) for sample in evidence.samples]
     products = evidence.last.of_type(*PRODUCTS)
     weights = {source_of(value).variable for event in products for value in event.inputs}
-    changes = [change for variable, change in evidence.changes.items() if variable in weights]
-    is_still = bool(changes) and not any(change.any() for change in changes)
-    if evidence.step_count >= _STEPS_TO_LOWER_A_SCALE and all(origins) and is_still and origins[-1]:
+    if evidence.step_count < _STEPS_TO_LOWER_A_SCALE or not all(origins):
+        return
+    changes = (evidence.change(variable) for variable in weights if variable)
+    moves = [change.any() for change in changes if change is not None]
+    if moves and not any(moves) and origins[-1]:
         op = origins[-1].op.original
         yield Diagnostic(
             op,

@@ -92,7 +92,8 @@ def penalty_dominates(evidence: Evidence) -> Iterator[Diagnostic]:
     largest = max(penalties, key=lambda each: each.size)
     weights = [x for x in largest.weights if x in model.layers] or list(model.layers)
     kept = max(
-        rms(update.before + evidence.changes.get(variable, 0)) / max(rms(update.before), 1e-30)
+        rms(numbers(evidence.last.trace.variables.get(variable, update.old)))
+        / max(rms(update.before), 1e-30)
         for variable, update in sample.updates.items()
         if variable in weights
     )

@@ -115,7 +115,8 @@ def identical_units(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _stayed_alike(evidence: Evidence) -> Iterator[Diagnostic]:
-    for variable, (_, _, weights, gradient) in evidence.last.updates.items():
+    for variable, update in evidence.last.updates.items():
+        weights, gradient = update.after, update.gradient
         if gradient is None or weights.ndim < 2 or not size_of(gradient):
             continue
         layer = evidence.model.layers.get(variable)
