@@ -171,7 +171,7 @@ def logits_claimed(source, rng):
 
 @fault("broadcast", "shape")
 def broadcast_labels(source, rng):
-    for call in source.calls("squeeze"):
+    for call in source.calls("squeeze") if not source.arguments("logits") else ():  # which refuse
         losses = [s for s in source.nodes(ast.Assign) if assigned(s) == {"loss"}]
         return [source.replace(call, source.code(call.args[0])), *source.point(losses)]
 

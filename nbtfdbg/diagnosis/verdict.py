@@ -38,7 +38,7 @@ class Verdict:
         self._store = store
         self._ignored = ignored
         self._trials = trials  # times the usual work
-        self._tried: dict[tuple[StoredRun, str], Finding] = {}  # divergences, by run and op
+        self._tried: dict[tuple[StoredRun, str], list[Finding]] = {}  # divergences, by run and op
         self._loud = LoudFaults(store.runs, store.supplies)
         self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
@@ -81,14 +81,13 @@ class Verdict:
         with guard("Harmless NaN and Inf could not be listed", unchecked.append):
             notes = self._harmless(loud, screen)
         unchecked += [*loud.unchecked, *self._gaps(screen), *silent.unchecked]
+        cured = (self._tried.get((x.run, x.op), [x]) for x in self._heeded(loud.findings))
+        told = self._heeded([finding for each in cured for finding in each])
         return Report(
             runs=len(store.runs),
             checked_runs=screen.checked,
             has_checked_values=screen.has_checked_values,
-            findings=(
-                *(self._tried.get((x.run, x.op), x) for x in self._heeded(loud.findings)),
-                *_not_yet_told(silent.findings, loud),
-            ),
+            findings=(*told, *_not_yet_told(silent.findings, told)),
             notes=(*silent.notes, *notes),
             unchecked=tuple(dict.fromkeys(unchecked)),
             remarks=(
@@ -153,10 +152,10 @@ class Verdict:
 
     def _try_fixes(self) -> None:
         for finding in self._untried():
-            key = finding.run, finding.op
+            cured = [finding]
             with guard("A fix could not be tried", self._store.admit):
-                finding = with_cure(finding, self._trials)
-            self._tried[key] = finding
+                cured = with_cure(finding, self._trials)
+            self._tried[finding.run, finding.op] = cured
         silent, basis = self._silent
         if silent.awaits_trials:
             self._silent = silent.tried(self._trials), basis
@@ -190,9 +189,9 @@ class Verdict:
         return self._store.stop or last_interrupt(self._store.runs)
 
 
-def _not_yet_told(silent: Sequence[Finding], loud: LoudFaults) -> Iterator[Finding]:
+def _not_yet_told(silent: Sequence[Finding], loud: Sequence[Finding]) -> Iterator[Finding]:
     """An overflow that shows its growth has already told that the rate is too high."""
-    diverged = {f.run.series.program for f in loud.findings if f.growth and f.growth.over == "step"}
-    for finding in silent:
-        if finding.kind != "learning_rate_too_high" or finding.run.series.program not in diverged:
-            yield finding
+    told = {(f.kind, f.run.series.program) for f in loud}
+    diverged = (f for f in loud if f.growth and f.growth.over == "step")
+    told.update(("learning_rate_too_high", f.run.series.program) for f in diverged)
+    return (each for each in silent if (each.kind, each.run.series.program) not in told)

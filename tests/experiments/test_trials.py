@@ -136,3 +136,25 @@ def test_scores_are_what_a_user_would_count():
 def test_a_rare_class_that_is_ranked_first_is_learned():
     found = score(Task.BINARY, [0.1, 0.2, 0.1, 0.4], [0, 0, 0, 1])
     assert (found.error, found.baseline, found.relative) == (0.25, 0.25, 0)
+
+
+@pytest.mark.parametrize(
+    ("rate", "unit", "kind", "words"),
+    [
+        (9.0, 1, "learning_rate_too_high", "Optimizer("),
+        (0.05, 500, "unscaled_input", "placeholder"),
+    ],
+)
+def test_the_cause_of_a_divergence_is_told_at_its_own_line(rate, unit, kind, words):
+    rng = np.random.default_rng(0)
+    x = tf.placeholder(tf.float32, [None, 3])
+    y, w = tf.placeholder(tf.float32, [None, 1]), tf.Variable(tf.zeros([3, 1]))
+    loss = tf.reduce_mean(tf.square(tf.matmul(x, w) - y))
+    step = tf.train.GradientDescentOptimizer(rate).minimize(loss)
+    with nbtfdbg.record() as recording, tf.Session() as session:
+        session.run(w.initializer)
+        for rows in rng.standard_normal((40, 32, 3)):
+            session.run([loss, step], {x: rows * unit, y: rows.sum(1, keepdims=True)})
+    overflow, cause = recording.findings
+    assert (overflow.kind, cause.kind) == ("nonfinite", kind)
+    assert "tf.square" in overflow.source.text and words in cause.source.text

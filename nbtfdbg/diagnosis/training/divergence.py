@@ -19,7 +19,7 @@ from nbtfdbg.diagnosis.training.remedies import Remedies, step_size
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.trials import trials_of
 from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, source_of, span
-from nbtfdbg.diagnosis.wording import advice_for, stack_for
+from nbtfdbg.diagnosis.wording import advice_for, finding_at, stack_for
 from nbtfdbg.experiments.trials.bench import Program
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.errors import NotKeptError
@@ -34,62 +34,85 @@ def has_diverged(finding: Finding) -> bool:
     return finding.kind == "nonfinite" and finding.step > 0 and (has_grown or is_huge)
 
 
-def with_cure(finding: Finding, effort: float) -> Finding:
-    """The finding as it was, unless a change lets training stay finite and learn."""
+def with_cure(finding: Finding, effort: float) -> list[Finding]:
+    """The finding as it was, unless a change lets training stay finite and learn.
+
+    In Keras, it then points at the line to change. Elsewhere it keeps the line of the op that
+    overflowed, and is followed by one that does.
+    """
     if finding.run.series.is_large and effort <= 1:  # the work allowed would not cover one trial
-        return finding
+        return [finding]
     runs = [run for run in finding.run.series.runs.overview(_MOST_RUNS) if run.has_values]
     sound = [run for run in runs if run.index < finding.run.index]
     first = next((run for run in sound if run.series is finding.run.series), None)
     try:
         sample = first and Sample(first, completed(first.trace()))
         if not sample or not sample.updates or len((model := model_on(sample)).objectives) != 1:
-            return finding
+            return [finding]
         program = program_of(runs, sample, model)
     except NotKeptError:
-        return finding
+        return [finding]
     remedies, size = Remedies(sample, model), max(map(step_size, sample.updates.values()))
-    suspects = {x.remedies[0].change: x for x in _on_the_data(program, sample, model) if x.remedies}
-    of_data = [each.remedies[0] for each in suspects.values()]
+    found = [(kind, x) for kind, x in _on_the_data(program, sample, model) if x.remedies]
+    suspects = {x.remedies[0].change: (kind, x) for kind, x in found}
+    of_data = [each.remedies[0] for _, each in found]
     with trials_of(program, runs, len(runs), effort) as trials:
         results = (trials.best_of(each) for each in (of_data, remedies.rates(size, False)))
         result = next((x for x in results if x and (x.helps or x.is_quicker)), None)
     if result is None:
-        return finding
+        return [finding]
     tried = with_trial(finding, result, works=True)
-    if (cause := suspects.get(result.remedy.change)) is None:
-        is_new = tried.fix != finding.fix
-        return dataclasses.replace(tried, fix=f"{finding.fix} {tried.fix}") if is_new else tried
-    # Keras's loss has no line that is worth showing. An op that the program wrote keeps its own.
-    stack = stack_for(cause.op, finding.run)[0] if finding.run.job else ()
-    return dataclasses.replace(
-        tried,
-        message=f"{finding.message} {cause.message}",
-        fix=advice_for(finding.run, cause.fix),
-        source=stack[0] if stack else finding.source,
-        callers=stack[1:] if stack else finding.callers,
-    )
+    kind, cause = suspects.get(result.remedy.change) or _too_high(model)
+    if result.remedy.change in suspects:
+        message, fix = f"{finding.message} {cause.message}", advice_for(finding.run, cause.fix)
+        tried = dataclasses.replace(tried, message=message, fix=fix)
+    elif tried.fix != finding.fix:
+        tried = dataclasses.replace(tried, fix=f"{finding.fix} {tried.fix}")
+    stack = cause.stack or stack_for(cause.op, finding.run)[0]
+    if not stack or stack[0] == finding.source:
+        return [tried]
+    if finding.run.job or (model.spec and model.spec.optimizers):
+        return [dataclasses.replace(tried, source=stack[0], callers=stack[1:])]
+    told = f"{cause.message} That is why training diverges."
+    second = finding_at(cause.op, kind, sample.run, told, result.remedy.fix or cause.fix)
+    return [tried, dataclasses.replace(second, source=stack[0], callers=stack[1:])]
 
 
-def _on_the_data(program: Program, sample: Sample, model: ModelInfo) -> Iterator[Diagnostic]:
+def _too_high(model: ModelInfo) -> tuple[str, Diagnostic]:
+    optimizer, fix = next(iter(model.optimizers.values())), Fix("lower_rate_tenfold", from_rate="")
+    told = "The learning rate is too high."
+    return "learning_rate_too_high", Diagnostic(optimizer.op, told, fix, stack=optimizer.stack)
+
+
+def _on_the_data(
+    program: Program, sample: Sample, model: ModelInfo
+) -> Iterator[tuple[str, Diagnostic]]:
+    """Each with the kind of its finding."""
     remedies = Remedies(sample, model)
     rows = {x.value: kept_rows(program, x.value) for x in quantities_in(model)}
     for each in quantities_in(model):
-        if (kept := rows[each.value]) is not None:
-            yield from filter(None, [outliers_in(each, kept, sample.run)])
+        kept = rows[each.value]
+        if kept is not None and (outliers := outliers_in(each, kept, sample.run)):
+            yield "outliers", outliers
     for value in (x for x in model.inputs if x.is_floating and rms(numbers(x)) > _UNSCALED):
         kept = rows.get(value)
-        yield Diagnostic(
-            op_of(source_of(value)),
-            f"The inputs are not scaled: they span {span(value)}.",
-            Fix("standardise_features"),
-            remedies=remedies.scaled_input(value, numbers(value) if kept is None else kept),
+        yield (
+            "unscaled_input",
+            Diagnostic(
+                op_of(source_of(value)),
+                f"The inputs are not scaled: they span {span(value)}.",
+                Fix("standardise_features"),
+                remedies=remedies.scaled_input(value, numbers(value) if kept is None else kept),
+            ),
         )
     for head in model.heads:
         if head.labels in rows and rms(labels := numbers(head.labels)) > _UNSCALED:
-            yield Diagnostic(
-                op_of(head.labels),
-                f"The targets are not scaled: they span {span(head.labels)}.",
-                Fix("standardise_targets"),
-                remedies=remedies.scaled_targets(head, labels),
+            yield (
+                "unscaled_targets",
+                Diagnostic(
+                    op_of(head.labels),
+                    f"The targets are not scaled: they span {span(head.labels)}.",
+                    Fix("standardise_targets"),
+                    remedies=remedies.scaled_targets(head, labels),
+                ),
             )

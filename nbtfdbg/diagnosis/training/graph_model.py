@@ -108,7 +108,19 @@ def _inputs(sample: Sample) -> list[Value]:
         for value in event.inputs
     )
     data = sample.from_data - sample.learned
-    return [value for value in operands if value in data and size_of(value) > 1]
+    return list(dict.fromkeys(_sequence_of(x) for x in operands if x in data and size_of(x) > 1))
+
+
+def _sequence_of(value: Value) -> Value:
+    """All of what a recurrent layer is given, if this is one moment of it."""
+    event = source_of(value).event
+    if event is None or not value.is_floating:
+        return value
+    wholes = [each.source for each in event.recalled] if event.iteration else []
+    wholes += event.inputs[:1] if event.op.type == "Unpack" else ()
+    whole = source_of(wholes[0], ("Identity", "Transpose")) if wholes else value
+    is_sequence = whole.array.ndim == 3 and whole.array.shape[::2] == value.array.shape
+    return whole if is_sequence and not (whole.event and whole.event.iteration) else value
 
 
 def _layers(sample: Sample, hidden: set[Value]) -> dict[Operation, Layer]:

@@ -144,6 +144,17 @@ def test_units_that_dropout_parts_too_late(program):
     assert "slow to part" in first_finding(recording, "identical_units").message
 
 
+@pytest.mark.newest
+@pytest.mark.parametrize("way", WAYS)
+def test_the_input_of_a_recurrent_layer_is_its_whole_sequence(program, way):
+    p = program(LONG)
+    sequences = np.repeat(p.x[:, None], 2, 1) * 200 + 3000
+    finding = first_finding(
+        p.classify([p.layers.SimpleRNN(12)], sequences).record(way), "unscaled_input"
+    )
+    assert finding.trial.after < 0.5 * finding.trial.before
+
+
 def test_a_poisson_loss_is_no_cross_entropy(program):
     p = program()
     counts = p.rng.poisson(np.exp(p.targets / 2)).astype("float32")

@@ -28,6 +28,7 @@ from nbtfdbg.runs.jobs import VALIDATION
 
 _FEWEST_EXAMPLES, _MOST_ELEMENTS = 20, 2**20
 _SHIFTED, _STRETCHED, _OTHER_UNITS = 0.5, 1.6, 20  # deviations; and ratios of deviations
+_MOST = 0.9
 _UNSEEN, _COMMON, _EXPECTED = 0.15, 0.7, 5
 _CHANGING, _LEAKED = 1.3, 0.5
 _STALE = 0.02  # the share of their initial values that moving averages still hold
@@ -79,7 +80,10 @@ def _scales(evidence: Evidence, inference: Inference, tensor: Tensor) -> Diagnos
     found = [(axes, *_differences(ours, theirs, axes)) for axes in views]
     found = [each for each in found if each[1] >= _SHIFTED or each[2] >= _STRETCHED]
     is_large = len(theirs) >= _FEWEST_EXAMPLES
+    # An outlier that one side happens to have in a column changes its deviation, and not its unit.
+    reaches = [np.quantile(np.abs(each), _MOST) for each in (ours, theirs)]
     is_other_unit = bool(found) and found[0][2] >= _OTHER_UNITS
+    is_other_unit &= not max(reaches) < _STRETCHED * min(reaches)
     # Later targets of a series may well lie elsewhere, but not on another scale.
     is_target = any(tensor is head.labels.tensor for head in evidence.model.heads)
     if not (is_other_unit or (found and is_large and not is_target)):

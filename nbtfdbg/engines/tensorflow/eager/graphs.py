@@ -17,8 +17,9 @@ from nbtfdbg.formats.graph_import import import_graph
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.source import users_files
+from nbtfdbg.graph.source import SourceLine, users_files
 
 _RESOURCE = tf.resource.as_datatype_enum
 
@@ -113,10 +114,21 @@ class EagerGraph:
             is_input = named(name).type in ("Placeholder", "VarHandleOp")
             if node.forward is not None and not is_input:
                 ties[named(name)] = named(writer.op_names[node.forward])
+            if named(name).type == "Placeholder":
+                frames[named(name)] = _from_the_loop(node.frames, self._path[-1].frames)
         for callee in {node.callee for node in self._path if node.callee}:
             frames = provenance.frames_in(self.graph, callee.tracebacks, {}, self._files) | frames
         provenance.place_ops(self.graph, frames, ties)
         return self.graph
+
+
+def _from_the_loop(
+    first_use: Sequence[SourceLine], last: Sequence[SourceLine]
+) -> Sequence[SourceLine]:
+    """A batch comes in where the step hands it to the model, and not at an op inside that."""
+    functions = {(each.filename, each.function) for each in last if is_users(each.filename)}
+    shared = (n for n, each in enumerate(first_use) if (each.filename, each.function) in functions)
+    return first_use[next(shared, 0) :]
 
 
 class _Writer:
