@@ -23,8 +23,8 @@ class Program(NamedTuple):
 
     @property
     def split(self):
-        """A held-out program whose misses were studied gets a number below 50."""
-        return "tuning" if int(self.name.split("/")[1][:2]) < 50 else "held-out"
+        """A held-out program whose misses were studied gets a number below 70."""
+        return "tuning" if int(self.name.split("/")[1][:2]) < 70 else "held-out"
 
     def seeded(self, seed):
         return self.text.replace("\nSEED = 0\n", f"\nSEED = {seed}\n")
