@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbtfdbg.kernels.buffers import data_address
 from nbtfdbg.kernels.compiler import helper, kernel
 from nbtfdbg.kernels.copying import contiguous
 from nbtfdbg.kernels.denormals import KEEP
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.formula import FLOAT32, FLOAT64, NARROW_TYPES, Expr
-from nbtfdbg.kernels.intrinsics import advance, switch_denormals
+from nbtfdbg.kernels.intrinsics import advance, pointer_at, switch_denormals
 from nbtfdbg.kernels.moments import power_of_two_below, scan, shifted_sums
 from nbtfdbg.kernels.program import Program
 
@@ -107,14 +108,27 @@ def _summarize(x: Any, size: int, row: Any) -> None:
     row[STD] = math.sqrt(variance if variance > 0 else 0.0) / scale
 
 
-@kernel
-def _summarize_blocks(start: int, stop: int, x: Any, size: int, rows: Any) -> None:
+@helper
+def _summarize_range(start: int, stop: int, x: Any, size: int, rows: Any) -> None:
     mode = switch_denormals(KEEP)  # a denormal in the data is reported as what it is
     for block in range(start, stop):
         left = size - block * _BLOCK
         length = left if left < _BLOCK else _BLOCK
         _summarize(advance(x, block * _BLOCK), length, advance(rows, block * _ROW))
     switch_denormals(mode)
+
+
+@kernel
+def _summarize_blocks(start: int, stop: int, x: Any, size: int, rows: Any) -> None:
+    _summarize_range(start, stop, x, size, rows)
+
+
+@kernel
+def _summarize_blocks_at(
+    start: int, stop: int, address: Any, like: Any, size: int, rows: Any
+) -> None:
+    """Of an array whose address is given anew for each run."""
+    _summarize_range(start, stop, pointer_at(like, address[0]), size, rows)
 
 
 @kernel
@@ -175,7 +189,10 @@ def statistics_row(x: np.ndarray) -> np.ndarray:
         x = np.abs(x)
     if x.dtype.kind not in "biuf" and x.dtype not in NARROW_TYPES:
         return np.array([x.size, 0, 0, 0, 0, *[math.nan] * 4])
-    if x.size > _BLOCK:
+    if x.size > _BLOCK and x.dtype in (FLOAT32, FLOAT64) and x.flags.c_contiguous:
+        address, program, row = _bound_to_address(x.size, x.dtype, threading.get_ident())
+        address[0] = data_address(x)
+    elif x.size > _BLOCK:
         program, row = _bound_to(x)
     else:
         buffer, program, row = _bound_to_buffer(x.size, x.dtype, threading.get_ident())
@@ -195,6 +212,17 @@ def _bound_to_buffer(size: int, dtype: np.dtype, thread: int) -> tuple[Any, Prog
     """Copying a small array is several times quicker than binding a program to it."""
     buffer = np.empty(size, dtype)
     return buffer, *_bound_to(buffer)
+
+
+@functools.lru_cache(maxsize=256)
+def _bound_to_address(size: int, dtype: np.dtype, thread: int) -> tuple[Any, Program, np.ndarray]:
+    """Binding takes longer than reading a batch does."""
+    address, program, row = np.zeros(1, np.int64), Program(), np.empty(_ROW)
+    rows = program.empty((-(-size // _BLOCK), _ROW), FLOAT64)
+    like = np.empty(1, dtype)
+    program.add(_summarize_blocks_at, len(rows), address, like, size, rows, cost=size * _COST)
+    program.add(_merge, 1, rows, len(rows), row)
+    return address, program, row
 
 
 def stats_from_row(row: np.ndarray) -> TensorStats:

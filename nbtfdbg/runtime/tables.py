@@ -96,8 +96,10 @@ class TableBinder:
         inputs: Sequence[Any],
         outputs: Sequence[Any],
         only: frozenset[Tensor] | None,
+        is_known: bool = False,
     ) -> None:
-        """Measures the op's outputs and the variables that it writes, or `only` some tensors."""
+        """Measures the op's outputs and the variables that it writes, or `only` some tensors.
+        If it `is_known`, they have their values already."""
         for variable in (inputs[index] for index in node.updated):
             if isinstance(variable, VariableBuffer) and only is not None:
                 self._rows.pop(id(variable.array), None)
@@ -120,6 +122,9 @@ class TableBinder:
                 self.layout.rows[tensor] = self._rows[id(array)][0]
             elif node.level < Level.DYNAMIC and not is_variable:
                 self.layout.fixed[tensor] = statistics_row(array)
+            elif is_known:
+                self.layout.rows[tensor] = row = self._new_row()
+                self._table[row] = statistics_row(array)
             else:
                 self.layout.rows[tensor] = self._array_row(node, inputs, array)
 

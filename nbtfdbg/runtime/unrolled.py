@@ -66,7 +66,7 @@ class Unrolled:
     def _report_up_to(self, position: int, execution: Execution) -> None:
         for layout, execution.iteration, rows, stops in self.tables:
             done = {op for op, stop in stops.items() if stop <= position}
-            if len(done) < len(stops):
-                execution.report(layout.part(done), rows.copy())
-                return
-            execution.report(layout, rows.copy())
+            if done:
+                execution.report(
+                    layout if len(done) == len(stops) else layout.part(done), rows.copy()
+                )

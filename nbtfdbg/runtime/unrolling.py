@@ -8,11 +8,12 @@ steps, and so do the bits.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import operator
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,6 +125,11 @@ class _BindingContext(RunContext):
         copy(self._program, value, out=part)
 
 
+class _Table(NamedTuple):
+    binder: TableBinder
+    stops: dict[Operation, int]
+
+
 class _Walk:
     def __init__(
         self, subgraph: Subgraph, stable: Container[Slot], execution: Execution, room: int
@@ -155,14 +161,37 @@ class _Walk:
         return result
 
     def _visit_all(self, entries: Sequence[Entry], iteration: Iteration) -> None:
-        for entry in entries:
-            if isinstance(entry, LoopSchedule):
-                self._visit_loop(entry, iteration)
-            elif isinstance(entry, Group):
-                self._visit_group(entry.nodes, iteration)
-            else:
-                where = iteration[:-1] if entry.role == "Exit" else iteration
-                self._visit_nodes([entry], where, is_measured(entry), {}, is_alone=True)
+        """All between two loops share a table, since a run spends its time in Python on those."""
+        for is_loop, same in itertools.groupby(entries, lambda x: isinstance(x, LoopSchedule)):
+            stretch = list(same)
+            with self._table_of([] if is_loop else stretch, iteration) as table:
+                for entry in stretch:
+                    if isinstance(entry, LoopSchedule):
+                        self._visit_loop(entry, iteration)
+                    elif isinstance(entry, Group):
+                        self._visit_group(entry.nodes, table)
+                    elif entry.role == "Exit" and is_measured(entry):
+                        with self._table_of([entry], iteration[:-1]) as outside:
+                            self._visit(entry, outside, {}, is_alone=True)
+                    else:
+                        self._visit(entry, table if is_measured(entry) else None, {}, is_alone=True)
+
+    @contextlib.contextmanager
+    def _table_of(self, entries: Sequence[Entry], iteration: Iteration) -> Iterator[_Table | None]:
+        execution = self._execution
+        if not execution.statistics_observers:
+            yield None
+            return
+        groups = (each.nodes if isinstance(each, Group) else [each] for each in entries)
+        nodes = [node for group in groups for node in group if isinstance(node, Node)]
+        yield (
+            table := _Table(TableBinder(self._program, nodes, execution.variable_statistics), {})
+        )
+        if (layout := table.binder.layout).shapes or layout.variables:
+            layout = self._layouts.setdefault(_key_of(layout), layout)
+            self._result.tables.append(
+                BoundTable(layout, iteration, table.binder.table, table.stops)
+            )
 
     def _visit_loop(self, loop: LoopSchedule, outer: Iteration) -> None:
         nodes = [entry for entry in loop.body if isinstance(entry, Node)]
@@ -181,7 +210,7 @@ class _Walk:
         for enter in loop.enters:
             self._release(enter.outputs[0])
 
-    def _visit_group(self, nodes: Sequence[Node], iteration: Iteration) -> None:
+    def _visit_group(self, nodes: Sequence[Node], table: _Table | None) -> None:
         """A segment copies in what is not another segment's, and a variable may be among that."""
         own = set(nodes)
         given = dict.fromkeys(s for node in nodes for s in node.inputs if s.producer not in own)
@@ -193,39 +222,27 @@ class _Walk:
         }
         for buffer in copies.values():
             self._arena.hold(buffer)
-        self._visit_nodes(nodes, iteration, True, copies, is_alone=False)
+        for node in nodes:
+            self._visit(node, table, copies, is_alone=False)
         for buffer in copies.values():
             self._arena.release(buffer)
 
-    def _visit_nodes(
-        self,
-        nodes: Sequence[Node],
-        iteration: Iteration,
-        is_measured: bool,
-        copies: Mapping[Slot, np.ndarray],
-        is_alone: bool,
+    def _visit(
+        self, node: Node, table: _Table | None, copies: Mapping[Slot, np.ndarray], is_alone: bool
     ) -> None:
-        """They share one table of statistics."""
-        execution, binder, stops = self._execution, None, dict[Operation, int]()
-        if is_measured and execution.statistics_observers:
-            binder = TableBinder(self._program, nodes, execution.variable_statistics)
-        for node in nodes:
-            _require(next(self._visits) < _MOST_NODES and self._arena.nbytes < self._room)
-            if self._is_dead(node):
-                self._finish(node, None, ())
-            else:
-                inputs = dereference(node, [copies.get(s, self._values[s]) for s in node.inputs])
-                outputs, changing = self._outputs(node, inputs, is_alone)
-                if binder is not None:
-                    binder.add(node, inputs, outputs, None)
-                    stops[node.op] = len(self._program)
-                self._finish(node, outputs, changing)
-            for slot in node.inputs:
-                self._use(slot)
-            self._arena.next_op()
-        if binder is not None and (binder.layout.shapes or binder.layout.variables):
-            layout = self._layouts.setdefault(_key_of(binder.layout), binder.layout)
-            self._result.tables.append(BoundTable(layout, iteration, binder.table, stops))
+        _require(next(self._visits) < _MOST_NODES and self._arena.nbytes < self._room)
+        if self._is_dead(node):
+            self._finish(node, None, ())
+        else:
+            inputs = dereference(node, [copies.get(s, self._values[s]) for s in node.inputs])
+            outputs, changing = self._outputs(node, inputs, is_alone)
+            if table is not None:
+                table.binder.add(node, inputs, outputs, None, is_known=not any(changing))
+                table.stops[node.op] = len(self._program)
+            self._finish(node, outputs, changing)
+        for slot in node.inputs:
+            self._use(slot)
+        self._arena.next_op()
 
     def _is_dead(self, node: Node) -> bool:
         if node.role == "Merge":
