@@ -37,6 +37,9 @@ def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
     is_alike = (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
     if array.nbytes < WORTH_COMPARING or not is_alike or array.dtype.hasobject:
         return False
+    one, other = array.item(array.size // 2), earlier.item(array.size // 2)
+    if one != other and one == one:  # which tells most batches apart, several times sooner
+        return False
     word = np.uint8 if array.nbytes % 8 else np.uint64
     new, old = array.ravel().view(word), earlier.ravel().view(word)
     sample = slice(None, None, new.size // 64)

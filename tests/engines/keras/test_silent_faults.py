@@ -33,13 +33,21 @@ def first_finding(recording, kind):
     return finding
 
 
+def each_way(kinds):
+    """Every kind under `fit`. An eager loop takes twice as long, so every fourth is in the suite."""
+    return [
+        pytest.param(kind, way, marks=pytest.mark.sweep if way == "eager" and number % 4 else ())
+        for number, kind in enumerate(kinds)
+        for way in WAYS
+    ]
+
+
 def test_every_rule_has_a_program():
     assert {*SHORT_PROGRAMS, *LONG_PROGRAMS, *ONLY_TF1, *TESTED_BELOW} == set(RULES)
 
 
 @pytest.mark.newest
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("kind", SHORT_PROGRAMS)
+@pytest.mark.parametrize(("kind", "way"), each_way(SHORT_PROGRAMS))
 def test_a_rule_needs_no_trial(program, kind, way):
     if (kind, way) == ("training_never_runs", "eager"):
         way = "function"  # eager gradients may be meant for Python, and their loop has no steps
@@ -47,8 +55,7 @@ def test_a_rule_needs_no_trial(program, kind, way):
 
 
 @pytest.mark.newest
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("kind", LONG_PROGRAMS)
+@pytest.mark.parametrize(("kind", "way"), each_way(LONG_PROGRAMS))
 def test_a_trial_bears_a_suspicion_out(program, kind, way):
     trial = first_finding(LONG_PROGRAMS[kind](program(LONG)).record(way), kind).trial
     assert trial.after < 0.7 * trial.before
