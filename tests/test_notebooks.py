@@ -27,7 +27,13 @@ def execute(path, **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def case_of(path):
+    """The first has a test of its own below, and the last two train for long."""
+    is_slow = path.stem.startswith(("00", "05", "06"))
+    return pytest.param(path, id=path.stem, marks=pytest.mark.sweep if is_slow else ())
+
+
+@pytest.mark.parametrize("path", list(map(case_of, NOTEBOOKS)))
 def test_each_notebook_runs_and_is_stored_without_outputs(path):
     result = execute(path)
     assert result.returncode == 0, result.stderr

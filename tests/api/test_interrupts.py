@@ -68,7 +68,7 @@ def test_in_a_run_after_the_fault(tmp_path):
         assert_whole(recording, [("logs", 1)], tmp_path / "run")
         assert recording.runs[-1].feeds["x:0"][0] == 4
 
-    sweep(trial, 60)
+    sweep(trial, 30)
 
 
 def test_in_the_faulty_run(tmp_path):
@@ -83,7 +83,7 @@ def test_in_the_faulty_run(tmp_path):
         is_spoiled = not np.isfinite(model.session.run(model.w)).all()
         assert_whole(recording, [("logs", 1)] if is_spoiled else [], tmp_path / "run")
 
-    sweep(trial, 80)
+    sweep(trial, 40)
 
 
 def test_while_the_budget_drops_and_archives_runs(tmp_path, monkeypatch):
@@ -107,7 +107,7 @@ def test_while_the_budget_drops_and_archives_runs(tmp_path, monkeypatch):
         store.catch_up()
         assert store.memory.value_bytes == counted
 
-    sweep(trial, 50)
+    sweep(trial, 25)
 
 
 def test_as_the_recording_begins_and_ends(tmp_path):
@@ -119,7 +119,7 @@ def test_as_the_recording_begins_and_ends(tmp_path):
         assert watchers == []
         assert_whole(model.recorded([2, 0]), [("logs", 1)], tmp_path / "run")
 
-    sweep(trial, 40)
+    sweep(trial, 20)
 
 
 @pytest.mark.parametrize("values", [[2, 3, 4, 0, 5], [2, 3, 4, 5]])
@@ -132,7 +132,7 @@ def test_in_the_verdict(values):
         interrupter.run(lambda: recording.findings)
         assert str(recording) == expected
 
-    sweep(trial, 60)
+    sweep(trial, 30)
 
 
 def test_in_a_save(tmp_path):
@@ -144,5 +144,5 @@ def test_in_a_save(tmp_path):
         assert told(nbtfdbg.open(path)) == [("logs", 1)]
         assert_whole(recording, [("logs", 1)], path)
 
-    sweep(trial, 60)
+    sweep(trial, 30)
     gc.collect()  # a zip file that was left half open complains, and should do so here

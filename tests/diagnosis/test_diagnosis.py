@@ -126,12 +126,16 @@ def test_a_fault_only_in_a_gradient_is_blamed_on_the_forward_line():
     assert finding.source.lineno == line
 
 
-def test_divergence_is_one_finding_that_shows_the_growth():
+def test_divergence_is_one_overflow_that_shows_the_growth():
     w = tf.Variable(1.0)
     loss = tf.square(w * 3)
-    finding = only_finding(
-        [loss, tf.train.GradientDescentOptimizer(1.0).minimize(loss)], *[{}] * 40
-    )
+    step = tf.train.GradientDescentOptimizer(1.0).minimize(loss)
+    with nbtfdbg.record() as recording, tf.Session() as session:
+        session.run(w.initializer)
+        for _ in range(40):
+            session.run([loss, step])
+    finding, cause = recording.findings
+    assert (cause.kind, cause.source.text[:6]) == ("learning_rate_too_high", "step =")
     assert (finding.op_type, finding.growth.over) == ("Square", "step")
     assert "17 times per step" in finding.message
     assert "learning rate from 1" in finding.fix

@@ -44,6 +44,7 @@ def differences():
         )
 
 
+@pytest.mark.sweep
 def test_planted_differences_are_found(differences):
     """One test for all, or each worker of pytest-xdist would start a TensorFlow for a few."""
     assert differences("nothing") == ""
@@ -51,6 +52,7 @@ def test_planted_differences_are_found(differences):
         assert re.search(pattern, differences(name)), name
 
 
+@pytest.mark.sweep
 def test_a_worker_outlives_a_hang_and_a_crash(differences):
     assert re.search("(?s)Timeout.*planted.py", differences("hang", time_limit=0.5))
     assert "ended with status -9" in differences("crash")

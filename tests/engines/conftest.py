@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 
@@ -11,10 +13,21 @@ def tf(real_tf):
     real_tf.disable_control_flow_v2()
 
 
+@pytest.fixture(scope="session")
+def _libraries_frozen(real_tf):
+    """Or each collection would walk the million objects that they are made of."""
+    import tensorflow
+
+    assert tensorflow.keras.layers
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
-def keras(tf):
+def keras(tf, _libraries_frozen):
     """Whichever of the three the environment has."""
     keras = tf.keras
     keras.utils.set_random_seed(0)
     yield keras
     tf.random.set_seed(None)
+    gc.collect()  # Freeing one of tf.data's iterators may wait for as long as it has lived.

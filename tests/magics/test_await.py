@@ -54,7 +54,8 @@ def kernel(tmp_path_factory):
     kernel = Kernel(manager, client)
     kernel.run("from nbtfdbg import tf\n\nearly = tf.log(0.0).graph\n\n")
     kernel.run("%pwd  # IPython 9 keeps a cell with this word out of `In`: paste")
-    kernel.run("def later():\n    return tf.log(0.0)\n")
+    reply, _, _ = kernel.run("def later():\n    return tf.log(0.0)\n")
+    kernel.later = reply["execution_count"]  # IPython 8 does not even count the one before
     kernel.run("%load_ext nbtfdbg")
     yield kernel
     client.stop_channels()
@@ -89,7 +90,7 @@ def test_a_kernels_cells_are_labelled_also_from_before_the_extension(kernel):
     _, text, _ = kernel.run("%%tfrun\ntf.Session(graph=early).run('Log:0');")
     assert "In[1]:3  early = " in text
     _, text, _ = kernel.run("%%tfrun\ntf.Session().run(later());")
-    assert "In[3]:2  return tf.log(0.0)" in text
+    assert f"In[{kernel.later}]:2  return tf.log(0.0)" in text
     plain = "import nbtfdbg\nwith nbtfdbg.record() as r: tf.Session().run(tf.log(0.0))\nprint(r)\n"
     for _ in range(2):
         reply, text, _ = kernel.run(plain)

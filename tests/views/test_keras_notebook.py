@@ -32,6 +32,7 @@ history = model.fit(
 )"""
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed"
 )

@@ -23,6 +23,7 @@ model.compile("adam", "mse")
 model.fit(data, epochs=2, shuffle=False, verbose=0)"""
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed"
 )

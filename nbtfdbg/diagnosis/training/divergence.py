@@ -69,9 +69,14 @@ def with_cure(finding: Finding, effort: float) -> list[Finding]:
     elif tried.fix != finding.fix:
         tried = dataclasses.replace(tried, fix=f"{finding.fix} {tried.fix}")
     stack = cause.stack or stack_for(cause.op, finding.run)[0]
-    if not stack or stack[0] == finding.source:
-        return [tried]
-    if finding.run.job or (model.spec and model.spec.optimizers):
+    is_keras = finding.run.job or (model.spec and model.spec.optimizers)
+    if (
+        not stack
+        or stack[0] == finding.source
+        or (is_keras and result.remedy.change not in suspects)
+    ):
+        return [tried]  # where Keras's rate is at fault, that is the line already
+    if is_keras:
         return [dataclasses.replace(tried, source=stack[0], callers=stack[1:])]
     told = f"{cause.message} That is why training diverges."
     second = finding_at(cause.op, kind, sample.run, told, result.remedy.fix or cause.fix)

@@ -27,6 +27,7 @@ def fit(keras):
     return fit
 
 
+@pytest.mark.sweep
 def test_equal_fits_have_every_tensor_in_common(keras, fit):
     def middle():
         layers = keras.layers

@@ -8,7 +8,7 @@ from support.silent_programs import LONG, LONG_PROGRAMS, SHORT, SHORT_PROGRAMS, 
 import nbtfdbg
 from nbtfdbg.diagnosis.training.check import RULES
 
-WAYS = "fit", "eager"
+WAYS = "fit", pytest.param("eager", marks=pytest.mark.sweep)
 # Every op of TensorFlow 2 runs. `never_in_training_mode` is what this is there.
 ONLY_TF1 = {"update_never_runs"}
 TESTED_BELOW = {
@@ -34,11 +34,11 @@ def first_finding(recording, kind):
 
 
 def each_way(kinds):
-    """Every kind under `fit`. An eager loop takes twice as long, so every fourth is in the suite."""
+    """Every kind under `fit`. Eager loops take longer, so the suite has every sixth."""
     return [
-        pytest.param(kind, way, marks=pytest.mark.sweep if way == "eager" and number % 4 else ())
+        pytest.param(kind, way, marks=pytest.mark.sweep if way == "eager" and number % 6 else ())
         for number, kind in enumerate(kinds)
-        for way in WAYS
+        for way in ("fit", "eager")
     ]
 
 

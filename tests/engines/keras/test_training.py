@@ -203,7 +203,9 @@ def test_a_loss_computed_after_another_optimizers_update_is_no_fault(tf, keras):
 
 
 @pytest.mark.parametrize("steps_per_execution", [1, 4])
-@pytest.mark.parametrize("method", ["fit", "evaluate", "predict"])
+@pytest.mark.parametrize(
+    "method", ["fit", pytest.param("evaluate", marks=pytest.mark.sweep), "predict"]
+)
 @pytest.mark.parametrize("source", ["unknown length", "generator", "ragged"])
 def test_each_batch_is_one_run_until_the_data_runs_out(
     keras, tf, source, method, steps_per_execution

@@ -165,7 +165,7 @@ def fitted(keras, x, y, optimizer, loss, jit_compile, last=None, epochs=8):
     return recording, np.isfinite(losses).argmin()
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize("jit_compile", [pytest.param(False, marks=pytest.mark.sweep), True])
 @pytest.mark.parametrize("fault", ["divergence", "softmax", "sigmoid", "row", None])
 def test_a_fit_is_judged_alike_when_replays_are_off(tf, keras, inexact, fault, jit_compile):
     def entropy(target, p):

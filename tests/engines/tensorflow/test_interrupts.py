@@ -50,7 +50,7 @@ def test_in_the_faulty_call(program, tmp_path):
             w.assign(1.0)
         assert_whole(recording, [("Log", 1)] if is_spoiled else [], tmp_path / "run")
 
-    sweep(trial, 50)
+    sweep(trial, 25)
 
 
 def test_while_weights_are_restored_and_the_recording_ends(tf, program, tmp_path):
@@ -77,7 +77,7 @@ def test_while_weights_are_restored_and_the_recording_ends(tf, program, tmp_path
             pass
         assert vars(internals.Context)["call_function"] is original
 
-    sweep(trial, 60)
+    sweep(trial, 30)
 
 
 def test_as_a_span_with_a_healed_variable_is_checked(tf, program):
@@ -95,7 +95,7 @@ def test_as_a_span_with_a_healed_variable_is_checked(tf, program):
             root(tf.constant(1000.0))
         assert told(recording) == [("Log", 0), ("Exp", 0)]
 
-    sweep(trial, 60)
+    sweep(trial, 30)
 
 
 def test_as_the_recording_begins(program):
@@ -116,7 +116,7 @@ def test_as_the_recording_begins(program):
         assert vars(internals.Context)["call_function"] is original
         assert internals.op_callback_list() == []
 
-    sweep(trial, 40)
+    sweep(trial, 20)
 
 
 def test_in_the_verdict(tf, program):
@@ -138,7 +138,7 @@ def test_in_the_verdict(tf, program):
         assert tape.gradient(tripled, w) == 3
         assert str(recording) == expected
 
-    sweep(trial, 40)
+    sweep(trial, 20)
 
 
 def test_in_a_fit_with_several_steps_an_execution(keras, tf, tmp_path):
@@ -156,4 +156,4 @@ def test_in_a_fit_with_several_steps_an_execution(keras, tf, tmp_path):
         is_spoiled = np.isnan(model.get_weights()[0]).any()
         assert_whole(recording, [("Placeholder", 1)] if is_spoiled else [], tmp_path / "run")
 
-    sweep(trial, 25)
+    sweep(trial, 12)

@@ -55,7 +55,7 @@ def test_each_mirrored_worker_tells_where_the_fault_began():
     assert "came from another" in innocent[0][3]
 
 
-@pytest.mark.parametrize("folder", ["faults_tf2", "faults"])
+@pytest.mark.parametrize("folder", ["faults_tf2", pytest.param("faults", marks=pytest.mark.sweep)])
 def test_shared_verdicts(shared, folder):
     command = [sys.executable, shared / "accept" / "faults.py", "tensorflow", shared / folder]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -11,6 +11,7 @@ from support.jupyterlab import notebook_of
 EXAMPLE = Path(__file__).parents[3] / "notebooks/05_keras.ipynb"
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed"
 )

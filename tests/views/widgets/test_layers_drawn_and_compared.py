@@ -25,6 +25,7 @@ def fit(rate):
 (model, slow), (_, fast) = fit(0.001), fit(0.01)"""
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="TensorFlow is not installed"
 )
