@@ -8,7 +8,7 @@ import pytest
 
 from nbtfdbg import tf
 from nbtfdbg.tensor_tracer import TensorTracer, collecting, passes, read_trace
-from nbtfdbg.views.traces import trace_bundle
+from nbtfdbg.views.traces import view_of
 
 PASSES = 300
 ONLY_NAMED = {"excluded_opnames": ".*", "included_opnames": "loop/next$,after"}
@@ -46,7 +46,7 @@ def test_a_collected_loop_says_that_it_is_cut(monkeypatch):
     with TensorTracer(trace_mode="full-tensor", **ONLY_NAMED).collect() as traces:
         tf.Session().run(counting_loop())
     assert traces[0].values["loop/next:0"][-1] == PASSES
-    shown = trace_bundle(traces, "full-tensor", with_html=False)["text/plain"]
+    shown = view_of(traces, "full-tensor").text()
     assert "only the first passes and the last are kept" in shown
 
 
@@ -62,9 +62,9 @@ def test_many_steps_are_thinned_around_the_first_bad_one(monkeypatch):
     trace = traces[0]
     assert len(trace.steps) < 40 and {*range(0, 1000, 64), 500, 501, 999} <= {*trace.steps}
     np.testing.assert_array_equal(trace["x"], trace.steps)
-    shown = trace_bundle(traces, "norm", with_html=True)
+    shown = view_of(traces, "norm")
     for phrase in "in 1,000 steps", "of 1,000 steps are kept: one in 64", "step 999", "step 501":
-        assert phrase in shown["text/plain"] and phrase in shown["text/html"]
+        assert phrase in shown.text() and phrase in shown.html("")
 
 
 def test_ever_new_fetches_leave_the_training_loop_its_place(monkeypatch):

@@ -102,7 +102,9 @@ def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -
     halfway = (min(result.before.error, result.after.baseline) + result.after.error) / 2
     if not result.rescues or steps >= _LONG_RUN:
         return result.rescues
-    return trials.longer is not None and trials.longer.after.error > halfway
+    if trials.longer is None:  # too costly, so the change must do all of the work
+        return result.after.relative <= _ENOUGH
+    return trials.longer.after.error > halfway
 
 
 def _partly_working(suspects: Sequence[Suspect], results: dict[int, Result]) -> list[int]:

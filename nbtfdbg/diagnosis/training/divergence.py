@@ -94,8 +94,8 @@ def _on_the_data(
 ) -> Iterator[tuple[str, Diagnostic]]:
     """Each with the kind of its finding."""
     remedies = Remedies(sample, model)
-    rows = {x.value: kept_rows(program, x.value) for x in quantities_in(model)}
-    for each in quantities_in(model):
+    rows = {x.value: kept_rows(program, x.value) for x in quantities_in(sample, model)}
+    for each in quantities_in(sample, model):
         kept = rows[each.value]
         if kept is not None and (outliers := outliers_in(each, kept, sample.run)):
             yield "outliers", outliers

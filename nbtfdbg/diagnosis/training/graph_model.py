@@ -158,7 +158,12 @@ def _activations(sample: Sample, hidden: set[Value]) -> Iterator[tuple[Operation
         follows_layer = has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
         is_hidden = event.outputs[0] in hidden
         if event.op in sample.differentiated and (is_hidden or follows_layer):
-            is_gate = any(user.op.type == "Mul" for user in sample.users[event.outputs[0]])
+            output = event.outputs[0]
+            factors = (x for e in sample.users[output] if e.op.type == "Mul" for x in e.inputs)
+            others = {x for x in factors if x is not output}  # a dropout's are neither of these
+            is_gate = not (
+                others.isdisjoint(sample.learned) and others.isdisjoint(sample.from_data)
+            )
             yield event.op, Activation(event, is_hidden, follows_layer, is_gate)
 
 

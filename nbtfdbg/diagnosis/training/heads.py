@@ -50,6 +50,14 @@ def loss_stack(head: Head, model: ModelInfo) -> tuple[SourceLine, ...]:
     return head.loss.stack
 
 
+def has_unfit_loss(head: Head) -> bool:
+    """A cross-entropy for quantities that are no shares, or a categorical one for yes or no."""
+    labels = numbers(head.labels)
+    if head.task is Task.REGRESSION and head.loss_task is not Task.REGRESSION:
+        return not 0 <= labels.min() <= labels.max() <= 1
+    return head.task is Task.BINARY and head.loss_task is Task.CLASSES
+
+
 def heads_of(model: ModelInfo, sample: Sample) -> list[Head]:
     """Weights on a loss may be masks or rewards, unless `fit` put them on whole examples."""
     is_fit = sample.run.position is not None

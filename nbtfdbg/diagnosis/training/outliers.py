@@ -10,6 +10,7 @@ from nbtfdbg.diagnosis.examples import data_name, field_of
 from nbtfdbg.diagnosis.training.heads import width_of
 from nbtfdbg.diagnosis.training.model import ModelInfo
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Remedy
+from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.values import op_of, source_of
 from nbtfdbg.experiments.trials import changes
 from nbtfdbg.experiments.trials.batches import Columns
@@ -29,13 +30,17 @@ class Quantity(NamedTuple):
     is_target: bool
 
 
-def quantities_in(model: ModelInfo) -> list[Quantity]:
+def quantities_in(sample: Sample, model: ModelInfo) -> list[Quantity]:
     """Tables and sequences of numbers. An image has no columns."""
     targets = [head.labels for head in model.heads if head.task is Task.REGRESSION]
     targets += model.targets if not model.heads else ()
+    # A normalisation that comes first hides the data from the layers, but not its outliers.
+    labels = {source_of(x) for x in (*model.targets, *(head.labels for head in model.heads))}
+    used = (x for x in sample.data if x in sample.forward_values and x.array.ndim > 1)
+    inputs = [x for x in model.inputs if x.array.ndim > 1] or [x for x in used if x not in labels]
     return [
         Quantity(value, value in targets)
-        for value in (*targets, *model.inputs)
+        for value in (*targets, *inputs)
         if value.is_floating and 0 < value.array.ndim <= 3
         if not (value.event and value.event.iteration)
     ]

@@ -332,3 +332,27 @@ def test_a_table_goes_into_a_trial(program, keras):
     with nbtfdbg.record() as recording:
         model.fit(p.tf.constant(words[p.y, None]), p.y, verbose=0)
     assert first_finding(recording, "learning_rate_too_low").trial.after == 0
+
+
+@pytest.mark.newest
+def test_a_hidden_softmax_before_a_dropout_is_no_gate(program):
+    p = program(LONG)
+    p.classify([*p.dense("softmax", units=64), p.layers.Dropout(0.1)], optimizer=p.sgd(0.3))
+    first_finding(p.record("fit"), "hidden_activation")
+
+
+@pytest.mark.newest
+def test_logits_would_not_mend_a_cross_entropy_for_quantities(program):
+    p = program()
+    recording = p.head(None, 1, p.targets, "binary_crossentropy").record("fit", trials=0)
+    kinds = {each.kind for each in recording.findings}
+    assert kinds and "logits_as_probabilities" not in kinds
+
+
+@pytest.mark.newest
+def test_sentinels_before_a_batch_normalisation(program):
+    p = program(LONG)
+    x = p.x.copy()
+    x.flat[::23] = -9999
+    body = [p.layers.BatchNormalization(momentum=0.8), *p.dense()]
+    first_finding(p.classify(body, x).record("fit"), "outliers")

@@ -141,7 +141,7 @@ def sorted_examples(evidence: Evidence) -> Iterator[Diagnostic]:
 
 @rule("outliers", Rank.SETTING)
 def outliers(evidence: Evidence) -> Iterator[Diagnostic]:
-    for each in quantities_in(evidence.model):
+    for each in quantities_in(evidence.last, evidence.model):
         yield from filter(
             None, [outliers_in(each, evidence.examples(each.value), evidence.last.run)]
         )

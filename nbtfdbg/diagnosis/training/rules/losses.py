@@ -8,7 +8,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.examples import data_name
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.heads import behind_guards, width_of
+from nbtfdbg.diagnosis.training.heads import behind_guards, has_unfit_loss, width_of
 from nbtfdbg.diagnosis.training.model import LossKind, Output
 from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, ACTIVATIONS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
@@ -86,6 +86,8 @@ def _is_held_back(evidence: Evidence, output: Output | None) -> bool:
 
 @rule("logits_as_probabilities", Rank.MISTAKE)
 def logits_as_probabilities(evidence: Evidence) -> Iterator[Diagnostic]:
+    if any(map(has_unfit_loss, evidence.model.heads)):  # which logits would not mend
+        return
     for sample, model in reversed(evidence.models.items()):
         for output in (each for each in model.outputs if each.loss_kind is not LossKind.DISTANCE):
             raw, guards = behind_guards(output.predictions, sample)
