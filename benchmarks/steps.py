@@ -21,6 +21,7 @@ import numpy as np
 from workloads import LOOPS, VARIANTS, WORKLOADS
 
 ROUNDS, WINDOWS, WINDOW_SECONDS = 3, 3, 0.25
+WARM_UP = 16  # runs, by which each engine has compiled what it will
 PEER, MODES = "tensorflow", ("plain", "recorded")
 DUMPING_PEER, DUMPING_MODES = "tensorflow-dumped", ("dumped",)
 
@@ -73,6 +74,8 @@ def measure(mode, build, sizes):
         plain.run(tf.global_variables_initializer())
         with debugged(mode, plain) as session:
             losses = [float(session.run(fetches, feed)[0]) for _ in range(3)]
+            for _ in range(0 if mode in (DUMPING_PEER, *DUMPING_MODES) else WARM_UP):
+                session.run(fetches, feed)
             return seconds_per_call(lambda: session.run(fetches, feed)), losses
 
 

@@ -136,8 +136,9 @@ class TensorFlowFork:
         if not call.can_advance:
             return self._advance_op_by_op(call)
         try:
-            handles = self.handles_for(call)
-            _make_room_for(Keyframe(self._values))
+            is_first, handles = not self._copies, self.handles_for(call)
+            if is_first:  # later steps use again what this one frees
+                _make_room_for(Keyframe(self._values))
             return call.step.advance(call, handles)
         except tf.errors.OpError as error:
             raise as_our_error(error) from None
