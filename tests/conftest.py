@@ -1,5 +1,6 @@
 """Fixtures for what a user may lack: TensorFlow, the shared cases and Chromium."""
 
+import logging
 import os
 import shutil
 import sys
@@ -89,6 +90,7 @@ def guarded(monkeypatch):
 def _fresh_default_graph():
     """Each test starts as a new program does."""
     yield
+    logging.getLogger("nbtfdbg").setLevel(logging.NOTSET)  # which a script may have set
     if tf := sys.modules.get("nbtfdbg.tf"):
         tf.reset_default_graph()
         tf.enable_resource_variables()
