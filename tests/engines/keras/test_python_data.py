@@ -144,6 +144,22 @@ def test_python_in_a_map_function_is_not_called_again(keras, tf, wrapper):
     assert (finding.op_type, finding.examples) == ("RealDiv", (43,))
 
 
+def test_what_python_returns_after_one_search_is_found_by_the_next(tf):
+    def features(row):
+        copy = tf.reshape(tf.numpy_function(np.copy, [row], tf.float32), [3])
+        return tf.math.log(copy[0]) + tf.sqrt(copy[1])
+
+    rows = X.copy()
+    rows[3, 0], rows[43, 1] = 0, -1
+    batches = iter(tf.data.Dataset.from_tensor_slices(rows).map(features).batch(8))
+    with nbtfdbg.record() as recording:
+        for step in tf.function(lambda x: tf.reduce_sum(x)), tf.function(tf.square):
+            for _ in range(4):
+                step(next(batches))
+            found = [each.op_type for each in recording.findings]
+    assert found == ["Log", "Sqrt"]
+
+
 def test_a_warning_from_an_earlier_cell_is_a_lead_and_no_more(keras, extension):
     with warnings.catch_warnings(record=True) as shown:
         warnings.simplefilter("always")

@@ -23,7 +23,7 @@ from nbtfdbg.engines.tensorflow.kernels import (
     reach_of,
     reach_of_type,
 )
-from nbtfdbg.engines.tensorflow.pipelines.python_calls import PYTHON_OPS, PythonCalls, key_of
+from nbtfdbg.engines.tensorflow.pipelines.python_calls import PYTHON_OPS, PythonCalls
 from nbtfdbg.engines.tensorflow.steps import Step
 from nbtfdbg.engines.tensorflow.tables import TABLE_READS, TableCopy
 from nbtfdbg.graph.errors import AbortedError, OpError
@@ -113,7 +113,6 @@ class MapFunction:
         self._can_join = all(
             each.dtype != tf.variant and each.shape.is_fully_defined() for each in function.outputs
         )
-        self._results: dict[str, dict[Any, list[Any]]] = {}  # of Python functions, by arguments
 
     @functools.cached_property
     def _imported(self) -> FunctionGraph:
@@ -297,10 +296,7 @@ class MapFunction:
         return self.python[tf.compat.as_str(op.attrs["token"])]
 
     def _kept_results(self, op: Operation, inputs: Sequence[Any]) -> list[Any]:
-        if op.name not in self._results:  # a bad one counts, if equal arguments gave several
-            calls = reversed(self.calls_of(op).calls())
-            self._results[op.name] = {call.key: call.results for call in calls}
-        if (results := self._results[op.name].get(key_of(inputs))) is None:
+        if (results := self.calls_of(op).results_for(inputs)) is None:
             raise AbortedError(None, op, f"what {op.name} gave was not kept")
         return results
 

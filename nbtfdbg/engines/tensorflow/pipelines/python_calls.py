@@ -50,10 +50,17 @@ class PythonCalls:
         self._name = "a Python function"
         self._finite: deque[PythonCall] = deque()
         self._nbytes = 0
+        self._by_key: dict[Hashable, list[Any]] = {}  # filled when asked, until a call is kept
         self._warnings: dict[Hashable, NumpyWarning] = {}
 
     def calls(self) -> list[PythonCall]:
         return [*self.bad, *self._finite.copy()]
+
+    def results_for(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """A bad one counts, if equal arguments gave several."""
+        if not (by_key := self._by_key):
+            by_key.update((call.key, call.results) for call in reversed(self.calls()))
+        return by_key.get(_key_of(arguments))
 
     def place(self, called_at: SourceLine | None = None) -> InPython:
         code, heard = self._code, list(self._warnings.values())
@@ -84,11 +91,13 @@ class PythonCalls:
             self.has_lost_any = len(self.bad) == _MOST_BAD_CALLS or nbytes > _MOST_BAD_BYTES
             if not self.has_lost_any:
                 self.bad.append(_copied(arguments, results))
+                self._by_key = {}
         elif self.room and not self.is_frozen:
             self._finite.append(call := _copied(arguments, results))
             self._nbytes += call.nbytes
             while self._nbytes > self.room and self._finite:
                 self._nbytes -= self._finite.popleft().nbytes
+            self._by_key = {}
 
 
 # By the token under which TensorFlow has the function. The pipelines that use one keep it.
@@ -121,7 +130,7 @@ def name_of(function: object) -> str:
     return function.__name__ if inspect.isroutine(function) else type(function).__name__
 
 
-def key_of(arguments: Sequence[Any]) -> Hashable:
+def _key_of(arguments: Sequence[Any]) -> Hashable:
     arrays = (each for each in arguments if isinstance(each, np.ndarray))
     return hash(tuple(tuple(x.flat) if x.dtype.hasobject else x.tobytes() for x in arrays))
 
@@ -141,7 +150,7 @@ def _copied(arguments: list[Any], results: list[Any]) -> PythonCall:
     """A generator may fill the same array again."""
     arrays = (each for each in results if isinstance(each, np.ndarray))
     nbytes = sum(sum(map(len, x.flat)) if x.dtype.hasobject else x.nbytes for x in arrays)
-    return PythonCall(key_of(arguments), list(map(_copy_of, results)), nbytes + _CALL_BYTES)
+    return PythonCall(_key_of(arguments), list(map(_copy_of, results)), nbytes + _CALL_BYTES)
 
 
 def _code_of(thing: object) -> CodeType | None:
