@@ -7,6 +7,8 @@ from support.models import regression
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.diagnosis.findings import ElementValue
+from nbtfdbg.diagnosis.nonfinite import confirming
 
 INF, NAN = np.inf, np.nan
 
@@ -261,3 +263,9 @@ def test_a_trial_that_would_keep_a_loop_from_ending_is_given_up():
     loop = tf.while_loop(lambda x, _: x > -2, lambda x, total: (x - 1, total + tf.log(x)), [x, 0.0])
     finding = only_finding(loop, {x: 2})
     assert (finding.op_type, finding.is_confirmed) == ("Log", None)
+
+
+def test_a_blamed_nan_is_replaced_when_a_finding_is_put_to_the_test():
+    x = tf.placeholder(tf.float32, [2])
+    trial = confirming._replacing(x, ElementValue(x.name, (1,), np.nan), 0.5)
+    assert trial.change(np.float32([np.inf, np.nan])).tolist() == [np.inf, 0.5]

@@ -140,7 +140,8 @@ def _maker(value: Value) -> Tensor:
 
 def _replacing(tensor: Tensor, element: ElementValue, stand_in: float) -> _Trial:
     def change(array: np.ndarray) -> np.ndarray:
-        return np.where(array == element.value, array.dtype.type(stand_in), array)
+        is_same = np.isnan(array) if np.isnan(element.value) else array == element.value
+        return np.where(is_same, array.dtype.type(stand_in), array)
 
     words = f"{stand_in} for each {format_number(element.value)} in {tensor.name}"
     return _Trial(tensor, change, words)
