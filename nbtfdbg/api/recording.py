@@ -18,6 +18,7 @@ from nbtfdbg.api.stopping import Stopper
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.layers.history import LayerHistory, histories
+from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.diagnosis.verdict import Verdict
 from nbtfdbg.runs.handles import Handle
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
@@ -146,14 +147,15 @@ class Recording(Handle[Analysis]):
         if not report.has_checked_values:
             reason = "Nothing was checked: no recorded run computed a tensor."
             raise AssertionError(" ".join([reason, *report.caveats]))
-        for sentence in report.unchecked:
+        for sentence in *report.unchecked, *(report.unsought if risks else ()):
             warnings.warn(sentence, RuntimeWarning, stacklevel=2)
 
     def __str__(self) -> str:
         return views().as_text(self._held)
 
     def __repr__(self) -> str:
-        count = len(self._held.findings)
+        # Debuggers and test runners call this unasked, so it must not train.
+        count = len(self._held.with_effort(Effort.FULL, lambda: self._held.findings))
         noun = "finding" if count == 1 else "findings"
         return f"<Recording of {len(self.runs)} runs, with {count} {noun}>"
 
@@ -204,7 +206,7 @@ def record(
                 watch.start()
         yield recording
     except (Exception, KeyboardInterrupt) as error:
-        store.note_stop(error)
+        store.note_stop(error, "block")
         raise
     finally:
         try:

@@ -69,11 +69,12 @@ class Analysis:
     def with_effort(self, effort: Effort, function: Callable[[], Result]) -> Result:
         """Within `function`, the verdict goes no further. Other threads wait."""
         with self.store.lock:
+            earlier = self._effort
             try:
-                self._effort = effort
+                self._effort = min(effort, earlier)
                 return function()
             finally:
-                self._effort = Effort.TRIALS
+                self._effort = earlier
 
     def marked_steps(self, series: Series) -> list[int]:
         return [each.step for each in self.findings if each.run.series.runs is series.runs]

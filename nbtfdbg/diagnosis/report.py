@@ -48,6 +48,7 @@ class Report:
     stop: Stop | None = None
     is_preliminary: bool = False  # more effort may find more
     risks: tuple[Finding, ...] = ()  # once they are sought
+    unsought: tuple[str, ...] = ()  # the remarks on what that search left out
 
     @property
     def caveats(self) -> list[str]:

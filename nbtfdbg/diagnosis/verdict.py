@@ -39,7 +39,7 @@ class Verdict:
         self._ignored = ignored
         self._trials = trials  # times the usual work
         self._tried: dict[tuple[StoredRun, str], list[Finding]] = {}  # divergences, by run and op
-        self._loud = LoudFaults(store.runs, store.supplies)
+        self._loud = LoudFaults(store.runs, store.supplies, ignored.covers)
         self._probed: frozenset[StoredRun] = frozenset()
         # With the screen and the rules that it was made for.
         self._silent: tuple[SilentCheck, object] = SilentCheck((), ignored.covers), None
@@ -68,9 +68,9 @@ class Verdict:
         if effort >= Effort.TRIALS and self._trials:
             self._try_fixes()
         search = self._risks.get(screen.count)
-        risks, unsought = (search.risks, search.remarks) if search else ((), [])
+        risks, unsought = (search.risks, tuple(search.remarks)) if search else ((), ())
         loud, (silent, silent_basis) = self._loud, self._silent
-        awaits_trials = bool(self._trials and (silent.awaits_trials or self._untried()))
+        awaits_trials = silent.awaits_trials or bool(self._trials and self._untried())
         is_preliminary = silent_basis != basis or awaits_trials
         unchecked = [*store.blind_spots]
         if loud.examined < len(screen.suspects):
@@ -100,6 +100,7 @@ class Verdict:
             stop=self._stop(),
             is_preliminary=is_preliminary,
             risks=risks,
+            unsought=unsought,
         )
 
     def _screened(self) -> Screen:
@@ -117,7 +118,9 @@ class Verdict:
         for *earlier, last in screen.extremes.records():
             if last not in self._probed:
                 with guard(_INDICES_UNCHECKED, self._store.admit):
-                    if self._fails_in_replay(last):
+                    if not last.has_values:
+                        self._store.admit(f"{_INDICES_UNCHECKED}: some runs cannot be replayed.")
+                    elif self._fails_in_replay(last):
                         first = bisect.bisect_left(earlier, True, key=self._fails_in_replay)
                         self._loud = self._loud.with_failed_replay([*earlier, last][first], screen)
                 self._probed |= {last}
@@ -131,9 +134,11 @@ class Verdict:
         return trace.error is not None
 
     def _check_silent(self, screen: Screen) -> SilentCheck:
-        """Judges each graph by its runs before any NaN or Inf."""
-        spoiled = (each.run for each in reversed(self._loud.findings) if each.kind != "error")
-        ends = {run.series.program: run.index for run in spoiled}
+        """Judges each graph by its runs before any NaN or Inf. After one that is ignored, the runs
+        that are free of it count too."""
+        faults = [each for each in self._loud.findings if each.kind != "error"]
+        heeded = self._heeded(faults)
+        ends = {each.run.series.program: each.run.index for each in reversed(heeded)}
         loops = {series.runs: None for series in self._store.series.values()}
         runs = [
             run
@@ -141,7 +146,15 @@ class Verdict:
             for run in steps.overview(_MOST_ARCHIVED_STEPS)
             if run.has_every_tensor and run.index < ends.get(run.series.program, screen.count)
         ]
-        silent = SilentCheck(sorted(runs, key=operator.attrgetter("index")), self._ignored.covers)
+        spoiled = {each.run for each in screen.suspects if any(x.is_nan for x in each.sinks)}
+        spoiled.update(each.run for each in faults)
+        sound = [run for run in runs if not (run.is_aftermath or run in spoiled)]
+        sound.sort(key=operator.attrgetter("index"))
+        silent = SilentCheck(sound, self._ignored.covers, will_try=bool(self._trials))
+        if faults and not heeded and (count := sum(run.is_aftermath for run in runs)):
+            silent.unchecked.append(
+                f"An ignored NaN lasts, so {count:,} runs were not checked for silent faults."
+            )
         for run in silent.failed_replays:
             self._loud = self._loud.with_failed_replay(run, screen)
         return silent

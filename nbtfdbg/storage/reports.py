@@ -27,6 +27,7 @@ def disclosed_report(report: Report, disclosure: Disclosure) -> Report:
         risks=tuple(disclosed(each, disclosure) for each in report.risks),
         unchecked=tuple(map(disclosure.text, report.unchecked)),
         remarks=tuple(map(disclosure.text, report.remarks)),
+        unsought=tuple(map(disclosure.text, report.unsought)),
     )
 
 
@@ -38,6 +39,7 @@ def encode_report(report: Report, sources: SourceWriter, disclosure: Disclosure)
         "risks": [encode_finding(each, sources.line) for each in report.risks],
         "caveats": report.remarks,
         "unchecked": report.unchecked,
+        "unsought": report.unsought,
         "scope": report.scope,
         "checked_runs": report.checked_runs,
         "has_checked_values": report.has_checked_values,
@@ -68,4 +70,5 @@ def decode_report(
         remarks=tuple(map(str, encoded["caveats"])),
         scope=str(encoded["scope"]),
         stop=stop,
+        unsought=tuple(map(str, encoded.get("unsought", ()))),
     )

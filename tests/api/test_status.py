@@ -107,3 +107,19 @@ def test_an_infinity_that_goes_straight_into_an_update_is_explained():
     with nbtfdbg.record() as recording:
         session.run(w.assign_add(tf.log(x)), {x: 0})
     assert [finding.op_type for finding in recording.findings] == ["Log"]
+
+
+def test_a_block_that_raises_is_not_called_a_cell():
+    with contextlib.suppress(KeyError), nbtfdbg.record() as recording:
+        tf.Session().run(tf.constant(1.0))
+        raise KeyError("mine")
+    assert "The block raised KeyError" in str(recording)
+
+
+def test_an_ignored_finding_does_not_hide_its_like():
+    w, v = tf.Variable(np.nan, name="w"), tf.Variable(np.nan, name="v")
+    session = tf.Session()
+    session.run(tf.global_variables_initializer())
+    with nbtfdbg.record(ignore="w") as recording:
+        session.run(w * 2), session.run(v * 2)
+    assert [(each.kind, each.op) for each in recording.findings] == [("nonfinite_at_start", "v")]

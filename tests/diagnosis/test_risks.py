@@ -89,6 +89,24 @@ def test_only_who_asks_for_risks_waits_for_them_and_only_once():
         assert len(recording.risks) == 1 and "1 risk (" in str(recording) and step.call_count == 1
 
 
+def test_assert_healthy_warns_of_a_search_that_failed(guarded, tmp_path):
+    recording = of_rows(tf.log)
+    with mock.patch.object(search, "Ranges", side_effect=MemoryError):
+        recording.save(tmp_path / "saved")
+    for each in recording, nbtfdbg.open(tmp_path / "saved"):
+        each.assert_healthy()
+        with pytest.warns(RuntimeWarning, match="not searched for risks"):
+            each.assert_healthy(risks=True)
+
+
+def test_the_steps_after_an_ignored_fault_are_searched():
+    x = tf.placeholder(tf.float32, [None, 3], name="x")
+    metric = tf.sqrt(x[0, 0] - 0.5, name="metric")
+    fetches = tf.reduce_sum(tf.log(x)), metric
+    recording = recorded(fetches, lambda n: {x: ROWS[n] * (1 if n else 0.1)}, ignore="metric")
+    assert "Log" in [each.op_type for each in recording.risks]
+
+
 def test_an_interrupted_search_is_made_again():
     recording = of_rows(tf.log)
     with mock.patch.object(proving, "faults_in", side_effect=KeyboardInterrupt):

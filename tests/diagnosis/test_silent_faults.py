@@ -1,3 +1,4 @@
+import importlib
 import re
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from nbtfdbg import tf
 from nbtfdbg.diagnosis.training.graph_model import loss_of, model_of
 from nbtfdbg.diagnosis.training.model import LossKind, Optimizer
 from nbtfdbg.diagnosis.training.registry import RULES
+from nbtfdbg.diagnosis.training.rules import units
+from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.handles import held
 from nbtfdbg.runs.spans import ReplayedRun
 from nbtfdbg.views import card_html, card_text
@@ -159,6 +162,31 @@ def test_findings_are_ignored_by_kind_op_or_scope(ignore, left):
     assert caveat.startswith("Findings were ignored")
 
 
+def test_the_steps_after_an_ignored_nan_are_judged():
+    script = Script()
+    script.xs[0, 0, 0] = np.nan
+    features = tf.cast(tf.cast(script.x, tf.int32) % 5, tf.float32)
+    script.fit(script.entropy(tf.nn.softmax(script.logits(features))))
+    assert kinds(script.record(trials=0).findings) == ["nonfinite"]
+    assert "squashed_logits" in kinds(script.record(ignore="x", trials=0).findings)
+
+
+def test_steps_that_an_ignored_nan_spoiled_are_not_healthy():
+    script = Script()
+    script.xs[1, 0, 0] = np.nan
+    recording = script.classify().record(ignore="x")
+    assert recording.status == "PARTLY CHECKED"
+    assert "22 runs were not checked for silent faults" in recording.caveats[0]
+
+
+def test_a_loop_with_handwritten_gradients_is_told_why_it_was_not_judged():
+    script = Script()
+    w = script.weights((8, 1))
+    errors = script.x @ w - script.targets
+    script.loop(w.assign_sub(0.001 * tf.matmul(script.x, errors, transpose_a=True)))
+    assert "3 training steps with automatic gradients" in card_of(held(script.record())).summary
+
+
 def test_what_cannot_be_ignored_is_pointed_out():
     script = Script().classify()
     assert "'dead_unit'" in script.record(ignore="dead_unit").caveats[0]
@@ -240,6 +268,23 @@ def test_a_user_adds_a_rule(own_rules, guarded):
     assert "broken could not be applied" in recording.caveats[0]
     with pytest.raises(ValueError, match="kind of its own"):
         nbtfdbg.silent_rule(broken)
+
+
+def test_a_users_rule_replaces_a_built_in_one_that_is_imported_later(own_rules):
+    own = nbtfdbg.silent_rule("dead_units")(lambda evidence: None)
+    importlib.reload(units)
+    assert RULES["dead_units"].check is own
+    with pytest.raises(ValueError, match="kind of its own"):
+        nbtfdbg.silent_rule("risk")
+
+
+def test_a_rule_that_lacks_values_is_named(own_rules):
+    @nbtfdbg.silent_rule("needy")
+    def needy(evidence):
+        raise NotKeptError("its batches were not kept")
+
+    (caveat,) = Script().classify().record().caveats
+    assert caveat == "The rule needy could not be applied: its batches were not kept."
 
 
 def test_the_card_tells_a_silent_fault_or_what_was_checked():

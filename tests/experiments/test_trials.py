@@ -1,5 +1,7 @@
 """Trials on the embedded runtime, and the scores that they go by."""
 
+import gc
+
 import numpy as np
 import pytest
 from support.silent_scripts import FAULTY, HEALTHY, SGD, Script
@@ -96,6 +98,40 @@ def test_a_verdict_is_not_healthy_while_a_trial_may_change_it():
     assert (report.status.value, report.is_preliminary) == ("PARTLY CHECKED", True)
 
 
+def test_an_effort_holds_again_after_one_within_it():
+    analysis = held(recorded("tiny rate"))
+    _, findings = analysis.with_effort(Effort.FULL, lambda: (analysis.risks, analysis.findings))
+    assert findings[0].trial is None
+
+
+def test_repr_trains_nothing():
+    recording = recorded("tiny rate")
+    assert repr(recording) == "<Recording of 25 runs, with 1 finding>"
+    assert held(recording).with_effort(Effort.FULL, held(recording).report).is_preliminary
+
+
+def test_without_trials_no_batches_are_held_for_them():
+    recording = recorded("tiny rate", trials=0)
+    assert recording.findings
+    gc.collect()
+    batches = (each for each in gc.get_objects() if type(each) is Batches)
+    assert not any(each.run.graph is tf.get_default_graph() for each in batches)
+
+
+def test_a_suspicion_that_cannot_be_tried_is_not_healthy():
+    script = Script(steps=60)
+    hidden = script.hidden(act=tf.identity)
+    copy = tf.reshape(tf.py_func(np.copy, [hidden], tf.float32), hidden.shape)
+    loss = script.entropy(script.logits(hidden))
+    script.fit(loss + 0 * tf.reduce_sum(copy * hidden), SGD(0.05))
+    recording = script.record()
+    assert recording.status == "PARTLY CHECKED"
+    assert recording.caveats == [
+        "Some fixes were not tried, since its model calls code that cannot be run again."
+    ]
+    assert script.record(trials=0).caveats == []
+
+
 def test_held_out_examples_are_never_trained_on():
     script = Script(steps=20)
     script.xs[10:] = script.xs[:10, ::-1]  # a second epoch, in another order
@@ -146,15 +182,24 @@ def test_a_rare_class_that_is_ranked_first_is_learned():
     ],
 )
 def test_the_cause_of_a_divergence_is_told_at_its_own_line(rate, unit, kind, words):
+    overflow, cause = diverging(rate, unit).findings
+    assert (overflow.kind, cause.kind) == ("nonfinite", kind)
+    assert "tf.square" in overflow.source.text and words in cause.source.text
+
+
+def test_a_divergence_tells_when_the_work_for_its_trials_ran_out():
+    (overflow,) = diverging(9.0, 1, trials=0.001).findings
+    assert "the work allowed for trials ran out" in overflow.details[-1]
+
+
+def diverging(rate, unit, **options):
     rng = np.random.default_rng(0)
     x = tf.placeholder(tf.float32, [None, 3])
     y, w = tf.placeholder(tf.float32, [None, 1]), tf.Variable(tf.zeros([3, 1]))
     loss = tf.reduce_mean(tf.square(tf.matmul(x, w) - y))
     step = tf.train.GradientDescentOptimizer(rate).minimize(loss)
-    with nbtfdbg.record() as recording, tf.Session() as session:
+    with nbtfdbg.record(**options) as recording, tf.Session() as session:
         session.run(w.initializer)
         for rows in rng.standard_normal((40, 32, 3)):
             session.run([loss, step], {x: rows * unit, y: rows.sum(1, keepdims=True)})
-    overflow, cause = recording.findings
-    assert (overflow.kind, cause.kind) == ("nonfinite", kind)
-    assert "tf.square" in overflow.source.text and words in cause.source.text
+    return recording

@@ -7,8 +7,7 @@ import dataclasses
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -44,17 +43,19 @@ class LoudFaults:
     `runs` are the recording's. `unchecked` has sentences on those that could not be examined.
     """
 
-    def __init__(self, runs: Sequence[StoredRun], supplies: Supplies) -> None:
+    def __init__(
+        self, runs: Sequence[StoredRun], supplies: Supplies, is_ignored: Callable[[Finding], bool]
+    ) -> None:
         self.examined = 0
         self.findings: list[Finding] = []
         self.unchecked: list[str] = []
         self.blamed: set[Operation] = set()
         self.on_purpose: dict[Operation, Finding] = {}
-        self._runs, self._supplies = runs, supplies
+        self._runs, self._supplies, self._is_ignored = runs, supplies, is_ignored
         self._screen = Screen()
-        self._reported: set[Any] = set()
+        self._reported: set[tuple[object, bool]] = set()  # an ignored one must hide no other
         self._returned: tuple[Returned, ...] = ()
-        self._variables: dict[Any, Start] = {}  # what each bad one counts as from now on
+        self._variables: dict[object, Start] = {}  # what each bad one counts as from now on
 
     def with_next(self, screen: Screen, may_replay: bool = True) -> LoudFaults:
         suspect = screen.suspects[self.examined]
@@ -197,10 +198,9 @@ class LoudFaults:
         program = finding.run.series.program
         return is_huge and any(f.run.series.program is program for f in self.findings)
 
-    def _report(self, key: Any, finding: Finding, trace: Trace | None = None) -> None:
+    def _report(self, key: object, finding: Finding, trace: Trace | None = None) -> None:
         """With the `trace` that it was found in, a finding is put to the test."""
-        if key not in self._reported:
-            self._reported.add(key)
+        if self._is_first(key, finding):
             if trace is not None and trace.drift:
                 told = f"The numbers here may not be the program's: {trace.drift}."
                 finding = dataclasses.replace(finding, details=(*finding.details, told))
@@ -212,9 +212,14 @@ class LoudFaults:
             cause = None
             with guard("Bad data was not followed back", self.unchecked.append):
                 finding, cause = followed(finding, self._supplies)
-            if cause is None or cause not in self._reported:
-                self._reported.add(cause)
+            if cause is None or self._is_first(cause, finding):
                 self.findings.append(finding)
+
+    def _is_first(self, key: object, finding: Finding) -> bool:
+        entry = key, self._is_ignored(finding)
+        is_first = entry not in self._reported
+        self._reported.add(entry)
+        return is_first
 
     def _report_untraced(self, run: StoredRun, trace: Trace, sink: Sink) -> None:
         if trace.is_partial:
@@ -254,7 +259,7 @@ class LoudFaults:
         return Start.ASSIGNED if was_used or run.was_assigned(value.variable) else Start.VARIABLE
 
 
-def _dedup_key(finding: Finding) -> Any:
+def _dedup_key(finding: Finding) -> object:
     """What is equal in findings that one change would cure. Only the first of them is reported."""
     run = finding.run
     if finding.kind == "nonfinite_at_start" or finding.op_type in DECLARATION_TYPES:

@@ -51,7 +51,7 @@ class RiskSearch:
         self._blamed = {each.source or each.forward_op or each.op for each in loud}
         self._settled: set[Hashable] = set()
         most = 0 if ignored.has_kind(RISK) else _MOST_LOOPS
-        for run in itertools.islice(_last_sound_steps(store, loud), most):
+        for run in itertools.islice(_last_sound_steps(store, loud, ignored), most):
             failure = f"Run {run.index} was not searched for risks"
             with guard(failure, self.remarks.append), np.errstate(all="ignore"):
                 try:
@@ -164,17 +164,20 @@ def _place_of(op: Operation) -> Hashable:
     return (op.source, op.type) if op.source else op.name
 
 
-def _last_sound_steps(store: RunStore, faults: Sequence[Finding]) -> Iterator[StoredRun]:
+def _last_sound_steps(
+    store: RunStore, faults: Sequence[Finding], ignored: Ignored
+) -> Iterator[StoredRun]:
     """Of each loop, the longest first. A program that has diverged has none."""
-    ends = {each.run.series.program: each.run.index for each in reversed(faults)}
-    ends |= {each.run.series.program: 0 for each in faults if each.growth}
+    heeded, faulty = [x for x in faults if not ignored.covers(x)], {x.run for x in faults}
+    ends = {each.run.series.program: each.run.index for each in reversed(heeded)}
+    ends |= {each.run.series.program: 0 for each in heeded if each.growth}
     loops = {series.runs: None for series in store.series.values()}
     for runs in sorted(loops, key=len, reverse=True):
         sound = (
             run
             for run in reversed(runs.overview(_MOST_ARCHIVED))
             if run.has_values and run.has_every_tensor and not (run.error or run.is_aftermath)
-            if run.index < ends.get(run.series.program, len(store.runs))
+            if run.index < ends.get(run.series.program, len(store.runs)) and run not in faulty
         )
         last = list(itertools.islice(sound, _LAST_STEPS))
         # Steps of two kinds may take turns. One that comes once is a short last batch, or the like.

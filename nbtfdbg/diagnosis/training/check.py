@@ -17,7 +17,7 @@ from nbtfdbg.diagnosis.training.causes import Suspect, choose
 from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
 from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
-from nbtfdbg.diagnosis.training.trials import trials_of
+from nbtfdbg.diagnosis.training.trials import not_tried, trials_of
 from nbtfdbg.diagnosis.training.values import layer_of
 from nbtfdbg.diagnosis.wording import finding_at
 from nbtfdbg.experiments.trials.bench import Program
@@ -51,13 +51,21 @@ class _Case(NamedTuple):
 
 class SilentCheck:
     """The verdict on some runs, all of them finite. `scope` says what was looked at, and
-    `unchecked` what could not be. `failed_replays` are runs whose engine let an error pass."""
+    `unchecked` what could not be. `failed_replays` are runs whose engine let an error pass.
 
-    def __init__(self, runs: Sequence[StoredRun], is_ignored: Callable[[Finding], bool]) -> None:
+    Only if someone `will_try` the remedies are the batches kept for that.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[StoredRun],
+        is_ignored: Callable[[Finding], bool],
+        will_try: bool = False,
+    ) -> None:
         self.unchecked: list[str] = []
         self.remarks: list[str] = []
         self.failed_replays: list[StoredRun] = []
-        self._is_ignored = is_ignored
+        self._is_ignored, self._will_try = is_ignored, will_try
         self._steps = self._losses = self._replays = self._rules = 0
         self._cases: list[_Case] = []
         self.ignored: list[Finding] = []
@@ -107,7 +115,10 @@ class SilentCheck:
         if not self._steps and self.unchecked:
             return "Silent faults could not be checked."
         if not self._steps:
-            return f"Silent faults were not checked: that takes {FEWEST_STEPS} training steps."
+            return (
+                f"Silent faults were not checked: that takes {FEWEST_STEPS} training steps with "
+                "automatic gradients."
+            )
         losses = f"the loss of {self._steps:,} steps"
         if self._losses < self._steps:
             losses = f"{self._steps:,} steps: the loss of {self._losses:,}"
@@ -144,20 +155,23 @@ class SilentCheck:
             suspects = list(self._suspects(evidence))
         if _is_continued(evidence, loops):  # so how far it got is no fault
             suspects = [each for each in suspects if each.diagnostic.is_sure]
-        is_open = any(each.can_be_tried for each in suspects)
+        is_open = self._will_try and any(each.can_be_tried for each in suspects)
         program = evidence.program if is_open else None
+        if is_open and evidence.obstacle and any(each.awaits_trial for each in suspects):
+            self.unchecked.append(not_tried(evidence.obstacle))
         self._cases.append(_Case(suspects, program, runs, evidence.step_count))
 
     def _suspects(self, evidence: Evidence) -> Iterator[Suspect]:
         is_explained = False
         for kind, rule in sorted(RULES.items(), key=lambda item: item[1].rank):
             found: list[Suspect] = []
-            with guard(f"The rule {kind} could not be applied", self.unchecked.append):
+            failure = f"The rule {kind} could not be applied"
+            with guard(failure, self.unchecked.append):
                 try:
                     diagnostics = evidence.diagnostics(kind)
                 except NotKeptError as error:
                     diagnostics = []
-                    self.unchecked.append(f"Validation was not compared with training: {error}.")
+                    self.unchecked.append(f"{failure}: {str(error).rstrip('.')}.")
                 found = [Suspect(_finding(evidence, kind, each), each) for each in diagnostics]
             for finding, diagnostic in found:
                 if is_explained and rule.rank >= Rank.LAST_RESORT:  # until a trial says otherwise

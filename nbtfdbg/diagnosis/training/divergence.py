@@ -17,7 +17,7 @@ from nbtfdbg.diagnosis.training.programs import kept_rows, program_of
 from nbtfdbg.diagnosis.training.registry import Diagnostic
 from nbtfdbg.diagnosis.training.remedies import Remedies, step_size
 from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.trials import trials_of
+from nbtfdbg.diagnosis.training.trials import OUT_OF_WORK, not_tried, trials_of
 from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, source_of, span
 from nbtfdbg.diagnosis.wording import advice_for, finding_at, stack_for
 from nbtfdbg.experiments.trials.bench import Program
@@ -41,7 +41,7 @@ def with_cure(finding: Finding, effort: float) -> list[Finding]:
     overflowed, and is followed by one that does.
     """
     if finding.run.series.is_large and effort <= 1:  # the work allowed would not cover one trial
-        return [finding]
+        return _with_details(finding, [not_tried(OUT_OF_WORK)])
     runs = [run for run in finding.run.series.runs.overview(_MOST_RUNS) if run.has_values]
     sound = [run for run in runs if run.index < finding.run.index]
     first = next((run for run in sound if run.series is finding.run.series), None)
@@ -50,8 +50,8 @@ def with_cure(finding: Finding, effort: float) -> list[Finding]:
         if not sample or not sample.updates or len((model := model_on(sample)).objectives) != 1:
             return [finding]
         program = program_of(runs, sample, model)
-    except NotKeptError:
-        return [finding]
+    except NotKeptError as error:
+        return _with_details(finding, [not_tried(str(error))])
     remedies, size = Remedies(sample, model), max(map(step_size, sample.updates.values()))
     found = [(kind, x) for kind, x in _on_the_data(program, sample, model) if x.remedies]
     suspects = {x.remedies[0].change: (kind, x) for kind, x in found}
@@ -60,7 +60,7 @@ def with_cure(finding: Finding, effort: float) -> list[Finding]:
         results = (trials.best_of(each) for each in (of_data, remedies.rates(size, False)))
         result = next((x for x in results if x and (x.helps or x.is_quicker)), None)
     if result is None:
-        return [finding]
+        return _with_details(finding, trials.remarks())
     tried = with_trial(finding, result, works=True)
     kind, cause = suspects.get(result.remedy.change) or _too_high(model)
     if result.remedy.change in suspects:
@@ -81,6 +81,10 @@ def with_cure(finding: Finding, effort: float) -> list[Finding]:
     told = f"{cause.message} That is why training diverges."
     second = finding_at(cause.op, kind, sample.run, told, result.remedy.fix or cause.fix)
     return [tried, dataclasses.replace(second, source=stack[0], callers=stack[1:])]
+
+
+def _with_details(finding: Finding, sentences: list[str]) -> list[Finding]:
+    return [dataclasses.replace(finding, details=(*finding.details, *sentences))]
 
 
 def _too_high(model: ModelInfo) -> tuple[str, Diagnostic]:

@@ -86,6 +86,7 @@ class Evidence:
         self.is_long = len(runs) >= STEPS_FOR_A_TREND
         self.remedies = Remedies(self.last, self.model)
         self.first_remedies = Remedies(self.first, self.models[self.first])
+        self.obstacle = ""  # to a `program`, once that was asked for
         self._later = later
         self._diagnostics: dict[str, list[Diagnostic]] = {}
 
@@ -176,7 +177,8 @@ class Evidence:
         """None if it cannot be trained again."""
         try:
             return None if self.is_adversarial else program_of(self.runs, self.last, self.model)
-        except NotKeptError:
+        except NotKeptError as error:
+            self.obstacle = str(error)
             return None
 
     @functools.cached_property

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from nbtfdbg.diagnosis.findings import LOUD_KINDS, Trial
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, RISK, Trial
 
 if TYPE_CHECKING:
     from nbtfdbg.advice.edits.intents import Intent
@@ -80,7 +80,8 @@ def rule(kind: str, rank: Rank, needs_trend: bool = False) -> Callable[[Check], 
     """A rule that needs a trend skips short loops. Only a mistake can be told without one."""
 
     def register(check: Check) -> Check:
-        RULES[kind] = Rule(rank, check, needs_trend or rank is not Rank.MISTAKE)
+        # A user's rule of this kind may have come before this module was imported.
+        RULES.setdefault(kind, Rule(rank, check, needs_trend or rank is not Rank.MISTAKE))
         return check
 
     return register
@@ -92,8 +93,13 @@ def silent_rule(kind: str) -> Callable[[Check], Check]:
     It is given the evidence on a training loop (`graph`, `steps`, `values(tensor)`, `losses`) and
     yields `(op, message, fix)` for each fault. A rule replaces any earlier one of the same kind.
     """
-    if not isinstance(kind, str) or not kind.isidentifier() or kind in LOUD_KINDS:
+    if not isinstance(kind, str) or not kind.isidentifier() or kind in (*LOUD_KINDS, RISK):
         raise ValueError(
             f'A rule needs a kind of its own, as in @silent_rule("huge_logits"), not {kind!r:.80}.'
         )
-    return rule(kind, Rank.MISTAKE)
+
+    def register(check: Check) -> Check:
+        RULES[kind] = Rule(Rank.MISTAKE, check, needs_trend=False)
+        return check
+
+    return register

@@ -26,6 +26,11 @@ _CUT_TO, _HARDLY_CUT_TO = 0.6, 0.9
 _LEAST_GAIN, _LARGE_GAIN, _GAIN_OF_A_GUESS = 0.08, 0.25, 0.35
 _USEFUL, _POOR, _EXCELLENT = 0.85, 0.6, 0.1
 _STANDARD_ERRORS = 2
+OUT_OF_WORK = "the work allowed for trials ran out"
+
+
+def not_tried(reason: str) -> str:
+    return f"Some fixes were not tried, since {reason.rstrip('.')}."
 
 
 def helps(before: Score, after: Score) -> bool:
@@ -91,7 +96,7 @@ class Trials:
         return self.result_of(remedy) if steps >= 2 * self._own_steps else None
 
     def remarks(self) -> list[str]:
-        return [f"Some fixes were not tried, since {each}." for each in self._failures[:1]]
+        return list(map(not_tried, self._failures[:1]))
 
     def best_of(self, remedies: Sequence[Remedy]) -> Result | None:
         """A later one must be clearly better."""
@@ -113,9 +118,9 @@ class Trials:
         try:
             return self._result_of(remedy)
         except OutOfWorkError:
-            self._failures.append("the work allowed for trials ran out")
+            self._failures.append(OUT_OF_WORK)
         except NotKeptError as error:
-            self._failures.append(str(error).rstrip("."))
+            self._failures.append(str(error))
         return None
 
     def _test_for(self, remedy: Remedy) -> Test:

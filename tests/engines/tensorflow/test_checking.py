@@ -129,6 +129,16 @@ def test_one_bad_index_that_xla_lets_pass_is_found_on_its_step(tf, bad_id):
     assert "do not check" in finding.message and "row 1" in finding.message
 
 
+def test_indices_of_a_run_that_was_not_kept_are_not_taken_for_checked(tf, monkeypatch):
+    table = tf.Variable(tf.ones([10, 2]))
+    step = tf.function(lambda ids: tf.reduce_sum(tf.gather(table, ids)), jit_compile=True)
+    with nbtfdbg.record() as recording:
+        step(tf.constant([1, 10]))
+    monkeypatch.setattr(type(held(recording).runs[0]), "has_values", False)
+    assert recording.status == "PARTLY CHECKED"
+    assert recording.caveats[0].startswith("Indices may not have been checked")
+
+
 def test_a_bad_label_under_xla_is_an_error_and_not_a_mystery(keras):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
