@@ -157,9 +157,6 @@ CASES = [
         each("Rescaling", NewNumber, "scale", 1 / 127.5, 1 / 255),
         KERAS + "layers.Rescaling(«1./127.5→1. / 255», offset=0)",
     ),
-    (each("/", NewNumber, "scale", 1 / 255, 1), 'x = x.astype("float32")« / 255→»'),
-    (each("/", NewNumber, "scale", 1 / 255, 1), "x /= «255→1.0»"),
-    (each("*", NewNumber, "scale", 2, 0.5), "x = «2→0.5» * x"),
     (
         penalty(),
         KERAS + "p = keras.regularizers.L2(«0.3→0.0001»)\n"
@@ -291,7 +288,6 @@ CASES = [
         "x /= «y if x else x→(y if x else x) + 1e-7»",
     ),
     (each("fit", NewKeyword, "shuffle", True), "model.fit(x.f(), shuffle=«False→True»)"),
-    (each("model", NewKeyword, "training", True), "y = model(x«→, training=True»)"),
     (
         again,
         KERAS + "o = keras.optimizers.Adam(0.1)\nmodel.compile(o,\n  'mse')\nif x:\n"

@@ -26,8 +26,6 @@ from nbtfdbg.advice.edits.intents import (
 from nbtfdbg.advice.edits.places import Place, Program, is_only_printed, replaced
 from nbtfdbg.advice.edits.syntax import Source, UnsureError, parsed
 
-_KEYWORD_POSITIONS = {"training": 1}
-
 
 def edit_for(intents: Sequence[Intent], untouched: Sequence[Stack] = ()) -> Edit | None:
     """All of them as one edit of one file or cell. None if any cannot be made with certainty.
@@ -94,10 +92,7 @@ def _keyword(call: Place, intent: NewKeyword) -> Changes:
     is_known = len(source.expressions_at(intent.stack[0].lineno)) == 1
     if not is_known and next(around, None) and not calls.keyword_of(call, intent.name):
         raise NotHereError
-    position = _KEYWORD_POSITIONS.get(intent.name)
-    given = calls.argument(call, position=position)
-    is_flag = given is not None and isinstance(given.constant(), bool)
-    return calls.setting(call, intent.name, intent.value, position if is_flag else None)
+    return calls.setting(call, intent.name, intent.value)
 
 
 def _shared(program: Program, changes: Changes) -> set[ast.AST]:

@@ -46,7 +46,7 @@ _POSITIONS = {
     },
     "scale": {"Rescaling": 0},
 }
-_SYNONYMS = {"rate": ("dropout",), "scale": ("rescale",), "momentum": ("decay",)}
+_SYNONYMS = {"rate": ("dropout",), "momentum": ("decay",)}
 _REGULARIZERS = {
     **dict.fromkeys(("L1", "l1"), ("l1",)),
     **dict.fromkeys(("L2", "l2"), ("l2",)),
@@ -318,12 +318,12 @@ def _factors_of(place: Place) -> list[tuple[Place, Place]]:
 
 
 def _factor(place: Place, intent: NewNumber) -> Changes:
-    """A tensor or an array times a number, or divided by one."""
-    if intent.name not in ("scale", "penalty"):
+    """A penalty times a number, or divided by one."""
+    if intent.name != "penalty":
         raise NotHereError
     for factor, other in _factors_of(place):
         if _is_close(factor.number(), intent.old) and other.number() is None:
-            return _without(place, other) if _may_go(other, intent) else _put(factor, intent.new)
+            return _put(factor, intent.new)
     match place.node:
         case (
             ast.BinOp(op=ast.Div(), left=a, right=b)
@@ -337,15 +337,5 @@ def _factor(place: Place, intent: NewNumber) -> Changes:
             ):
                 if not intent.new:
                     raise UnsureError
-                is_gone = _may_go(other, intent)
-                return _without(place, other) if is_gone else _put(divisor, 1 / intent.new)
+                return _put(divisor, 1 / intent.new)
     raise NotHereError
-
-
-def _may_go(other: Place, intent: NewNumber) -> bool:
-    """A factor of 1 still turns integers into floats."""
-    return intent.new == 1 and called(other) in ("astype", "cast") and "float" in other.text
-
-
-def _without(product: Place, other: Place) -> Changes:
-    return [product.becomes(other.text)]
