@@ -20,6 +20,7 @@ from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.layers.history import LayerHistory, histories
 from nbtfdbg.diagnosis.report import Effort
 from nbtfdbg.diagnosis.verdict import Verdict
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.runs.handles import Handle
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
 from nbtfdbg.runs.run import StoredRun
@@ -156,8 +157,7 @@ class Recording(Handle[Analysis]):
     def __repr__(self) -> str:
         # Debuggers and test runners call this unasked, so it must not train.
         count = len(self._held.with_effort(Effort.FULL, lambda: self._held.findings))
-        noun = "finding" if count == 1 else "findings"
-        return f"<Recording of {len(self.runs)} runs, with {count} {noun}>"
+        return f"<Recording of {len(self.runs)} runs, with {counted(count, 'finding')}>"
 
     def _ipython_display_(self) -> None:
         views().show(self._held)

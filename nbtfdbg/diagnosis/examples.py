@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding, grows_by_step
 from nbtfdbg.graph.faults import format_position
 from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
-from nbtfdbg.replay.causes import is_data
+from nbtfdbg.replay.causes import data_in
 from nbtfdbg.runs.pipelines import NotFollowedError, Work
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.supplies import Supplies
@@ -37,6 +37,11 @@ def data_name(run: StoredRun, tensor: Tensor) -> str:
         return f"{run.phase} {field.role}"
     keys = (f"`{key}`" if isinstance(key, str) else str(key) for key in field.keys)
     return f"{run.phase} {field.role.removesuffix('s')} {'/'.join(keys)}"
+
+
+def the_data(run: StoredRun, tensor: Tensor) -> str:
+    """Its `data_name`, as a sentence takes it."""
+    return f"the {data_name(run, tensor)}" if field_of(run, tensor) else tensor.name
 
 
 def data_place(run: StoredRun, tensor: Tensor, position: Position) -> str:
@@ -63,9 +68,7 @@ def examples_of(run: StoredRun, rows: Sequence[int]) -> tuple[int, ...]:
 
 def fed_arrays(run: StoredRun) -> dict[str, np.ndarray]:
     """A step's data by name, whether it was fed or drawn. In Keras, only the batch."""
-    trace = run.trace()
-    values = (value for passes in trace.values.values() for value in passes.values())
-    data = [each for each in values if is_data(each) and isinstance(each.array, np.ndarray)]
+    data = data_in(run.trace())
     batch = [each for each in data if field_of(run, each.tensor)]
     return {value.name: value.array for value in reversed(batch or data)}
 
@@ -108,7 +111,7 @@ def told_examples(
 
 def _is_the_models(finding: Finding) -> bool:
     """No example is at fault if training has diverged, or if the whole batch goes wrong."""
-    if not finding.rows or (finding.growth and finding.growth.over == "step"):
+    if not finding.rows or grows_by_step(finding.growth):
         return True
     sizes = {len(array) for array in fed_arrays(finding.run).values() if array.ndim}
     return len(finding.rows) > 1 and finding.rows[-1] + 1 == len(finding.rows) in sizes

@@ -55,6 +55,11 @@ class Growth(NamedTuple):
     magnitudes: tuple[float, ...]
 
 
+def grows_by_step(growth: Growth | None) -> bool:
+    """As when training diverges, and not within one step's loop."""
+    return growth is not None and growth.over == "step"
+
+
 class Trial(NamedTuple):
     """Training again from the kept state, with and without a change such as "With a sigmoid".
 

@@ -6,7 +6,7 @@ import bisect
 import operator
 from collections.abc import Iterator, Sequence
 
-from nbtfdbg.diagnosis.findings import LOUD_KINDS, RISK, Finding
+from nbtfdbg.diagnosis.findings import LOUD_KINDS, RISK, Finding, grows_by_step
 from nbtfdbg.diagnosis.ignoring import Ignored
 from nbtfdbg.diagnosis.nonfinite import harmless
 from nbtfdbg.diagnosis.nonfinite.faults import LoudFaults
@@ -205,6 +205,6 @@ class Verdict:
 def _not_yet_told(silent: Sequence[Finding], loud: Sequence[Finding]) -> Iterator[Finding]:
     """An overflow that shows its growth has already told that the rate is too high."""
     told = {(f.kind, f.run.series.program) for f in loud}
-    diverged = (f for f in loud if f.growth and f.growth.over == "step")
+    diverged = (f for f in loud if grows_by_step(f.growth))
     told.update(("learning_rate_too_high", f.run.series.program) for f in diverged)
     return (each for each in silent if (each.kind, each.run.series.program) not in told)

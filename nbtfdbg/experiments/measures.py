@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbtfdbg.graph.faults import position_of
 from nbtfdbg.runs.trace import Position, Trace, Value
 from nbtfdbg.runtime.observer import Iteration
 
@@ -91,5 +92,5 @@ def gap_between(a: np.ndarray, b: np.ndarray) -> Gap:
     if np.array_equal(a, b):
         return Gap(0.0, None, 0.0)
     sizes = differences(a, b)
-    position = tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
+    position = position_of(sizes.argmax(), sizes.shape)
     return Gap(float(sizes[position]), position, max(largest(a), largest(b)))

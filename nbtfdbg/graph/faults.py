@@ -44,7 +44,7 @@ class Fault:
         """The finite element of an input that has the greatest magnitude."""
         magnitudes = np.abs(np.asarray(self.inputs[input], np.float64))
         flat = np.where(np.isfinite(magnitudes), magnitudes, -1).argmax()
-        return Element(input, tuple(map(int, np.unravel_index(flat, magnitudes.shape))))
+        return Element(input, position_of(flat, magnitudes.shape))
 
     def at(self, element: Element) -> float:
         return float(self.inputs[element.input][element.position])
@@ -75,6 +75,10 @@ def as_real(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "c":
         return np.where(np.isnan(value), np.nan, np.abs(value))
     return value
+
+
+def position_of(flat_index: int | np.integer, shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(flat_index, shape)))
 
 
 def format_position(position: Sequence[int]) -> str:

@@ -75,6 +75,9 @@ class SourceLine(NamedTuple):
         return f"{label_of(self.filename)}:{self.lineno}"
 
 
+Stack = tuple[SourceLine, ...]  # where something was made or called, innermost line first
+
+
 def users_frames(frames: Iterable[SourceLine]) -> tuple[SourceLine, ...]:
     """Those of `frames`, innermost first, that the user wrote, with their present text."""
     return tuple(line._replace(filename=file_named(line.filename)) for line in _chosen(frames))

@@ -21,6 +21,8 @@ from nbtfdbg.graph.operation import Operation
 Predicate = Callable[[Operation], bool]
 Step = Callable[[Operation], Iterable[Operation]]
 
+_WRITERS = ("Assign", "Apply", "ResourceApply", "SparseApply", "ResourceSparse", "ResourceScatter")
+
 # TensorFlow has a gradient rule for these and our definitions need none: their gradient is zero,
 # or they are parts of a loop, which is differentiated as a whole.
 _COUNTED_AS_DIFFERENTIABLE = {
@@ -160,3 +162,8 @@ def upstream(
 
 def oldest_first(ops: Iterable[Operation]) -> list[Operation]:
     return sorted(ops, key=lambda op: op.id)
+
+
+def is_writer(op: Operation) -> bool:
+    """Whether the op changes a variable. One that we have no definition for goes by its type."""
+    return bool(op.definition.updates) if op.definition else op.type.startswith(_WRITERS)

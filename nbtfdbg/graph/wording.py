@@ -1,4 +1,4 @@
-"""Lists and statistics in a few words."""
+"""Numbers, lists and statistics in a few words."""
 
 from __future__ import annotations
 
@@ -10,6 +10,18 @@ def nonfinite_counts(stats: TensorStats) -> str:
     """As in "3 NaN and 1 -Inf"."""
     counts = {"NaN": stats.nan, "+Inf": stats.pos_inf, "-Inf": stats.neg_inf}
     return listed([f"{count:,} {name}" for name, count in counts.items() if count])
+
+
+def significant(number: float, digits: int = 2) -> float:
+    return float(f"{number:.{digits}g}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def lowered(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
 
 
 def listed(items: list[str]) -> str:

@@ -12,7 +12,7 @@ from nbtfdbg.api.recording import Recording
 from nbtfdbg.dumping.disk import Disk, SessionRoot
 from nbtfdbg.dumping.watches import WatchOptions
 from nbtfdbg.dumping.writer import dumping_every_run
-from nbtfdbg.views.card import counted
+from nbtfdbg.graph.wording import counted
 
 
 @contextlib.contextmanager

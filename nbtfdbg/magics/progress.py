@@ -13,10 +13,10 @@ from IPython.display import DisplayHandle
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.engines.keras.training import is_drawing_progress
 from nbtfdbg.graph.interrupts import despite_interrupts
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.kernels.compiler import compile_listeners
 from nbtfdbg.runs.lookouts import Results
 from nbtfdbg.runtime.guard import guard, warn
-from nbtfdbg.views.card import counted
 from nbtfdbg.views.live import Live, Reading, bundle_of
 
 _COMPILING = "Compiling kernels for this machine. They are cached, so this happens only once…"

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbtfdbg.graph.errors import OpError
+from nbtfdbg.graph.faults import position_of
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import RunContext, State
 from nbtfdbg.kernels.denormals import flushing_denormals
 from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.ops.common.views import Movement
-from nbtfdbg.runs.trace import Event, Position, Value
+from nbtfdbg.runs.trace import Event, Position, Trace, Value
 from nbtfdbg.runtime.execution import as_list, evaluate
 
 # What replaces a bad input in an experiment. Some op has a pole at each, but none at both.
@@ -69,8 +70,14 @@ def is_data(value: Value) -> bool:
     return value.event.op.type in _ITERATOR_OUTLETS and not value.event.recalled
 
 
+def data_in(trace: Trace) -> list[Value]:
+    """The arrays that came from outside the graph."""
+    values = (value for passes in trace.values.values() for value in passes.values())
+    return [value for value in values if is_data(value) and isinstance(value.array, np.ndarray)]
+
+
 def element_at(value: Value, flat_index: int | np.integer) -> TracedElement:
-    return TracedElement(value, tuple(map(int, np.unravel_index(flat_index, value.array.shape))))
+    return TracedElement(value, position_of(flat_index, value.array.shape))
 
 
 def direct_sources(element: TracedElement) -> list[TracedElement] | None:

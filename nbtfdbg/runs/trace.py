@@ -76,6 +76,13 @@ def has_nonfinite(array: Any) -> bool:
     return _is_floating(array) and not np.isfinite(array).all()
 
 
+def bad_rows(array: np.ndarray) -> np.ndarray:
+    """For each row, whether it has NaN or Inf."""
+    if not has_nonfinite(array):
+        return np.zeros(len(array), bool)
+    return ~np.isfinite(array).reshape(len(array), -1).all(axis=1)
+
+
 def _is_reshaped(output: np.ndarray, given: Any) -> bool:
     return (
         isinstance(given, np.ndarray)

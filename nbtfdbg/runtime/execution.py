@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -11,7 +12,10 @@ import numpy as np
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import InvalidArgumentError, OpError, ResourceExhaustedError
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.graph.state import RunContext, VariableBuffer
+from nbtfdbg.graph.registry import OpDef
+from nbtfdbg.graph.state import RunContext, State, VariableBuffer
+from nbtfdbg.kernels.denormals import flushing_denormals
+from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.runtime.nodes import Node
 from nbtfdbg.runtime.observer import Iteration, Observer, TableLayout
 from nbtfdbg.runtime.tables import VariableStatistics
@@ -115,6 +119,18 @@ def evaluate(
         return outputs
     except KERNEL_FAILURES as error:
         raise kernel_error(op, inputs, error) from error
+
+
+def evaluate_aside(op: Operation, definition: OpDef | None, inputs: Sequence[Any]) -> list[Any]:
+    """What a run would compute, outside any. Empty if the op refuses these inputs."""
+    with (
+        contextlib.suppress(OpError, NotImplementedError),
+        flushing_denormals(),
+        np.errstate(all="ignore"),
+        within_memory(),
+    ):
+        return evaluate(op, definition, RunContext(State()), inputs)
+    return []
 
 
 def kernel_error(op: Operation, inputs: Sequence[Any], error: Exception) -> OpError:

@@ -27,6 +27,7 @@ from nbtfdbg.diagnosis.report import Report, Status
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.faults import format_number, format_position
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.views.tried import ChangedLine, Curves, changed_lines, curves_of
@@ -139,10 +140,6 @@ def risk_line(card: Card) -> str:
     first, count = card.risks[0], counted(card.risk_count, "risk")
     place = f" ({first.lines[0].place})" if first.lines else ""
     return f"{count}{', the likeliest' if card.risk_count > 1 else ''}{place}: {first.message}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _summary(report: Report) -> str:

@@ -13,8 +13,9 @@ from html import escape
 
 from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.diagnosis.report import Status
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import Account, Card, Diff, Line, Plot, counted, how_to_ignore, risk_line
+from nbtfdbg.views.card import Account, Card, Diff, Line, Plot, how_to_ignore, risk_line
 
 _RED, _GREEN, _AMBER, _GREY = "211,47,47", "30,135,75", "180,100,0", "112,118,128"
 _LOOKS = {

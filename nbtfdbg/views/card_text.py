@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from nbtfdbg.diagnosis.findings import Link
 from nbtfdbg.graph.faults import format_number
-from nbtfdbg.views.card import Account, Card, Diff, Plot, counted, how_to_ignore, risk_line
+from nbtfdbg.graph.wording import counted
+from nbtfdbg.views.card import Account, Card, Diff, Plot, how_to_ignore, risk_line
 
 _LABEL_WIDTH = 10
 _GROWTH_POINTS = 6

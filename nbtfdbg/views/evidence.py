@@ -6,11 +6,11 @@ import numpy as np
 
 from nbtfdbg.diagnosis.analysis import Analysis
 from nbtfdbg.graph.faults import format_number
-from nbtfdbg.graph.wording import nonfinite_counts
+from nbtfdbg.graph.wording import counted, nonfinite_counts
 from nbtfdbg.kernels.statistics import MAX, MIN, stats_from_row
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import counted, short_name
+from nbtfdbg.views.card import short_name
 from nbtfdbg.views.graphs.causal import causal_image
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
 from nbtfdbg.views.queries.listing import Measured, bad_count, measure_if_kept

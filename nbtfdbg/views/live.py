@@ -15,11 +15,12 @@ from nbtfdbg.diagnosis.soundness import first_fault
 from nbtfdbg.diagnosis.training.graph_model import loss_of
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.lookouts import BadResults
 from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.sequence import Runs
-from nbtfdbg.views.card import counted, printable, short_name
+from nbtfdbg.views.card import printable, short_name
 
 _RUNS_BACK = 256  # among which the loop that is running is looked for
 _MOST_POINTS = 96

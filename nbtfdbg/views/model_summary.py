@@ -10,10 +10,10 @@ import numpy as np
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import describe
-from nbtfdbg.graph.wording import nonfinite_counts, some_of
+from nbtfdbg.graph.wording import counted, nonfinite_counts, some_of
 from nbtfdbg.kernels.statistics import tensor_stats
 from nbtfdbg.runtime.model import Model
-from nbtfdbg.views.card import counted, printable, short_name
+from nbtfdbg.views.card import printable, short_name
 from nbtfdbg.views.plots import FAULT
 
 _MOST_ROWS = 200

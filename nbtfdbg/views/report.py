@@ -12,11 +12,12 @@ from nbtfdbg.diagnosis.report import Report
 from nbtfdbg.graph.disclosure import Disclosure
 from nbtfdbg.graph.source import SourceLine, label_of, lines_of
 from nbtfdbg.graph.source_files import with_gaps
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.storage.findings import encode_finding
 from nbtfdbg.storage.reports import disclosed_report
 from nbtfdbg.storage.values import encode_number
 from nbtfdbg.views import card_html
-from nbtfdbg.views.card import card_of, counted, printable
+from nbtfdbg.views.card import card_of, printable
 from nbtfdbg.views.evidence import evidence_parts
 from nbtfdbg.views.stills import section
 

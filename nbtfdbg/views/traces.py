@@ -9,11 +9,11 @@ from html import escape
 
 import numpy as np
 
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.kernels.signatures import NOT_COMPUTED
 from nbtfdbg.ops.data.printing import tensor_text
 from nbtfdbg.tensor_tracer.reading import TensorTrace, has_nonfinite
 from nbtfdbg.views import plots
-from nbtfdbg.views.card import counted
 from nbtfdbg.views.heatmap import draw_grid, heatmap_height
 from nbtfdbg.views.queries.timelines import Grid, column_of, grid_from, most_columns, most_telling
 from nbtfdbg.views.stills import html_table, text_table

@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from nbtfdbg.advice.edits.intents import Stack
 from nbtfdbg.advice.edits.places import Place, Program, Replacement, replaced
 from nbtfdbg.advice.edits.syntax import Function, Source, UnsureError
+from nbtfdbg.graph.source import Stack
 
 Changes = list[Replacement]
 

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 from nbtfdbg.advice.edits import calls
 from nbtfdbg.advice.edits.calls import Changes, NotHereError, argument, keyword_of, putting
-from nbtfdbg.advice.edits.intents import CompileAgain, NewLoss, NewMetric, Stack
+from nbtfdbg.advice.edits.intents import CompileAgain, NewLoss, NewMetric
 from nbtfdbg.advice.edits.names import beside, called, in_keras, named
 from nbtfdbg.advice.edits.places import Place, Program, replaced
 from nbtfdbg.advice.edits.syntax import UnsureError
+from nbtfdbg.graph.source import Stack
 
 _ABBREVIATIONS = {
     "mse": "mean_squared_error",

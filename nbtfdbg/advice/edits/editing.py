@@ -21,10 +21,10 @@ from nbtfdbg.advice.edits.intents import (
     NewLoss,
     NewMetric,
     NewNumber,
-    Stack,
 )
 from nbtfdbg.advice.edits.places import Place, Program, is_only_printed, replaced
 from nbtfdbg.advice.edits.syntax import Source, UnsureError, parsed
+from nbtfdbg.graph.source import Stack
 
 
 def edit_for(intents: Sequence[Intent], untouched: Sequence[Stack] = ()) -> Edit | None:

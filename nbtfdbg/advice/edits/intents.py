@@ -1,16 +1,11 @@
-"""What is to change in a program, before anyone has looked at how it is written.
-
-A `Stack` is where something was made or called, innermost line first.
-"""
+"""What is to change in a program, before anyone has looked at how it is written."""
 
 from __future__ import annotations
 
 import enum
 from typing import NamedTuple
 
-from nbtfdbg.graph.source import SourceLine
-
-Stack = tuple[SourceLine, ...]
+from nbtfdbg.graph.source import Stack
 
 
 class NewNumber(NamedTuple):

@@ -14,6 +14,7 @@ from nbtfdbg.advice.edits.intents import NewNumber
 from nbtfdbg.advice.edits.names import called, in_keras, is_graph_mode, is_keras
 from nbtfdbg.advice.edits.places import Place, Program
 from nbtfdbg.advice.edits.syntax import UnsureError
+from nbtfdbg.graph.wording import significant
 
 _OPTIMIZERS = {
     name.lower(): name
@@ -60,7 +61,7 @@ def number_text(number: float, digits: int = 6) -> str:
     """As people write it, without the digits that float32 adds."""
     if not math.isfinite(number):
         raise UnsureError
-    return re.sub(r"e\+?(-?)0*", r"e\1", repr(float(f"{number:.{digits}g}")))
+    return re.sub(r"e\+?(-?)0*", r"e\1", repr(significant(number, digits)))
 
 
 def rewrite(program: Program, intent: NewNumber) -> Changes:

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nbtfdbg.advice.edits.edit import split_lines
-from nbtfdbg.advice.edits.intents import Stack
 from nbtfdbg.advice.edits.syntax import Function, Node, Source, UnsureError, bound_by
-from nbtfdbg.graph.source import cell_named, notebooks
+from nbtfdbg.graph.source import Stack, cell_named, notebooks
 from nbtfdbg.graph.source_files import SourceFile, file_named
 
 _MOST_STEPS = 12  # from name to name

@@ -14,7 +14,7 @@ from nbtfdbg.graph.dtypes import DType
 from nbtfdbg.graph.shapes import TensorShape
 from nbtfdbg.ops.control.assertions import CHECK_TYPES
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.causes import is_data
+from nbtfdbg.replay.causes import data_in
 from nbtfdbg.replay.rerun import Rerun
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -83,8 +83,7 @@ def _origin(finding: Finding, trace: Trace) -> _Origin | None:
 def _with_fewest_rows(
     finding: Finding, trace: Trace, origin: _Origin
 ) -> tuple[Trace, list[int] | None]:
-    values = (value for passes in trace.values.values() for value in passes.values())
-    data = [v for v in values if is_data(v) and isinstance(v.array, np.ndarray) and v.array.ndim]
+    data = [value for value in data_in(trace) if value.array.ndim]
     if not data:
         return trace, None
     sizes = [len(value.array) for value in data]

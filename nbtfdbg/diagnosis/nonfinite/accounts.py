@@ -24,7 +24,7 @@ from nbtfdbg.kernels.statistics import tensor_stats
 from nbtfdbg.replay.causes import TracedElement, element_at, is_data
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import Sink
-from nbtfdbg.runs.trace import Event, Trace, Value
+from nbtfdbg.runs.trace import Event, Trace, Value, bad_rows
 
 _MOST_ELEMENTS = 8
 _ACCOUNT_OF_A_GAP = Explanation(
@@ -106,12 +106,8 @@ def _rows(trace: Trace, elements: Sequence[TracedElement]) -> tuple[int, ...]:
         return ()
     # Rows that were masked on the way are bad in the first tensor only, and rows that a
     # statistic over the batch spoiled in the last only.
-    first, last = (_bad_rows(each.value.array) for each in (found[0], found[-1]))
-    return tuple(sorted(first & last or first))
-
-
-def _bad_rows(array: np.ndarray) -> set[int]:
-    return set(np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1)).tolist())
+    first, last = (np.flatnonzero(bad_rows(x.value.array)).tolist() for x in (found[0], found[-1]))
+    return tuple(sorted({*first} & {*last}) or first)
 
 
 def _first_of_each_op(elements: Sequence[TracedElement]) -> list[TracedElement]:

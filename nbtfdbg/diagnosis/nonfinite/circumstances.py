@@ -8,14 +8,16 @@ from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
-from nbtfdbg.diagnosis.examples import data_name
-from nbtfdbg.diagnosis.findings import Finding, Growth
+from nbtfdbg.diagnosis.examples import the_data
+from nbtfdbg.diagnosis.findings import Finding, Growth, grows_by_step
 from nbtfdbg.diagnosis.nonfinite import changes
 from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.diagnosis.wording import advice_for
+from nbtfdbg.experiments.measures import largest
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.sampling import evenly
 from nbtfdbg.kernels.statistics import statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.replay.causes import sources_of
@@ -67,7 +69,7 @@ def _growth(tensor: Tensor, over: str, sizes: dict[int, float]) -> Growth | None
     start = int(np.flatnonzero(values[:-1] <= 2 * values.min())[-1:].sum())
     if values[-1] < _TOTAL_GROWTH * values[start] or values[-2] < _EARLIER_GROWTH * values[start]:
         return None
-    shown = np.unique(np.linspace(start, len(values) - 1, _MOST_POINTS).round().astype(int))
+    shown = evenly(range(start, len(values)), _MOST_POINTS)
     return Growth(
         tensor.name, over, tuple(positions[i] for i in shown), tuple(values[shown].tolist())
     )
@@ -99,7 +101,7 @@ def add_history(
     run, behind = finding.run, set(ancestors(sources_of(event), sources_of))
     feeds = [feed for feed in trace.feeds.values() if feed in behind and feed.is_floating]
     growth = next(_growths(run, trace, event, upstream), None)
-    is_by_step = growth is not None and growth.over == "step"
+    is_by_step = grows_by_step(growth)
     onset = _onset(growth) if growth and is_by_step else run.step
     # What blew the weights up need not be among what the op is computed from.
     fed = [feed for feed in trace.feeds.values() if feed.is_floating] if is_by_step else feeds
@@ -175,11 +177,9 @@ def cure_for_divergence(
     rate = rate_in(trace, update)
     cure = Fix("diverges", from_rate="" if rate is None else f" from {format_number(rate)}")
     for feed in feeds:
-        largest = np.abs(feed.array[np.isfinite(feed.array)]).max(initial=0)
-        if largest > _UNSCALED:
-            name = data_name(run, feed.tensor)
-            name = name if name == feed.name else f"the {name}"
-            return cure.then(Fix("standardise_too", feed=name, largest=format_number(largest)))
+        if (size := largest(feed.array)) > _UNSCALED:
+            name = the_data(run, feed.tensor)
+            return cure.then(Fix("standardise_too", feed=name, largest=format_number(size)))
     return cure
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.examples import field_of, with_examples
-from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding, grows_by_step
 from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
 from nbtfdbg.diagnosis.nonfinite.before_feed import followed
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
@@ -264,7 +264,7 @@ def _dedup_key(finding: Finding) -> object:
     run = finding.run
     if finding.kind == "nonfinite_at_start" or finding.op_type in DECLARATION_TYPES:
         return finding.kind
-    if finding.growth and finding.growth.over == "step":
+    if grows_by_step(finding.growth):
         return run.series.runs  # once training diverges, one op after another overflows
     op = run.graph.get_operation_by_name(finding.op).original
     is_data = finding.op_type == "Placeholder"

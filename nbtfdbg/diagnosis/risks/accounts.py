@@ -12,6 +12,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.findings import RISK, Finding
 from nbtfdbg.diagnosis.nonfinite import accounts, guarding
+from nbtfdbg.diagnosis.nonfinite.changes import magnitude
 from nbtfdbg.diagnosis.risks import trends
 from nbtfdbg.diagnosis.risks.proving import Budget, Proof, faults_in
 from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
@@ -22,7 +23,8 @@ from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.experiments.what_if import WhatIf
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.graph.wording import some_of
+from nbtfdbg.graph.sampling import evenly
+from nbtfdbg.graph.wording import significant, some_of
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, statistics_row
 from nbtfdbg.replay.rerun import Rerun
 from nbtfdbg.runs.errors import NotKeptError
@@ -122,7 +124,7 @@ def _recorded(
     runs = trends.later_half(step.run)
     rows = {t: {run.step: row for run in runs for _, row in run.rows_of(t)} for t in tensors}
     if lacking := [tensor for tensor in tensors if step.run.step not in rows[tensor]]:
-        for run in trends.spread([run for run in runs if run.has_values], _REPLAYED_POINTS):
+        for run in evenly([run for run in runs if run.has_values], _REPLAYED_POINTS):
             if run is step.run or budget.spend(step):
                 for tensor, value in _values_in(step, run, lacking):
                     rows[tensor][run.step] = statistics_row(value.array)
@@ -153,7 +155,7 @@ def _growing(step: Step, proof: Proof, replay: WhatIf, driver: Value) -> tuple[s
     name = f"the {noun} of layer `{layer}`" if layer else f"the {noun} in {driver.name}"
     times = _number(then / peak(driver) if peak(driver) else proof.amount)
     sentence = f"Now {name} reach {{now}}, and in the replay they reach {_number(then, 3)}."
-    watched = Watched(driver.tensor, lambda row: max(-row[MIN], row[MAX]), then, sentence)
+    watched = Watched(driver.tensor, magnitude, then, sentence)
     sign = ", with the other sign" if proof.proposal.alterations[0].scale < 0 else ""
     return f"once {name} are {times} times as large as now{sign}", watched
 
@@ -202,5 +204,5 @@ def _steps(count: float) -> str:
 
 
 def _number(value: float, digits: int = 2) -> str:
-    rounded = float(f"{value:.{digits}g}")
+    rounded = significant(value, digits)
     return f"{rounded:,.0f}" if 10**digits <= abs(rounded) < 1e7 else f"{rounded:g}"

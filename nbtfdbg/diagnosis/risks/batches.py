@@ -10,6 +10,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.risks.step import Step, peak
 from nbtfdbg.diagnosis.risks.witness import Alteration, Part
+from nbtfdbg.graph.faults import position_of
 from nbtfdbg.graph.wording import listed
 from nbtfdbg.runs.trace import Value
 
@@ -63,7 +64,7 @@ def _fillings(value: Value, name: str) -> Iterator[tuple[Part, float, str, float
     is_wide, has_zeros = rows.shape[1] > 1, not value.array.all()
     extra = 0 if is_whole or has_zeros else _UNSEEN
     fullest = (int(np.count_nonzero(rows, axis=1).argmax()),)
-    least = _position(array, np.where(array == 0, np.inf, np.abs(array)).argmin())
+    least = position_of(np.where(array == 0, np.inf, np.abs(array)).argmin(), array.shape)
 
     if not (_is_distribution(array) and is_mask):
         one = f"an element of {name}" if is_wide else f"an example in {name}"
@@ -93,7 +94,12 @@ def _fillings(value: Value, name: str) -> Iterator[tuple[Part, float, str, float
         changed = np.count_nonzero(array != number) / array.size
         yield (), number, f"if a whole batch of {name} is {number:g}", _BATCH + changed
     if not is_whole and peak(value) <= 1:
-        yield _position(array, array.argmax()), 1, f"if an element of {name} is 1", _ONE + _UNSEEN
+        yield (
+            position_of(array.argmax(), array.shape),
+            1,
+            f"if an element of {name} is 1",
+            _ONE + _UNSEEN,
+        )
 
 
 def _duplicates(step: Step) -> Iterator[Pattern]:
@@ -114,10 +120,6 @@ def _duplicates(step: Step) -> Iterator[Pattern]:
                 alteration = Alteration(other.name, part, 1.0, 0.0, one.name, part)
                 condition = f"if {names} are the same for {which}"
                 yield Pattern([one, other], (alteration,), condition, remoteness)
-
-
-def _position(array: np.ndarray, flat: np.integer) -> Part:
-    return tuple(map(int, np.unravel_index(flat, array.shape)))
 
 
 def _is_distribution(array: np.ndarray) -> bool:

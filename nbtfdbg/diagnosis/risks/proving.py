@@ -18,6 +18,7 @@ from nbtfdbg.diagnosis.risks.witness import Witness
 from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.experiments.what_if import WhatIf
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.graph.wording import significant
 from nbtfdbg.replay.causes import TracedElement, element_at, sources_of
 from nbtfdbg.runs.trace import Event, Value
 
@@ -96,7 +97,8 @@ class Prover:
         high = min(amount for amount, culprits in tried.items() if op in culprits)
         low = max([(proposal.span or (1, 1))[0], *(amount for amount in tried if amount < high)])
         while high > _PRECISION * low:
-            middle = _rounded(math.sqrt(low * high))
+            # Rounded as it will be told, so that the witness is just what the words say.
+            middle = significant(math.sqrt(low * high))
             if (culprits := self._culprits(proposal, middle)) is None:
                 break
             low, high = (low, middle) if op in culprits else (middle, high)
@@ -149,8 +151,3 @@ def _start_of(element: TracedElement) -> Start:
     if event is not None and event.op.type != "Const":
         return Start.OP
     return Start.ON_PURPOSE if element.badness == "Inf" else Start.FEED
-
-
-def _rounded(amount: float) -> float:
-    """As it will be told, so that the witness is just what the words say."""
-    return float(f"{amount:.2g}")

@@ -16,12 +16,9 @@ import numpy as np
 from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
 from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.graph import dtypes
-from nbtfdbg.graph.errors import OpError
-from nbtfdbg.graph.state import RunContext, State
-from nbtfdbg.kernels.denormals import flushing_denormals
 from nbtfdbg.replay.causes import sources_of
 from nbtfdbg.runs.trace import Event, Value
-from nbtfdbg.runtime.execution import evaluate
+from nbtfdbg.runtime.execution import evaluate_aside
 
 _WIDE = 1e4  # what nothing bounds may reach this
 # Training reaches such numbers easily. An op that fails only beyond them merely overflows.
@@ -119,7 +116,8 @@ class Ranges:
             self._grids[key] = None
             axes = [_points(self._known[value], value.array.dtype) for value in distinct]
             grid = dict(zip(distinct, (x.ravel() for x in np.meshgrid(*axes))))
-            if outputs := _outputs(event, [grid[value] for value in event.inputs]):
+            inputs = [grid[value] for value in event.inputs]
+            if outputs := evaluate_aside(event.op, event.definition, inputs):
                 wide = np.abs([x.astype(np.float64) for x in grid.values()])
                 # An input that is never ordinary counts at its least.
                 limits = np.maximum(wide.min(axis=1, keepdims=True), _ORDINARY)
@@ -140,7 +138,7 @@ class Ranges:
                 np.full_like(v.array, self._known[v][side]) if v in terms else v.array
                 for v in event.inputs
             ]
-            if not (outputs := _outputs(event, inputs)):
+            if not (outputs := evaluate_aside(event.op, event.definition, inputs)):
                 return None
             ends.append(range_of(_clamped(outputs[event.outputs.index(output)])))
         return _union(*ends)
@@ -169,12 +167,3 @@ def _clamped(array: np.ndarray) -> np.ndarray:
     """An op that fails is a suspect itself, and should not make one of each op after it."""
     largest = largest_of(array.dtype)
     return np.clip(array.astype(np.float64), -largest, largest)
-
-
-def _outputs(event: Event, inputs: list[np.ndarray]) -> list[np.ndarray]:
-    """None if the op refuses, as an integer division by zero does."""
-    try:
-        with flushing_denormals():
-            return evaluate(event.op, event.definition, RunContext(State()), inputs)
-    except OpError:
-        return []

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from nbtfdbg.diagnosis.examples import data_name, field_of
+from nbtfdbg.diagnosis.examples import field_of, the_data
 from nbtfdbg.diagnosis.training.values import ancestors, operands
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.common.idioms import ADDITIONS
 from nbtfdbg.ops.state.random import Random
-from nbtfdbg.replay.causes import is_data
+from nbtfdbg.replay.causes import data_in
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Value
@@ -50,8 +50,7 @@ class Step:
         made = (value for event in self.events for value in event.outputs if is_numeric(value))
         self.work = len(self.trace.events) + sum(v.array.size for v in made) // _ELEMENTS_PER_OP
 
-        values = (value for passes in self.trace.values.values() for value in passes.values())
-        outside = [value for value in values if is_numeric(value) and is_data(value)]
+        outside = list(filter(is_numeric, data_in(self.trace)))
         self.data = self._batch_among([value for value in outside if value.array.ndim])
         self.sizes = [v for v in outside if not v.array.ndim and v.array.dtype.kind in "iu"]
         self.draws = [e.outputs[0] for e in self.events if isinstance(e.definition, Random)]
@@ -93,8 +92,7 @@ class Step:
         return found
 
     def name_of(self, data: Value) -> str:
-        name = data_name(self.run, data.tensor)
-        return name if name == data.name else f"the {name}"
+        return the_data(self.run, data.tensor)
 
     def weights_in(self, event: Event) -> list[Value]:
         """Those that an op takes as they are, or only cast, reshaped or added to."""

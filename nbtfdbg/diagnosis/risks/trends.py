@@ -13,6 +13,7 @@ from nbtfdbg.diagnosis.findings import Growth
 from nbtfdbg.diagnosis.nonfinite.changes import magnitude, recent
 from nbtfdbg.diagnosis.risks.ranges import largest_of
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.sampling import evenly
 from nbtfdbg.runs.run import StoredRun
 
 _FEWEST_POINTS, _LAST_POINTS, _MOST_POINTS = 4, 8, 64
@@ -36,12 +37,7 @@ class Runaway(NamedTuple):
 def later_half(run: StoredRun, most: int = _MOST_POINTS) -> list[StoredRun]:
     """An even choice of the steps that tell the present rate, which ends with `run`."""
     runs = recent(run)
-    return spread(runs[-max(len(runs) // 2, _LAST_POINTS) :], most)
-
-
-def spread(runs: Sequence[StoredRun], most: int) -> list[StoredRun]:
-    places = np.linspace(0, len(runs) - 1, min(most, len(runs)))
-    return [runs[place] for place in np.unique(places.round().astype(int))]
+    return evenly(runs[-max(len(runs) // 2, _LAST_POINTS) :], most)
 
 
 def steps_until(course: dict[int, float], target: float) -> float | None:

@@ -13,13 +13,13 @@ from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank, Remedy
 from nbtfdbg.diagnosis.training.trials import Result, Trials
 from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.experiments.trials.changes import Change
-from nbtfdbg.graph.wording import some_of
+from nbtfdbg.graph.wording import lowered, some_of
 
 _ENOUGH = 0.35  # of a constant's error. A fix that gets below it leaves nothing to look for.
 _CLEARLY_BETTER = 0.1  # of a constant's error
 _AT_CHANCE, _OFF_CHANCE = 0.85, 0.2
 _LONG_RUN = 1000  # steps, after which time is not what a poor model lacks
-_SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
+SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
 
 
 class Suspect(NamedTuple):
@@ -78,7 +78,7 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
         attempt(is_guess=True)
     if found := working():
         return _led_by(_best(found, suspects, results), suspects, results, found)
-    if steps >= _SHORT_RUN and (together := _together(suspects, results, trials)):
+    if steps >= SHORT_RUN and (together := _together(suspects, results, trials)):
         return together
     if steps >= REAL_TRAINING and (partial := _partly_working(suspects, results)):
         return _led_by(max(partial, key=lambda n: results[n].gain), suspects, results, partial)
@@ -96,8 +96,8 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
 def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -> bool:
     if diagnostic.is_sure:
         return result.helps or result.is_quicker
-    if steps < _SHORT_RUN or not diagnostic.is_guess:
-        return steps >= _SHORT_RUN and result.helps
+    if steps < SHORT_RUN or not diagnostic.is_guess:
+        return steps >= SHORT_RUN and result.helps
     # A model that gets half way there by itself was only in need of time.
     halfway = (min(result.before.error, result.after.baseline) + result.after.error) / 2
     if not result.rescues or steps >= _LONG_RUN:
@@ -145,7 +145,7 @@ def _led_by(
                 each.judged(True, result and with_trial(finding, result, number in found))
             )
         elif number in found and not each.diagnostic.is_guess and each.rank is not Rank.SYMPTOM:
-            cures.append(f"Another way: {_lowered(str(results[number].trial))}")
+            cures.append(f"Another way: {lowered(str(results[number].trial))}")
         elif is_sure and each.rank is not Rank.UNEXPLAINED:
             symptoms.setdefault(finding.kind, f"A symptom of this: {finding.message}")
         elif number not in results and each.rank is Rank.MISTAKE and not each.diagnostic.is_guess:
@@ -201,10 +201,6 @@ def _unexplained(
         return []
     finding = with_trial(suspect.finding, longer, works=False)
     if tried:
-        ruled_out = f"Training again did no better {some_of(list(map(_lowered, tried)), 6)}."
+        ruled_out = f"Training again did no better {some_of(list(map(lowered, tried)), 6)}."
         finding = dataclasses.replace(finding, details=(ruled_out, *finding.details))
     return [suspect.judged(is_real, finding)]
-
-
-def _lowered(words: str) -> str:
-    return words[0].lower() + words[1:]

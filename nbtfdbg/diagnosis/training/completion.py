@@ -12,6 +12,7 @@ import numpy as np
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import oldest_first, upstream
 from nbtfdbg.runs.trace import Event, Trace, Value
+from nbtfdbg.runtime.execution import evaluate_aside
 
 
 def completed(trace: Trace) -> Trace:
@@ -30,16 +31,11 @@ def completed(trace: Trace) -> Trace:
 
 def _computed(op: Operation, inputs: list[Value], number: int) -> Event | None:
     definition, arrays = op.definition, [value.array for value in inputs]
+    is_pure = definition and not (definition.stateful or definition.overrides("execute"))
     if op.type == "ReadVariableOp":  # a handle's value is what its variable began with
         results = arrays
-    elif definition is None or definition.stateful or definition.overrides("execute"):
+    elif not (is_pure and (results := evaluate_aside(op, definition, arrays))):
         return None
-    else:
-        try:
-            results = definition.compute(op, *arrays)
-        except (ValueError, IndexError, NotImplementedError):
-            return None
     event = Event(op, definition, (), number, inputs)
-    results = results if isinstance(results, list | tuple) else [results]
     event.outputs = [Value(t, np.asarray(array), event) for t, array in zip(op.outputs, results)]
     return event

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbtfdbg.diagnosis.findings import Finding
+from nbtfdbg.diagnosis.findings import Finding, grows_by_step
 from nbtfdbg.diagnosis.training.causes import with_trial
 from nbtfdbg.diagnosis.training.completion import completed
 from nbtfdbg.diagnosis.training.keras_model import model_on
@@ -23,13 +23,14 @@ from nbtfdbg.diagnosis.wording import advice_for, finding_at, stack_for
 from nbtfdbg.experiments.trials.bench import Program
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.trace import Value
 
 _HUGE, _UNSCALED = 1e10, 10
 _MOST_RUNS = 5000
 
 
 def has_diverged(finding: Finding) -> bool:
-    has_grown = finding.growth is not None and finding.growth.over == "step"
+    has_grown = grows_by_step(finding.growth)
     is_huge = any(_HUGE < abs(each.value) < np.inf for each in finding.inputs)
     return finding.kind == "nonfinite" and finding.step > 0 and (has_grown or is_huge)
 
@@ -98,9 +99,9 @@ def _on_the_data(
 ) -> Iterator[tuple[str, Diagnostic]]:
     """Each with the kind of its finding."""
     remedies = Remedies(sample, model)
-    rows = {x.value: kept_rows(program, x.value) for x in quantities_in(sample, model)}
+    rows: dict[Value, np.ndarray | None] = {}
     for each in quantities_in(sample, model):
-        kept = rows[each.value]
+        kept = rows[each.value] = kept_rows(program, each.value)
         if kept is not None and (outliers := outliers_in(each, kept, sample.run)):
             yield "outliers", outliers
     for value in (x for x in model.inputs if x.is_floating and rms(numbers(x)) > _UNSCALED):

@@ -30,7 +30,7 @@ from nbtfdbg.diagnosis.training.values import (
     rms,
     variables_in,
 )
-from nbtfdbg.experiments.trials.bench import Bench, Program
+from nbtfdbg.experiments.trials.bench import Bench, Program, joined
 from nbtfdbg.experiments.trials.tasks import Score, mean_score
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -45,6 +45,7 @@ _GOOD, _POOR, _CHANCE = 0.2, 0.8, 0.95
 _FALL, _STANDARD_ERRORS = 0.05, 2  # what a loss must fall by to count as falling
 _MEDIOCRE, _STEPS_FOR_A_GUESS = 0.45, 60
 _NEW_BIASES = 0.05
+_UNTRAINED = 0.7  # the error that a loop began with
 FEWEST = 8  # examples
 _MOVED = 0.01  # the change in some weight that shows that the optimizer has had its chance
 
@@ -140,6 +141,10 @@ class Evidence:
     def initial_error(self) -> float | None:
         return relative_error(self.models[self.first].outputs)
 
+    @property
+    def began_untrained(self) -> bool:
+        return (self.initial_error or 1) >= _UNTRAINED
+
     @functools.cached_property
     def loss_error(self) -> float | None:
         """The loss in the end, where 1 is that of the best constant prediction."""
@@ -152,7 +157,7 @@ class Evidence:
         for readout in map(readout_of, () if self.is_adversarial else self.model.heads):
             pairs = [self.values(each)[-2:] for each in (readout.predictions, readout.labels)]
             if all(len({array.shape[1:] for array in each}) == 1 for each in pairs):
-                predictions, labels = (_joined(x) for x in pairs)
+                predictions, labels = (joined(x) for x in pairs)
                 scores += [readout.score(predictions, labels)] if len(labels) >= FEWEST else []
         return mean_score(scores) if scores and np.isfinite(mean_score(scores)).all() else None
 
@@ -200,7 +205,7 @@ class Evidence:
         if self.program and (kept := kept_rows(self.program, value)) is not None:
             return kept
         arrays = [x for x in self.values(value.tensor) if x.shape[1:] == value.array.shape[1:]]
-        return _joined(arrays).astype(np.float64)
+        return joined(arrays).astype(np.float64)
 
     @functools.cached_property
     def used_weights(self) -> list[Operation]:
@@ -312,10 +317,6 @@ def _replay_a_few(runs: Sequence[StoredRun]) -> list[Sample]:
     if len(samples) < 2:
         raise NotKeptError(reason)
     return samples
-
-
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate(list(map(np.atleast_1d, arrays)))
 
 
 def _means(runs: Sequence[StoredRun], tensor: Tensor) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from nbtfdbg.diagnosis.training.model import (
@@ -43,7 +44,7 @@ def model_of(sample: Sample) -> ModelInfo:
         objectives=objectives,
         loss=_unscaled(sample, objectives[0]) if objectives else None,
         terms=terms,
-        fetched_losses=_named_like(sample.run.series, "loss"),
+        fetched_losses=_fetched_losses(sample.run.series),
         optimizers={v: _optimizer(sample, update) for v, update in sample.updates.items()},
         trainable=trainable,
         frozen=collection(graph, GraphKeys.GLOBAL_VARIABLES) - trainable,
@@ -89,13 +90,15 @@ def loss_of(series: Series) -> Tensor | None:
         if first and tensor.dtype.is_floating
         if any(row[SIZE] == 1 for _, row in first.rows_of(tensor))
     ]
-    named = (tensor for tensor in _named_like(series, "loss", "cost") if tensor in scalars)
+    named = (tensor for tensor in _fetched_losses(series) if tensor in scalars)
     return next(named, scalars[0] if scalars else None)
 
 
-def _named_like(series: Series, *words: str) -> list[Tensor]:
+def _fetched_losses(series: Series) -> list[Tensor]:
+    """By their names. Keras's own is plain "loss", which comes first."""
     floats = (tensor for tensor in series.fetches if tensor.dtype.is_floating)
-    return [tensor for tensor in floats if any(word in tensor.name.lower() for word in words)]
+    named = (tensor for tensor in floats if re.search("loss|cost", tensor.name.lower()))
+    return sorted(named, key=lambda tensor: tensor.op.name != "loss")
 
 
 def _inputs(sample: Sample) -> list[Value]:

@@ -27,13 +27,11 @@ def _with_keras_facts(info: ModelInfo, sample: Sample) -> ModelInfo:
 
     trainable = {weight for layer in spec.layers for weight in layer.weights}
     roots = [layer for layer in spec.layers if layer.parent is None]
-    fetched = [tensor for tensor in sample.run.series.fetches if tensor.op.name == "loss"]
     return info._replace(
         spec=spec,
         phase=sample.run.phase,
         predictions=values(tensor for root in roots[-1:] for tensor in root.outputs),
         targets=values(tensor for tensor, field in spec.fields.items() if field.role == "targets"),
-        fetched_losses=fetched or info.fetched_losses,
         trainable=trainable,
         frozen={variable for root in roots for variable in root.variables} - trainable,
     )

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nbtfdbg.diagnosis.training.values import size_of
 from nbtfdbg.experiments.trials.tasks import Task
 from nbtfdbg.graph.model_spec import ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -74,6 +75,11 @@ class Head(NamedTuple):
     loss_task: Task
     takes_logits: bool = False
     is_bypassed: bool = False
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its labels are the numbers of classes."""
+        return size_of(self.labels) < size_of(self.predictions)
 
 
 class Optimizer(NamedTuple):

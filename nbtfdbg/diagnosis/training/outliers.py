@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.diagnosis.examples import data_name, field_of
+from nbtfdbg.diagnosis.examples import field_of, the_data
 from nbtfdbg.diagnosis.training.heads import width_of
 from nbtfdbg.diagnosis.training.model import ModelInfo
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Remedy
@@ -93,8 +93,7 @@ def _without(quantity: Quantity, median: np.ndarray, reach: np.ndarray) -> Chang
 
 
 def _column(run: StoredRun, value: Value, number: int) -> str:
-    name, field = data_name(run, value.tensor), field_of(run, value.tensor)
-    name = f"the {name}" if field else name
+    name, field = the_data(run, value.tensor), field_of(run, value.tensor)
     if label := field and run.job and run.job.data and run.job.data.column(field, number):
         return f"column `{label}` of {name}"
     return f"column {number} of {name}" if width_of(value) > 1 else name

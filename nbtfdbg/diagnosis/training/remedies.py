@@ -8,20 +8,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from nbtfdbg.advice.edits import intents
-from nbtfdbg.advice.edits.intents import Intent, Stack
+from nbtfdbg.advice.edits.intents import Intent
 from nbtfdbg.diagnosis.training import parts
 from nbtfdbg.diagnosis.training.heads import loss_stack
 from nbtfdbg.diagnosis.training.model import Head, ModelInfo
 from nbtfdbg.diagnosis.training.op_types import ACTIVATIONS
 from nbtfdbg.diagnosis.training.registry import Remedy
 from nbtfdbg.diagnosis.training.sample import Sample, Update
-from nbtfdbg.diagnosis.training.values import layer_of, names_of, numbers, op_of, rms, size_of
+from nbtfdbg.diagnosis.training.values import layer_of, names_of, numbers, op_of, rms
 from nbtfdbg.experiments.trials import changes
 from nbtfdbg.experiments.trials.changes import Change, Point
 from nbtfdbg.experiments.trials.tasks import Task
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.source import Stack
+from nbtfdbg.graph.wording import significant
 from nbtfdbg.runs.trace import Event, Value
 
 LEAST_SCALE = 0.1  # what a step is measured against in weights that start near 0
@@ -38,10 +40,6 @@ _ADAM_RATE = 1e-3
 
 def step_size(update: Update) -> float:
     return rms(update.after - update.before) / max(rms(update.before), LEAST_SCALE)
-
-
-def _round(number: float) -> float:
-    return float(f"{number:.2g}")
 
 
 def _onwards(power: int, direction: int) -> list[tuple[int, int]]:
@@ -80,7 +78,7 @@ class Remedies:
             rewrites = [changes.affine(tensor, 10.0**power) for tensor in tensors]
             remedy = Remedy(Change(f"With {10.0**power:g} times the learning rate", rewrites))
             if old := first.learning_rate:
-                new = _round(old * 10.0**power)
+                new = significant(old * 10.0**power)
                 change = Change(f"With a learning rate of {new:g}", rewrites)
                 intent = intents.NewNumber(first.stack, "learning_rate", old, new)
                 remedy = Remedy(change, [intent], Fix("set_rate", rate=f"{new:g}"))
@@ -92,7 +90,9 @@ class Remedies:
     def steady_rate(self, rate: float) -> Change:
         optimizers = self._model.optimizers.values()
         tensors = dict.fromkeys((tensor for each in optimizers for tensor in each.rates), rate)
-        return Change(f"With the rate kept at {_round(rate):g}", [changes.numbers_set(tensors)])
+        return Change(
+            f"With the rate kept at {significant(rate):g}", [changes.numbers_set(tensors)]
+        )
 
     def optimizer_setting(self, name: str, old: float, new: float) -> list[Remedy]:
         """One of Keras's, which is a constant among the ops that update."""
@@ -146,7 +146,6 @@ class Remedies:
             return
         old = head.activation.op.type if head.activation else None
         at_layer, at_loss = self._stack(op_of(head.predictions)), loss_stack(head, self._model)
-        is_sparse = size_of(head.labels) < size_of(head.predictions)
         wants_logits = head.takes_logits and not head.is_bypassed and task is head.loss_task
         words, wishes = [], list[Intent]()
         if task is Task.CLASSES and old is None and not wants_logits and task is head.loss_task:
@@ -156,11 +155,13 @@ class Remedies:
             words.append(f"a {ACTIVATIONS[new]}" if new else "no activation on the output")
             wishes.append(intents.NewActivation(at_layer, *map(ACTIVATIONS.get, (old, new))))  # type: ignore[arg-type]
         if task is not head.loss_task:
-            name = f"sparse_{_USUAL_LOSS[task]}" if is_sparse else _USUAL_LOSS[task]
+            name = f"sparse_{_USUAL_LOSS[task]}" if head.is_sparse else _USUAL_LOSS[task]
             words.append(name)
             wishes.append(intents.NewLoss(at_loss, name, from_logits=False))
         if words:
-            rewrite = changes.usual_head(self._model.heads.index(head), scores, task, is_sparse)
+            rewrite = changes.usual_head(
+                self._model.heads.index(head), scores, task, head.is_sparse
+            )
             yield Remedy(Change(f"With {' and '.join(words)}", [rewrite]), wishes)
 
     def activations(self, events: Sequence[Event], new: str | None) -> list[Remedy]:
@@ -236,7 +237,7 @@ class Remedies:
             found: dict[Tensor, float] = {}
             wishes = []
             for each, old in factors:
-                new = _round(old * 10.0**power)
+                new = significant(old * 10.0**power)
                 found |= parts.retuned(parts.scalars_of(self._sample, [each.event]), old, new)
                 stack = each.event.op.stack or self._stack(next(iter(each.weights), each.event.op))
                 wishes.append(intents.NewNumber(stack, "penalty", old, new))

@@ -17,6 +17,7 @@ from nbtfdbg.diagnosis.training.op_types import ADDITIONS, RESHAPES
 from nbtfdbg.diagnosis.training.values import ancestors, numbers, op_of, operands, size_of
 from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.replay.causes import data_in
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.observer import DEAD
@@ -107,9 +108,7 @@ class Sample:
     @functools.cached_property
     def data(self) -> list[Value]:
         """The arrays that came from outside."""
-        iterators = (event for event in self.events if event.op.type.startswith("IteratorGetNext"))
-        read = (value for event in iterators for value in event.outputs)
-        return [value for value in (*self.trace.feeds.values(), *read) if size_of(value) > 1]
+        return [value for value in data_in(self.trace) if size_of(value) > 1]
 
     @functools.cached_property
     def from_data(self) -> set[Value]:

@@ -10,8 +10,10 @@ import numpy as np
 
 from nbtfdbg.engines import data_notes
 from nbtfdbg.engines.keras import versions
+from nbtfdbg.graph.faults import position_of
 from nbtfdbg.graph.source import user_stack
 from nbtfdbg.runs.data_notes import Adaptation, BadEntry
+from nbtfdbg.runs.trace import bad_rows
 
 _STATISTICS = ("mean", "variance")
 _READER = "nbtfdbg.engines.tensorflow.pipelines.reading"  # which is built on this folder
@@ -39,12 +41,10 @@ def note_adapted(layer: versions.Layer, data: Any, *_: object, **__: object) -> 
 def _first_bad_entry(data: Any, dtype: np.dtype) -> BadEntry | None:
     with np.errstate(all="ignore"):
         array = np.atleast_1d(np.asarray(data, dtype))
-    is_bad = ~np.isfinite(array)
-    if not is_bad.any():
+    if not (rows := np.flatnonzero(bad_rows(array)).tolist()):
         return None
-    position = tuple(map(int, np.unravel_index(is_bad.argmax(), array.shape)))
+    position = position_of(np.isfinite(array).argmin(), array.shape)
     names = getattr(data, "columns", None)
     column = getattr(data, "name", None) if names is None else names[position[-1]]
-    rows = np.flatnonzero(is_bad.reshape(len(array), -1).any(axis=1)).tolist()
     name = None if column is None else str(column)
     return BadEntry(position, float(array[position]), name, tuple(rows))

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.values import as_strings
 from nbtfdbg.runs.jobs import Batch
+from nbtfdbg.runs.trace import bad_rows
 
 ROLES = ("inputs", "targets", "sample weights")
 _CHUNK = 2**22  # elements that are converted at once
@@ -66,7 +66,7 @@ class OneBatch(_Frames):
         return [[row] for row in range(max(map(len, batch.values()), default=0))]
 
     def nonfinite_examples(self, batch: Batch, field: DataField) -> list[int]:
-        return np.flatnonzero(_has_nonfinite(_as_rows(batch[field]))).tolist()
+        return np.flatnonzero(bad_rows(batch[field])).tolist()
 
 
 class _Index(NamedTuple):
@@ -126,7 +126,7 @@ def _index_of(arrays: Mapping[DataField, np.ndarray], batch: Batch) -> _Index:
             part = slice(start, min(start + step, len(hashes)))
             converted = _converted(rows[part], batch[field].dtype)
             hashes[part] += _hashes(converted, field)
-            is_bad[part] = _has_nonfinite(converted)
+            is_bad[part] = bad_rows(converted)
         nonfinite[field] = np.flatnonzero(is_bad).tolist()
     return _Index(hashes, nonfinite)
 
@@ -138,12 +138,6 @@ def _as_rows(array: np.ndarray) -> np.ndarray:
 def _converted(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
     with np.errstate(all="ignore"):
         return as_strings(rows) if dtype.hasobject else rows.astype(dtype)
-
-
-def _has_nonfinite(rows: np.ndarray) -> np.ndarray:
-    if dtypes.is_floating(rows.dtype):
-        return ~np.isfinite(rows).all(axis=1)
-    return np.zeros(len(rows), bool)
 
 
 def _hashes(rows: np.ndarray, field: DataField) -> np.ndarray:

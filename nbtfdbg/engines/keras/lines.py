@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nbtfdbg.engines.keras import versions
-from nbtfdbg.engines.keras.origins import Role, Stack
+from nbtfdbg.engines.keras.origins import Role
+from nbtfdbg.engines.keras.scopes import unnumbered
 from nbtfdbg.engines.keras.training import JOB_METHODS
 from nbtfdbg.graph.libraries import is_users
 from nbtfdbg.graph.model_spec import Component, LayerSpec, ModelSpec
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.source import SourceLine, Stack
 
 _ROLES = {role.value[0]: role for role in (Role.METRIC, Role.LOSS, Role.OPTIMIZER)}
 _KERAS_FILE = re.compile(rf"keras[\\/](?:src[\\/])?({'|'.join(_ROLES)})\b")
@@ -20,7 +21,6 @@ _STOCK_FILE = re.compile(
     r"|keras[\\/].*(?:trainer|training)\.py$"
 )
 _WRAPPER_FILES = ("lambda_layer.py", "tf_op_layer.py")  # these run what the user chose
-_NUMBER = re.compile(r"_\d+$")
 
 
 def within_step(frames: Sequence[SourceLine]) -> Sequence[SourceLine]:
@@ -64,7 +64,7 @@ def made_at(
         owners = [each for each in spec.optimizers if not set(read).isdisjoint(each.variables)]
         found: Sequence[Component] = owners or spec.optimizers
     else:
-        scopes = {name for scope in op.name.split("/") for name in (scope, _NUMBER.sub("", scope))}
+        scopes = {name for scope in op.name.split("/") for name in (scope, unnumbered(scope))}
         known = spec.losses if role is Role.LOSS else spec.metrics
         found = [each for each in known if each.name in scopes]
     stacks = {each.stack[:1]: each.stack for each in found}

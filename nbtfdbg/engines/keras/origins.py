@@ -18,9 +18,7 @@ from nbtfdbg.engines import data_notes
 from nbtfdbg.engines.imports import patch_when_imported
 from nbtfdbg.engines.keras import versions
 from nbtfdbg.engines.patches import Patches, SharedPatches
-from nbtfdbg.graph.source import SourceLine, user_stack
-
-Stack = tuple[SourceLine, ...]
+from nbtfdbg.graph.source import Stack, user_stack
 
 
 class Role(enum.Enum):
@@ -100,9 +98,7 @@ def _note_made(thing: object, /, *_: object, **__: object) -> None:
 
 
 def _note_compiled(model: versions.Model, /, *_: object, **__: object) -> None:
-    origin, layers = _entry(model), [model]
-    for layer in layers:
-        layers += versions.sublayers(layer)
+    origin, layers = _entry(model), versions.all_layers(model)
     origin.compiled_at = user_stack()
     origin.frozen = frozenset(id(each) for each in layers if not each.trainable), origin.frozen[0]
 

@@ -66,7 +66,7 @@ class LayerScopes:
         self, scope: str, group: Sequence[Scoped], parent: LayerSpec | None
     ) -> list[LayerSpec]:
         """The likeliest first. A layer may also be used by another model than its `parent`."""
-        names = dict.fromkeys([scope, _NUMBER.sub("", scope)])
+        names = dict.fromkeys([scope, unnumbered(scope)])
         own, any_ = ([x for n in names for x in self._inside[k].get(n, ())] for k in (parent, None))
         read = {variable for op, _ in group for variable in self._variables_read(op)}
         if owners := [each for each in own or any_ if not read.isdisjoint(each.variables)]:
@@ -76,7 +76,7 @@ class LayerScopes:
     def _calls_among(self, members: Sequence[Operation]) -> list[Sequence[Operation]]:
         """Each call makes the same ops. It reads the same variables, or else other ops lie between
         it and the next: a sum of three inputs repeats itself too."""
-        names = [[_NUMBER.sub("", part) for part in op.name.split("/")] for op in members]
+        names = [[unnumbered(part) for part in op.name.split("/")] for op in members]
         for size in (n for n in range(1, len(names) // 2 + 1) if len(names) % n == 0):
             if names[size:] == names[:-size]:
                 calls = [members[at : at + size] for at in range(0, len(names), size)]
@@ -107,3 +107,7 @@ class LayerScopes:
 def _around(layer: LayerSpec | None) -> list[LayerSpec | None]:
     """The layers that it is in, innermost first, and then None."""
     return [] if layer is None else [layer.parent, *_around(layer.parent)]
+
+
+def unnumbered(scope: str) -> str:
+    return _NUMBER.sub("", scope)

@@ -36,9 +36,7 @@ def spec_of(
 
 def fit_spec_of(model: versions.Model, given: Mapping[str, Any]) -> FitSpec:
     """`given` are the arguments of `fit`."""
-    layers = [model]
-    for layer in layers:
-        layers += versions.sublayers(layer)
+    layers = versions.all_layers(model)
     parts = (*layers, *_flat(getattr(model, "loss", None)), versions.unwrapped(model.optimizer))
     callbacks = [x for x in _flat(given.get("callbacks")) if versions.is_stock(x)]
     return FitSpec(

@@ -85,6 +85,11 @@ def sublayers(layer: Layer) -> list[Layer]:
     return list(layer._flatten_layers(recursive=False, include_self=False))
 
 
+def all_layers(layer: Layer) -> list[Layer]:
+    """Itself, and once each all that are within it."""
+    return list(layer._flatten_layers())
+
+
 def known_call(layer: Layer) -> tuple[Sequence[object], Mapping[str, object]] | None:
     """Arguments that it takes, with symbolic tensors or `TypeSpec`s for tensors: a functional
     model's inputs, those that one gave to the layer, or in Keras 2 those of its first call."""
@@ -124,7 +129,7 @@ def variables_of(thing: Layer | Optimizer) -> list[Variable]:
     if not hasattr(thing, "_flatten_layers"):
         variables = thing.variables
         return list(variables if isinstance(variables, list) else variables())
-    layers = list(thing._flatten_layers())
+    layers = all_layers(thing)
     return [
         each for layer in layers for name in _OWN_VARIABLES for each in vars(layer).get(name, ())
     ]
@@ -156,7 +161,7 @@ def state_of(thing: Layer | Optimizer) -> list[Variable]:
     """All that training changes, metrics aside, in an order that two alike ones share."""
     if hasattr(thing, "_flatten_layers"):
         metric = library_of(thing).metrics.Metric
-        layers = (vars(each) for each in thing._flatten_layers() if not isinstance(each, metric))
+        layers = (vars(each) for each in all_layers(thing) if not isinstance(each, metric))
         found: list[Variable] = []
         for own in layers:
             found += (each for name in _OWN_VARIABLES for each in own.get(name, ()))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.sampling import evenly
 from nbtfdbg.ops.state.random import Random
 from nbtfdbg.replay.sandbox import Feeds
 from nbtfdbg.runs.errors import NotKeptError
@@ -143,11 +144,6 @@ class Batches:
 
 def size_of_batch(given: Feeds) -> int:
     return len(max(_arrays_in(given).values(), key=np.size, default=()))
-
-
-def evenly(items: Sequence[Any], most: int) -> list[Any]:
-    chosen = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
-    return [items[number] for number in chosen]
 
 
 def _arrays_in(given: Feeds) -> dict[Tensor, np.ndarray]:

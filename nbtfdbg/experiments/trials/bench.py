@@ -17,7 +17,7 @@ from nbtfdbg.experiments.trials.copies import StepCopy
 from nbtfdbg.experiments.trials.tasks import Readout, Score, mean_score
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.graph.walks import upstream
+from nbtfdbg.graph.walks import is_writer, upstream
 from nbtfdbg.replay.replayer import reason
 from nbtfdbg.replay.sandbox import Feeds
 from nbtfdbg.runs.calls import Values
@@ -49,12 +49,8 @@ class Program:
         series = self.batches.run.series
         fetched = (tensor.op for tensor in series.fetches)
         done = upstream(series.targets, with_control=True)
-        rest = (op for op in fetched if any(map(_writes, upstream([op], True, short_of=done))))
+        rest = (op for op in fetched if any(map(is_writer, upstream([op], True, short_of=done))))
         return [*series.targets, *rest]
-
-
-def _writes(op: Operation) -> bool:
-    return bool(op.definition.updates) if op.definition else op.type.startswith("Resource")
 
 
 class Rig:
@@ -97,14 +93,14 @@ class Rig:
         readouts = self._copy.readouts
         fetches = [tensor for each in readouts for tensor in (each.predictions, each.labels)]
         results = [self._sandbox.run(fetches, (), self._fed(feeds, 0)) for feeds in batches]
-        arrays = list(map(_joined, zip(*results)))
+        arrays = list(map(joined, zip(*results)))
         return mean_score(list(map(Readout.score, readouts, arrays[::2], arrays[1::2])))
 
     def close(self) -> None:
         self._sandbox.close()
 
 
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     if len({each.shape[1:] for each in arrays}) > 1:  # sequences of several lengths
         return np.concatenate([x.reshape(-1, *x.shape[2:]) for x in arrays])
     return np.concatenate(list(map(np.atleast_1d, arrays)))

@@ -17,6 +17,7 @@ from nbtfdbg.experiments.trials.copies import StepCopy
 from nbtfdbg.experiments.trials.tasks import Task
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.wording import lowered
 from nbtfdbg.ops.builder.build import apply, cast, constant, convert
 from nbtfdbg.tf import gradients
 
@@ -41,7 +42,7 @@ class Change:
 
     def along_with(self, other: Change) -> Change:
         return Change(
-            f"{self.words}, and {other.words[0].lower()}{other.words[1:]}",
+            f"{self.words}, and {lowered(other.words)}",
             (*self.rewrites, *other.rewrites),
             {**self.start, **other.start},
             {**self.feeds, **other.feeds},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
-from nbtfdbg.graph.faults import format_position
+from nbtfdbg.graph.faults import format_position, position_of
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.checks import require_in_range
@@ -13,7 +13,7 @@ from nbtfdbg.kernels.program import Program
 
 
 def first_position(mask: np.ndarray) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
+    return position_of(np.argmax(mask), np.shape(mask))
 
 
 def index_error(

@@ -12,7 +12,7 @@ import numpy as np
 
 from nbtfdbg.graph import dtypes, shapes
 from nbtfdbg.graph.errors import Element, InvalidArgumentError
-from nbtfdbg.graph.faults import Explanation, Fault, format_position
+from nbtfdbg.graph.faults import Explanation, Fault, format_position, position_of
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import register
@@ -61,7 +61,7 @@ class EachString(ShapeRule):
                     items[index] = self.function(op, *elements)
         except Unfit as error:
             problem, fix = error.args
-            position = tuple(map(int, np.unravel_index(index, output.shape)))
+            position = position_of(index, output.shape)
             element = Fault(op, inputs, output, position).element_of(0)
             where = op.inputs[0].name + format_position(element.position)
             message = f"{where} = {arrays[0][position]!r:.80} {problem}."

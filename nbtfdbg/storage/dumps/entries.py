@@ -14,8 +14,6 @@ from nbtfdbg.kernels.statistics import FIELDS, MIN
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
 from nbtfdbg.runtime.observer import Iteration
 
-_WRITERS = ("Assign", "Apply", "ResourceApply", "SparseApply", "ResourceSparse", "ResourceScatter")
-
 
 class Entry(NamedTuple):
     """The value, or else a row of statistics and perhaps the shape.
@@ -45,11 +43,6 @@ def variable_behind(tensor: Tensor) -> Operation | None:
             return None
         tensor = tensor.op.inputs[0]
     return tensor.op if tensor.op.type in DECLARATION_TYPES else None
-
-
-def is_writer(op: Operation) -> bool:
-    """Whether the op changes a variable. A dump may have ops that we have no definition for."""
-    return bool(op.definition.updates) if op.definition else op.type.startswith(_WRITERS)
 
 
 def nearest_known(tensors: Iterable[Tensor], is_known: Callable[[Tensor], bool]) -> list[Tensor]:

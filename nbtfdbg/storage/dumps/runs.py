@@ -19,6 +19,7 @@ from nbtfdbg.diagnosis.verdict import Verdict
 from nbtfdbg.diagnosis.wording import advice_for, finding_at
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import is_writer
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
@@ -27,7 +28,7 @@ from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import Trace
 from nbtfdbg.runtime.observer import TableLayout
-from nbtfdbg.storage.dumps.entries import Entry, is_writer, nearest_known, variable_behind
+from nbtfdbg.storage.dumps.entries import Entry, nearest_known, variable_behind
 from nbtfdbg.storage.dumps.traces import build_trace
 
 Dump = TypeVar("Dump")

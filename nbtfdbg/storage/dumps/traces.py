@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.registry import OpDef
-from nbtfdbg.graph.state import RunContext, State
-from nbtfdbg.kernels.denormals import flushing_denormals
-from nbtfdbg.kernels.memory import within_memory
+from nbtfdbg.graph.walks import is_writer
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.runs.trace import Event, Trace, Value, has_nonfinite
-from nbtfdbg.runtime.execution import evaluate
+from nbtfdbg.runtime.execution import evaluate_aside
 from nbtfdbg.runtime.observer import Iteration
-from nbtfdbg.storage.dumps.entries import Entry, is_writer, nearest_known, variable_behind
+from nbtfdbg.storage.dumps.entries import Entry, nearest_known, variable_behind
 
 
 def build_trace(entries: Iterable[Entry], has_attributes: bool) -> Trace:
@@ -147,7 +143,8 @@ class _Builder:
             arrays = [v.array for v in given if v and not v.variable and not _is_in_loop(v)]
             is_fed = each.type.startswith("Placeholder")
             if _is_pure(each) and len(arrays) == len(given) and not is_fed:
-                for tensor, array in zip(each.outputs, _computed(each, arrays)):
+                results = evaluate_aside(each, each.definition, arrays)
+                for tensor, array in zip(each.outputs, results):
                     if isinstance(array, np.ndarray) and tensor not in self._latest:
                         self.add(tensor, (), array)
 
@@ -160,18 +157,6 @@ def _runs_without_attributes(op: Operation, definition: OpDef) -> bool:
     return fits and (definition.is_elementwise or op.type == "Identity")
 
 
-def _computed(op: Operation, arrays: list[Any]) -> list[Any]:
-    """The op's outputs, or none if it refuses these inputs."""
-    with (
-        contextlib.suppress(OpError),
-        flushing_denormals(),
-        np.errstate(all="ignore"),
-        within_memory(),
-    ):
-        return evaluate(op, op.definition, RunContext(State()), arrays)
-    return []
-
-
 def _is_pure(op: Operation) -> bool:
     return op.definition is not None and not (op.definition.stateful or role_of(op))
 
@@ -180,7 +165,7 @@ def _is_at_odds(op: Operation, inputs: Sequence[Value], made: np.ndarray) -> boo
     """Whether an op cannot have made this of these inputs, as when one of their files is wrong."""
     if not _is_pure(op) or not inputs or any(t.dtype.name == "resource" for t in op.inputs):
         return False
-    results = _computed(op, [value.array for value in inputs])
+    results = evaluate_aside(op, op.definition, [value.array for value in inputs])
     return not any(np.shape(result) == made.shape for result in results)
 
 
@@ -194,7 +179,7 @@ def _filled(
     for candidate in reversed(candidates):
         inputs = [value or candidate for value in given]
         if all(value.array.dtype == made.dtype for value in inputs):
-            for result in _computed(op, [value.array for value in inputs])[:1]:
+            for result in evaluate_aside(op, op.definition, [value.array for value in inputs])[:1]:
                 if result.shape == made.shape and np.allclose(result, made, 1e-3, 0, True):
                     return inputs
     return None

@@ -15,7 +15,7 @@ from html import escape
 from importlib import resources
 from typing import Any
 
-from nbtfdbg.views.card import counted
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.views.graphs.layout import FRAME_HEADER, Point, Rectangle
 from nbtfdbg.views.graphs.marks import Mark
 from nbtfdbg.views.graphs.scene import (

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from nbtfdbg.graph.layer_names import Placement, is_variable
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import Shape, TensorShape, describe
-from nbtfdbg.views.card import counted
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.views.graphs.folding import Group
 
 ShapeOf = Callable[[Tensor], Shape]

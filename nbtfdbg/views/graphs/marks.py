@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, Finding
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import Shape
-from nbtfdbg.graph.wording import nonfinite_counts
+from nbtfdbg.graph.wording import nonfinite_counts, significant
 from nbtfdbg.kernels.statistics import stats_from_row
 from nbtfdbg.runtime.profile import Profile
 from nbtfdbg.views.graphs.scene import MARK_COLUMNS, Box
@@ -86,7 +86,7 @@ def _range_text(low: float, high: float) -> str:
 def _compact(number: float, digits: int) -> str:
     if number.is_integer() and abs(number) < 1e7:
         return str(int(number))
-    rounded = float(f"{number:.{digits}g}")
+    rounded = significant(number, digits)
     if 1 <= abs(rounded) < 10 ** max(digits, 5) and rounded.is_integer():
         return str(int(rounded))
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.{digits}g}")

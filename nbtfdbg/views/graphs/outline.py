@@ -5,7 +5,8 @@ from __future__ import annotations
 from nbtfdbg.graph.layer_names import is_variable
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.shapes import describe
-from nbtfdbg.views.card import counted, printable, short_name
+from nbtfdbg.graph.wording import counted
+from nbtfdbg.views.card import printable, short_name
 from nbtfdbg.views.graphs.exploration import Exploration, is_constant
 from nbtfdbg.views.graphs.folding import Group, Member, ops_of
 from nbtfdbg.views.graphs.layers import declared_shape, layer_kind, size_text, weights_text

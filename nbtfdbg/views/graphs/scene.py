@@ -14,8 +14,9 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.layer_names import Placement
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.shapes import describe
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.ops.state.variables import Declaration
-from nbtfdbg.views.card import counted, printable
+from nbtfdbg.views.card import printable
 from nbtfdbg.views.graphs.exploration import Exploration, is_constant
 from nbtfdbg.views.graphs.folding import Group, Member, id_of
 from nbtfdbg.views.graphs.layers import ShapeOf, declared_shape, layer_kind, size_text, weights_text

@@ -13,8 +13,8 @@ import numpy as np
 from nbtfdbg.diagnosis.layers.history import OUTPUT, Loop, pooled
 from nbtfdbg.diagnosis.layers.outliers import Outlier
 from nbtfdbg.graph.faults import format_number
+from nbtfdbg.graph.wording import counted
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, SIZE
-from nbtfdbg.views.card import counted
 
 SCREENFUL = 20  # rows
 _LONGEST_FLAT = 32  # layers side by side that are still listed as they were written

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbtfdbg.graph.faults import position_of
+
 ROLES = ("rows", "columns", "facets", "colour", "slider")
 _MOST_SAMPLES = 1 << 18
 _DIGIT_SAMPLES = 256
@@ -226,7 +228,7 @@ def next_bad(real: np.ndarray, after: Sequence[int] | None = None) -> tuple[int,
         return None
     start = 0 if after is None else int(np.ravel_multi_index(tuple(after), real.shape)) + 1
     flat = start + is_bad[start:].argmax() if is_bad[start:].any() else is_bad.argmax()
-    return tuple(map(int, np.unravel_index(flat, real.shape)))
+    return position_of(flat, real.shape)
 
 
 def viewable(given: object) -> np.ndarray:

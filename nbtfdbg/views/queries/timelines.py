@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.sampling import evenly
 from nbtfdbg.kernels.signatures import sparsity
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, SIZE, STD, ZEROS
 from nbtfdbg.runs.errors import NotKeptError
@@ -204,8 +205,7 @@ def _chosen(usable: list[int], most: int, marked: Iterable[int], around: int | N
         return usable[start : start + most]
     wanted = [step - back for step in marked for back in (0, 1) if step - back in usable]
     wanted = list(dict.fromkeys(wanted))[: most // 2]
-    spread = np.linspace(0, len(usable) - 1, most - len(wanted)).round().astype(int)
-    return sorted({*wanted, *(usable[i] for i in spread)})
+    return sorted({*wanted, *evenly(usable, most - len(wanted))})
 
 
 def _kept(runs: Sequence[StoredRun], metric: str) -> Column:

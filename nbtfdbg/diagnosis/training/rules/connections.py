@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nbtfdbg.diagnosis.training.causes import SHORT_RUN
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.op_types import ASSIGNMENTS, COPIES, RESHAPES
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
@@ -31,7 +32,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.walks import upstream
 from nbtfdbg.runs.jobs import TRAINING
 
-_BUILT_AGAIN, _SHORT_RUN = 3, 40
+_BUILT_AGAIN = 3
 _UPKEEP = (*ASSIGNMENTS, "SaveV2", "Merge", "IsVariableInitialized", "VarIsInitializedOp")
 _STATISTICS = ("Mean", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
@@ -139,7 +140,7 @@ def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
             f"The weights of {names_of(left_out)} are trainable but never updated, so they are "
             "still random.",
             Fix("train_all_variables"),
-            is_sure=not model.trainable.isdisjoint(left_out) and evidence.step_count >= _SHORT_RUN,
+            is_sure=not model.trainable.isdisjoint(left_out) and evidence.step_count >= SHORT_RUN,
             stack=applied_at,
         )
     elif left_out and (

@@ -26,12 +26,12 @@ from nbtfdbg.diagnosis.training.values import (
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.kernels.statistics import MAX, MIN
+from nbtfdbg.ops.common.idioms import CLIPS
 from nbtfdbg.runs.trace import Event, Value
 
 _SOFTMAX_LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
 _SOFTMAXES = ("Softmax", "LogSoftmax", *_SOFTMAX_LOSSES)
 _FROM_LOGITS = (LossKind.SOFTMAX, LossKind.SPARSE_SOFTMAX, LossKind.SIGMOID)
-_CLIPS = ("ClipByValue", "Maximum", "Minimum")
 _SHARE = 0.1  # of the examples, for bad labels and for logits that a ReLU cuts off
 _SUM_TOLERANCE = 0.05
 _CLIPPED = 0.2
@@ -91,7 +91,7 @@ def logits_as_probabilities(evidence: Evidence) -> Iterator[Diagnostic]:
     for sample, model in reversed(evidence.models.items()):
         for output in (each for each in model.outputs if each.loss_kind is not LossKind.DISTANCE):
             raw, guards = behind_guards(output.predictions, sample)
-            clip = next((event for event in guards if event.op.type in _CLIPS), None)
+            clip = next((event for event in guards if event.op.type in CLIPS), None)
             is_logged = output.loss_kind is LossKind.LOG or made_by(output.predictions, "Log")
             share = ((numbers(raw) < 0) | (numbers(raw) > 1)).mean()
             is_bare = not made_by(raw, *ACTIVATIONS, *SELECTIONS)  # a dropout has its own rule

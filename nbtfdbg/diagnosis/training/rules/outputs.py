@@ -76,26 +76,25 @@ def _wrong_loss(head: Head, model: ModelInfo) -> Diagnostic | None:
     if task is made_for or (task is Task.REGRESSION and made_for is Task.BINARY and are_shares):
         return None
     # A squared error, or a binary loss for each class, often does well enough.
-    is_sparse = size_of(head.labels) < size_of(head.predictions)
-    is_sure = task is Task.REGRESSION or made_for is Task.CLASSES or is_sparse
+    is_sure = task is Task.REGRESSION or made_for is Task.CLASSES or head.is_sparse
     return Diagnostic(
         head.loss,
         f"The loss is {_LOSSES[made_for]}, but the labels {_LABELS[task]}: they span "
         f"{span(head.labels)}, for {width_of(head.predictions)} outputs.",
-        _usual(task, is_sparse),
+        _usual(head),
         is_sure,
         stack=loss_stack(head, model),
     )
 
 
-def _usual(task: Task, is_sparse: bool) -> Fix:
-    if task is Task.CLASSES:
-        return Fix("head_for_numbered_classes") if is_sparse else Fix("head_for_classes")
-    return Fix("head_for_yes_or_no") if task is Task.BINARY else Fix("head_for_quantities")
+def _usual(head: Head) -> Fix:
+    if head.task is Task.CLASSES:
+        return Fix("head_for_numbered_classes") if head.is_sparse else Fix("head_for_classes")
+    return Fix("head_for_yes_or_no") if head.task is Task.BINARY else Fix("head_for_quantities")
 
 
 def _wrong_activation(head: Head) -> Diagnostic | None:
-    kind, task = head.activation.op.type if head.activation else None, head.task
+    kind = head.activation.op.type if head.activation else None
     usual = {Task.CLASSES: "Softmax", Task.BINARY: "Sigmoid"}.get(head.loss_task)
     are_shares = 0 <= numbers(head.predictions).min() <= numbers(head.predictions).max() <= 1
     if kind == usual or (kind is None and (head.takes_logits or are_shares)):
@@ -110,11 +109,10 @@ def _wrong_activation(head: Head) -> Diagnostic | None:
     else:
         wanted = "logits" if head.takes_logits else f"the probabilities of a {ACTIVATIONS[usual]}"
         why = f"but the loss takes {wanted}"
-    is_sparse = size_of(head.labels) < size_of(head.predictions)
     return Diagnostic(
         op,
         f"The last activation does not fit: {called(op)} ends in {name}, {why}.",
-        _usual(task, is_sparse),
+        _usual(head),
         is_sure=head.is_bypassed or (usual is not None and not head.takes_logits and not kind),
         is_guess=usual is None and kind != "Softmax" and bool(np.ptp(numbers(head.predictions))),
     )
@@ -182,8 +180,7 @@ def _on_batch(sample: Sample, fetch: Tensor) -> tuple[float, float]:
 def _right_metric(metric: Component, head: Head) -> tuple[str, list[Intent]]:
     if head.task is Task.REGRESSION:
         return "With a metric that moves", []
-    is_sparse = size_of(head.labels) < size_of(head.predictions)
-    of_classes = "SparseCategoricalAccuracy" if is_sparse else "CategoricalAccuracy"
+    of_classes = "SparseCategoricalAccuracy" if head.is_sparse else "CategoricalAccuracy"
     new = "BinaryAccuracy" if head.task is Task.BINARY else of_classes
     return f"With {new}", [NewMetric(metric.stack, metric.kind, new)]
 

@@ -22,7 +22,6 @@ from nbtfdbg.runs.spans import ReplayedRun
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
 _TINY_STEP, _TINY_RATE, _WARMING, _SLOW_STEP, _FEWEST_SLOW_STEPS = 3e-5, 5e-5, 3, 1.5e-4, 30
 _MODEST_STEP = 4e-3
-_UNTRAINED = 0.7  # the error that a loop began with
 _DOMINANT, _SHRUNK = 3, 0.3
 _WIPED = 0.05  # the share of a weight that decay takes in a step
 _DECAYED, _RAISED_RATE = 100, 10
@@ -189,7 +188,7 @@ def learning_rate_too_low(evidence: Evidence) -> Iterator[Diagnostic]:
     is_tiny &= has_failed and moved < _TINY_RATE * sum(gradients.values()) < np.inf
     is_warming = sizes[-1] > _WARMING * sizes[0] and _rate_rises(evidence)
     # Fine-tuning takes small steps on purpose.
-    is_untrained = (evidence.initial_error or 1) >= _UNTRAINED and evidence.score is not None
+    is_untrained = evidence.began_untrained and evidence.score is not None
     is_slow = max(sizes) < _SLOW_STEP and is_untrained and steps >= _FEWEST_SLOW_STEPS
     is_guess = evidence.may_guess and max(sizes) < _MODEST_STEP
     if not pushed or not (is_tiny or (not is_warming and (is_slow or is_guess))):

@@ -21,7 +21,7 @@ _LARGE_INPUT, _SMALL_INPUT, _ODD_SIZE, _LARGE_TARGET = 30, 0.01, 5, 50
 _LARGE_GAIN, _SMALL_GAIN, _FADED = 4, 0.3, 1e-3
 _HUGE_GAIN = 12
 _FAR_OFF = 5  # times the error of a constant prediction
-_FEWEST_EXAMPLES, _UNTRAINED = 8, 0.7
+_FEWEST_EXAMPLES = 8
 _SYMPTOMS = ("saturated_units", "dead_units", "exploding_gradient", "learning_rate_too_high")
 
 
@@ -120,7 +120,7 @@ def initial_weights(evidence: Evidence) -> Iterator[Diagnostic]:
     large = [variable for variable in gains if sizes[variable] >= _LARGE_GAIN]
     small = [variable for variable in gains if 0 < gains[variable] <= _SMALL_GAIN]
     # Weights that were trained before are rightly of any size.
-    is_untrained = (evidence.initial_error or 1) >= _UNTRAINED
+    is_untrained = evidence.began_untrained
     if large:
         blamed = sorted(large, key=lambda v: gains[v] < max(gains.values()) / 2)
         is_huge = evidence.score is None and max(sizes.values()) >= _HUGE_GAIN and evidence.is_new

@@ -11,11 +11,12 @@ import numpy as np
 from nbtfdbg.engines.tensorflow import internals
 from nbtfdbg.engines.tensorflow.pipelines import stages
 from nbtfdbg.engines.tensorflow.pipelines.map_functions import work_for
-from nbtfdbg.engines.tensorflow.pipelines.stages import Element, Example, Pass, Stage, bad_rows
+from nbtfdbg.engines.tensorflow.pipelines.stages import Element, Example, Pass, Stage
 from nbtfdbg.graph import dtypes
+from nbtfdbg.graph.faults import position_of
 from nbtfdbg.replay.causes import badness
 from nbtfdbg.runs.pipelines import Found, NotFollowedError, Work
-from nbtfdbg.runs.trace import Position, has_nonfinite
+from nbtfdbg.runs.trace import Position, bad_rows, has_nonfinite
 
 # A function's result depends in its last places on where in a batch the row is.
 _TOLERANCE = 1e-5
@@ -130,7 +131,7 @@ class SearchedPipeline:
         within = position[len(position) - sought.ndim :]
         if sought.size == rows[0, ...].size:
             flat = np.ravel_multi_index(within, sought.shape) if within else 0
-            within = tuple(map(int, np.unravel_index(flat, rows.shape[1:])))
+            within = position_of(flat, rows.shape[1:])
         kind = badness(fed[position])
         for number in np.flatnonzero(bad_rows(rows)).tolist():
             is_alike = np.isnan(rows[number]) if kind == "NaN" else np.isinf(rows[number])

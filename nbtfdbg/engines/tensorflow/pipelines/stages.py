@@ -27,11 +27,10 @@ from nbtfdbg.engines.tensorflow.pipelines.map_functions import (
 )
 from nbtfdbg.engines.tensorflow.pipelines.python_calls import PythonCalls
 from nbtfdbg.graph.errors import OpError
-from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.source import Stack
 from nbtfdbg.runs.pipelines import InFunction, InSource, NotFollowedError, Place, Work
-from nbtfdbg.runs.trace import Position, Value, has_nonfinite
+from nbtfdbg.runs.trace import Position, Value, bad_rows, has_nonfinite
 
-Stack = tuple[SourceLine, ...]
 _GROUP_WORK = 1024  # the elements that a function is called on at once take some megabytes
 
 
@@ -284,12 +283,6 @@ def _example_after(given: Element, parts: Sequence[Any]) -> Example | list[Examp
         return given.example
     came_bad = np.any([bad_rows(x) for x in given.parts if isinstance(x, np.ndarray)], axis=0)
     return [example if is_bad else None for example, is_bad in zip(given.example, came_bad)]
-
-
-def bad_rows(array: np.ndarray) -> np.ndarray:
-    if not has_nonfinite(array):
-        return np.zeros(len(array), bool)
-    return ~np.isfinite(array).reshape(len(array), -1).all(axis=1)
 
 
 @dataclass(eq=False)
