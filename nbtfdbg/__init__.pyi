@@ -15,7 +15,7 @@ from .api.opening import open as open
 from .api.recording import Recording as Recording
 from .api.recording import record as record
 from .api.stand_in import as_tensorflow as as_tensorflow
-from .api.stop_on_fault import StopOnFaultHook as StopOnFaultHook
+from .api.stop_hook import StopOnFaultHook as StopOnFaultHook
 from .api.stopping import FaultError as FaultError
 from .diagnosis.layers.history import LayerHistory as LayerHistory
 from .diagnosis.training.registry import silent_rule as silent_rule

@@ -15,7 +15,7 @@ from nbtfdbg.graph.model_spec import DataField
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.replay.causes import data_in
-from nbtfdbg.runs.pipelines import NotFollowedError, Work
+from nbtfdbg.runs.pipelines import NotFollowedError, SearchWork
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.supplies import Supplies
 from nbtfdbg.runs.trace import Position
@@ -86,7 +86,7 @@ def with_examples(finding: Finding, supplies: Supplies) -> Finding:
         return finding
     if examples:
         return told_examples(finding, examples, f"the {run.phase} data")
-    work, feeds = Work(), list(fed_arrays(run).values())
+    work, feeds = SearchWork(), list(fed_arrays(run).values())
     for supply in supplies.candidates(run):
         with contextlib.suppress(NotFollowedError):
             if found := supply.pipeline.examples(feeds, finding.rows, work):

@@ -12,7 +12,7 @@ from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.walks import get_backward_walk_ops
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.rerun import Change, Rerun
+from nbtfdbg.replay.rerun import ArrayFunction, Rerun
 from nbtfdbg.runtime.observer import Request
 
 _WIDER = {
@@ -57,7 +57,7 @@ def _wider(value: Any) -> Any:
     return list(map(_wider, value)) if isinstance(value, list) else value
 
 
-def rounding(rerun: Rerun, narrow: np.dtype) -> dict[Tensor, Change]:
+def rounding(rerun: Rerun, narrow: np.dtype) -> dict[Tensor, ArrayFunction]:
     """Changes that round the results of the model and its gradients, as mixed precision does.
 
     Sums within an op, the variables and the optimizer's own arithmetic keep their precision.

@@ -14,7 +14,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.values import as_strings, require_in_range
 from nbtfdbg.graph.wording import some_of, summary_of
 from nbtfdbg.kernels.statistics import tensor_stats
-from nbtfdbg.replay.rerun import Change, Rerun
+from nbtfdbg.replay.rerun import ArrayFunction, Rerun
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.execution import holds_array
@@ -134,7 +134,7 @@ def _check_replaceable(tensor: Tensor, trace: Trace, rerun: Rerun, run: StoredRu
         raise ValueError(f"{tensor.name} is a handle. Replace the variable or a tensor instead.")
 
 
-def _as_change(tensor: Tensor, replacement: Any) -> Change:
+def _as_change(tensor: Tensor, replacement: Any) -> ArrayFunction:
     def change(old: np.ndarray) -> np.ndarray:
         given = replacement(old.copy()) if callable(replacement) else replacement
         try:

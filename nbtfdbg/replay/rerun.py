@@ -29,14 +29,14 @@ from nbtfdbg.runtime.loop_limit import LoopLimit
 from nbtfdbg.runtime.observer import Observer, Request
 
 # Gives a tensor's new value from the one that it would have had. It must not change that one.
-Change = Callable[[np.ndarray], np.ndarray]
+ArrayFunction = Callable[[np.ndarray], np.ndarray]
 Input = tuple[Operation, int]  # an op, and the position of one of its inputs
 _LOOP_FACTOR, _SPARE_OPS = 10, 10_000  # how much longer than recorded a step's loops may run
 
 
 class _Patch(NamedTuple):
-    inputs: dict[int, Change]
-    outputs: dict[int, Change]
+    inputs: dict[int, ArrayFunction]
+    outputs: dict[int, ArrayFunction]
 
 
 class Outcome(NamedTuple):
@@ -88,9 +88,9 @@ class Rerun:
 
     def run(
         self,
-        changes: Mapping[Tensor, Change],
+        changes: Mapping[Tensor, ArrayFunction],
         is_traced: bool = True,
-        inputs: Mapping[Input, Change] | None = None,
+        inputs: Mapping[Input, ArrayFunction] | None = None,
     ) -> Outcome:
         """A change to a variable is to the value that it begins with. One to a tensor in a loop
         is made on every pass. One of `inputs` is seen by that op alone."""
@@ -172,7 +172,7 @@ def _patched(
     context: RunContext,
     *inputs: Any,
 ) -> list[Any]:
-    def changed(values: Iterable[Any], changes: Mapping[int, Change]) -> list[Any]:
+    def changed(values: Iterable[Any], changes: Mapping[int, ArrayFunction]) -> list[Any]:
         try:
             return [changes[i](each) if i in changes else each for i, each in enumerate(values)]
         except Exception as error:

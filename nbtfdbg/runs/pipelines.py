@@ -23,7 +23,7 @@ class NotFollowedError(Exception):
     """Its text completes "It was not followed further back, since"."""
 
 
-class Work:
+class SearchWork:
     """What is left for one finding. It is counted, so a slow machine gives the same verdict."""
 
     def __init__(self) -> None:
@@ -119,12 +119,14 @@ class Pipeline(Protocol):
         """From now on it forgets nothing, since a step may have gone wrong."""
 
     def find(
-        self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: Work
+        self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: SearchWork
     ) -> Found | None:
         """Where a NaN or Inf in `fed` came from. None if that is not this pipeline's doing."""
 
-    def first_bad(self, work: Work) -> Found | None:
+    def first_bad(self, work: SearchWork) -> Found | None:
         """Where its first NaN or Inf comes from."""
 
-    def examples(self, feeds: Sequence[np.ndarray], rows: Sequence[int], work: Work) -> list[int]:
+    def examples(
+        self, feeds: Sequence[np.ndarray], rows: Sequence[int], work: SearchWork
+    ) -> list[int]:
         """The positions in the source of some rows, with any that come out equal to them."""

@@ -81,7 +81,7 @@ def test_each_shared_fault_is_foreseen(shared):
 
 
 def test_only_who_asks_for_risks_waits_for_them_and_only_once():
-    with mock.patch.object(search, "Step", wraps=search.Step) as step:
+    with mock.patch.object(search, "ReplayedStep", wraps=search.ReplayedStep) as step:
         recording = of_rows(tf.log)
         recording.assert_healthy()
         assert (recording.status, recording.findings, recording.notes) == ("HEALTHY", [], [])

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from nbtfdbg.advice.edits.places import Place, Program, Replacement, replaced
+from nbtfdbg.advice.edits.places import Place, Replacement, UserProgram, replaced
 from nbtfdbg.advice.edits.syntax import Function, Source, UnsureError
 from nbtfdbg.graph.source import Stack
 
@@ -18,7 +18,7 @@ class NotHereError(UnsureError):
     """This is not the expression that an intent means, though another on its line may be."""
 
 
-def at_the_one(program: Program, stack: Stack, rewrite: Callable[[Place], Changes]) -> Changes:
+def at_the_one(program: UserProgram, stack: Stack, rewrite: Callable[[Place], Changes]) -> Changes:
     """Rewrites the one expression at `stack` for which that raises no `NotHereError`."""
     for places in program.places_at(stack):
         found: dict[object, Changes] = {}
@@ -123,7 +123,7 @@ def putting(value: Place, text: Callable[[Place], tuple[str, Changes]]) -> Chang
     place = value.origin()
     if not place.is_confined and place.varies_by_caller():
         raise UnsureError
-    parameter = place.steps[-1].binder if place.steps else None
+    parameter = place.hops[-1].binder if place.hops else None
     function = place.source.scope_of(parameter) if isinstance(parameter, ast.arg) else None
     is_default = isinstance(place.source.parents[place.node], ast.arguments)
     if is_default and isinstance(function, Function) and place.is_shared(function):

@@ -10,7 +10,7 @@ from nbtfdbg.advice.edits import calls
 from nbtfdbg.advice.edits.calls import Changes, NotHereError, argument, keyword_of, putting
 from nbtfdbg.advice.edits.intents import CompileAgain, NewLoss, NewMetric
 from nbtfdbg.advice.edits.names import beside, called, in_keras, named
-from nbtfdbg.advice.edits.places import Place, Program, replaced
+from nbtfdbg.advice.edits.places import Place, UserProgram, replaced
 from nbtfdbg.advice.edits.syntax import UnsureError
 from nbtfdbg.graph.source import Stack
 
@@ -61,7 +61,7 @@ def _kind_of(value: Place) -> str:
     return _function_name(name or "")
 
 
-def rewrite_loss(program: Program, intent: NewLoss) -> Changes:
+def rewrite_loss(program: UserProgram, intent: NewLoss) -> Changes:
     return calls.at_the_one(program, intent.stack, lambda place: _loss(place, intent))
 
 
@@ -119,7 +119,7 @@ def _loss_call(call: Place, intent: NewLoss) -> Changes:
     return changes + calls.removing(call, [logits.node] if logits else [])
 
 
-def rewrite_metric(program: Program, intent: NewMetric) -> Changes:
+def rewrite_metric(program: UserProgram, intent: NewMetric) -> Changes:
     return calls.at_the_one(program, intent.stack, lambda place: _metric(place, intent))
 
 
@@ -149,7 +149,7 @@ def _metric(call: Place, intent: NewMetric) -> Changes:
     return putting(found[0], text)
 
 
-def rewrite_compiling(program: Program, intent: CompileAgain) -> Changes:
+def rewrite_compiling(program: UserProgram, intent: CompileAgain) -> Changes:
     compiling = _only_call(program, intent.compiled_at, {"compile"})
     training = _only_call(program, intent.stack, _TRAINING)
     source, statement = training.source, training.source.statement_of(training.node)
@@ -170,7 +170,7 @@ def rewrite_compiling(program: Program, intent: CompileAgain) -> Changes:
     return [training.replacing(start - len(indent), start - len(indent), f"{indent}{text}\n")]
 
 
-def _only_call(program: Program, stack: Stack, names: set[str]) -> Place:
+def _only_call(program: UserProgram, stack: Stack, names: set[str]) -> Place:
     for places in program.places_at(stack):
         if len(found := [each for each in places if called(each) in names]) == 1:
             return found[0]

@@ -22,7 +22,7 @@ from nbtfdbg.advice.edits.intents import (
     NewMetric,
     NewNumber,
 )
-from nbtfdbg.advice.edits.places import Place, Program, is_only_printed, replaced
+from nbtfdbg.advice.edits.places import Place, UserProgram, is_only_printed, replaced
 from nbtfdbg.advice.edits.syntax import Source, UnsureError, parsed
 from nbtfdbg.graph.source import Stack
 
@@ -34,10 +34,10 @@ def edit_for(intents: Sequence[Intent], untouched: Sequence[Stack] = ()) -> Edit
     may make those with the same call as the others.
     """
     for may_cross in True, False:
-        program = Program()
+        program = UserProgram()
         program.may_cross = may_cross
         with contextlib.suppress(UnsureError):
-            changes = _settled(program, intents, untouched)
+            changes = _rewritten(program, intents, untouched)
             if len(sources := {each.source for each in changes}) == 1:
                 source = sources.pop()
                 parsed(python := replaced(source.text, changes))
@@ -45,7 +45,9 @@ def edit_for(intents: Sequence[Intent], untouched: Sequence[Stack] = ()) -> Edit
     return None
 
 
-def _settled(program: Program, intents: Sequence[Intent], untouched: Sequence[Stack]) -> Changes:
+def _rewritten(
+    program: UserProgram, intents: Sequence[Intent], untouched: Sequence[Stack]
+) -> Changes:
     """Each change goes back through variables as far as it can. A variable that has other uses is
     then kept as it is, and all is done again, until no such one is left."""
     if any(isinstance(each, CompileAgain) for each in intents) and any(
@@ -65,7 +67,7 @@ def _settled(program: Program, intents: Sequence[Intent], untouched: Sequence[St
     return changes
 
 
-def _rewrite(program: Program, intent: Intent) -> Changes:
+def _rewrite(program: UserProgram, intent: Intent) -> Changes:
     match intent:
         case NewNumber():
             return numbers.rewrite(program, intent)
@@ -95,14 +97,14 @@ def _keyword(call: Place, intent: NewKeyword) -> Changes:
     return calls.setting(call, intent.name, intent.value)
 
 
-def _shared(program: Program, changes: Changes) -> set[ast.AST]:
+def _shared(program: UserProgram, changes: Changes) -> set[ast.AST]:
     """The variables that changes went through, though not all their uses are to change alike."""
     reads: dict[tuple[Source, ast.AST], set[ast.AST]] = defaultdict(set)
     texts: dict[tuple[Source, int, int], set[str]] = defaultdict(set)
     for change in changes:
         texts[change.source, change.start, change.end].add(change.text)
-        for step in change.steps:
-            reads[step.source, step.binder].add(step.read)
+        for hop in change.hops:
+            reads[hop.source, hop.binder].add(hop.read)
     shared = {
         binder
         for (source, binder), meant in reads.items()
@@ -110,10 +112,10 @@ def _shared(program: Program, changes: Changes) -> set[ast.AST]:
         if read not in meant and not is_only_printed(where, read)
     }
     clashing = (c for c in changes if c.start < c.end and len(texts[c.source, c.start, c.end]) > 1)
-    return shared | {step.binder for change in clashing for step in change.steps[-1:]}
+    return shared | {hop.binder for change in clashing for hop in change.hops[-1:]}
 
 
-def _would_change(program: Program, stack: Stack, intent: Intent, changes: Changes) -> bool:
+def _would_change(program: UserProgram, stack: Stack, intent: Intent, changes: Changes) -> bool:
     """Whether the same intent for what was made at `stack` would land on the same text."""
     if not stack or not intent.stack or stack[0] != intent.stack[0]:
         return False

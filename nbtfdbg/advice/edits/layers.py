@@ -18,7 +18,7 @@ from nbtfdbg.advice.edits.names import (
     named,
     qualified,
 )
-from nbtfdbg.advice.edits.places import Place, Program
+from nbtfdbg.advice.edits.places import Place, UserProgram
 from nbtfdbg.advice.edits.syntax import UnsureError
 
 _POSITIONS = {"Activation": 0, "Dense": 1, "LSTM": 1, "GRU": 1, "SimpleRNN": 1, "dense": 2}
@@ -31,7 +31,7 @@ _INITIALIZER = re.compile(r"(kernel|bias|weights|biases|depthwise|pointwise)_ini
 _FILLED = re.compile(r"zeros|ones|fill|constant|(random_|truncated_)?(normal|uniform)")
 
 
-def rewrite_activation(program: Program, intent: NewActivation) -> Changes:
+def rewrite_activation(program: UserProgram, intent: NewActivation) -> Changes:
     old, new = (None if each == "linear" else each for each in (intent.old, intent.new))
     return calls.at_the_one(program, intent.stack, lambda place: _activation(place, old, new))
 
@@ -110,7 +110,7 @@ def _other_function(call: Place, new: str | None) -> Changes:
     return [call.becomes(f"{name}({', '.join(given)})"), *imports]
 
 
-def rewrite_initializers(program: Program, intent: DefaultInitializers) -> Changes:
+def rewrite_initializers(program: UserProgram, intent: DefaultInitializers) -> Changes:
     return calls.at_the_one(program, intent.stack, _initializers)
 
 

@@ -12,7 +12,7 @@ from nbtfdbg.advice.edits import calls
 from nbtfdbg.advice.edits.calls import Changes, NotHereError, argument, keyword_of, putting, within
 from nbtfdbg.advice.edits.intents import NewNumber
 from nbtfdbg.advice.edits.names import called, in_keras, is_graph_mode, is_keras
-from nbtfdbg.advice.edits.places import Place, Program
+from nbtfdbg.advice.edits.places import Place, UserProgram
 from nbtfdbg.advice.edits.syntax import UnsureError
 from nbtfdbg.graph.wording import significant
 
@@ -64,7 +64,7 @@ def number_text(number: float, digits: int = 6) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", repr(significant(number, digits)))
 
 
-def rewrite(program: Program, intent: NewNumber) -> Changes:
+def rewrite(program: UserProgram, intent: NewNumber) -> Changes:
     def at(place: Place) -> Changes:
         if not isinstance(place.node, ast.Call):
             return _factor(place, intent)
@@ -131,7 +131,7 @@ def _is_setting(place: Place) -> bool:
 def _fed(placeholder: Place, old: float, new: float) -> Changes:
     """Wherever it is fed that number, and so not where an evaluation feeds another."""
     source, changes = placeholder.source, []
-    start = replace(placeholder, steps=())
+    start = replace(placeholder, hops=())
     for feeds in (each for each in source.nodes if isinstance(each, ast.Dict)):
         for key, value in zip(feeds.keys, feeds.values):
             is_ours = key is not None and start.at(key).seen().node is placeholder.node
@@ -206,7 +206,7 @@ def _in_given_optimizer(given: Place, intent: NewNumber) -> Changes:
     if isinstance(name := given.constant(), str):
         return putting(given, lambda place: _new_optimizer(place, name, intent))
     # Whatever else uses the variable uses this very optimizer, so no use needs a copy.
-    made = replace(given.seen(), steps=())
+    made = replace(given.seen(), hops=())
     if not isinstance(made.node, ast.Call):
         raise UnsureError
     return _in_optimizer(made, intent)
@@ -285,7 +285,7 @@ def _factors(made: Place, intent: NewNumber) -> Changes:
     return changes
 
 
-def _coefficient(program: Program, intent: NewNumber) -> Changes:
+def _coefficient(program: UserProgram, intent: NewNumber) -> Changes:
     """The number by which what was computed at the intent's line is multiplied later on."""
     found = []
     for places in list(program.places_at(intent.stack))[:1]:

@@ -10,7 +10,7 @@ from nbtfdbg.advice.edits.calls import Changes, argument
 from nbtfdbg.advice.edits.intents import Guard, GuardOperand
 from nbtfdbg.advice.edits.names import called, in_keras, in_tensorflow, is_keras, qualified
 from nbtfdbg.advice.edits.numbers import number_text
-from nbtfdbg.advice.edits.places import Place, Program
+from nbtfdbg.advice.edits.places import Place, UserProgram
 from nbtfdbg.advice.edits.syntax import UnsureError
 
 _ROOTS = {"norm", "reduce_std"}  # which take no epsilon
@@ -27,7 +27,7 @@ _IN_TENSORFLOW = {"clip": "clip_by_value", "divide_no_nan": "math.divide_no_nan"
 _IN_TENSORFLOW |= {"softplus": "nn.softplus", "maximum": "maximum"}
 
 
-def rewrite(program: Program, intent: GuardOperand) -> Changes:
+def rewrite(program: UserProgram, intent: GuardOperand) -> Changes:
     for places in program.places_at(intent.stack):
         sites = [(each, operand) for each in places if (operand := _operand(each, intent.op_type))]
         if len(sites) == intent.among:

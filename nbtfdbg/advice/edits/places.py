@@ -16,7 +16,7 @@ from nbtfdbg.advice.edits.syntax import Function, Node, Source, UnsureError, bou
 from nbtfdbg.graph.source import Stack, cell_named, notebooks
 from nbtfdbg.graph.source_files import SourceFile, file_named
 
-_MOST_STEPS = 12  # from name to name
+_MOST_HOPS = 12  # from name to name
 _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -26,7 +26,7 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
 }
 
 
-class Step(NamedTuple):
+class Hop(NamedTuple):
     """From a read of a variable to what binds it."""
 
     source: Source
@@ -35,13 +35,13 @@ class Step(NamedTuple):
 
 
 class Replacement(NamedTuple):
-    """New text for a stretch of a source. `steps` led there from the call that it is meant for."""
+    """New text for a stretch of a source. `hops` led there from the call that it is meant for."""
 
     source: Source
     start: int
     end: int
     text: str
-    steps: tuple[Step, ...] = ()
+    hops: tuple[Hop, ...] = ()
 
 
 def replaced(text: str, replacements: Iterable[Replacement], offset: int = 0) -> str:
@@ -56,7 +56,7 @@ def replaced(text: str, replacements: Iterable[Replacement], offset: int = 0) ->
     return "".join([*pieces, text[done:]])
 
 
-class Program:
+class UserProgram:
     """The sources that one edit looks at. No change goes through a binder that is `kept`, or from
     one source to another unless `may_cross`."""
 
@@ -114,11 +114,11 @@ class Program:
 class Place:
     """A node, with the stack of the time when it ran. A change that `is_confined` stays in it."""
 
-    program: Program = field(repr=False)
+    program: UserProgram = field(repr=False)
     source: Source = field(repr=False)
     node: Node
     stack: Stack
-    steps: tuple[Step, ...] = ()
+    hops: tuple[Hop, ...] = ()
     is_confined: bool = False
 
     def at(self, node: Node) -> Place:
@@ -129,7 +129,7 @@ class Place:
         return self.source.segment(self.node)
 
     def replacing(self, start: int, end: int, text: str) -> Replacement:
-        return Replacement(self.source, start, end, text, self.steps)
+        return Replacement(self.source, start, end, text, self.hops)
 
     def becomes(self, text: str) -> Replacement:
         return self.replacing(self.source.start(self.node), self.source.end(self.node), text)
@@ -159,7 +159,7 @@ class Place:
     def trail(self) -> list[Place]:
         """This, and then each expression that gave the one before it its value."""
         trail = [self]
-        while len(trail[-1].steps) < _MOST_STEPS and (earlier := trail[-1]._earlier()):  # noqa: SLF001
+        while len(trail[-1].hops) < _MOST_HOPS and (earlier := trail[-1]._earlier()):  # noqa: SLF001
             trail.append(earlier)
         return trail
 
@@ -170,11 +170,11 @@ class Place:
         if (found := self.binder()) is None:
             return None
         source, binder = found
-        steps = (*self.steps, Step(source, self.node, binder))
+        hops = (*self.hops, Hop(source, self.node, binder))
         if isinstance(binder, ast.arg):
-            return replace(self, steps=steps)._passed(binder)  # noqa: SLF001
+            return replace(self, hops=hops)._passed(binder)  # noqa: SLF001
         value = source.assigned(binder)
-        return replace(self, source=source, node=value, steps=steps) if value else None
+        return replace(self, source=source, node=value, hops=hops) if value else None
 
     def _passed(self, parameter: ast.arg) -> Place | None:
         """What the caller gave, or else the default."""
@@ -209,7 +209,7 @@ class Place:
                 for places in self.program.places_at(self.stack[depth:]):
                     calls = [each for each in places if _last_name(each.node) == name]
                     if len(calls) == 1:
-                        return replace(calls[0], steps=self.steps, is_confined=self.is_confined)
+                        return replace(calls[0], hops=self.hops, is_confined=self.is_confined)
         return None
 
     def is_shared(self, function: ast.AST) -> bool:
@@ -223,11 +223,11 @@ class Place:
         """The earliest of the trail at which a change is allowed."""
         trail = self.trail()
         for place, earlier in itertools.pairwise(trail):
-            step = earlier.steps[-1]
-            is_far = step.source is not place.source or (
+            hop = earlier.hops[-1]
+            is_far = hop.source is not place.source or (
                 earlier.source is not place.source and not self.program.may_cross
             )
-            if is_far or self.is_confined or step.binder in self.program.kept:
+            if is_far or self.is_confined or hop.binder in self.program.kept:
                 return place
         return trail[-1]
 

@@ -55,7 +55,7 @@ def excerpt_of(finding: Finding) -> Excerpt:
     roots = [event] if event and is_plain(event, is_origin=True) else []
     if value is None and not roots:
         raise ValueError(f"{finding.op} ({finding.op_type}) cannot run outside its program.")
-    shown = [source_of(value), *_carriers(finding, trace)] if value else []
+    shown = [before_copies(value), *_carriers(finding, trace)] if value else []
     roots += [each.event for each in shown[1:] if each.event]
     choices = (_behind(roots, most) for most in _MOST_OPS)
     events = next((each for each in choices if _is_robust(finding, trace, each)), _behind(roots, 0))
@@ -133,13 +133,13 @@ def _carriers(finding: Finding, trace: Trace) -> Iterator[Value]:
         value = passes.get(link.tensor, {}).get(finding.iteration)
         if value is None or not value.has_nonfinite or value.variable is not None:
             return
-        if source_of(value) is value:
+        if before_copies(value) is value:
             if value.event is None or not is_plain(value.event):
                 return
             yield value
 
 
-def source_of(value: Value) -> Value:
+def before_copies(value: Value) -> Value:
     """The value behind ops that only pass it on. It stops at the start of a loop's pass."""
     while (event := value.event) and value.variable is None:
         role = role_of(event.op)
@@ -174,7 +174,7 @@ def _is_robust(finding: Finding, trace: Trace, events: list[Event]) -> bool:
     They are so on another engine. A distance of exactly 0 between a stored vector and a computed
     one would then be lost.
     """
-    inputs = {source_of(value) for event in events for value in event.inputs}
+    inputs = {before_copies(value) for event in events for value in event.inputs}
     stored = [v for v in inputs if v.event and v.event not in events and is_plain(v.event)]
     changes = {value.tensor: _nudged for value in stored if value.is_floating}
     return not changes or bool(_origin(finding, Rerun.of(finding.run, trace).run(changes).trace))
@@ -188,7 +188,7 @@ def _behind(roots: list[Event], most: int) -> list[Event]:
     """The roots, and as many of the ops before them as may be shown, nearest first."""
     events = list(dict.fromkeys(roots))
     for event in events:
-        for value in map(source_of, event.inputs):
+        for value in map(before_copies, event.inputs):
             maker = None if value.variable else value.event
             if maker and maker not in events and len(events) < most and is_plain(maker):
                 events.append(maker)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtfdbg.diagnosis.export.excerpt import Excerpt, excerpt_of, source_of
+from nbtfdbg.diagnosis.export.excerpt import Excerpt, before_copies, excerpt_of
 from nbtfdbg.diagnosis.findings import Finding, as_traced
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation
@@ -165,7 +165,7 @@ class _Writer:
     def _input(self, event: Event, number: int) -> str:
         value = event.inputs[number]
         if number not in event.handles:
-            return self._use(source_of(value))
+            return self._use(before_copies(value))
         start, dtype = self._use(value), _literal(_dtype(value))
         name = self._identifier(f"{start}_variable")
         kind = f"{list(value.array.shape)}, dtype={dtype}"

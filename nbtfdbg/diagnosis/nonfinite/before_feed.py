@@ -27,7 +27,7 @@ from nbtfdbg.runs.pipelines import (
     InSource,
     NotFollowedError,
     Place,
-    Work,
+    SearchWork,
 )
 from nbtfdbg.runs.supplies import Supplies
 
@@ -74,7 +74,7 @@ def followed(finding: Finding, supplies: Supplies) -> Followed:
 def _found(finding: Finding, supplies: Supplies) -> Found | None:
     """The very row in any pipeline comes before one like it."""
     run, (name, position, _) = finding.run, finding.elements[0]
-    candidates, work = supplies.candidates(run), Work()
+    candidates, work = supplies.candidates(run), SearchWork()
     feeds = fed_arrays(run) if candidates else {}
     found, refusals = list[Found](), list[NotFollowedError]()
     for supply in candidates if name in feeds else ():
@@ -232,7 +232,7 @@ def _from_adapt(finding: Finding, adaptation: adapted.Blamed, notes: Sequence[No
         details += _leads(notes, note.entry.number)
     elif note.pipeline is not None:
         try:
-            if found := note.pipeline.first_bad(Work()):
+            if found := note.pipeline.first_bad(SearchWork()):
                 message += f" {_before_adapt(_origin_of(found.place))}"
                 examples, is_whole = found.examples, found.is_whole
         except NotFollowedError as reason:

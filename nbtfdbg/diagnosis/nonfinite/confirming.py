@@ -16,7 +16,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.rerun import Change, Outcome, Rerun
+from nbtfdbg.replay.rerun import ArrayFunction, Outcome, Rerun
 from nbtfdbg.runs.trace import Event, Trace, Value
 
 _STAND_IN = 0.5  # in the domain of nearly every op
@@ -27,7 +27,7 @@ _MOST_EVENTS, _MOST_RECOMPUTED_EVENTS = 50_000, 5_000
 
 class _Trial(NamedTuple):
     tensor: Tensor
-    change: Change
+    change: ArrayFunction
     words: str
 
 

@@ -18,12 +18,12 @@ from nbtfdbg.advice.edits.intents import Guard, GuardOperand
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.nonfinite import guards
 from nbtfdbg.diagnosis.nonfinite.gradient_loops import behind_plumbing
-from nbtfdbg.diagnosis.nonfinite.guards import Remedy, position_in
+from nbtfdbg.diagnosis.nonfinite.guards import OpGuard, position_in
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import LineNumber
 from nbtfdbg.ops.common import idioms
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.replay.rerun import Change, Input, Outcome, Rerun
+from nbtfdbg.replay.rerun import ArrayFunction, Input, Outcome, Rerun
 from nbtfdbg.runs.trace import Value
 
 _MOST_TRIALS = 4
@@ -38,7 +38,7 @@ _NUMBER = re.compile(r"_(\d+)(?=/|$)")
 class Cure(NamedTuple):
     """`moved` is the share by which the values that were finite did, if that is to be small."""
 
-    remedy: Remedy
+    remedy: OpGuard
     edit: Edit
     moved: float | None
 
@@ -93,14 +93,14 @@ def _operand(op: Operation, rerun: Rerun) -> np.ndarray:
     return np.concatenate(arrays) if arrays and arrays[0].dtype.kind != "c" else np.zeros(0)
 
 
-def _remedies(finding: Finding, op: Operation, rerun: Rerun) -> Iterator[Remedy]:
+def _remedies(finding: Finding, op: Operation, rerun: Rerun) -> Iterator[OpGuard]:
     yield from guards.remedies(op, _operand(op, rerun), finding.run.step > 0)
     # An epsilon inside a root makes a larger divisor, and so a smaller gradient.
     if op.type == "RealDiv" and (root := idioms.maker(op.inputs[1])).type == "Sqrt":
         yield from guards.remedies(root, _operand(root, rerun), False)
 
 
-def _plan(remedy: Remedy, rerun: Rerun) -> tuple[Edit, list[Remedy]] | None:
+def _plan(remedy: OpGuard, rerun: Rerun) -> tuple[Edit, list[OpGuard]] | None:
     """The edit, and the remedy of each op that it changes."""
     op = remedy.op
     for sites in _sites(op):
@@ -150,7 +150,7 @@ def _sites(op: Operation) -> Iterator[list[_Site]]:
             yield [_Site(peers)]  # one expression, which ran several times
 
 
-def _intent(site: _Site, remedy: Remedy) -> GuardOperand:
+def _intent(site: _Site, remedy: OpGuard) -> GuardOperand:
     op, maker = remedy.op, remedy.operand.op
     is_cast = maker.type == "Cast" and not maker.inputs[0].dtype.is_floating
     return GuardOperand(
@@ -165,7 +165,7 @@ def _intent(site: _Site, remedy: Remedy) -> GuardOperand:
     )
 
 
-def _replayed(remedies: Sequence[Remedy], rerun: Rerun) -> Outcome:
+def _replayed(remedies: Sequence[OpGuard], rerun: Rerun) -> Outcome:
     """As the edited program would go: other users of the operand have it as it was."""
     if remedies[0].guard is Guard.SOFTPLUS:
         return rerun.run({each.operand: each.apply for each in remedies})
@@ -173,7 +173,7 @@ def _replayed(remedies: Sequence[Remedy], rerun: Rerun) -> Outcome:
     for op in rerun.graph.get_operations():
         if not role_of(op):
             gradients[op.forward].append(op)
-    inputs: dict[Input, Change] = {}
+    inputs: dict[Input, ArrayFunction] = {}
     for remedy in remedies:
         inputs[remedy.op, remedy.position] = remedy.apply
         inputs |= _in_gradient(remedy, gradients[remedy.op], rerun)
@@ -181,10 +181,12 @@ def _replayed(remedies: Sequence[Remedy], rerun: Rerun) -> Outcome:
         return rerun.run({}, inputs=inputs)
 
 
-def _in_gradient(remedy: Remedy, ops: Sequence[Operation], rerun: Rerun) -> dict[Input, Change]:
+def _in_gradient(
+    remedy: OpGuard, ops: Sequence[Operation], rerun: Rerun
+) -> dict[Input, ArrayFunction]:
     """The gradient's ops read the operand too, and none flows back through a value that a guard
     has replaced."""
-    changes: dict[Input, Change] = {}
+    changes: dict[Input, ArrayFunction] = {}
     forward = rerun.events.get(remedy.op.name, ())
     operands = [behind_plumbing(event.inputs[remedy.position]) for event in forward]
     known = [behind_plumbing(v) for event in forward for v in (*event.inputs, *event.outputs)]

@@ -26,7 +26,7 @@ _ROUNDING = 1e-3  # how far past an edge, as a share of the usual size
 _LEAST_FLOAT16 = 1e-4  # just over its smallest normal number
 
 
-class Remedy(NamedTuple):
+class OpGuard(NamedTuple):
     op: Operation
     guard: Guard
     numbers: tuple[float, ...] = ()
@@ -69,7 +69,7 @@ def position_in(op: Operation) -> int:
     return int(op.type == "RealDiv")
 
 
-def remedies(op: Operation, x: np.ndarray, has_run_before: bool) -> Iterator[Remedy]:
+def remedies(op: Operation, x: np.ndarray, has_run_before: bool) -> Iterator[OpGuard]:
     """`x` is the operand, at its worst."""
     tensor, margin = op.inputs[position_in(op)], float(margin_for(op.outputs[0].dtype))
     x = x[np.isfinite(x)].astype(np.float64)
@@ -79,17 +79,17 @@ def remedies(op: Operation, x: np.ndarray, has_run_before: bool) -> Iterator[Rem
     is_at_edge = low >= -_ROUNDING * usual
     if op.type in _BOUNDED:
         if 1 <= np.abs(x).max() <= 1 + max(_ROUNDING, margin):
-            yield Remedy(op, Guard.CLIP, (margin - 1, 1 - margin))
+            yield OpGuard(op, Guard.CLIP, (margin - 1, 1 - margin))
     elif op.type in ("Log1p", "Acosh"):
         edge = -1 if op.type == "Log1p" else 1
         if edge - _ROUNDING <= low <= edge:
-            yield Remedy(op, Guard.MAXIMUM, (edge + margin if edge < 0 else 1 + 10 * margin,))
+            yield OpGuard(op, Guard.MAXIMUM, (edge + margin if edge < 0 else 1 + 10 * margin,))
     elif op.type == "RealDiv":
         if (x == 0).any():
             if low == 0:
                 yield floored(op, low, 1e-7 * usual)
             if not _is_learned(tensor):
-                yield Remedy(op, Guard.DIVIDE_NO_NAN)
+                yield OpGuard(op, Guard.DIVIDE_NO_NAN)
     elif low > 0:
         return
     elif op.type == "Log" and is_at_edge:
@@ -101,14 +101,14 @@ def remedies(op: Operation, x: np.ndarray, has_run_before: bool) -> Iterator[Rem
         yield from (floored(op, low, each) for each in shares)
     elif op.type == "Log":
         if _is_learned(tensor) and _divides(tensor):
-            yield Remedy(op, Guard.SOFTPLUS)
+            yield OpGuard(op, Guard.SOFTPLUS)
     elif is_at_edge or (op.type != "Rsqrt" and has_run_before and not _is_difference(tensor)):
         # A root's slope at the epsilon must stay moderate, and it must hardly move a small value.
         shares = [1e-6, 1e-9] if (x > 0).any() else [1e-12]
         yield from (floored(op, low, each * usual) for each in shares)
 
 
-def floored(op: Operation, low: float, epsilon: float) -> Remedy:
+def floored(op: Operation, low: float, epsilon: float) -> OpGuard:
     """TensorFlow may turn `1 - p + epsilon` into `(1 + epsilon) - p`, which loses it."""
     tensor = op.inputs[position_in(op)]
     least = _LEAST_FLOAT16 if tensor.dtype.name == "float16" else 1e-30
@@ -117,7 +117,7 @@ def floored(op: Operation, low: float, epsilon: float) -> Remedy:
     has_constant = maker.type in idioms.ADDITIONS | {"Sub"} and any(
         map(idioms.scalar_constant, maker.inputs)
     )
-    return Remedy(op, Guard.MAXIMUM if low < 0 or has_constant else Guard.ADD, (epsilon,))
+    return OpGuard(op, Guard.MAXIMUM if low < 0 or has_constant else Guard.ADD, (epsilon,))
 
 
 def is_probability(tensor: Tensor, x: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from nbtfdbg.diagnosis.nonfinite import accounts, guarding
 from nbtfdbg.diagnosis.nonfinite.changes import magnitude
 from nbtfdbg.diagnosis.risks import trends
 from nbtfdbg.diagnosis.risks.proving import Budget, Proof, faults_in
-from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
+from nbtfdbg.diagnosis.risks.step import ReplayedStep, is_numeric, peak
 from nbtfdbg.diagnosis.risks.trends import Runaway
 from nbtfdbg.diagnosis.risks.witness import Witness
 from nbtfdbg.diagnosis.training.values import ancestors
@@ -52,7 +52,7 @@ class Risk(NamedTuple):
 
 
 def risk_of(
-    step: Step, proof: Proof, budget: Budget, runaway: Runaway | None = None
+    step: ReplayedStep, proof: Proof, budget: Budget, runaway: Runaway | None = None
 ) -> Risk | None:
     """None if the fault does not come again, as on a GPU it may not."""
     op, proposal, amount = proof
@@ -91,7 +91,7 @@ def risk_of(
     return Risk(finding, 0 if runaway else proof.remoteness, watched)
 
 
-def _with_edit(fault: Finding, replay: WhatIf, step: Step) -> Finding:
+def _with_edit(fault: Finding, replay: WhatIf, step: ReplayedStep) -> Finding:
     spoiled = {value.name for value in replay.spoiled()}
     changed, sound = Rerun.of(replay, replay.trace()), Rerun.of(step.run, step.trace)
     for cure, outcome in guarding.tried(fault, changed, sound):
@@ -100,17 +100,17 @@ def _with_edit(fault: Finding, replay: WhatIf, step: Step) -> Finding:
     return fault
 
 
-def with_margins(step: Step, risks: list[Risk], budget: Budget) -> list[Risk]:
+def with_margins(step: ReplayedStep, risks: list[Risk], budget: Budget) -> list[Risk]:
     """Says how far each has to go, and if it is closing in, when it arrives. Those come earlier."""
     tensors = list(dict.fromkeys(risk.watched.tensor for risk in risks if risk.watched))
     rows = _recorded(step, tensors, budget)
     told = []
     for finding, remoteness, watched in risks:
         if watched and (own := rows[watched.tensor]):
-            course = {at: float(watched.measure(row)) for at, row in sorted(own.items())}
-            sentence = watched.sentence.replace("{now}", _number(course[max(course)], 3))
-            if (steps := trends.steps_until(course, watched.limit)) is not None:
-                sentence += f" At the rate since step {min(course)}, that takes {_steps(steps)}."
+            by_step = {at: float(watched.measure(row)) for at, row in sorted(own.items())}
+            sentence = watched.sentence.replace("{now}", _number(by_step[max(by_step)], 3))
+            if (steps := trends.steps_until(by_step, watched.limit)) is not None:
+                sentence += f" At the rate since step {min(by_step)}, that takes {_steps(steps)}."
                 remoteness = min(remoteness, 0.5 + math.log10(1 + steps) / 4)
             finding = dataclasses.replace(finding, details=(sentence, *finding.details))
         told.append(Risk(finding, remoteness, watched))
@@ -118,7 +118,7 @@ def with_margins(step: Step, risks: list[Risk], budget: Budget) -> list[Risk]:
 
 
 def _recorded(
-    step: Step, tensors: list[Tensor], budget: Budget
+    step: ReplayedStep, tensors: list[Tensor], budget: Budget
 ) -> dict[Tensor, dict[int, np.ndarray]]:
     """Statistics by step. Real TensorFlow's steps have few, so some of those are replayed."""
     runs = trends.later_half(step.run)
@@ -131,7 +131,9 @@ def _recorded(
     return rows
 
 
-def _values_in(step: Step, run: StoredRun, tensors: list[Tensor]) -> Iterator[tuple[Tensor, Value]]:
+def _values_in(
+    step: ReplayedStep, run: StoredRun, tensors: list[Tensor]
+) -> Iterator[tuple[Tensor, Value]]:
     with contextlib.suppress(NotKeptError):
         trace = step.trace if run is step.run else run.trace()
         for tensor in tensors:
@@ -139,14 +141,16 @@ def _values_in(step: Step, run: StoredRun, tensors: list[Tensor]) -> Iterator[tu
             yield from ((tensor, value) for value in [*passes.values()][-1:] if is_numeric(value))
 
 
-def _driver(step: Step, proof: Proof) -> Value | None:
+def _driver(step: ReplayedStep, proof: Proof) -> Value | None:
     """The output of the last layer before the op, with its bias."""
     behind = ancestors(step.inputs_of(proof.op))
     layers = (v for v in behind if v.event and v in step.from_data and step.weights_in(v.event))
     return next(layers, None)
 
 
-def _growing(step: Step, proof: Proof, replay: WhatIf, driver: Value) -> tuple[str, Watched]:
+def _growing(
+    step: ReplayedStep, proof: Proof, replay: WhatIf, driver: Value
+) -> tuple[str, Watched]:
     assert driver.event is not None
     then = peak([*replay.trace().values[driver.tensor].values()][-1])
     users = (user.type for user in driver.tensor.consumers())
@@ -160,7 +164,7 @@ def _growing(step: Step, proof: Proof, replay: WhatIf, driver: Value) -> tuple[s
     return f"once {name} are {times} times as large as now{sign}", watched
 
 
-def _drifting(step: Step, proof: Proof) -> Watched:
+def _drifting(step: ReplayedStep, proof: Proof) -> Watched:
     alteration = proof.proposal.by(proof.amount)[0]
     weight = next(each for each in step.weights if each.name == alteration.tensor)
     limit = float(weight.array.mean(dtype=np.float64)) + alteration.offset
@@ -170,7 +174,7 @@ def _drifting(step: Step, proof: Proof) -> Watched:
     return Watched(weight.tensor, lambda row: row[MEAN], limit, sentence)
 
 
-def _approaching(step: Step, fault: Finding) -> Watched | None:
+def _approaching(step: ReplayedStep, fault: Finding) -> Watched | None:
     """The input that the change took to the edge of the op's domain, or past it."""
     for name, _, bad in reversed(fault.inputs):
         tensor = step.run.graph.get_tensor_by_name(name)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.diagnosis.risks.step import Step, peak
+from nbtfdbg.diagnosis.risks.step import ReplayedStep, peak
 from nbtfdbg.diagnosis.risks.witness import Alteration, Part
 from nbtfdbg.graph.faults import position_of
 from nbtfdbg.graph.wording import listed
@@ -33,7 +33,7 @@ def is_binary(array: np.ndarray) -> bool:
     return bool(((array == 0) | (array == 1)).all())
 
 
-def patterns_of(step: Step) -> Iterator[Pattern]:
+def patterns_of(step: ReplayedStep) -> Iterator[Pattern]:
     for value in step.data:
         tied = [other for other in step.data if other is not value and _share_zeros(value, other)]
         for part, number, condition, remoteness in _fillings(value, step.name_of(value)):
@@ -49,7 +49,7 @@ def patterns_of(step: Step) -> Iterator[Pattern]:
     yield from _duplicates(step)
 
 
-def blank_examples(step: Step) -> Iterator[Pattern]:
+def blank_examples(step: ReplayedStep) -> Iterator[Pattern]:
     for value in step.data:
         if value.is_floating and value.array.ndim > 1 and not _is_distribution(value.array):
             condition = f"if an example in {step.name_of(value)} is all zeros"
@@ -102,7 +102,7 @@ def _fillings(value: Value, name: str) -> Iterator[tuple[Part, float, str, float
         )
 
 
-def _duplicates(step: Step) -> Iterator[Pattern]:
+def _duplicates(step: ReplayedStep) -> Iterator[Pattern]:
     several = [value for value in step.data if len(value.array) > 1]
     if several:
         alterations = tuple(Alteration(v.name, (1,), 1.0, 0.0, v.name, (0,)) for v in several)

@@ -17,8 +17,8 @@ import numpy as np
 from nbtfdbg.diagnosis.risks import batches
 from nbtfdbg.diagnosis.risks.batches import Pattern
 from nbtfdbg.diagnosis.risks.ranges import Ranges
-from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
-from nbtfdbg.diagnosis.risks.suspects import NEAR, Danger, Suspect
+from nbtfdbg.diagnosis.risks.step import ReplayedStep, is_numeric, peak
+from nbtfdbg.diagnosis.risks.suspects import NEAR, Danger, RiskyOp
 from nbtfdbg.diagnosis.risks.witness import Alteration
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, operands, source_of
 from nbtfdbg.graph.fixes import Fix
@@ -65,7 +65,9 @@ class Proposal:
         return tuple(each._replace(scale=each.scale * amount) for each in self.alterations)
 
 
-def proposals_for(step: Step, ranges: Ranges, suspects: Sequence[Suspect]) -> list[Proposal]:
+def proposals_for(
+    step: ReplayedStep, ranges: Ranges, suspects: Sequence[RiskyOp]
+) -> list[Proposal]:
     """The likeliest first."""
     found: dict[Proposal, Proposal] = {}
     patterns = list(batches.patterns_of(step)) if suspects else []
@@ -82,7 +84,7 @@ def scaling(values: Sequence[Value], most: float, condition: str, remoteness: fl
 
 
 def _aimed_at(
-    step: Step, ranges: Ranges, suspect: Suspect, patterns: Sequence[Pattern]
+    step: ReplayedStep, ranges: Ranges, suspect: RiskyOp, patterns: Sequence[Pattern]
 ) -> Iterator[Proposal]:
     inputs, danger = step.inputs_of(suspect.op), suspect.danger
     behind = ancestors(inputs)
@@ -109,7 +111,7 @@ def _aimed_at(
         yield from _longer_loops(step)
 
 
-def _larger_data(step: Step, data: Sequence[Value], most: float) -> Iterator[Proposal]:
+def _larger_data(step: ReplayedStep, data: Sequence[Value], most: float) -> Iterator[Proposal]:
     for value in data:
         if value.is_floating and not batches.is_binary(value.array):
             condition = f"if the values of {step.name_of(value)} are {{amount}} times as large"
@@ -117,7 +119,7 @@ def _larger_data(step: Step, data: Sequence[Value], most: float) -> Iterator[Pro
 
 
 def _trained_further(
-    step: Step, inputs: Sequence[Value], behind: Sequence[Value], is_near: bool
+    step: ReplayedStep, inputs: Sequence[Value], behind: Sequence[Value], is_near: bool
 ) -> Iterator[Proposal]:
     """The last layers before an op grow, or all of them do, or what is added after them drifts."""
     nearest = ancestors(inputs, lambda each: [] if step.is_product(each) else operands(each))
@@ -148,7 +150,7 @@ def _is_constrained(updated: Value) -> bool:
     return event is not None and made_by(event.inputs[-1], "Relu", *idioms.CLIPS) is not None
 
 
-def _exact_fits(step: Step, near: Sequence[Value]) -> Iterator[Proposal]:
+def _exact_fits(step: ReplayedStep, near: Sequence[Value]) -> Iterator[Proposal]:
     for event in (value.event for value in near if value.event and not value.event.iteration):
         if event.op.type not in ("Sub", "SquaredDifference"):
             continue
@@ -170,7 +172,7 @@ def _is_nearly_fitted(target: Value, predicted: Value) -> bool:
     return bool(np.abs(given - fitted).mean() <= _FITTED * given.std())
 
 
-def _extreme_draws(step: Step, near: Sequence[Value]) -> Iterator[Proposal]:
+def _extreme_draws(step: ReplayedStep, near: Sequence[Value]) -> Iterator[Proposal]:
     for draw in (value for value in near if value in step.draws and value.event):
         assert draw.event is not None and draw.event.definition is not None
         low, high = draw.event.definition.output_range
@@ -181,7 +183,7 @@ def _extreme_draws(step: Step, near: Sequence[Value]) -> Iterator[Proposal]:
                 yield Proposal((alteration,), f"if {draw.name} draws {words}", 2)
 
 
-def _levels(step: Step, data: Sequence[Value]) -> Iterator[Proposal]:
+def _levels(step: ReplayedStep, data: Sequence[Value]) -> Iterator[Proposal]:
     for value in (each for each in data if each.is_floating and not each.has_nonfinite):
         if spread := float(np.std(value.array, dtype=np.float64)):
             name = step.name_of(value)
@@ -190,7 +192,7 @@ def _levels(step: Step, data: Sequence[Value]) -> Iterator[Proposal]:
             yield Proposal((alteration,), condition, 4, (spread, _LEVEL * spread), True)
 
 
-def _longer_loops(step: Step) -> Iterator[Proposal]:
+def _longer_loops(step: ReplayedStep) -> Iterator[Proposal]:
     """What ends a loop is raised to the length of the data that the loop could read."""
     tests = (event.inputs[0] for event in step.events if role_of(event.op) == "LoopCond")
     lengths = {size for value in step.data for size in value.array.shape}

@@ -12,7 +12,7 @@ import numpy as np
 from nbtfdbg.diagnosis.nonfinite.accounts import culprit_of
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
 from nbtfdbg.diagnosis.risks.proposals import Proposal
-from nbtfdbg.diagnosis.risks.step import Step
+from nbtfdbg.diagnosis.risks.step import ReplayedStep
 from nbtfdbg.diagnosis.risks.suspects import is_heeded
 from nbtfdbg.diagnosis.risks.witness import Witness
 from nbtfdbg.diagnosis.training.values import ancestors
@@ -22,7 +22,7 @@ from nbtfdbg.graph.wording import significant
 from nbtfdbg.replay.causes import TracedElement, element_at, sources_of
 from nbtfdbg.runs.trace import Event, Value
 
-_WORK = 60_000  # in ops, for one search; see `Step.work`
+_WORK = 60_000  # in ops, for one search; see `ReplayedStep.work`
 _SETUP = 300  # what any replay costs
 _FEWEST_REPLAYS = 4  # that a search gets, however large the step
 _PRECISION = 1.2  # the ratio to which the least amount is found
@@ -34,7 +34,7 @@ class Budget:
     def __init__(self) -> None:
         self._spent = self._replays = 0
 
-    def spend(self, step: Step, replays: int = 1) -> bool:
+    def spend(self, step: ReplayedStep, replays: int = 1) -> bool:
         """Takes what so many replays cost, if that is left."""
         cost = replays * (step.work + _SETUP)
         if self._spent + cost > _WORK and self._replays + replays > _FEWEST_REPLAYS:
@@ -60,7 +60,7 @@ class Proof(NamedTuple):
 class Prover:
     """`untried` are the ops with a proposal for which there was no budget, and no other proof."""
 
-    step: Step
+    step: ReplayedStep
     budget: Budget
 
     def __post_init__(self) -> None:
@@ -71,16 +71,18 @@ class Prover:
         """Each is first tried in full, since most prove nothing. What is left of the budget goes
         to finding how little is enough."""
         proven: set[Operation] = set()
-        settled: set[Operation] = set()  # by no amount, which might prove to be a remote one
+        proven_outright: set[Operation] = set()  # and not by an amount, which may be a remote one
         for proposal in proposals:
-            if proposal.aimed_at and proposal.aimed_at <= (proven if proposal.span else settled):
+            if proposal.aimed_at and proposal.aimed_at <= (
+                proven if proposal.span else proven_outright
+            ):
                 continue
             culprits = self._culprits(proposal, (proposal.span or (1, 1))[1])
             if culprits is None:
                 self.untried |= proposal.aimed_at
             else:
                 proven |= culprits
-                settled |= set() if proposal.span else culprits
+                proven_outright |= set() if proposal.span else culprits
         best: dict[Operation, Proof] = {}
         for proposal in self._tried:
             narrowed: set[Operation] = set()
@@ -114,7 +116,9 @@ class Prover:
         return found
 
 
-def faults_in(replay: WhatIf, step: Step, proposal: Proposal) -> Iterator[tuple[Operation, Path]]:
+def faults_in(
+    replay: WhatIf, step: ReplayedStep, proposal: Proposal
+) -> Iterator[tuple[Operation, Path]]:
     """Each op that the change made spoil a fetch or variable, with a path from it."""
     if replay.error is not None:
         return

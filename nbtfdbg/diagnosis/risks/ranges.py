@@ -13,7 +13,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
+from nbtfdbg.diagnosis.risks.step import ReplayedStep, is_numeric, peak
 from nbtfdbg.diagnosis.training.values import ancestors
 from nbtfdbg.graph import dtypes
 from nbtfdbg.replay.causes import sources_of
@@ -53,7 +53,7 @@ def _union(*ranges: Range) -> Range:
 class Ranges:
     """Each is worked out when it is first needed."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: ReplayedStep) -> None:
         self._step = step
         self._known: dict[Value, Range] = {}
         self._grids: dict[object, tuple[Range, bool] | None] = {}

@@ -22,8 +22,8 @@ from nbtfdbg.diagnosis.risks.accounts import Risk, risk_of, with_margins
 from nbtfdbg.diagnosis.risks.proposals import Proposal, proposals_for, scaling
 from nbtfdbg.diagnosis.risks.proving import Budget, Proof, Prover
 from nbtfdbg.diagnosis.risks.ranges import Ranges, largest_of
-from nbtfdbg.diagnosis.risks.step import Step, peak
-from nbtfdbg.diagnosis.risks.suspects import NEAR, Danger, Suspect, may_have_suspects, suspects_in
+from nbtfdbg.diagnosis.risks.step import ReplayedStep, peak
+from nbtfdbg.diagnosis.risks.suspects import NEAR, Danger, RiskyOp, may_have_suspects, suspects_in
 from nbtfdbg.diagnosis.training.structure import has_gradients, needed_by
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -49,7 +49,7 @@ class RiskSearch:
         loud = [each for each in faults if each.kind in LOUD_KINDS]
         # An op that has failed is no longer a risk.
         self._blamed = {each.source or each.forward_op or each.op for each in loud}
-        self._settled: set[Hashable] = set()
+        self._reported: set[Hashable] = set()
         most = 0 if ignored.has_kind(RISK) else _MOST_LOOPS
         for run in itertools.islice(_last_sound_steps(store, loud, ignored), most):
             failure = f"Run {run.index} was not searched for risks"
@@ -79,7 +79,7 @@ class RiskSearch:
             why = trace.doubt or "its replay stopped early"
             self.remarks.append(f"Run {run.index} was not searched for risks: {why}.")
             return
-        step = Step(run)
+        step = ReplayedStep(run)
         if runaways and self._follow(step, runaways):
             return  # no other margin means anything while training diverges
         ranges = Ranges(step)
@@ -87,7 +87,7 @@ class RiskSearch:
         self._keep(step, self._prove(step, proposals_for(step, ranges, suspects)))
         self._try_at_start(step, [each for each in suspects if self._is_open(each.op)])
 
-    def _follow(self, step: Step, runaways: Sequence[trends.Runaway]) -> bool:
+    def _follow(self, step: ReplayedStep, runaways: Sequence[trends.Runaway]) -> bool:
         """Lets what is running away go on, until something overflows."""
         names = {each.growth.tensor for each in runaways if each.is_variable}
         growing = [value for value in step.state if value.name in names]
@@ -112,7 +112,7 @@ class RiskSearch:
         self._keep(step, first, runaway)
         return bool(first)
 
-    def _try_at_start(self, last: Step, suspects: Sequence[Suspect]) -> None:
+    def _try_at_start(self, last: ReplayedStep, suspects: Sequence[RiskyOp]) -> None:
         """Biases begin at 0, and only then does a blank example stay blank through the layers."""
         learned = (
             each for each in suspects if not last.learned.isdisjoint(last.inputs_of(each.op))
@@ -123,7 +123,7 @@ class RiskSearch:
             return
         with contextlib.suppress(NotKeptError):
             if self._budget.spend(last) and not first.trace().doubt:
-                step = Step(first)
+                step = ReplayedStep(first)
                 aimed_at = {op.original for op in step.events_of if op.original.name in poles}
                 proposals = [
                     Proposal(
@@ -137,26 +137,26 @@ class RiskSearch:
                 ]
                 self._keep(step, self._prove(step, proposals))
 
-    def _prove(self, step: Step, proposals: Sequence[Proposal]) -> list[Proof]:
+    def _prove(self, step: ReplayedStep, proposals: Sequence[Proposal]) -> list[Proof]:
         prover = Prover(step, self._budget)
         proofs = prover.prove(proposals)
         self._untried += sorted(prover.untried, key=lambda op: op.id)
         return sorted(proofs, key=lambda proof: proof.remoteness)
 
     def _keep(
-        self, step: Step, proofs: Sequence[Proof], runaway: trends.Runaway | None = None
+        self, step: ReplayedStep, proofs: Sequence[Proof], runaway: trends.Runaway | None = None
     ) -> None:
         risks: list[Risk] = []
         for proof in proofs:
             if len(self._found) + len(risks) >= _MOST_RISKS or not self._is_open(proof.op):
                 continue
             if risk := risk_of(step, proof, self._budget, runaway):
-                self._settled.add(_place_of(proof.op))
+                self._reported.add(_place_of(proof.op))
                 risks.append(risk)
         self._found += with_margins(step, risks, self._budget)
 
     def _is_open(self, op: Operation) -> bool:
-        return (op.source or op.name) not in self._blamed and _place_of(op) not in self._settled
+        return (op.source or op.name) not in self._blamed and _place_of(op) not in self._reported
 
 
 def _place_of(op: Operation) -> Hashable:

@@ -33,7 +33,7 @@ def peak(value: Value) -> float:
     return max(abs(float(array.min(initial=0))), abs(float(array.max(initial=0))))
 
 
-class Step:
+class ReplayedStep:
     """`data` are the arrays of the batch, and `sizes` the whole numbers fed alone, such as a
     length. Other feeds are settings, which stay as they are. `state` has the variables that the
     step computes with and writes, and `weights` those of them that it trains.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.risks.ranges import Ranges, largest_of
-from nbtfdbg.diagnosis.risks.step import Step, is_numeric, peak
+from nbtfdbg.diagnosis.risks.step import ReplayedStep, is_numeric, peak
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.ops.common.elementwise import Elementwise
@@ -31,7 +31,7 @@ class Danger(enum.Enum):
     LOOP = enum.auto()  # it grows with each pass
 
 
-class Suspect(NamedTuple):
+class RiskyOp(NamedTuple):
     """`op` is the forward op, even if its gradient is what may fail."""
 
     op: Operation
@@ -52,9 +52,9 @@ def may_have_suspects(ops: Iterable[Operation]) -> bool:
     )
 
 
-def suspects_in(step: Step, ranges: Ranges) -> list[Suspect]:
+def suspects_in(step: ReplayedStep, ranges: Ranges) -> list[RiskyOp]:
     found = (
-        Suspect(event.op.original, danger)
+        RiskyOp(event.op.original, danger)
         for event in step.events
         if is_heeded(event.op)
         for danger in _dangers(step, ranges, event)
@@ -62,7 +62,7 @@ def suspects_in(step: Step, ranges: Ranges) -> list[Suspect]:
     return [*dict.fromkeys(found), *_growing_in_loops(step)]
 
 
-def _dangers(step: Step, ranges: Ranges, event: Event) -> Iterator[Danger]:
+def _dangers(step: ReplayedStep, ranges: Ranges, event: Event) -> Iterator[Danger]:
     definition, result = event.definition, next(filter(is_numeric, event.outputs))
     if definition is None or step.varying.isdisjoint(event.inputs):
         return
@@ -98,7 +98,7 @@ def _has_infinity(value: Value) -> bool:
     return value.has_nonfinite and bool(np.isinf(value.array).any())
 
 
-def _growing_in_loops(step: Step) -> Iterator[Suspect]:
+def _growing_in_loops(step: ReplayedStep) -> Iterator[RiskyOp]:
     for op, events in step.events_of.items():
         if role_of(op) == "NextIteration" and len(events) > 2 and events[-1].outputs[0].is_floating:
             carried = [event.inputs[0] for event in (events[0], *events[-2:])]
@@ -106,4 +106,4 @@ def _growing_in_loops(step: Step) -> Iterator[Suspect]:
             grows = last > _LOOP_GROWTH * first > 0 and last > _PASS_GROWTH * before
             maker = carried[-1].event
             if grows and maker and is_heeded(maker.op) and carried[-1] not in step.gradients:
-                yield Suspect(maker.op, Danger.LOOP)
+                yield RiskyOp(maker.op, Danger.LOOP)

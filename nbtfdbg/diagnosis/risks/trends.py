@@ -40,14 +40,14 @@ def later_half(run: StoredRun, most: int = _MOST_POINTS) -> list[StoredRun]:
     return evenly(runs[-max(len(runs) // 2, _LAST_POINTS) :], most)
 
 
-def steps_until(course: dict[int, float], target: float) -> float | None:
+def steps_until(by_step: dict[int, float], target: float) -> float | None:
     """By a straight line through values by step. None unless they clearly head for `target`."""
-    slope, correlation = _line(course)
-    if len(course) <= _FEWEST_POINTS:
+    slope, correlation = _line(by_step)
+    if len(by_step) <= _FEWEST_POINTS:
         return None
-    if correlation**2 * (len(course) - 2) <= _CLEAR**2 * (1 - correlation**2):
+    if correlation**2 * (len(by_step) - 2) <= _CLEAR**2 * (1 - correlation**2):
         return None
-    steps = (target - course[max(course)]) / slope
+    steps = (target - by_step[max(by_step)]) / slope
     return steps if 0 < steps < _HORIZON else None
 
 
@@ -69,32 +69,32 @@ def _runaways_in(runs: Sequence[StoredRun]) -> Iterator[Runaway]:
             if magnitude(row) > 0:
                 sizes[tensor.name, is_variable][run.step] = float(magnitude(row))
                 tensors[tensor.name] = tensor
-    for (name, is_variable), course in sizes.items():
-        values = np.array(list(course.values()))
+    for (name, is_variable), by_step in sizes.items():
+        values = np.array(list(by_step.values()))
         is_runaway = values[-1] >= max(_RUNAWAY * values[0], _LARGE)
-        if not (is_runaway or (is_variable and _compounds(course))):
+        if not (is_runaway or (is_variable and _compounds(by_step))):
             continue
-        slope, correlation = _line({step: math.log(size) for step, size in course.items()})
+        slope, correlation = _line({step: math.log(size) for step, size in by_step.items()})
         dtype = tensors[name].dtype.base_dtype
         if correlation >= _STEADY:
             largest = largest_of(np.dtype(dtype.numpy if dtype.is_floating else np.float32))
-            growth = Growth(name, "step", tuple(course), tuple(course.values()))
+            growth = Growth(name, "step", tuple(by_step), tuple(by_step.values()))
             steps = math.log(largest / values[-1]) / slope
             yield Runaway(growth, math.exp(slope), steps, is_variable)
 
 
-def _compounds(course: dict[int, float]) -> bool:
+def _compounds(by_step: dict[int, float]) -> bool:
     """Whether each step multiplies by the same factor, as no sum and no learning does."""
-    steps, values = np.array(list(course)), np.array(list(course.values()))
+    steps, values = np.array(list(by_step)), np.array(list(by_step.values()))
     if len(values) < _LAST_POINTS or values[-1] < _COMPOUNDED * values[0]:
         return False
     rates = np.diff(np.log(values)) / np.diff(steps)
     return bool(np.ptp(rates) < 0.01 * rates.mean())
 
 
-def _line(course: dict[int, float]) -> tuple[float, float]:
+def _line(by_step: dict[int, float]) -> tuple[float, float]:
     """The slope, and the correlation."""
-    steps, values = np.array(list(course), float), np.array(list(course.values()))
+    steps, values = np.array(list(by_step), float), np.array(list(by_step.values()))
     if len(steps) < _FEWEST_POINTS or not values.std() > 0:
         return 0.0, 0.0
     correlation = float(np.corrcoef(steps, values)[0, 1])

@@ -1,4 +1,4 @@
-"""Chooses among a loop's suspects by their trials."""
+"""Chooses among a loop's suspicions by their trials."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LONG_RUN = 1000  # steps, after which time is not what a poor model lacks
 SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
 
 
-class Suspect(NamedTuple):
+class Suspicion(NamedTuple):
     finding: Finding
     diagnostic: Diagnostic
 
@@ -40,9 +40,9 @@ class Suspect(NamedTuple):
         is_open = not (self.diagnostic.is_sure or self.diagnostic.is_guess or self.finding.trial)
         return is_open and bool(self.diagnostic.remedies)
 
-    def judged(self, is_sure: bool, finding: Finding | None = None) -> Suspect:
+    def judged(self, is_sure: bool, finding: Finding | None = None) -> Suspicion:
         diagnostic = self.diagnostic._replace(is_sure=is_sure, is_guess=False)
-        return Suspect(finding or self.finding, diagnostic)
+        return Suspicion(finding or self.finding, diagnostic)
 
 
 def with_trial(finding: Finding, result: Result, works: bool) -> Finding:
@@ -57,10 +57,12 @@ def with_trial(finding: Finding, result: Result, works: bool) -> Finding:
     return dataclasses.replace(finding, fix=fix, edit=edit_for(remedy.intents, untouched))
 
 
-def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Suspect]:
+def choose(suspicions: Sequence[Suspicion], trials: Trials, steps: int) -> list[Suspicion]:
     """The cause whose fix works comes first. `steps` are those that the loop took."""
     results: dict[int, Result] = {}
-    numbered = [(n, x.diagnostic) for n, x in enumerate(suspects) if x.rank is not Rank.UNEXPLAINED]
+    numbered = [
+        (n, x.diagnostic) for n, x in enumerate(suspicions) if x.rank is not Rank.UNEXPLAINED
+    ]
 
     def attempt(is_guess: bool) -> None:
         for number, diagnostic in numbered:
@@ -69,20 +71,22 @@ def choose(suspects: Sequence[Suspect], trials: Trials, steps: int) -> list[Susp
 
     def working() -> list[int]:
         return [
-            n for n in sorted(results) if _works(suspects[n].diagnostic, results[n], trials, steps)
+            n
+            for n in sorted(results)
+            if _works(suspicions[n].diagnostic, results[n], trials, steps)
         ]
 
     attempt(is_guess=False)
-    has_mistake = any(x.diagnostic.is_sure and x.rank is Rank.MISTAKE for x in suspects)
+    has_mistake = any(x.diagnostic.is_sure and x.rank is Rank.MISTAKE for x in suspicions)
     if not has_mistake and not any(results[n].after.relative <= _ENOUGH for n in working()):
         attempt(is_guess=True)
     if found := working():
-        return _led_by(_best(found, suspects, results), suspects, results, found)
-    if steps >= SHORT_RUN and (together := _together(suspects, results, trials)):
+        return _led_by(_best(found, suspicions, results), suspicions, results, found)
+    if steps >= SHORT_RUN and (together := _together(suspicions, results, trials)):
         return together
-    if steps >= REAL_TRAINING and (partial := _partly_working(suspects, results)):
-        return _led_by(max(partial, key=lambda n: results[n].gain), suspects, results, partial)
-    judged = [_without_a_cure(each, results.get(n)) for n, each in enumerate(suspects)]
+    if steps >= REAL_TRAINING and (partial := _partly_working(suspicions, results)):
+        return _led_by(max(partial, key=lambda n: results[n].gain), suspicions, results, partial)
+    judged = [_without_a_cure(each, results.get(n)) for n, each in enumerate(suspicions)]
     if any(each.diagnostic.is_sure and each.rank is not Rank.UNEXPLAINED for each in judged):
         return [each for each in judged if each.rank is not Rank.UNEXPLAINED]
     ruled_out = list(dict.fromkeys(x.trial.change for x in results.values() if x.is_useless))
@@ -107,37 +111,37 @@ def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -
     return trials.longer.after.error > halfway
 
 
-def _partly_working(suspects: Sequence[Suspect], results: dict[int, Result]) -> list[int]:
+def _partly_working(suspicions: Sequence[Suspicion], results: dict[int, Result]) -> list[int]:
     """Where the model has plainly failed and no cause is sure, getting it off chance is enough."""
-    ranks = {x.rank for x in suspects if x.diagnostic.is_sure or x.rank is Rank.UNEXPLAINED}
+    ranks = {x.rank for x in suspicions if x.diagnostic.is_sure or x.rank is Rank.UNEXPLAINED}
     if not ranks or min(ranks) < Rank.SYMPTOM:
         return []
-    suspected = (n for n in results if not suspects[n].diagnostic.is_guess)
+    suspected = (n for n in results if not suspicions[n].diagnostic.is_guess)
     stuck = (n for n in suspected if results[n].before.relative >= _AT_CHANCE)
     return [n for n in stuck if results[n].gain >= _OFF_CHANCE]
 
 
-def _best(found: Sequence[int], suspects: Sequence[Suspect], results: dict[int, Result]) -> int:
+def _best(found: Sequence[int], suspicions: Sequence[Suspicion], results: dict[int, Result]) -> int:
     """A rate can make up for many a fault, so of two that work alike, the evidence decides."""
     least = min(results[n].after.error for n in found)
 
     def order(n: int) -> tuple[bool, bool, bool]:
         after = results[n].after
         is_behind = after.error > 2 * least + _CLEARLY_BETTER * after.baseline
-        is_mistake = suspects[n].diagnostic.is_sure and suspects[n].rank is Rank.MISTAKE
-        return not is_mistake, is_behind, suspects[n].diagnostic.is_guess
+        is_mistake = suspicions[n].diagnostic.is_sure and suspicions[n].rank is Rank.MISTAKE
+        return not is_mistake, is_behind, suspicions[n].diagnostic.is_guess
 
     return min(found, key=order)
 
 
 def _led_by(
-    best: int, suspects: Sequence[Suspect], results: dict[int, Result], found: Sequence[int]
-) -> list[Suspect]:
+    best: int, suspicions: Sequence[Suspicion], results: dict[int, Result], found: Sequence[int]
+) -> list[Suspicion]:
     """Other mistakes stand by themselves. The symptoms and the lesser cures fold under it."""
-    others, symptoms, cures = list[Suspect](), dict[str, str](), list[str]()
-    for number, each in enumerate(suspects):
+    others, symptoms, cures = list[Suspicion](), dict[str, str](), list[str]()
+    for number, each in enumerate(suspicions):
         finding, is_sure = each.finding, each.diagnostic.is_sure
-        if number == best or finding.kind == suspects[best].finding.kind:
+        if number == best or finding.kind == suspicions[best].finding.kind:
             others += [each.judged(True)] if number != best and is_sure else []
         elif each.rank is Rank.MISTAKE and is_sure:
             result = results.get(number)
@@ -150,28 +154,28 @@ def _led_by(
             symptoms.setdefault(finding.kind, f"A symptom of this: {finding.message}")
         elif number not in results and each.rank is Rank.MISTAKE and not each.diagnostic.is_guess:
             others.append(each)
-    first = with_trial(suspects[best].finding, results[best], works=True)
+    first = with_trial(suspicions[best].finding, results[best], works=True)
     first = dataclasses.replace(first, details=(*symptoms.values(), *cures[:1], *first.details))
-    return [suspects[best].judged(True, first), *others]
+    return [suspicions[best].judged(True, first), *others]
 
 
 def _together(
-    suspects: Sequence[Suspect], results: dict[int, Result], trials: Trials
-) -> list[Suspect]:
+    suspicions: Sequence[Suspicion], results: dict[int, Result], trials: Trials
+) -> list[Suspicion]:
     """Two faults can each hide the other's cure."""
-    numbers = [n for n in results if not suspects[n].diagnostic.is_guess]
-    numbers = [n for n in numbers if suspects[n].rank in (Rank.MISTAKE, Rank.SETTING)]
-    numbers = list({suspects[n].finding.kind: n for n in numbers[::-1]}.values())[::-1][:3]
+    numbers = [n for n in results if not suspicions[n].diagnostic.is_guess]
+    numbers = [n for n in numbers if suspicions[n].rank in (Rank.MISTAKE, Rank.SETTING)]
+    numbers = list({suspicions[n].finding.kind: n for n in numbers[::-1]}.values())[::-1][:3]
     remedies = [results[n].remedy for n in numbers]
     if len(remedies) < 2 or any(each.judge or each.against for each in remedies):
         return []
     change = functools.reduce(Change.along_with, (each.change for each in remedies))
-    wishes = [wish for each in remedies for wish in each.intents]
-    result = trials.result_of(Remedy(change, wishes if all(x.intents for x in remedies) else ()))
+    edits = [edit for each in remedies for edit in each.intents]
+    result = trials.result_of(Remedy(change, edits if all(x.intents for x in remedies) else ()))
     if result is None or not result.helps:
         return []
-    first, *rest = (suspects[n] for n in numbers)
-    mistakes = [x for x in suspects if x.diagnostic.is_sure and x.rank is Rank.MISTAKE]
+    first, *rest = (suspicions[n] for n in numbers)
+    mistakes = [x for x in suspicions if x.diagnostic.is_sure and x.rank is Rank.MISTAKE]
     rest += [each for each in mistakes if each is not first and each not in rest]
     return [
         first.judged(True, with_trial(first.finding, result, works=True)),
@@ -179,28 +183,28 @@ def _together(
     ]
 
 
-def _without_a_cure(suspect: Suspect, result: Result | None) -> Suspect:
+def _without_a_cure(suspicion: Suspicion, result: Result | None) -> Suspicion:
     """A mistake is one, whatever its fix does. A setting is cleared if changing it does nothing."""
-    diagnostic = suspect.diagnostic
+    diagnostic = suspicion.diagnostic
     if result is None or diagnostic.is_guess:
-        return suspect
-    stands = diagnostic.is_sure and not (result.is_useless and suspect.rank is Rank.SETTING)
+        return suspicion
+    stands = diagnostic.is_sure and not (result.is_useless and suspicion.rank is Rank.SETTING)
     if stands and result.is_useless:
-        return suspect
+        return suspicion
     if stands:
-        return suspect.judged(True, with_trial(suspect.finding, result, works=False))
-    return suspect.judged(False, with_trial(suspect.finding, result, works=False))
+        return suspicion.judged(True, with_trial(suspicion.finding, result, works=False))
+    return suspicion.judged(False, with_trial(suspicion.finding, result, works=False))
 
 
 def _unexplained(
-    suspect: Suspect, longer: Result, steps: int, tried: Sequence[str]
-) -> list[Suspect]:
+    suspicion: Suspicion, longer: Result, steps: int, tried: Sequence[str]
+) -> list[Suspicion]:
     """If training for longer helps, this was only an early plateau."""
     is_real = steps >= REAL_TRAINING
-    if longer.after.relative < _AT_CHANCE or (suspect.diagnostic.is_guess and not is_real):
+    if longer.after.relative < _AT_CHANCE or (suspicion.diagnostic.is_guess and not is_real):
         return []
-    finding = with_trial(suspect.finding, longer, works=False)
+    finding = with_trial(suspicion.finding, longer, works=False)
     if tried:
         ruled_out = f"Training again did no better {some_of(list(map(lowered, tried)), 6)}."
         finding = dataclasses.replace(finding, details=(ruled_out, *finding.details))
-    return [suspect.judged(is_real, finding)]
+    return [suspicion.judged(is_real, finding)]

@@ -13,14 +13,14 @@ import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.training import rules  # noqa: F401 (registers them)
-from nbtfdbg.diagnosis.training.causes import Suspect, choose
+from nbtfdbg.diagnosis.training.causes import Suspicion, choose
 from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
 from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
 from nbtfdbg.diagnosis.training.trials import not_tried, trials_of
 from nbtfdbg.diagnosis.training.values import layer_of
 from nbtfdbg.diagnosis.wording import finding_at
-from nbtfdbg.experiments.trials.bench import Program
+from nbtfdbg.experiments.trials.bench import TrialProgram
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.source import SourceLine
@@ -39,14 +39,14 @@ _NOT_CHECKED = "A loop was not checked for silent faults"
 class _Case(NamedTuple):
     """What is left of a loop's evidence once the rules are done. It holds no trace."""
 
-    suspects: Sequence[Suspect]
-    program: Program | None
+    suspicions: Sequence[Suspicion]
+    program: TrialProgram | None
     runs: Sequence[StoredRun]
     steps: int
 
     @property
     def is_open(self) -> bool:
-        return self.program is not None and any(each.can_be_tried for each in self.suspects)
+        return self.program is not None and any(each.can_be_tried for each in self.suspicions)
 
 
 class SilentCheck:
@@ -81,12 +81,12 @@ class SilentCheck:
         self._conclude()
 
     def _conclude(self) -> None:
-        suspects = [each for case in self._cases for each in case.suspects]
-        suspects = [each for each in suspects if not each.diagnostic.is_guess]
-        suspects.sort(key=lambda x: (not (x.finding.trial and x.diagnostic.is_sure), x.rank))
-        self.findings = _grouped(each.finding for each in suspects if each.diagnostic.is_sure)
+        suspicions = [each for case in self._cases for each in case.suspicions]
+        suspicions = [each for each in suspicions if not each.diagnostic.is_guess]
+        suspicions.sort(key=lambda x: (not (x.finding.trial and x.diagnostic.is_sure), x.rank))
+        self.findings = _grouped(each.finding for each in suspicions if each.diagnostic.is_sure)
         told = {finding.kind for finding in self.findings}
-        self.notes = _grouped(each.finding for each in suspects if each.finding.kind not in told)
+        self.notes = _grouped(each.finding for each in suspicions if each.finding.kind not in told)
 
     @property
     def awaits_trials(self) -> bool:
@@ -97,16 +97,16 @@ class SilentCheck:
         tried = copy.copy(self)
         tried._cases, tried.remarks, tried.unchecked = [], [], [*self.unchecked]  # noqa: SLF001
         for case in self._cases:
-            suspects = case.suspects
+            suspicions = case.suspicions
             if case.program and case.is_open:
                 with (
                     guard("Fixes could not be tried", tried.unchecked.append),
                     trials_of(case.program, case.runs, case.steps, effort) as trials,
                 ):
-                    suspects = choose(suspects, trials, case.steps)
-                    is_gap = any(each.awaits_trial for each in suspects)
+                    suspicions = choose(suspicions, trials, case.steps)
+                    is_gap = any(each.awaits_trial for each in suspicions)
                     (tried.unchecked if is_gap else tried.remarks).extend(trials.remarks())
-            tried._cases.append(case._replace(suspects=suspects, program=None))  # noqa: SLF001
+            tried._cases.append(case._replace(suspicions=suspicions, program=None))  # noqa: SLF001
         tried._conclude()  # noqa: SLF001
         return tried
 
@@ -152,19 +152,19 @@ class SilentCheck:
                 f"A step that was checked for silent faults is in doubt: {doubt}."
             )
         with contextlib.closing(evidence):
-            suspects = list(self._suspects(evidence))
+            suspicions = list(self._suspicions(evidence))
         if _is_continued(evidence, loops):  # so how far it got is no fault
-            suspects = [each for each in suspects if each.diagnostic.is_sure]
-        is_open = self._will_try and any(each.can_be_tried for each in suspects)
+            suspicions = [each for each in suspicions if each.diagnostic.is_sure]
+        is_open = self._will_try and any(each.can_be_tried for each in suspicions)
         program = evidence.program if is_open else None
-        if is_open and evidence.obstacle and any(each.awaits_trial for each in suspects):
+        if is_open and evidence.obstacle and any(each.awaits_trial for each in suspicions):
             self.unchecked.append(not_tried(evidence.obstacle))
-        self._cases.append(_Case(suspects, program, runs, evidence.step_count))
+        self._cases.append(_Case(suspicions, program, runs, evidence.step_count))
 
-    def _suspects(self, evidence: Evidence) -> Iterator[Suspect]:
+    def _suspicions(self, evidence: Evidence) -> Iterator[Suspicion]:
         is_explained = False
         for kind, rule in sorted(RULES.items(), key=lambda item: item[1].rank):
-            found: list[Suspect] = []
+            found: list[Suspicion] = []
             failure = f"The rule {kind} could not be applied"
             with guard(failure, self.unchecked.append):
                 try:
@@ -172,12 +172,12 @@ class SilentCheck:
                 except NotKeptError as error:
                     diagnostics = []
                     self.unchecked.append(f"{failure}: {str(error).rstrip('.')}.")
-                found = [Suspect(_finding(evidence, kind, each), each) for each in diagnostics]
+                found = [Suspicion(_finding(evidence, kind, each), each) for each in diagnostics]
             for finding, diagnostic in found:
                 if is_explained and rule.rank >= Rank.LAST_RESORT:  # until a trial says otherwise
                     diagnostic = diagnostic._replace(is_sure=False, is_guess=True)
                 if not self._is_ignored(finding):
-                    yield Suspect(finding, diagnostic)
+                    yield Suspicion(finding, diagnostic)
                 elif diagnostic.is_sure:
                     self.ignored.append(finding)
             is_explained |= any(each.diagnostic.is_sure for each in found)

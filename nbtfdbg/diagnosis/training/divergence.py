@@ -20,7 +20,7 @@ from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.trials import OUT_OF_WORK, not_tried, trials_of
 from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, source_of, span
 from nbtfdbg.diagnosis.wording import advice_for, finding_at, stack_for
-from nbtfdbg.experiments.trials.bench import Program
+from nbtfdbg.experiments.trials.bench import TrialProgram
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.trace import Value
@@ -95,7 +95,7 @@ def _too_high(model: ModelInfo) -> tuple[str, Diagnostic]:
 
 
 def _on_the_data(
-    program: Program, sample: Sample, model: ModelInfo
+    program: TrialProgram, sample: Sample, model: ModelInfo
 ) -> Iterator[tuple[str, Diagnostic]]:
     """Each with the kind of its finding."""
     remedies = Remedies(sample, model)

@@ -30,7 +30,7 @@ from nbtfdbg.diagnosis.training.values import (
     rms,
     variables_in,
 )
-from nbtfdbg.experiments.trials.bench import Bench, Program, joined
+from nbtfdbg.experiments.trials.bench import Bench, TrialProgram, joined
 from nbtfdbg.experiments.trials.tasks import Score, mean_score
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.operation import Operation, Tensor
@@ -178,7 +178,7 @@ class Evidence:
         return self.step_count >= _STEPS_FOR_A_GUESS and error >= _MEDIOCRE
 
     @functools.cached_property
-    def program(self) -> Program | None:
+    def program(self) -> TrialProgram | None:
         """None if it cannot be trained again."""
         try:
             return None if self.is_adversarial else program_of(self.runs, self.last, self.model)

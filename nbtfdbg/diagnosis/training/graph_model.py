@@ -14,7 +14,7 @@ from nbtfdbg.diagnosis.training.model import (
     Output,
     Term,
 )
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.op_types import ADD_OR_BIAS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.sample import Sample, Update
 from nbtfdbg.diagnosis.training.structure import collection
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, size_of, source_of
@@ -27,7 +27,7 @@ from nbtfdbg.runs.run import Series
 from nbtfdbg.runs.trace import Event, Value
 
 _ACTIVATIONS = ("Relu", "Relu6", "Sigmoid", "Tanh", "Softmax")
-_MONOTONIC = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum", "Mean", "Sqrt")
+_MONOTONIC = (*RESHAPES, *ADD_OR_BIAS, "AddN", "Pack", "Sum", "Mean", "Sqrt")
 _SCALINGS = ("Mul", "RealDiv", "Div", "DivNoNan")
 
 
@@ -156,7 +156,7 @@ def _fan_in(sample: Sample, product: Event, weights: Value) -> float:
 
 def _activations(sample: Sample, hidden: set[Value]) -> Iterator[tuple[Operation, Activation]]:
     for event in sample.of_type(*_ACTIVATIONS):
-        bias = made_by(event.inputs[0], *ADDITIONS)
+        bias = made_by(event.inputs[0], *ADD_OR_BIAS)
         has_bias = bias is not None and any(source_of(value).variable for value in bias.inputs)
         follows_layer = has_bias or made_by(event.inputs[0], *PRODUCTS) is not None
         is_hidden = event.outputs[0] in hidden

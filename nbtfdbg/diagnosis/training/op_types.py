@@ -22,7 +22,7 @@ ACTIVATION_RANGES = {
     "Softplus": (0, math.inf),
 }
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
-ADDITIONS = ("Add", "AddV2", "BiasAdd")
+ADD_OR_BIAS = ("Add", "AddV2", "BiasAdd")
 SELECTIONS = ("Select", "SelectV2")
 COPIES = ("Identity", "ReadVariableOp", "Enter", "RefEnter", "Switch", "RefSwitch", "CheckNumerics")
 RESHAPES = (*COPIES, "Cast", "Reshape", "Squeeze", "ExpandDims", "EnsureShape")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.training.model import ModelInfo
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS, COPIES, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.op_types import ADD_OR_BIAS, COPIES, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.sample import Sample, is_gradient
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, op_of, size_of, source_of
 from nbtfdbg.experiments.trials.changes import Point
@@ -17,7 +17,7 @@ from nbtfdbg.graph.model_spec import LayerSpec
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.runs.trace import Event, Value
 
-_SUMS = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum")
+_SUMS = (*RESHAPES, *ADD_OR_BIAS, "AddN", "Pack", "Sum")
 _SCALINGS = ("Mul", "RealDiv")
 _MASK_TESTS = ("GreaterEqual", "Greater", "Less", "LessEqual", "Floor")
 _STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -43,7 +43,7 @@ def point_at(sample: Sample, value: Value) -> Point | None:
         if gradient := next((g for g in taken if op_of(g).forward is not event.op), None):
             return Point(value.tensor, _before_copies(gradient).tensor)
         whole = [x for x in event.inputs if x in sample.learned and size_of(x) == size_of(value)]
-        if event.op.type not in (*RESHAPES, *ADDITIONS) or len(whole) != 1:
+        if event.op.type not in (*RESHAPES, *ADD_OR_BIAS) or len(whole) != 1:
             break
         each = whole[0]
     return None
@@ -103,7 +103,9 @@ def dropouts(sample: Sample) -> Iterator[Dropout]:
         if len(masks) != 1 or not kept:
             continue
         source, scaling = kept[0], made_by(kept[0], *_SCALINGS)
-        test = made_by(masks[0].inputs[0], *ADDITIONS) if masks[0].op.type == "Floor" else masks[0]
+        test = (
+            made_by(masks[0].inputs[0], *ADD_OR_BIAS) if masks[0].op.type == "Floor" else masks[0]
+        )
         bounds = [numbers(x).item() for x in (test.inputs if test else ()) if size_of(x) == 1]
         if test is None or len(bounds) != 1:
             continue
@@ -116,7 +118,7 @@ def dropouts(sample: Sample) -> Iterator[Dropout]:
 def _random_test(value: Value) -> Event | None:
     if (test := made_by(value, *_MASK_TESTS)) is None:
         return None
-    drawn = ancestors(test.inputs, lambda e: e.inputs if e.op.type in (*ADDITIONS, "Mul") else ())
+    drawn = ancestors(test.inputs, lambda e: e.inputs if e.op.type in (*ADD_OR_BIAS, "Mul") else ())
     return test if any("RandomUniform" in op_of(each).type for each in drawn) else None
 
 

@@ -16,7 +16,7 @@ from nbtfdbg.diagnosis.training.structure import has_gradients, needed_by
 from nbtfdbg.diagnosis.training.values import numbers, op_of, source_of
 from nbtfdbg.experiments.trials import work
 from nbtfdbg.experiments.trials.batches import Batches, Columns, given_to, size_of_batch
-from nbtfdbg.experiments.trials.bench import Program, Test
+from nbtfdbg.experiments.trials.bench import Test, TrialProgram
 from nbtfdbg.experiments.trials.tasks import Readout, Task
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.errors import NotKeptError
@@ -36,7 +36,7 @@ def readout_of(head: Head) -> Readout:
     return Readout(head.task, head.predictions.tensor, head.labels.tensor, threshold)
 
 
-def program_of(runs: Sequence[StoredRun], sample: Sample, model: ModelInfo) -> Program:
+def program_of(runs: Sequence[StoredRun], sample: Sample, model: ModelInfo) -> TrialProgram:
     """Raises `NotKeptError` if there is nothing to judge by or to train on."""
     heads = [x for x in model.heads if not (x.scores.event and x.scores.event.iteration)]
     if len(heads) == len(model.heads) > 0:
@@ -63,10 +63,10 @@ def program_of(runs: Sequence[StoredRun], sample: Sample, model: ModelInfo) -> P
     }
     layers = (x for x in parts.removable_layers(sample, model) if x.layer.kind.startswith(_NOISY))
     dropouts |= {each.result.tensor: each.source.tensor for each in layers}
-    return Program(batches, readouts, work.of_step(sample.events), dropouts)
+    return TrialProgram(batches, readouts, work.of_step(sample.events), dropouts)
 
 
-def kept_rows(program: Program, value: Value) -> np.ndarray | None:
+def kept_rows(program: TrialProgram, value: Value) -> np.ndarray | None:
     """Many of a value's rows, if it was fed and only reshaped or cast since."""
     source, batches = source_of(value), program.batches
     if source.tensor not in batches.columns or value.array.shape[:1] != source.array.shape[:1]:
@@ -81,7 +81,7 @@ class Inference:
     `twins` has their tensor for each of the training's columns.
     """
 
-    def __init__(self, runs: Sequence[StoredRun], training: Program) -> None:
+    def __init__(self, runs: Sequence[StoredRun], training: TrialProgram) -> None:
         self._training = training
         self.runs = runs
         self.batches = Batches(runs)
@@ -112,7 +112,7 @@ class Inference:
         return is_judged and self._training.batches.columns.keys() - weights <= self.twins.keys()
 
     @functools.cached_property
-    def program(self) -> Program | None:
+    def program(self) -> TrialProgram | None:
         """Its own graph, to be given the training's examples by `test_of`."""
         training, graph = self._training, self.run.graph
         (readout, *others), columns = training.readouts, training.batches.columns
@@ -123,7 +123,7 @@ class Inference:
             return None
         borrowed = {readout.labels: columns[readout.labels]}
         readouts = [readout._replace(predictions=outputs[0])]
-        return Program(self.batches, readouts, training.step_work, borrowed=borrowed)
+        return TrialProgram(self.batches, readouts, training.step_work, borrowed=borrowed)
 
     def test_of(self, columns: Columns) -> Test:
         twinned = {self.twins[t]: x for t, x in columns.items() if t in self.twins}
@@ -138,7 +138,7 @@ def _signatures(batches: Batches) -> dict[Tensor, object]:
 
 
 def inferences(
-    runs: Sequence[StoredRun], training: Program, weights: set[object]
+    runs: Sequence[StoredRun], training: TrialProgram, weights: set[object]
 ) -> list[Inference]:
     """Among `runs`, those that used all of the `weights`, which go by their identities. A
     `fit`'s own validation comes first, and then the latest."""

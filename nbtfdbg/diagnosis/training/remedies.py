@@ -24,6 +24,7 @@ from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.source import Stack
 from nbtfdbg.graph.wording import significant
+from nbtfdbg.replay.rerun import ArrayFunction
 from nbtfdbg.runs.trace import Event, Value
 
 LEAST_SCALE = 0.1  # what a step is measured against in weights that start near 0
@@ -147,26 +148,26 @@ class Remedies:
         old = head.activation.op.type if head.activation else None
         at_layer, at_loss = self._stack(op_of(head.predictions)), loss_stack(head, self._model)
         wants_logits = head.takes_logits and not head.is_bypassed and task is head.loss_task
-        words, wishes = [], list[Intent]()
+        words, edits = [], list[Intent]()
         if task is Task.CLASSES and old is None and not wants_logits and task is head.loss_task:
             words.append("from_logits=True" if self._model.spec else "a loss that takes logits")
-            wishes.append(intents.NewLoss(at_loss, None, from_logits=True))
+            edits.append(intents.NewLoss(at_loss, None, from_logits=True))
         elif old != (new := None if wants_logits else usual):
             words.append(f"a {ACTIVATIONS[new]}" if new else "no activation on the output")
-            wishes.append(intents.NewActivation(at_layer, *map(ACTIVATIONS.get, (old, new))))  # type: ignore[arg-type]
+            edits.append(intents.NewActivation(at_layer, *map(ACTIVATIONS.get, (old, new))))  # type: ignore[arg-type]
         if task is not head.loss_task:
             name = f"sparse_{_USUAL_LOSS[task]}" if head.is_sparse else _USUAL_LOSS[task]
             words.append(name)
-            wishes.append(intents.NewLoss(at_loss, name, from_logits=False))
+            edits.append(intents.NewLoss(at_loss, name, from_logits=False))
         if words:
             rewrite = changes.usual_head(
                 self._model.heads.index(head), scores, task, head.is_sparse
             )
-            yield Remedy(Change(f"With {' and '.join(words)}", [rewrite]), wishes)
+            yield Remedy(Change(f"With {' and '.join(words)}", [rewrite]), edits)
 
     def activations(self, events: Sequence[Event], new: str | None) -> list[Remedy]:
         """Another, by its op's type, in place of each."""
-        rewrites, wishes = [], []
+        rewrites, edits = [], []
         for event in events:
             ends = event.inputs[0], event.outputs[0]
             before, after = (parts.point_at(self._sample, each) for each in ends)
@@ -174,12 +175,12 @@ class Remedies:
                 return []
             rewrites.append(changes.new_activation(before, after, new))
             names = ACTIVATIONS[event.op.type], ACTIVATIONS[new] if new else None
-            wishes.append(intents.NewActivation(self._stack(event.op), *names))
+            edits.append(intents.NewActivation(self._stack(event.op), *names))
         if not events:
             return []
         old = ACTIVATIONS[events[0].op.type]
         words = f"With {ACTIVATIONS[new]} in place of {old}" if new else f"Without the {old}"
-        return [Remedy(Change(words, rewrites), wishes)]
+        return [Remedy(Change(words, rewrites), edits)]
 
     def without(self, passage: parts.Passage) -> list[Remedy]:
         layer, source, result = passage
@@ -194,13 +195,13 @@ class Remedies:
     def added_activations(self, values: Sequence[Value]) -> list[Remedy]:
         points = [each for value in values if (each := parts.point_at(self._sample, value))]
         rewrites = [changes.new_activation(each, each, "Relu") for each in points]
-        wishes = [intents.NewActivation(self._stack(op_of(x)), None, "relu") for x in values]
+        edits = [intents.NewActivation(self._stack(op_of(x)), None, "relu") for x in values]
         change = Change("With relu after the hidden layers", rewrites)
-        return [Remedy(change, wishes)] if len(points) == len(values) else []
+        return [Remedy(change, edits)] if len(points) == len(values) else []
 
     def initial_weights(self, variables: Iterable[Operation]) -> list[Remedy]:
         """With the biases of their Keras layers."""
-        start: dict[Operation, changes.ArrayFunction] = {}
+        start: dict[Operation, ArrayFunction] = {}
         stacks: dict[int, Stack] = {}  # equal lines may be different calls
         for variable in variables:
             layer = layer_of(variable)
@@ -221,11 +222,11 @@ class Remedies:
             forms = parts.complement, lambda rate: 1 / max(1 - rate, 1e-9)
             found |= parts.retuned(scalars, each.rate, new, *forms)
         change = Change(f"With a dropout rate of {new:g}", [changes.numbers_set(found)])
-        wishes = [
+        edits = [
             intents.NewNumber(self._stack(each.result.op), "rate", each.rate, new)
             for each in dropouts
         ]
-        return [Remedy(change, wishes)] if found else []
+        return [Remedy(change, edits)] if found else []
 
     def penalties(self, penalties: Sequence[parts.Penalty], fit: float) -> Iterator[Remedy]:
         """`fit` is the rest of the loss."""
@@ -235,24 +236,24 @@ class Remedies:
             return
         for power in {min(round(math.log10(x * fit / total)), -1): None for x in _PENALTY_SHARES}:
             found: dict[Tensor, float] = {}
-            wishes = []
+            edits = []
             for each, old in factors:
                 new = significant(old * 10.0**power)
                 found |= parts.retuned(parts.scalars_of(self._sample, [each.event]), old, new)
                 stack = each.event.op.stack or self._stack(next(iter(each.weights), each.event.op))
-                wishes.append(intents.NewNumber(stack, "penalty", old, new))
-            factor = format_number(wishes[0].new)
+                edits.append(intents.NewNumber(stack, "penalty", old, new))
+            factor = format_number(edits[0].new)
             change = Change(f"With a factor of {factor}", [changes.numbers_set(found)])
-            yield Remedy(change, wishes, Fix("set_penalty", factor=factor))
+            yield Remedy(change, edits, Fix("set_penalty", factor=factor))
 
     def momentum(self, averages: Sequence[parts.MovingAverage], new: float) -> list[Remedy]:
         found: dict[Tensor, float] = {}
-        wishes = {}
+        edits = {}
         for each in averages:
             scalars = parts.scalars_of(self._sample, (e for e in each.events if e.op.type == "Mul"))
             found |= parts.retuned(scalars, each.momentum, new, parts.complement)
             stack = self._stack(each.variable)
-            wishes[id(stack)] = intents.NewNumber(stack, "momentum", each.momentum, new)
+            edits[id(stack)] = intents.NewNumber(stack, "momentum", each.momentum, new)
         fused = {
             e.op for x in averages for e in x.events if e.op.attrs.get(parts.FUSED_SHARE, 1) < 1
         }
@@ -261,9 +262,9 @@ class Remedies:
             changes.attribute_set(fused, parts.FUSED_SHARE, 1 - new),
         )
         change = Change(f"With a momentum of {new:g}", rewrites)
-        return [Remedy(change, list(wishes.values()), Fix("set_momentum", momentum=new))]
+        return [Remedy(change, list(edits.values()), Fix("set_momentum", momentum=new))]
 
-    def training(self, variables: Sequence[Operation], wishes: Sequence[Intent]) -> list[Remedy]:
+    def training(self, variables: Sequence[Operation], edits: Sequence[Intent]) -> list[Remedy]:
         """Of variables that the step only reads."""
         sample, first = self._sample, next(iter(self._model.optimizers.values()), None)
         points = [parts.point_at(sample, head.scores) for head in self._model.heads]
@@ -274,4 +275,4 @@ class Remedies:
         rate = first.learning_rate or _ADAM_RATE
         scores = [each for each in points if isinstance(each, Point)]
         rewrite = changes.also_trained(values, scores, rate, is_adaptive=not is_plain)
-        return [Remedy(Change(f"With {names_of(variables)} trained too", [rewrite]), wishes)]
+        return [Remedy(Change(f"With {names_of(variables)} trained too", [rewrite]), edits)]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS, RESHAPES
+from nbtfdbg.diagnosis.training.op_types import ADD_OR_BIAS, RESHAPES
 from nbtfdbg.diagnosis.training.values import ancestors, numbers, op_of, operands, size_of
 from nbtfdbg.graph.layer_names import TAPE_SCOPE
 from nbtfdbg.graph.operation import Operation
@@ -22,7 +22,7 @@ from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Event, Trace, Value
 from nbtfdbg.runtime.observer import DEAD
 
-_SUMMING = (*RESHAPES, *ADDITIONS, "AddN", "Pack", "Sum", "Mean", "Mul", "RealDiv", "DivNoNan")
+_SUMMING = (*RESHAPES, *ADD_OR_BIAS, "AddN", "Pack", "Sum", "Mean", "Mul", "RealDiv", "DivNoNan")
 
 
 class Update(NamedTuple):

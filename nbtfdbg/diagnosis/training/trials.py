@@ -11,7 +11,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.findings import Trial
 from nbtfdbg.diagnosis.training.registry import Remedy
-from nbtfdbg.experiments.trials.bench import UNCHANGED, Bench, Program, Test
+from nbtfdbg.experiments.trials.bench import UNCHANGED, Bench, Test, TrialProgram
 from nbtfdbg.experiments.trials.changes import Change
 from nbtfdbg.experiments.trials.tasks import Score, measure_of
 from nbtfdbg.experiments.trials.work import OutOfWorkError, allowance
@@ -171,7 +171,7 @@ class Trials:
 
 @contextlib.contextmanager
 def trials_of(
-    program: Program, runs: Sequence[StoredRun], steps: int, effort: float
+    program: TrialProgram, runs: Sequence[StoredRun], steps: int, effort: float
 ) -> Iterator[Trials]:
     budget = effort * allowance(steps * program.step_work)
     with contextlib.closing(Bench(program, runs, budget)) as bench, np.errstate(all="ignore"):

@@ -12,13 +12,14 @@ import numpy as np
 
 from nbtfdbg.experiments.trials import work
 from nbtfdbg.experiments.trials.batches import Batches
-from nbtfdbg.experiments.trials.changes import ArrayFunction, Change, Rewrite
+from nbtfdbg.experiments.trials.changes import Change, Rewrite
 from nbtfdbg.experiments.trials.copies import StepCopy
 from nbtfdbg.experiments.trials.tasks import Readout, Score, mean_score
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.walks import is_writer, upstream
 from nbtfdbg.replay.replayer import reason
+from nbtfdbg.replay.rerun import ArrayFunction
 from nbtfdbg.replay.sandbox import Feeds
 from nbtfdbg.runs.calls import Values
 from nbtfdbg.runs.errors import NotKeptError
@@ -30,7 +31,7 @@ _POINTS = 6  # on a curve, after its start
 
 
 @dataclass(eq=False)
-class Program:
+class TrialProgram:
     """One graph that a model ran in, with its batches. `step_work` is that of one run.
 
     `dropouts` has the input of each dropout, or layer of noise, by its output.
@@ -56,7 +57,7 @@ class Program:
 class Rig:
     """A copy of a program that is ready to run. States go by the variables' identities."""
 
-    def __init__(self, program: Program, rewrites: Sequence[Rewrite], trains: bool) -> None:
+    def __init__(self, program: TrialProgram, rewrites: Sequence[Rewrite], trains: bool) -> None:
         self._run = run = program.batches.run
         given = {**program.batches.calls[-1], **program.borrowed}
         run.graph  # noqa: B018 (an eager step gets its ops only now)
@@ -111,7 +112,7 @@ class Test:
     """Batches to predict, in the graph of the `judge` or else in the one that is trained."""
 
     batches: Sequence[Feeds]
-    judge: Program | None = None
+    judge: TrialProgram | None = None
 
 
 Curve = dict[int, Score]  # by the number of steps taken
@@ -122,13 +123,13 @@ class Bench:
     `OutOfWorkError` if it may not be. Without a `budget` it only scores."""
 
     def __init__(
-        self, program: Program, runs: Sequence[StoredRun], budget: float | None = None
+        self, program: TrialProgram, runs: Sequence[StoredRun], budget: float | None = None
     ) -> None:
         self.program, self.work = program, work.Work(np.inf if budget is None else budget)
         self._trains = budget is not None
         self._runs = [run for run in runs if isinstance(run, ReplayedRun) and run.has_values]
         self.last_run = self._runs[-1]
-        self._rigs: dict[Program, Rig] = {}
+        self._rigs: dict[TrialProgram, Rig] = {}
         self._curves: dict[object, Curve] = {}
 
     @functools.cached_property
@@ -155,12 +156,12 @@ class Bench:
             rig.restore(self.last | (state or {}))
             return rig.score(test.batches)
 
-    def _unchanged(self, program: Program) -> Rig:
+    def _unchanged(self, program: TrialProgram) -> Rig:
         if program not in self._rigs:
             self._rigs[program] = self._new_rig(program, ())
         return self._rigs[program]
 
-    def _new_rig(self, program: Program, rewrites: Sequence[Rewrite]) -> Rig:
+    def _new_rig(self, program: TrialProgram, rewrites: Sequence[Rewrite]) -> Rig:
         self.work.spend(work.of_copy(program.batches.run.graph.version))
         return Rig(program, rewrites, trains=self._trains and program is self.program)
 

@@ -19,10 +19,10 @@ from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.graph.wording import lowered
 from nbtfdbg.ops.builder.build import apply, cast, constant, convert
+from nbtfdbg.replay.rerun import ArrayFunction
 from nbtfdbg.tf import gradients
 
 Rewrite = Callable[[StepCopy], object]
-ArrayFunction = Callable[[np.ndarray], np.ndarray]
 _ADAM = 0.9, 0.999, 1e-7
 
 

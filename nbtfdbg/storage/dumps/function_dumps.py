@@ -16,7 +16,7 @@ from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.storage.dumps.entries import Entry, partial_row
-from nbtfdbg.storage.dumps.function_graphs import CallGraph, OpKey, Program, add_bare_op
+from nbtfdbg.storage.dumps.function_graphs import CallGraph, DumpedProgram, OpKey, add_bare_op
 from nbtfdbg.storage.dumps.runs import DumpAnalysis, DumpedRun
 
 _DEFAULT_BUFFER = 1000  # events that TensorFlow keeps unless told otherwise
@@ -60,7 +60,7 @@ class _Reader:
 
     def __init__(self, recording: DumpAnalysis, files: FileSet, episode: int) -> None:
         self._recording, self._files, self._episode = recording, files, episode
-        self._program = Program(files)
+        self._program = DumpedProgram(files)
         self._graphs: dict[Hashable, Any] = {}
         self._made: dict[int, tuple[_Source, dtypes.DType]] = {}  # by the id of an eager tensor
 

@@ -27,7 +27,7 @@ def _file(source: Any) -> str:
     return SourceFile(source.file_path, lines) if lines else source.file_path
 
 
-class Program:
+class DumpedProgram:
     """The ops and source lines of one writer's files."""
 
     def __init__(self, files: FileSet) -> None:
@@ -69,7 +69,9 @@ class CallGraph:
     tensors that other functions computed earlier and did not use themselves.
     """
 
-    def __init__(self, program: Program, top: str, types: Mapping[OpKey, dtypes.DType]) -> None:
+    def __init__(
+        self, program: DumpedProgram, top: str, types: Mapping[OpKey, dtypes.DType]
+    ) -> None:
         """`types` has the traced ops in the order in which they ran."""
         self.graph = Graph()
         self.ops: dict[OpKey, Operation] = {}

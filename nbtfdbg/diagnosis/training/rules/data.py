@@ -128,14 +128,14 @@ def sorted_examples(evidence: Evidence) -> Iterator[Diagnostic]:
     is_cut_up = len(batches.distinct) >= 2 * batches.size
     if is_cut_up and _disagreement(head, labels, rows, rows + 1) <= _SORTED:
         is_told_not_to = job and job.fit_spec and job.fit_spec.keeps_order
-        wishes = [NewKeyword(job.stack, "shuffle", True)] if job and is_told_not_to else []
+        edits = [NewKeyword(job.stack, "shuffle", True)] if job and is_told_not_to else []
         yield Diagnostic(
             op_of(head.labels),
             "The examples come sorted by class, and are not shuffled. So each stretch of batches "
             "undoes what the one before taught.",
             Fix("shuffle_examples"),
             is_sure=False,
-            remedies=[Remedy(Change("With the examples shuffled", shuffles=True), wishes)],
+            remedies=[Remedy(Change("With the examples shuffled", shuffles=True), edits)],
         )
 
 

@@ -212,7 +212,7 @@ def _callbacks(evidence: Evidence, *monitors: str) -> list[Component]:
 
 
 def _early_stop(
-    evidence: Evidence, callbacks: Sequence[Component], change: str, wishes: Sequence[Intent]
+    evidence: Evidence, callbacks: Sequence[Component], change: str, edits: Sequence[Intent]
 ) -> tuple[str, list[Remedy]]:
     """What came of callbacks that were misled, and the trial of training on without that."""
     fit = (job := evidence.last.run.job) and job.fit_spec
@@ -229,4 +229,4 @@ def _early_stop(
     ends = [run for run, epoch in zip(runs, epochs) if epoch == kept and run.has_values][-1:]
     steps = len(runs) * fit.epochs // (epochs[-1] - epochs[0] + 1)
     going_on = Change(f"{change}, which lets training go on")
-    return f"{effect}.", [Remedy(going_on, wishes, against=run, steps=steps) for run in ends]
+    return f"{effect}.", [Remedy(going_on, edits, against=run, steps=steps) for run in ends]

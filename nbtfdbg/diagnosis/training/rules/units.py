@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.op_types import ADDITIONS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.op_types import ADD_OR_BIAS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.values import ancestors, called, numbers, op_of, rms, size_of
@@ -26,7 +26,7 @@ _FLAT = 0.975  # beyond this, a tanh has less than 5% of its slope at 0
 _SATURATED, _SATURATED_THROUGHOUT = 0.6, 0.7
 _ALIKE = 1e-4
 _FLATTENS = "passes back a quarter of the gradient at most, at each layer that has one"
-_LINEAR = (*PRODUCTS, *ADDITIONS, *RESHAPES, *SELECTIONS, *LOOKUPS, "Mul", "Mean", "ConcatV2")
+_LINEAR = (*PRODUCTS, *ADD_OR_BIAS, *RESHAPES, *SELECTIONS, *LOOKUPS, "Mul", "Mean", "ConcatV2")
 
 
 def _units(samples: Sequence[Sample], op: Operation) -> np.ndarray:
@@ -193,7 +193,7 @@ def hidden_activation(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _with_bias(sample: Sample, product: Event) -> Value:
-    sums = (user for user in sample.users[product.outputs[0]] if user.op.type in ADDITIONS)
+    sums = (user for user in sample.users[product.outputs[0]] if user.op.type in ADD_OR_BIAS)
     return next(sums, product).outputs[0]
 
 

@@ -32,7 +32,7 @@ from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext
 from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.runs.calls import Call, Keyframe
-from nbtfdbg.runs.pipelines import NotFollowedError, Work
+from nbtfdbg.runs.pipelines import NotFollowedError, SearchWork
 from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.trace import Trace, Tracer
@@ -170,7 +170,7 @@ class MapFunction:
         number = self._imported.arguments.index(tensor.op)
         return None if number in self._captures else number
 
-    def __call__(self, parts: Sequence[Any], seed: int, work: Work) -> list[Any]:
+    def __call__(self, parts: Sequence[Any], seed: int, work: SearchWork) -> list[Any]:
         """Raises our `OpError` if the function does, or if a Python result was not kept."""
         _check_joined(parts)
         work.spend(CALL_WORK + work_for(parts))
@@ -184,7 +184,9 @@ class MapFunction:
         work.spend(work_for(results))
         return results
 
-    def on_each(self, elements: Mapping[int, Sequence[Any]], work: Work) -> dict[int, list[Any]]:
+    def on_each(
+        self, elements: Mapping[int, Sequence[Any]], work: SearchWork
+    ) -> dict[int, list[Any]]:
         """Each one's number is its seed. One that fails is left out, as it was before."""
         if len(elements) > 1 and (joined := self._on_all(list(elements.values()), work)):
             return {n: [each[row, ...] for each in joined] for row, n in enumerate(elements)}
@@ -195,7 +197,9 @@ class MapFunction:
                     results[number] = self(parts, number, work)
         return results
 
-    def _on_all(self, elements: Sequence[Sequence[Any]], work: Work) -> list[np.ndarray] | None:
+    def _on_all(
+        self, elements: Sequence[Sequence[Any]], work: SearchWork
+    ) -> list[np.ndarray] | None:
         """One call into TensorFlow for many, if their shapes agree."""
         columns, outputs = list(zip(*elements)), self._function.outputs
         shapes = [

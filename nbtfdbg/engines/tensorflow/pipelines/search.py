@@ -15,7 +15,7 @@ from nbtfdbg.engines.tensorflow.pipelines.stages import Element, Example, Pass, 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.faults import position_of
 from nbtfdbg.replay.causes import badness
-from nbtfdbg.runs.pipelines import Found, NotFollowedError, Work
+from nbtfdbg.runs.pipelines import Found, NotFollowedError, SearchWork
 from nbtfdbg.runs.trace import Position, bad_rows, has_nonfinite
 
 # A function's result depends in its last places on where in a batch the row is.
@@ -66,7 +66,7 @@ class SearchedPipeline:
             each.is_frozen = True
 
     def find(
-        self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: Work
+        self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: SearchWork
     ) -> Found | None:
         """If the search cannot rule it out, Python that has made NaN or Inf is named."""
         makers = [each for each in self._python if each.has_made_any]
@@ -82,7 +82,7 @@ class SearchedPipeline:
         return Found(makers[0].place(), is_same=False) if makers else None
 
     def _find(
-        self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: Work
+        self, feeds: Sequence[np.ndarray], fed: np.ndarray, position: Position, work: SearchWork
     ) -> Found | None:
         is_slow = not all(each.function.is_direct for each in self._maps)
         is_exact = self._last.is_exact
@@ -100,7 +100,7 @@ class SearchedPipeline:
                 return found._replace(is_same=bool(best.likeness[0]))
         return None
 
-    def first_bad(self, work: Work) -> Found | None:
+    def first_bad(self, work: SearchWork) -> Found | None:
         first, examples = None, list[tuple[int, Example]]()
         for element, part in self._bad_parts(Pass(work)):
             examples += ((part, each) for each in _bad_examples(element, part))
@@ -120,7 +120,7 @@ class SearchedPipeline:
         feeds: Sequence[np.ndarray],
         fed: np.ndarray,
         position: Position,
-        work: Work,
+        work: SearchWork,
     ) -> Iterator[_Candidate]:
         """The rows of a part that could stand where `fed` has the one with `position`."""
         rows, row = _rows_of(element, part), position[0] if position else 0
@@ -141,7 +141,9 @@ class SearchedPipeline:
                 at = (number, *at) if isinstance(element.example, list) else at
                 yield _Candidate((int(own[number]), int(total[number])), element, part, at)
 
-    def examples(self, feeds: Sequence[np.ndarray], rows: Sequence[int], work: Work) -> list[int]:
+    def examples(
+        self, feeds: Sequence[np.ndarray], rows: Sequence[int], work: SearchWork
+    ) -> list[int]:
         """The largest part must be among the feeds. A label alone tells no example."""
         best: dict[int, tuple[int, list[Example]]] = {}
         sources = (x for x in self._stages if isinstance(x, stages.Slices | stages.Drawn))
@@ -169,14 +171,14 @@ class SearchedPipeline:
         return _numbers([example for _, each in best.values() for example in each])
 
     def _likenesses(
-        self, element: Element, feeds: Sequence[np.ndarray], row: int, work: Work
+        self, element: Element, feeds: Sequence[np.ndarray], row: int, work: SearchWork
     ) -> np.ndarray:
         """For each part and each row of that, how like a step's `row` it is."""
         parts = range(len(element.parts))
         return np.array([self._best_of(element, part, feeds, row, work) for part in parts])
 
     def _best_of(
-        self, element: Element, part: int, feeds: Sequence[np.ndarray], row: int, work: Work
+        self, element: Element, part: int, feeds: Sequence[np.ndarray], row: int, work: SearchWork
     ) -> np.ndarray:
         best = np.zeros(len(element.example) if isinstance(element.example, list) else 1, int)
         for fed in feeds:
@@ -200,7 +202,7 @@ class SearchedPipeline:
                 return choice
         return None
 
-    def _likeness(self, rows: np.ndarray, sought: np.ndarray, work: Work) -> np.ndarray:
+    def _likeness(self, rows: np.ndarray, sought: np.ndarray, work: SearchWork) -> np.ndarray:
         work.spend(_COMPARISON_WORK + work_for([rows]))
         if sought.size != rows[0, ...].size:  # they were padded to different lengths
             shared = tuple(map(slice, map(min, sought.shape, rows.shape[1:])))

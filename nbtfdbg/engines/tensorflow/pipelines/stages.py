@@ -28,7 +28,7 @@ from nbtfdbg.engines.tensorflow.pipelines.map_functions import (
 from nbtfdbg.engines.tensorflow.pipelines.python_calls import PythonCalls
 from nbtfdbg.graph.errors import OpError
 from nbtfdbg.graph.source import Stack
-from nbtfdbg.runs.pipelines import InFunction, InSource, NotFollowedError, Place, Work
+from nbtfdbg.runs.pipelines import InFunction, InSource, NotFollowedError, Place, SearchWork
 from nbtfdbg.runs.trace import Position, Value, bad_rows, has_nonfinite
 
 _GROUP_WORK = 1024  # the elements that a function is called on at once take some megabytes
@@ -65,7 +65,7 @@ class Element(NamedTuple):
 class Pass(NamedTuple):
     """One time through. With `only_bad`, slow functions skip the elements that are still finite."""
 
-    work: Work
+    work: SearchWork
     only_bad: bool = False
 
 
@@ -460,7 +460,7 @@ class Drawn(Stage):
             with contextlib.suppress(OpError):
                 yield self.function.called(given.parts)[0], [given]
 
-    def _drawn_from(self, dataset: tf.Tensor, work: Work) -> Iterator[list[Any]]:
+    def _drawn_from(self, dataset: tf.Tensor, work: SearchWork) -> Iterator[list[Any]]:
         signature, count = self.signature, len(self.signature["output_types"])
         with contextlib.suppress(tf.errors.OpError):  # which is also how it ends
             iterator = internals.execute_op("AnonymousIteratorV3", 1, [], signature, CPU)
