@@ -24,6 +24,7 @@ from nbtfdbg.runs.handles import Handle, held
 from nbtfdbg.runs.run import IterationChoice, StoredRun, TensorName
 
 Member = TypeVar("Member")
+Name = TypeVar("Name", bound=TensorName)  # so that a `dict[str, ...]` will do
 
 
 class forwarded(Generic[Member]):
@@ -73,7 +74,7 @@ class Run(Handle[StoredRun]):
         """The statistics that a tensor had. Those that were not kept come from a replay."""
         return self._held.stats(name, iteration)
 
-    def what_if(self, replacements: Mapping[Any, Any]) -> WhatIf:
+    def what_if(self, replacements: Mapping[Name, Any]) -> WhatIf:
         """This step with some feeds, variables or other tensors replaced. No session sees it.
 
         Each value is an array, a number for every element, or a function of the tensor's array.

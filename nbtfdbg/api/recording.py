@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from nbtfdbg.api.display import mimebundle, views
 from nbtfdbg.api.handles import Finding, Run, handle_of, with_handle
@@ -27,6 +27,9 @@ from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.engines import Watch, engines
 from nbtfdbg.runtime.guard import guard
+
+if TYPE_CHECKING:
+    from nbtfdbg.views.widgets.debugger import Debugger
 
 _MOST_SHOWN = 100
 _MOST_TRIALS = 1000
@@ -109,7 +112,7 @@ class Recording(Handle[Analysis]):
         return histories(self._held.surveys.loops())
 
     @property
-    def widget(self) -> Any:
+    def widget(self) -> Debugger:
         """The `widgets.Debugger` that was last displayed for this recording, or else a new one."""
         return views().widget_of(self._held)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.graph.graph import Graph
@@ -12,7 +11,7 @@ from nbtfdbg.graph.graph import Graph
 class Ignored:
     """Kinds, ops and name scopes. A tensor or a variable stands for its op."""
 
-    def __init__(self, given: Any = ()) -> None:
+    def __init__(self, given: object = ()) -> None:
         items = given if isinstance(given, list | tuple | set | frozenset) else [given]
         names = [getattr(item, "name", item) for item in items]
         if not all(isinstance(name, str) and name for name in names):

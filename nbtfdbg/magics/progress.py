@@ -90,14 +90,17 @@ class Progress:
         """Keras's bar has the steps and the loss itself, and leaves its line unfinished."""
         if reading.fault != self._told_fault:
             self._told_fault = reading.fault
-            self._print("\n" * is_drawing_progress() + reading.fault)
+            self._print_below_bar(reading.fault)
         elif (now := time.monotonic()) >= self._line_due and not is_drawing_progress():
             self._line_due = now + self.line_interval
             self._print(reading.text)
 
     def _show_compiling(self) -> None:
         if self._compiled == 1:
-            self._print("\n" * is_drawing_progress() + _COMPILING)
+            self._print_below_bar(_COMPILING)
+
+    def _print_below_bar(self, text: str) -> None:
+        self._print(f"\n{text}" if is_drawing_progress() else text)
 
     def _print(self, text: str) -> None:
         sys.stdout.flush()

@@ -9,7 +9,7 @@ from nbtfdbg.graph.source import Stack
 
 
 class NewNumber(NamedTuple):
-    """`name` is Keras's for the argument: "learning_rate", "momentum", "rate", "scale", or
+    """`name` is Keras's for the argument, such as "learning_rate", "rate" or "clipnorm", or else
     "penalty" for a regularizer's factor. `old` may have been rounded to float32."""
 
     stack: Stack

@@ -275,7 +275,8 @@ def _regularizer(value: Place, intent: NewNumber) -> Changes:
 def _factors(made: Place, intent: NewNumber) -> Changes:
     names, changes = _REGULARIZERS[called(made) or ""], []
     for position, name in enumerate(names):
-        factor = argument(made, name, *("l",) * (len(names) == 1), position=position)
+        keywords = (name, "l") if len(names) == 1 else (name,)
+        factor = argument(made, *keywords, position=position)
         if factor is None and len(names) == 1 and _is_close(_DEFAULT_PENALTY, intent.old):
             changes += calls.adding(made, name, number_text(intent.new))
         elif factor is not None and (len(names) == 1 or _is_close(factor.number(), intent.old)):

@@ -159,24 +159,24 @@ class Place:
     def trail(self) -> list[Place]:
         """This, and then each expression that gave the one before it its value."""
         trail = [self]
-        while len(trail[-1].hops) < _MOST_HOPS and (earlier := trail[-1]._earlier()):  # noqa: SLF001
+        while len(trail[-1].hops) < _MOST_HOPS and (earlier := trail[-1].earlier()):
             trail.append(earlier)
         return trail
 
     def seen(self) -> Place:
         return self.trail()[-1]
 
-    def _earlier(self) -> Place | None:
+    def earlier(self) -> Place | None:
         if (found := self.binder()) is None:
             return None
         source, binder = found
         hops = (*self.hops, Hop(source, self.node, binder))
         if isinstance(binder, ast.arg):
-            return replace(self, hops=hops)._passed(binder)  # noqa: SLF001
+            return replace(self, hops=hops).passed(binder)
         value = source.assigned(binder)
         return replace(self, source=source, node=value, hops=hops) if value else None
 
-    def _passed(self, parameter: ast.arg) -> Place | None:
+    def passed(self, parameter: ast.arg) -> Place | None:
         """What the caller gave, or else the default."""
         function = self.source.scope_of(parameter)
         if not isinstance(function, Function) or (caller := self.caller_of(function)) is None:
@@ -190,7 +190,8 @@ class Place:
         ordered, named = [*function.args.posonlyargs, *function.args.args], function.args.kwonlyargs
         decorators = map(ast.unparse, function.decorator_list)
         is_method = isinstance(self.source.scope_of(function), ast.ClassDef)
-        given = dict(zip(ordered[is_method and "staticmethod" not in decorators :], call.args))
+        takes_self = is_method and "staticmethod" not in decorators
+        given = dict(zip(ordered[1:] if takes_self else ordered, call.args))
         keywords = {each.arg: each.value for each in call.keywords}
         if value := given.get(parameter) or keywords.get(parameter.arg):
             return caller.at(value)

@@ -62,7 +62,7 @@ def _first(flags: np.ndarray, steps: Sequence[int], how: str) -> Outlier | None:
     for column in np.flatnonzero(flags.any(axis=(0, 2))).tolist()[:1]:
         for quantity, is_backward in _IN_A_STEP:
             if layers := np.flatnonzero(flags[:, column, quantity]).tolist():
-                return Outlier(layers[-is_backward], quantity, steps[column], how)
+                return Outlier(layers[-1 if is_backward else 0], quantity, steps[column], how)
     return None
 
 

@@ -76,7 +76,7 @@ def told(note: Adaptation) -> str:
     where = ""
     if is_bad.ndim == 1:
         columns = list(map(str, np.flatnonzero(is_bad)))
-        where = f", for column{'s' * (len(columns) > 1)} {some_of(columns, 8)}"
+        where = f", for {'columns' if len(columns) > 1 else 'column'} {some_of(columns, 8)}"
     elif is_bad.ndim:
         where = f", for element {format_position(np.argwhere(is_bad)[0].tolist())}"
     subject = "adapt left" if note.stack else "There is"

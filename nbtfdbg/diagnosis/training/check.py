@@ -67,7 +67,7 @@ class SilentCheck:
         self.failed_replays: list[StoredRun] = []
         self._is_ignored, self._will_try = is_ignored, will_try
         self._steps = self._losses = self._replays = self._rules = 0
-        self._cases: list[_Case] = []
+        self.cases: list[_Case] = []
         self.ignored: list[Finding] = []
         loops = []
         with guard(_NOT_CHECKED, self.unchecked.append):
@@ -78,10 +78,10 @@ class SilentCheck:
                 self._examine(structure, steps, loops, later)
         if left := len(loops[_MOST_SERIES:]):
             self.unchecked.append(f"{left:,} shorter loops were not checked for silent faults.")
-        self._conclude()
+        self.conclude()
 
-    def _conclude(self) -> None:
-        suspicions = [each for case in self._cases for each in case.suspicions]
+    def conclude(self) -> None:
+        suspicions = [each for case in self.cases for each in case.suspicions]
         suspicions = [each for each in suspicions if not each.diagnostic.is_guess]
         suspicions.sort(key=lambda x: (not (x.finding.trial and x.diagnostic.is_sure), x.rank))
         self.findings = _grouped(each.finding for each in suspicions if each.diagnostic.is_sure)
@@ -90,13 +90,13 @@ class SilentCheck:
 
     @property
     def awaits_trials(self) -> bool:
-        return any(case.is_open for case in self._cases)
+        return any(case.is_open for case in self.cases)
 
     def tried(self, effort: float) -> SilentCheck:
         """The verdict once remedies have been tried, with `effort` times the usual work."""
         tried = copy.copy(self)
-        tried._cases, tried.remarks, tried.unchecked = [], [], [*self.unchecked]  # noqa: SLF001
-        for case in self._cases:
+        tried.cases, tried.remarks, tried.unchecked = [], [], [*self.unchecked]
+        for case in self.cases:
             suspicions = case.suspicions
             if case.program and case.is_open:
                 with (
@@ -106,8 +106,8 @@ class SilentCheck:
                     suspicions = choose(suspicions, trials, case.steps)
                     is_gap = any(each.awaits_trial for each in suspicions)
                     (tried.unchecked if is_gap else tried.remarks).extend(trials.remarks())
-            tried._cases.append(case._replace(suspicions=suspicions, program=None))  # noqa: SLF001
-        tried._conclude()  # noqa: SLF001
+            tried.cases.append(case._replace(suspicions=suspicions, program=None))
+        tried.conclude()
         return tried
 
     @property
@@ -159,7 +159,7 @@ class SilentCheck:
         program = evidence.program if is_open else None
         if is_open and evidence.obstacle and any(each.awaits_trial for each in suspicions):
             self.unchecked.append(not_tried(evidence.obstacle))
-        self._cases.append(_Case(suspicions, program, runs, evidence.step_count))
+        self.cases.append(_Case(suspicions, program, runs, evidence.step_count))
 
     def _suspicions(self, evidence: Evidence) -> Iterator[Suspicion]:
         is_explained = False

@@ -64,6 +64,7 @@ def _optimizer(sample: Sample, update: Update) -> Optimizer:
         [] if rate is None else _reads_of(rate),
         (spec and spec.stack) or event.op.stack,
         is_plain=kind.endswith(("SGD", "GradientDescent", "Momentum")) or "Assign" in kind,
+        settings=spec.settings if spec else {},
     )
 
 

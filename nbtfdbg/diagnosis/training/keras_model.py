@@ -18,8 +18,11 @@ def model_on(sample: Sample) -> ModelInfo:
 
 
 def _with_keras_facts(info: ModelInfo, sample: Sample) -> ModelInfo:
-    spec = sample.run.graph.model
-    if spec is None or not spec.layers:
+    spec, job = sample.run.graph.model, sample.run.job
+    if spec is None:
+        return info
+    info = info._replace(variable_stacks=spec.variable_stacks, fit=job.fit_spec if job else None)
+    if not spec.layers:
         return info
 
     def values(tensors: Iterable[Tensor]) -> list[Value]:

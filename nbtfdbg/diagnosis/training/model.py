@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nbtfdbg.diagnosis.training.values import size_of
 from nbtfdbg.experiments.trials.tasks import Task
-from nbtfdbg.graph.model_spec import ModelSpec
+from nbtfdbg.graph.model_spec import FitSpec, ModelSpec
 from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.graph.source import Stack
 from nbtfdbg.runs.trace import Event, Value
 
 
@@ -86,8 +86,9 @@ class Optimizer(NamedTuple):
     op: Operation  # what a finding blames
     learning_rate: float | None
     rates: Sequence[Tensor]  # what the update takes that rate from
-    stack: tuple[SourceLine, ...]  # where it was made
+    stack: Stack  # where it was made
     is_plain: bool  # its step is the rate times the gradient, or near that
+    settings: Mapping[str, object] = {}  # of one of Keras's, by its arguments' names
 
 
 class ModelInfo(NamedTuple):
@@ -106,8 +107,10 @@ class ModelInfo(NamedTuple):
     trainable: set[Operation]
     frozen: set[Operation]  # a variable of an imported graph is in neither set
     heads: Sequence[Head] = ()
+    variable_stacks: Mapping[Operation, Stack] = {}  # where those of TensorFlow 2 were made
     # The rest is known only where Keras can be asked. `spec` has its layers, losses and metrics.
     spec: ModelSpec | None = None
     phase: str | None = None
+    fit: FitSpec | None = None
     predictions: Sequence[Value] = ()  # as the model gives them, which its loss may not use
     targets: Sequence[Value] = ()

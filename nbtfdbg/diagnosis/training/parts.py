@@ -78,7 +78,7 @@ def retuned(
         tensor: form(new)
         for form in (*forms, lambda same: same)
         for tensor, number in scalars.items()
-        if np.isclose(number, form(old), rtol=1e-5, atol=1e-7 * (form is complement))
+        if np.isclose(number, form(old), rtol=1e-5, atol=1e-7 if form is complement else 0)
     }
 
 

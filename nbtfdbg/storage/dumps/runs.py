@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -222,15 +222,15 @@ class DumpAnalysis(Analysis):
 
     def _trains(self, series: Series) -> bool:
         """A TensorFlow 2 dump leaves out the updates, so any function's repeated calls may."""
-        run: Any = series.runs[0]
-        return len(series.runs) >= FEWEST_STEPS and (not run.has_attributes or run.writers())
+        run = cast(DumpedRun, series.runs[0])
+        return len(series.runs) >= FEWEST_STEPS and bool(not run.has_attributes or run.writers())
 
     def _distinct(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
         """Runs have graphs of their own, so the verdict may meet one fault in several."""
         kept: dict[Hashable, Finding] = {}
         faulty: set[int] = set()
         for finding in findings:
-            run: Any = finding.run
+            run = cast(DumpedRun, finding.run)
             is_at_start = finding.kind == "nonfinite_at_start"
             # In a TensorFlow 2 dump, one call's result is the next one's argument, and any op may
             # have read a variable.
@@ -255,7 +255,7 @@ class DumpAnalysis(Analysis):
 
     def _spoiled_between_runs(self, finding: Finding) -> Finding | None:
         """TensorFlow's dumps have no variable after its update, only in the next run."""
-        run: Any = finding.run
+        run = cast(DumpedRun, finding.run)
         variable, fix = run.resolve(finding.op), Fix("record_updates")
         updates = []
         for earlier in reversed(self.runs[: run.index]):

@@ -123,7 +123,7 @@ def _left_out(evidence: Evidence) -> Iterator[Diagnostic]:
     optimizer = next(iter(model.optimizers.values()))
     is_by_hand = model.spec and model.spec.optimizers and model.phase is None
     applied_at = tuple(x for x in optimizer.op.stack if is_by_hand and x != optimizer.stack[0])
-    stacks = evidence.graph.model.variable_stacks if evidence.graph.model else {}
+    stacks = model.variable_stacks
     if loose := [each for each in left_out if stacks.get(each) and not layer_of(each)]:
         is_fit = model.phase == TRAINING
         yield Diagnostic(

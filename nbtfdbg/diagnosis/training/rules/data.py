@@ -127,7 +127,7 @@ def sorted_examples(evidence: Evidence) -> Iterator[Diagnostic]:
     rows = np.arange(len(labels) - 1)
     is_cut_up = len(batches.distinct) >= 2 * batches.size
     if is_cut_up and _disagreement(head, labels, rows, rows + 1) <= _SORTED:
-        is_told_not_to = job and job.fit_spec and job.fit_spec.keeps_order
+        is_told_not_to = (fit := evidence.model.fit) and fit.keeps_order
         edits = [NewKeyword(job.stack, "shuffle", True)] if job and is_told_not_to else []
         yield Diagnostic(
             op_of(head.labels),

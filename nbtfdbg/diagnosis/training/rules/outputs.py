@@ -187,8 +187,8 @@ def _right_metric(metric: Component, head: Head) -> tuple[str, list[Intent]]:
 
 @rule("callback_direction", Rank.MISTAKE)
 def callback_direction(evidence: Evidence) -> Iterator[Diagnostic]:
-    job = evidence.last.run.job
-    for callback in job.fit_spec.callbacks if job and job.fit_spec else ():
+    fit, job = evidence.model.fit, evidence.last.run.job
+    for callback in fit.callbacks if fit else ():
         monitor, mode, test = (
             str(callback.settings.get(x)) for x in ("monitor", "mode", "monitor_op")
         )
@@ -207,7 +207,7 @@ def callback_direction(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _callbacks(evidence: Evidence, *monitors: str) -> list[Component]:
-    fit = (job := evidence.last.run.job) and job.fit_spec
+    fit = evidence.model.fit
     return [x for x in fit.callbacks if x.settings.get("monitor") in monitors] if fit else []
 
 
@@ -215,7 +215,7 @@ def _early_stop(
     evidence: Evidence, callbacks: Sequence[Component], change: str, edits: Sequence[Intent]
 ) -> tuple[str, list[Remedy]]:
     """What came of callbacks that were misled, and the trial of training on without that."""
-    fit = (job := evidence.last.run.job) and job.fit_spec
+    fit, job = evidence.model.fit, evidence.last.run.job
     stopper = next((each for each in callbacks if each.kind == "EarlyStopping"), None)
     runs = [run for run in evidence.runs if run.job is job and isinstance(run, ReplayedRun)]
     epochs = [(run.position or {}).get("epoch", 0) for run in runs]

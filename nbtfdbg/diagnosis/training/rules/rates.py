@@ -16,7 +16,6 @@ from nbtfdbg.diagnosis.training.values import called, names_of, numbers, op_of, 
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.source import SourceLine
-from nbtfdbg.replay.optimizers import optimizer_of
 from nbtfdbg.runs.spans import ReplayedRun
 
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
@@ -58,12 +57,10 @@ def _has_risen(evidence: Evidence) -> bool:
 
 @rule("optimizer_setting", Rank.SETTING)
 def optimizer_setting(evidence: Evidence) -> Iterator[Diagnostic]:
-    variable, optimizer = next(iter(evidence.model.optimizers.items()), (None, None))
-    chosen = variable and optimizer_of(evidence.last.updates[variable].event)
-    if not (chosen and optimizer):
+    if (optimizer := next(iter(evidence.model.optimizers.values()), None)) is None:
         return
     for name, (low, high, usual) in _SETTINGS.items():
-        value = chosen.settings.get(name)
+        value = optimizer.settings.get(name)
         if isinstance(value, float | int) and not low <= value <= high:
             decay = value * (optimizer.learning_rate or 0) if name == "weight_decay" else 0
             effect = f" Each step takes {decay:.0%} off every weight." if decay >= _WIPED else ""
@@ -164,7 +161,7 @@ def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _schedules_lines(evidence: Evidence, optimizer: Optimizer) -> tuple[SourceLine, ...]:
-    fit = (job := evidence.last.run.job) and job.fit_spec
+    fit, job = evidence.model.fit, evidence.last.run.job
     setters = [each for each in fit.callbacks if each.kind in _RATE_SETTERS] if fit else []
     if job and setters:
         return setters[0].stack or job.stack

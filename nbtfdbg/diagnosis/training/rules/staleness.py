@@ -19,14 +19,11 @@ from nbtfdbg.runs.jobs import Job
 
 @rule("stale_step", Rank.MISTAKE)
 def stale_step(evidence: Evidence) -> Iterator[Diagnostic]:
-    spec, job = evidence.model.spec, evidence.last.run.job
-    if spec is None or job is None or job.fit_spec is None or not evidence.last.updates:
+    spec, fit, job = evidence.model.spec, evidence.model.fit, evidence.last.run.job
+    if spec is None or job is None or fit is None or not evidence.last.updates:
         return
     first = next(run for run in evidence.runs if run.job is job)
-    found = (
-        *_trainable(evidence, spec, job, job.fit_spec),
-        *_settings(evidence, spec, job.fit_spec),
-    )
+    found = *_trainable(evidence, spec, job, fit), *_settings(evidence, spec, fit)
     yield from (each._replace(run=first, stack=job.stack) for each in found)
 
 

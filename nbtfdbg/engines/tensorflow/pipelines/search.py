@@ -165,7 +165,8 @@ class SearchedPipeline:
                 found = (
                     element.example_at((int(n),)) for n in np.flatnonzero(totals == totals.max())
                 )
-                best[row] = totals.max(), [*known * int(totals.max() == most), *filter(None, found)]
+                as_good = known if totals.max() == most else []
+                best[row] = totals.max(), [*as_good, *filter(None, found)]
             if len(best) == len(rows):
                 work.wind_down()
         return _numbers([example for _, each in best.values() for example in each])
@@ -214,7 +215,7 @@ class SearchedPipeline:
             rows = rows.astype(sought.dtype, copy=False)
             is_equal = (rows == sought) | (np.isnan(rows) & np.isnan(sought))
             allowed = _TOLERANCE * np.abs(sought[np.isfinite(sought)]).max(initial=0)
-            is_close = is_equal | (np.abs(rows - sought) <= allowed * bool(self._maps))
+            is_close = is_equal | (np.abs(rows - sought) <= (allowed if self._maps else 0))
         return np.where(is_equal.all(axis=1), _EQUAL, _CLOSE * is_close.all(axis=1))
 
 
