@@ -6,6 +6,8 @@ The checks run in the notebook's kernel, which is given the texts that were on t
 import json
 import re
 
+from nbtfdbg.views.widgets.debugger import TABS
+
 # Rounded as it is, a text must be the number that the API gives.
 CHECKS = """
 import json, math, re
@@ -90,7 +92,7 @@ class Walk:
     def everything(self):
         self._tab.settle()
         self._card()
-        for title in "Value", "Graph", "Source", "Compare", "Layers", "Trace":
+        for title in sorted((tab.title for tab in TABS), key=lambda title: title == "Trace"):
             self._click(self._widget.get_by_role("tab", name=title))
             getattr(self, f"_{title.lower()}")()
             assert self._all(".nb-problem:visible") == [] == cut_off(self._widget), title
