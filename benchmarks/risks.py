@@ -27,6 +27,7 @@ class EnoughError(Exception):
 @contextlib.contextmanager
 def stopped_early(recordings):
     def look(results):
+        results()
         longest = max((len(each.runs) for each in store.series.values()), default=0)
         return EnoughError() if longest >= STEPS else None
 

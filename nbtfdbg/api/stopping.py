@@ -46,11 +46,10 @@ class Stopper:
         self._stopped: dict[Runs, findings.Finding] = {}
 
     def __call__(self, results: Results) -> FaultError | None:
-        store = self._store
+        store, are_new = self._store, self._results.are_new(results())
         if not store.runs:
             return None
-        is_due = store.runs[-1].is_final or time.monotonic() >= self._due
-        if not (is_due or self._results.are_new(results())):
+        if not (are_new or store.runs[-1].is_final or time.monotonic() >= self._due):
             return None
         self._check_variables()
         for run, finding in self._spoiled():

@@ -111,7 +111,7 @@ class Verdict:
         while self._loud.examined < len(screen.suspects):
             self._loud = self._loud.with_next(screen)
         self._store.supplies.examined = self._loud.examined
-        self._store.supplies.settle(screen, len(self._store.runs))
+        self._store.supplies.release_finished(screen, len(self._store.runs))
 
     def _probe_indices(self, screen: Screen) -> None:
         """Replays the runs with the furthest indices, and if one fails, finds the first to."""

@@ -24,7 +24,7 @@ from nbtfdbg.runtime.observer import Observer
 # The modules that patch each library. Each has a function `install(patches, library)`.
 _INSTALLERS = {
     "tensorflow": (
-        "tensorflow.functions",
+        "tensorflow.function_calls",
         "tensorflow.session_patches",
         "tensorflow.eager.patches",
         "tensorflow.pipelines.watching",
@@ -51,7 +51,7 @@ class Watch:
         return self in watches()
 
     def start(self) -> None:
-        _end_eager_steps()
+        _mark_boundary()
         _patches.hold(self)
         for note in list(data_notes.recent):
             self._take_note(note)
@@ -62,7 +62,7 @@ class Watch:
     def stop(self) -> None:
         try:
             if self.is_active:
-                _end_eager_steps()
+                _mark_boundary()
                 self.store.finalize()
         finally:
             data_notes.listeners.pop(self, None)
@@ -73,7 +73,7 @@ class Watch:
                 self.store.supplies.close(supplies, self.store.screened())
 
     def _take_note(self, note: Note) -> None:
-        self.store.supplies.notes.append((len(self.store.runs), note))
+        self.store.supplies.notes.append((self.store.run_count, note))
 
 
 class MirrorWatch(Watch):
@@ -110,7 +110,7 @@ def admit_blind_spot(sentence: str) -> None:
         watch.store.admit(sentence)
 
 
-def _end_eager_steps() -> None:
+def _mark_boundary() -> None:
     """A step belongs to the recordings that saw all of it."""
     for end in boundaries:
         end()
@@ -124,6 +124,7 @@ def _admit_failure(sentence: str) -> None:
 
 def _patch_libraries(patches: Patches) -> None:
     _failures.clear()
+    patches.on_undo(boundaries.clear)
     origins.noting.hold_with(patches)
     patch_when_imported(patches, dict.fromkeys(_INSTALLERS, _install))
 
@@ -136,6 +137,7 @@ def _install(patches: Patches, library: ModuleType) -> None:
 
 
 this_thread = _ThisThread()
-boundaries: list[Callable[[], None]] = []  # filled once TensorFlow is imported
+# Called as each recording starts or stops. It is filled once TensorFlow is imported.
+boundaries: list[Callable[[], None]] = []
 _failures: dict[str, None] = {}
 _patches = SharedPatches(_patch_libraries, _admit_failure)

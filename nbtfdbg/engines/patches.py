@@ -30,18 +30,15 @@ class Patches:
         """
 
         def wrapped(original: Callable[..., Any]) -> Callable[..., Any]:
-            @functools.wraps(original)
             def call(*arguments: Any, **keywords: Any) -> Any:
                 return wrapper(original, *arguments, **keywords)
 
-            if not hasattr(original, "__wrapped__"):  # `getfullargspec` does not look behind that
-                call.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
-            return call
+            return _disguised(call, original)
 
         self.replace(owner, name, wrapped)
 
     def replace(self, owner: Any, name: str, make: Callable[[Any], Callable[..., Any]]) -> None:
-        """Puts `make(original)` in its place. This is for private functions that every op calls:
+        """Puts `make(original)` in its place. This is for private functions that every step calls:
         it saves a call, and loses the signature."""
         owner = next(each for each in getattr(owner, "__mro__", [owner]) if name in vars(each))
         original = vars(owner)[name]
@@ -59,19 +56,22 @@ class Patches:
         self, owner: Any, name: str, before: Hook | None = None, after: Hook | None = None
     ) -> None:
         """Gives the arguments of each call to `before`, and if it returns, to `after`."""
-        failure, admit = f"A call of {name} was not followed", self.admit
+        guarded = guard(f"A call of {name} was not followed", self.admit)
 
-        def observed(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-            if before is not None:
-                with guard(failure, admit):
-                    before(*arguments, **keywords)
-            result = original(*arguments, **keywords)
-            if after is not None:
-                with guard(failure, admit):
-                    after(*arguments, **keywords)
-            return result
+        def observed(original: Callable[..., Any]) -> Callable[..., Any]:
+            def call(*arguments: Any, **keywords: Any) -> Any:
+                if before is not None:
+                    with guarded:
+                        before(*arguments, **keywords)
+                result = original(*arguments, **keywords)
+                if after is not None:
+                    with guarded:
+                        after(*arguments, **keywords)
+                return result
 
-        self.wrap(owner, name, observed)
+            return _disguised(call, original)
+
+        self.replace(owner, name, observed)
 
     def on_undo(self, step: Callable[[], None]) -> None:
         self._undo.append(step)
@@ -81,6 +81,13 @@ class Patches:
             with guard("A patch was not undone", self.admit):
                 self._undo[-1]()
             del self._undo[-1]
+
+
+def _disguised(patch: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    functools.update_wrapper(patch, original)
+    if not hasattr(original, "__wrapped__"):  # `getfullargspec` does not look behind that
+        patch.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+    return patch
 
 
 class SharedPatches:

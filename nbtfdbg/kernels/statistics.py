@@ -8,6 +8,8 @@ Inf, squares out of range, a large mean with a small spread), and only then is i
 import functools
 import math
 import threading
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +46,7 @@ _ROW = len(FIELDS)
 
 _BLOCK = 8192
 _CONVERTED_AT_ONCE = 128 * _BLOCK
+_WORTH_A_LAUNCH = 16  # arrays
 _COST = 0.06  # nanoseconds for each element
 # Squares of float32 values in this range neither overflow in a block's sum nor lose digits.
 _SMALLEST_UNSCALED, _LARGEST_UNSCALED = 2.0**-50, 2.0**50
@@ -132,6 +135,15 @@ def _summarize_blocks_at(
 
 
 @kernel
+def _summarize_each(start: int, stop: int, x: Any, size: int, rows: Any) -> None:
+    """Of arrays that lie one after another, and are no larger than a block."""
+    mode = switch_denormals(KEEP)
+    for number in range(start, stop):
+        _summarize(advance(x, number * size), size, advance(rows, number * _ROW))
+    switch_denormals(mode)
+
+
+@kernel
 def _merge(start: int, stop: int, rows: Any, blocks: int, out: Any) -> None:
     mode = switch_denormals(KEEP)
     low, high, pivot = math.inf, -math.inf, math.nan
@@ -160,8 +172,12 @@ def _merge(start: int, stop: int, rows: Any, blocks: int, out: Any) -> None:
     switch_denormals(mode)
 
 
+def _float_for(dtype: np.dtype) -> np.dtype:
+    return FLOAT32 if dtype.itemsize <= 2 or dtype == FLOAT32 else FLOAT64
+
+
 def _as_float(x: Expr) -> Expr:
-    return x.astype(FLOAT32 if x.dtype.itemsize <= 2 else FLOAT64)
+    return x.astype(_float_for(x.dtype))
 
 
 def statistics(program: Program, x: np.ndarray, row: np.ndarray) -> None:
@@ -199,6 +215,24 @@ def statistics_row(x: np.ndarray) -> np.ndarray:
         buffer[...] = x.reshape(-1)
     program.run()
     return row.copy()
+
+
+def statistics_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The `statistics_row` of each. Small ones of a kind share a launch."""
+    rows, kinds = np.empty((len(arrays), _ROW)), defaultdict(list)
+    for number, x in enumerate(arrays):
+        kinds[x.shape, x.dtype].append(number)
+    for (shape, dtype), numbers in kinds.items():
+        size = math.prod(shape)
+        if len(numbers) < _WORTH_A_LAUNCH or not 0 < size <= _BLOCK or dtype.kind not in "biuf":
+            rows[numbers] = [statistics_row(arrays[number]) for number in numbers]
+            continue
+        stack = np.array([arrays[number] for number in numbers], _float_for(dtype))
+        program, own = Program(), np.empty((len(numbers), _ROW))
+        program.add(_summarize_each, len(numbers), stack, size, own)
+        program.run()
+        rows[numbers] = own
+    return rows
 
 
 def _bound_to(x: np.ndarray) -> tuple[Program, np.ndarray]:

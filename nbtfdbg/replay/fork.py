@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,8 +19,10 @@ from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.nodes import KernelProvider
 from nbtfdbg.runtime.observer import Observer, Request
 
+OwnCall = TypeVar("OwnCall", bound=Call, contravariant=True)
 
-class Fork(Protocol):
+
+class Fork(Protocol[OwnCall]):
     """All that an engine supplies for replay. Each takes the `Call`s that its own journal made.
 
     If it `is_exact`, `recompute` gives the very bits that the program had, and so also advances.
@@ -30,13 +32,13 @@ class Fork(Protocol):
 
     def restore(self, keyframe: Keyframe) -> None: ...
 
-    def advance(self, call: Any, with_results: bool = False) -> Sequence[Any] | None:
+    def advance(self, call: OwnCall, with_results: bool = False) -> Sequence[Any] | None:
         """Takes a call in the way that the program did. Raises our `OpError`, whoever runs it."""
 
-    def keyframe(self, call: Any = None) -> Keyframe:
+    def keyframe(self, call: OwnCall | None = None) -> Keyframe:
         """The present state, or with a call, the one that it would begin with."""
 
-    def recompute(self, call: Any, observers: Sequence[Observer]) -> OpError | None:
+    def recompute(self, call: OwnCall, observers: Sequence[Observer]) -> OpError | None:
         """Shows a call to the observers, op by op. Gives the error that ended it, if one did."""
 
     def sandbox(self, graph: Graph, start: Keyframe, feeds: Feeds) -> Sandbox:

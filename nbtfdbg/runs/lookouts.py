@@ -10,6 +10,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.trace import has_nonfinite
 
 # Gives the results of the last run, if that has no statistics yet. On a GPU, it waits for them.
+# Until it is called, the store may lack the latest runs.
 Results = Callable[[], Mapping[Tensor, np.ndarray]]
 # Called with the store's lock held. The engine raises the error that it gives in the program.
 Lookout = Callable[[Results], Exception | None]

@@ -82,12 +82,14 @@ class Screen:
         signs: list[Any] = [(run.series.program, x.holder.name, x.is_nan) for x in appeared]
         if is_failure(run.error):
             signs.append((type(run.error), getattr(run.error, "op", None)))
+        badness = self._badness_of(run) if self._bad else ()
         if signs:
             self._suspect(run, appeared, signs, maker_of)
-        elif self._bad and (badness := self._badness_of(run)):
-            run.is_aftermath = True in badness
-        elif run.error is None:
-            self._note_oddities(run, has_nonfinite)
+        elif True in badness:
+            run.is_aftermath = True
+        elif run.error is None:  # an Inf may be meant, as a best loss so far is, and stay for good
+            if not badness:
+                self._note_oddities(run, has_nonfinite)
             if feeds := has_nonfinite and self._newly_fed_nan(run):
                 self._ever = self._ever.union((run.series.program, each.name) for each in feeds)
                 self.suspects.append(Suspect(run, [], feeds, _makers(run, maker_of)))

@@ -97,6 +97,12 @@ class ReplayedRun(StoredRun):
         return trace
 
 
+class LateRun(ReplayedRun):
+    """It is added to the store before it has its statistics."""
+
+    __slots__ = ("is_final",)
+
+
 class Span:
     """Consecutive runs of one engine, with no change to the state between them."""
 

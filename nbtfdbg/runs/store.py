@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.runs.archive import Archive
@@ -21,7 +21,7 @@ from nbtfdbg.runs.retention import Retention
 from nbtfdbg.runs.run import Series, StoredRun, without_traceback
 from nbtfdbg.runs.screening import Screen
 from nbtfdbg.runs.sequence import Runs
-from nbtfdbg.runs.spans import ReplayedRun, Span
+from nbtfdbg.runs.spans import LateRun, ReplayedRun, Span
 from nbtfdbg.runs.supplies import Supplies
 from nbtfdbg.runtime.guard import guard
 
@@ -79,6 +79,19 @@ class RunStore:
         self._spared: dict[StoredRun, None] = {}  # archived, but with all their statistics
         self._adding: tuple[StoredRun, Span | None, Call | None] | None = None
         self._is_torn = False
+        self._backlog: tuple[Callable[[], None] | None, int] = None, 0
+
+    @property
+    def run_count(self) -> int:
+        """With those that are put off. Any thread may ask, without the lock."""
+        return len(self.runs) + self._backlog[1]
+
+    def put_off(self, publish: Callable[[], None] | None, count: int) -> None:
+        """A journal has `count` more runs, which `publish` adds. They come before any other's."""
+        earlier, waiting = self._backlog
+        if publish is not None and earlier not in (None, publish):
+            earlier()
+        self._backlog = publish, count + (waiting if publish == earlier else 0)
 
     def admit(self, sentence: str) -> None:
         if len(self.blind_spots) < _MOST_BLIND_SPOTS:
@@ -100,6 +113,9 @@ class RunStore:
 
     def add(self, run: StoredRun, span: Span | None = None, call: Call | None = None) -> None:
         """Numbers a run, unless that is done. With a span and its call, it can be replayed."""
+        if publish := self._backlog[0]:
+            self._backlog = None, 0
+            publish()
         self._repair()
         if run.index < 0:
             self._is_torn, self._adding = True, (run, span, call)
@@ -121,7 +137,7 @@ class RunStore:
         run.series.runs.put(run.step, run)
         self.runs.put(run.index, run)
 
-    def mark_final(self, runs: Sequence[Any]) -> None:
+    def mark_final(self, runs: Sequence[LateRun]) -> None:
         """Some runs that were added without their statistics have them now."""
         self._repair()
         self._is_torn = True
@@ -184,8 +200,8 @@ class RunStore:
     def make_room(self, nbytes: int = 0) -> None:
         """Keeps to the budget, with `nbytes` to spare. Runs lose their values first."""
         memory = self.memory
-        if self.supplies.needs_settling:
-            self.supplies.settle(self.screened(), len(self.runs))
+        if self.supplies.has_finished:
+            self.supplies.release_finished(self.screened(), len(self.runs))
         has_too_many_statistics = memory.statistics_bytes > memory.statistics_budget
         if has_too_many_statistics or self._retention.is_over_budget(nbytes):
             self.finalize()

@@ -59,16 +59,16 @@ class Supplies:
         return list(dict.fromkeys(current if run.job else current + loops))[:_MOST_CANDIDATES]
 
     @property
-    def needs_settling(self) -> bool:
+    def has_finished(self) -> bool:
         return any(each.is_ours_alone or each.pipeline.keeps_calls for each in self.held)
 
     def close(self, supplies: Iterable[Supply], screen: Screen) -> None:
         """No run that is not yet screened will have use for these."""
         for each in supplies:
             each.end, each.last_run = screen.count, min(each.last_run, screen.count - 1)
-        self.settle(screen, screen.count)
+        self.release_finished(screen, screen.count)
 
-    def settle(self, screen: Screen, run_count: int) -> None:
+    def release_finished(self, screen: Screen, run_count: int) -> None:
         """Lets go of those that are finished, unless they may have fed a suspect."""
         suspects = screen.suspects[self.examined :]
         wanted = {each for suspect in suspects for each in self.candidates(suspect.run)}

@@ -52,6 +52,7 @@ class KerasJob(Job):
     fit: Fit | None = None
     has_progress_bar: bool = False
     is_one_batch: bool = False
+    has_begun: bool = False
     validation: KerasJob | None = None
     stream: weakref.ref[object] | None = None  # what it draws from, unless that is arrays
 
@@ -94,15 +95,14 @@ def _follow(method: str, original: Callable[..., Any], /, *arguments: Any, **key
         job = _job_for(method, arguments[0], given, outer)
     try:
         this_thread.job = job
-        result = original(*arguments, **keywords)
-        if job and method == "fit":
-            with guard(_NOT_FOLLOWED, admit_blind_spot):
-                job.fit_spec = fit_spec_of(arguments[0], given)
-        return result
+        return original(*arguments, **keywords)
     finally:
         this_thread.job, this_thread.position = outer, position  # an error leaves a batch open
         if job and job.fit and method == "fit":
             job.fit.is_running = False
+            if job.has_begun:  # so Keras has accepted its arguments
+                with guard(_NOT_FOLLOWED, admit_blind_spot):
+                    job.fit_spec = fit_spec_of(arguments[0], given)
         is_part_of_outer = isinstance(outer, KerasJob) and outer.validation is job
         if job and not (job.is_one_batch or is_part_of_outer):
             with guard(_NOT_FOLLOWED, admit_blind_spot):
@@ -163,11 +163,13 @@ def _end(job: KerasJob) -> None:
 
 def _begin_epoch(callbacks: object, epoch: int, logs: object = None) -> None:
     _epochs[callbacks] = epoch
+    if isinstance(job := this_thread.job, KerasJob):
+        job.has_begun = True
 
 
 def _begin_batch(callbacks: object, batch: int, logs: object = None) -> None:
-    epoch = {"epoch": _epochs[callbacks]} if callbacks in _epochs else {}
-    this_thread.position = {**epoch, "batch": batch}
+    epoch = _epochs.get(callbacks)
+    this_thread.position = {"batch": batch} if epoch is None else {"epoch": epoch, "batch": batch}
 
 
 def _leave_batch(*_: object, **__: object) -> None:

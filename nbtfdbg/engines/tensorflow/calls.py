@@ -28,16 +28,17 @@ class Taken(NamedTuple):
 
     results: Results
     tapped: Sequence[Outcome] = ()
-    feeds: Mapping[Tensor, Any] | None = None
+    feeds: dict[Tensor, Any] | None = None
     is_kept: bool = True
     made: range = range(0)  # the uids of the tensors that it made
 
 
 class Plan(NamedTuple):
-    """A call that is about to be made. `taken` says what it did, and may be asked twice."""
+    """A call that is about to be made. `taken` says what it did, and may be asked twice. The feeds
+    in both are the listener's to keep and change."""
 
     step: Step
-    feeds: Mapping[Tensor, Any]
+    feeds: dict[Tensor, Any]
     variables: dict[Operation, Any]
     taken: Callable[[Ending], Sequence[Taken]]
     is_loop: bool = False  # its error may come from any of its steps, or from drawing a batch
@@ -68,17 +69,18 @@ class Listener(Protocol):
 
 def listened_to(
     listeners: Sequence[tuple[Listener, Plan]],
-    execute: Callable[[], Sequence[Any]],
-    late_error: Callable[[], Exception | None] = lambda: None,
-) -> Sequence[Any]:
+    execute: Callable[[], Any],
+    late_error: Callable[[], Exception | None] | None = None,
+) -> Any:
     """Gives what `execute` does. `late_error` has an error that the program will only get later."""
     ending, refusal = Ending(), None
     try:
         for listener, plan in listeners:
             with guard("A step was not recorded", listener.admit):
                 listener.begin(plan, ending)
-        ending.results = results = execute()
-        ending.error = late_error()
+        results = execute()
+        ending.results = results or ()
+        ending.error = late_error() if late_error else None
     except BaseException as error:
         ending.error = error
         raise

@@ -7,8 +7,10 @@ something has changed is the span gone through again to find the step.
 
 from __future__ import annotations
 
+import functools
+import itertools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +19,16 @@ from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.retaking import Retaken, retake
 from nbtfdbg.engines.tensorflow.runs import Badness, Unchecked, as_numbers, layout_of, rows_of
 from nbtfdbg.graph.operation import Tensor
-from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row
+from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row, statistics_rows
 from nbtfdbg.runs.run import Table
+from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import TableLayout
 
 _LARGE = 2**20  # bytes
+_NOTHING = np.zeros(0, np.float32)
 _FINITE = (False, False)
 _NOT_CHECKED = "The variables were not checked after each step"
 
@@ -40,10 +44,8 @@ class Checker:
     def check(self, runs: Sequence[Unchecked], before: Badness, are_some_lost: bool) -> Badness:
         """Gives the badness after the runs. `are_some_lost` says that a variable which they wrote
         was overwritten, or freed, before it could be read."""
-        badness, is_news = dict(before), False
-        for each in runs:
-            each.run.tables, is_changed = self._tables(each, Retaken(), badness)
-            is_news |= is_changed or _may_hide_a_fault(each)
+        badness = dict(before)
+        is_news = self._give_tables(runs, (), badness) or any(map(_may_hide_a_fault, runs))
         measured = len(runs)
         if is_news or are_some_lost:
             measured = 0
@@ -59,52 +61,69 @@ class Checker:
         unseen = (n for n, each in enumerate(runs) if n >= len(retaken) and not each.is_whole)
         if (measured := next(unseen, len(runs))) < len(runs):
             self._store.admit(f"{_NOT_CHECKED}. {error}")
-        badness, tables = dict(before), []
-        for each, again in zip(runs, [*retaken, *[Retaken()] * len(runs)]):
-            tables.append(self._tables(each, again, badness)[0])
-        for each, own in zip(runs, tables):
-            each.run.tables = own
+        self._give_tables(runs, retaken, badness := dict(before))
         for each, again in zip(runs, retaken):
             if again.start is not None:  # since another replay might not come by the same fault
                 each.call.drift = again.drift
                 self._store.pin(each.run, again.start)
         return badness, measured
 
-    def _tables(
-        self, each: Unchecked, again: Retaken, badness: Badness
-    ) -> tuple[list[Table], bool]:
-        """Those of a run's inputs and results, and of the variables that it left bad, or good
-        again. Also tells whether it changed `badness`."""
-        request, results = each.call.request, each.results or again.results
-        each.run.reset = _take_resets(each.call, badness) if each.call.fresh_reads else ()
-        fetched = dict(zip(request.fetches, map(as_numbers, results or ())))
-        arrays = {t: x for t, x in {**request.feeds, **fetched}.items() if _is_array(x)}
-        rows = {tensor: self._row_of(array) for tensor, array in arrays.items()}
-        changes = [_update(badness, tensor, rows[tensor]) for tensor in fetched if tensor in rows]
-        tables = [Table(self._layout(arrays), (), np.array(list(rows.values())))] if rows else []
-        if each.after or again.rows:
-            known = again.rows | rows_of(each.after)
-            measured = ((op, k, known[k]) for op, k in each.call.variables.items() if k in known)
-            if changed := {op: row for op, key, row in measured if _update(badness, key, row)}:
-                layout = TableLayout(variables={op: number for number, op in enumerate(changed)})
-                return [*tables, Table(layout, (), np.array(list(changed.values())))], True
-        return tables, any(changes)
+    def _give_tables(
+        self, runs: Sequence[Unchecked], retaken: Sequence[Retaken], badness: Badness
+    ) -> bool:
+        """Those of each run's inputs and results, and of the variables that it left bad, or good
+        again. Tells whether that changed `badness`."""
+        steps = list(zip(runs, itertools.chain(retaken, itertools.repeat(Retaken()))))
+        measured = [_arrays_of(each, each.results or again.results) for each, again in steps]
+        rows = self._rows_of([x for arrays in measured for x in arrays.values()])
+        is_odd = rows[:, NONFINITE].any() or any(each != _FINITE for each in badness.values())
+        key: object = ()
+        layout, is_changed, start, given = TableLayout(), False, 0, []
+        for (each, again), arrays in zip(steps, measured):
+            own, start = rows[start : start + len(arrays)], start + len(arrays)
+            if key != (shapes := tuple([(t, x.shape) for t, x in arrays.items()])):
+                key, layout = shapes, self._layouts.get(shapes) or layout_of(arrays)
+                self._layouts[key] = layout
+            given.append(tables := [Table(layout, (), own)] if arrays else [])
+            each.run.reset = _take_resets(each.call, badness) if each.call.fresh_reads else ()
+            for tensor in each.call.request.fetches if is_odd else ():
+                if tensor in arrays and (each.results or again.results):
+                    is_changed |= _update(badness, tensor, own[layout.rows[tensor]])
+            if (each.after or again.rows) and (changed := _changed_by(each, again, badness)):
+                tables.append(changed)
+                is_changed = True
+        for each, tables in zip(runs, given):
+            each.run.tables = tables
+        return is_changed
 
-    def _row_of(self, array: np.ndarray) -> np.ndarray:
+    def _rows_of(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """Runs share a large feed that has not changed, and so its statistics."""
-        if array.nbytes < _LARGE:
-            return statistics_row(array)
-        rows, key = self._rows, id(array)
-        if key not in rows:
-            rows[key] = statistics_row(array), weakref.ref(array, lambda _: rows.pop(key, None))
-        return rows[key][0]
+        rows = statistics_rows([x if x.nbytes < _LARGE else _NOTHING for x in arrays])
+        known = self._rows
+        for number, array in enumerate(arrays):
+            if array.nbytes >= _LARGE:
+                if (key := id(array)) not in known:
+                    forget = functools.partial(known.pop, key)
+                    known[key] = statistics_row(array), weakref.ref(array, forget)
+                rows[number] = known[key][0]
+        return rows
 
-    def _layout(self, arrays: Mapping[Tensor, np.ndarray]) -> TableLayout:
-        shapes = tuple((tensor, array.shape) for tensor, array in arrays.items())
-        layout = self._layouts.get(shapes)
-        if layout is None:
-            layout = self._layouts[shapes] = layout_of(arrays)
-        return layout
+
+def _arrays_of(each: Unchecked, results: Sequence[Any] | None) -> dict[Tensor, np.ndarray]:
+    request = each.call.request
+    arrays = {t: x for t, x in request.feeds.items() if isinstance(x, np.ndarray)}
+    for tensor, result in zip(request.fetches, results or ()):
+        if isinstance(array := as_numbers(result), np.ndarray):
+            arrays[tensor] = array
+    return arrays
+
+
+def _changed_by(each: Unchecked, again: Retaken, badness: Badness) -> Table | None:
+    known = again.rows | rows_of(each.after)
+    measured = ((op, key, known[key]) for op, key in each.call.variables.items() if key in known)
+    changed = {op: row for op, key, row in measured if _update(badness, key, row)}
+    layout = TableLayout(variables={op: number for number, op in enumerate(changed)})
+    return Table(layout, (), np.array(list(changed.values()))) if changed else None
 
 
 def _may_hide_a_fault(each: Unchecked) -> bool:

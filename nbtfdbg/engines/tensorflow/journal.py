@@ -1,14 +1,16 @@
 """The calls that share some variables: a session's, or all of eager TensorFlow's.
 
 A call only has its inputs and results kept. They are checked, with the variables, when its span
-ends. As in the store, a step that Ctrl-C cut short is taken again by whoever comes next.
+ends. Keras's calls do not even become runs until then, or until someone asks for them: that work is
+several times quicker in bulk. As in the store, a step that Ctrl-C cut short is taken again by
+whoever comes next.
 """
 
 from __future__ import annotations
 
 import functools
+import operator
 import time
-import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,20 +20,20 @@ import numpy as np
 from nbtfdbg.engines.activation import this_thread
 from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import checking, internals, transfers
-from nbtfdbg.engines.tensorflow.calls import Plan, Reader, Results
+from nbtfdbg.engines.tensorflow.calls import Plan, Reader, Results, Taken
 from nbtfdbg.engines.tensorflow.checking import Checker
+from nbtfdbg.engines.tensorflow.feeds import FeedCopier
 from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
 from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
 from nbtfdbg.engines.tensorflow.runs import Badness, TensorFlowRun, Unchecked, as_numbers
 from nbtfdbg.engines.tensorflow.steps import Step, lose_count
 from nbtfdbg.engines.tensorflow.streams import Count, Streams
-from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.replay.replayer import Replayer
-from nbtfdbg.runs.blocks import PreparedBlocks
 from nbtfdbg.runs.calls import Keyframe, Values
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.jobs import Job
-from nbtfdbg.runs.memory import WORTH_COMPARING, can_share, size_of
+from nbtfdbg.runs.memory import can_share, size_of
 from nbtfdbg.runs.spans import BUDGET_SHARE, ReplayedRun, Span, longest_span
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.guard import Admit, guard
@@ -41,22 +43,28 @@ from nbtfdbg.runtime.observer import Ending, Request
 _SHORTEST_SPAN = 0.5
 # TensorFlow copies each variable that a keyframe holds to fresh memory, within the next step.
 _COPIED_BYTES_PER_SECOND = 1e9
-_WORTH_REMEMBERING = 2**20  # bytes
-_BLOCKS_IN_BUDGET = 32  # a run that outlasts its span keeps the block that its feeds are in
+_BACKLOG_SHARE = 1 / 128  # of the budget, which does not count it
 
 
 @dataclass(eq=False, slots=True)
 class _Entry:
-    """A call from its start until the store has its `runs`."""
+    """A call from its start until the store has its `runs`. Once it has ended, `take` gives way to
+    what it gave, which holds none of TensorFlow's batches."""
 
-    plan: Plan
+    step: Step
+    variables: dict[Operation, Any]
+    feeds: dict[Tensor, Any]
+    uids: Mapping[Tensor, int]
+    take: Callable[[Ending], Sequence[Taken]] | None
+    is_loop: bool
     ending: Ending
     span: Span
-    feeds: dict[Tensor, Any]
     fresh_reads: Values
     position: Mapping[str, int] | None
     job: Job | None
     started: float
+    nbytes: int  # of its feeds, roughly
+    taken: Sequence[Taken] = ()
     count: Count | None = None  # of the step's seeded ops
     trial_start: Values | None = None  # the variables, if it is to put that count to the test
     runs: list[Unchecked] | None = None
@@ -73,13 +81,14 @@ class Journal:
         self._sees_writes = sees_writes
         self._replayer = Replayer(TensorFlowFork)
         self._checker = Checker(store)
-        self._blocks = PreparedBlocks(store.memory.budget // _BLOCKS_IN_BUDGET)
-        self._feeds = weakref.WeakValueDictionary[Tensor | int, np.ndarray]()  # also by uid
+        self._copier = FeedCopier(store.memory.budget)
         self._span: Span | None = None  # the one that the next call can follow on in
         self._longest = _SHORTEST_SPAN
         self._reading_seconds = 0.0  # what it last took to read and check the variables
         self._streams: dict[Step, Streams] = {}
         self._entries: list[_Entry] = []
+        self._backlog: list[_Entry] = []  # of the open span, and before those
+        self._backlog_bytes, self._most_backlog_bytes = 0, _BACKLOG_SHARE * store.memory.budget
         self._unchecked: dict[TensorFlowRun, Unchecked] = {}
         self._badness: Badness = {}
         self._implied: set[Any] = set()  # the variables whose values a replay of the span gives
@@ -102,6 +111,9 @@ class Journal:
             self.after_write(variable)
 
     def after_write(self, variable: Any) -> None:
+        if self._backlog:
+            with self._store.lock:
+                self._publish_backlog()
         self._are_some_lost |= variable in self._unread
         self._implied.discard(variable)
         self._latest.pop(variable, None)
@@ -110,6 +122,7 @@ class Journal:
 
     def run_that_left(self, variable: Any) -> ReplayedRun | None:
         with self._store.lock:
+            self._publish_backlog()
             span = self._span
             if span is None or self._entries or span.is_over(self._longest):
                 return None
@@ -117,6 +130,7 @@ class Journal:
 
     def _look_at(self, variables: Iterable[Any]) -> None:
         """Checks what calls have left in some variables, which is about to be overwritten."""
+        self._publish_backlog()
         if unread := self._unread.intersection(variables):
             values = self._read_now(unread).items()
             if any(checking.has_changed(self._badness, *each) for each in values):
@@ -127,6 +141,8 @@ class Journal:
         with self._store.lock:
             if self._entries:
                 self.flush()
+            elif self._backlog_bytes > self._most_backlog_bytes:
+                self._publish_backlog()
             if self._assigned:
                 self._assigned.difference_update(plan.variables.values())
             if plan.step.replaced:
@@ -146,10 +162,15 @@ class Journal:
                 self._implied.update(wanted)
             if span is None:
                 span = self._new_span(latest | fresh_reads)
-            feeds, now = self._lasting(plan.feeds, plan.uids), time.perf_counter() - plan.seconds
-            position, job = this_thread.position, plan.job or running_job()
-            entry = _Entry(plan, ending, span, feeds, fresh_reads, position, job, now)
-            if plan.step.seeded and not plan.step.has_lost_count:
+            step, feeds, variables, take, is_loop, seconds, job, uids = plan
+            entry = _Entry(
+                *(step, variables, feeds, uids, take, is_loop, ending, span, fresh_reads),
+                this_thread.position,
+                job or running_job(),
+                time.perf_counter() - seconds,
+                self._copier.make_lasting(feeds, uids),
+            )
+            if step.seeded and not step.has_lost_count:
                 self._note_count(entry)
             self._store.journals[self] = None
             self._entries.append(entry)
@@ -157,17 +178,17 @@ class Journal:
             self._span = span if len(self._entries) == 1 else None
 
     def _note_count(self, entry: _Entry) -> None:
-        step = entry.plan.step
+        step = entry.step
         assert isinstance(step, FunctionStep)
-        if any(each.plan.step is step for each in self._entries):  # either may draw first
+        if any(each.step is step for each in self._entries):  # either may draw first
             lose_count(self._store, step)
         streams = self._streams.get(step) or self._streams.setdefault(step, Streams(step))
         entry.count = streams.count
         if streams.is_trial_due(entry.span):
-            entry.trial_start = self._read(list(entry.plan.variables.values()))
+            entry.trial_start = self._read(list(entry.variables.values()))
 
     def _count_draws(self, entry: _Entry, calls: Sequence[StepCall], results: Results) -> None:
-        step, variables, count = entry.plan.step, entry.plan.variables, entry.count
+        step, variables, count = entry.step, entry.variables, entry.count
         if count is None or step.has_lost_count:
             return
         streams, has_failed = self._streams[step], entry.ending.error is not None
@@ -190,85 +211,103 @@ class Journal:
         self._longest = max(_SHORTEST_SPAN, longest_span(cost))
         return Span(self._replayer, keyframe, self._store.memory)
 
-    def _lasting(
-        self, feeds: Mapping[Tensor, Any], uids: Mapping[Tensor, int]
-    ) -> dict[Tensor, Any]:
-        kept = dict(feeds)
-        for tensor, value in feeds.items():
-            if isinstance(value, np.ndarray) and not transfers.is_copy(value):
-                is_small = value.nbytes < WORTH_COMPARING
-                kept[tensor] = value.copy() if is_small else self._copy(tensor, value, uids)
-        return kept
-
-    def _copy(self, tensor: Tensor, value: np.ndarray, uids: Mapping[Tensor, int]) -> np.ndarray:
-        """A tensor that comes again, such as a whole data set, is not even compared."""
-        uid = uids.get(tensor) if value.nbytes > _WORTH_REMEMBERING else None
-        if uid and (earlier := self._feeds.get(uid)) is not None:
-            return earlier
-        earlier = self._feeds.get(tensor)
-        if earlier is None or not can_share(value, earlier):
-            earlier = self._feeds[tensor] = self._blocks.copy(value)
-        if uid:
-            self._feeds[uid] = earlier
-        return earlier
-
     def end(self) -> Exception | None:
         with self._store.lock:
-            self.flush()
+            if not self._put_off():
+                self.flush()
             if self._span is None:  # now, before anything else can change the variables
                 self.finalize()
-            return self._store.after_step(self._last_results)
+            return self._store.after_step(self._last_results) if self._store.lookouts else None
+
+    def _put_off(self) -> bool:
+        """Moves the one call to the backlog, if nothing needs to be read or tried before the next.
+        Outside Keras's loops the program may look into any result, which must have its run."""
+        entry = self._entries[0] if len(self._entries) == 1 else None
+        if entry is None or not entry.ending.is_over or entry.ending.error is not None:
+            return False
+        is_routine = entry.step.is_routine and entry.position and entry.job
+        if not is_routine or entry.span is not self._span or entry.runs is not None:
+            return False
+        self._take(entry)
+        if not all(map(_is_kept, entry.taken)):
+            return False
+        self._store.put_off(self._publish_backlog, len(entry.taken))
+        self._backlog_bytes += entry.nbytes + len(entry.taken) * StepCall.object_bytes
+        self._backlog += self._entries  # no interrupt can come between these two lines
+        self._entries = []
+        return True
+
+    def _take(self, entry: _Entry) -> None:
+        if entry.take is not None:
+            entry.span.seconds += time.perf_counter() - entry.started
+            taken = entry.take(entry.ending)
+            for each in taken:
+                if each.feeds is not None:
+                    entry.nbytes += self._copier.make_lasting(each.feeds, {})
+            entry.taken, entry.take = taken, None
 
     def _last_results(self) -> dict[Tensor, np.ndarray]:
+        self._publish_backlog()
         if (last := next(reversed(self._unchecked.values()), None)) is None:
             return {}
         return dict(zip(last.call.request.fetches, map(as_numbers, last.results or ())))
 
+    def _publish_backlog(self) -> None:
+        if not self._backlog:
+            return
+        self._store.put_off(None, 0)
+        for entry in self._backlog:
+            if not self._publish(entry):
+                self._span = None
+        self._backlog, self._backlog_bytes = [], 0
+
+    def _publish(self, entry: _Entry) -> bool:
+        """False if it failed."""
+        with guard("A step was not recorded", self.admit) as attempt:
+            if entry.runs is None:
+                entry.runs = self._runs_of(entry)
+            for each in entry.runs:
+                self._unchecked[each.run] = each
+                self._store.add(each.run, entry.span if each.call.is_kept else None, each.call)
+                if each.call.made:
+                    self._store.lineage.add(each.run.index, each.call.made)
+        if entry.runs:
+            self._unread.update(map(entry.variables.__getitem__, entry.step.written))
+            self._unread.difference_update(entry.runs[-1].after)
+        return not attempt.has_failed
+
     def flush(self) -> None:
+        self._publish_backlog()
         for entry in [each for each in self._entries if each.ending.is_over]:
-            with guard("A step was not recorded", self.admit) as attempt:
-                if entry.runs is None:
-                    entry.runs = self._runs_of(entry)
-                for each in entry.runs:
-                    self._unchecked[each.run] = each
-                    self._store.add(each.run, entry.span if each.call.is_kept else None, each.call)
-                    if each.call.made:
-                        self._store.lineage.add(each.run.index, each.call.made)
-            step = entry.plan.step
-            if entry.runs:
-                self._unread.update(map(entry.plan.variables.__getitem__, step.written))
-                self._unread.difference_update(entry.runs[-1].after)
+            is_whole = self._publish(entry)
             last = entry.runs[-1].call if entry.runs and entry.ending.error is None else None
-            if last and last.leads_on and not attempt.has_failed and entry.span is self._span:
+            if last and last.leads_on and is_whole and entry.span is self._span:
                 self._latest = dict(last.left or {})
             else:
                 self._span, self._latest = None, {}
             self._entries.remove(entry)
 
     def _runs_of(self, entry: _Entry) -> list[Unchecked]:
-        step, variables, span = entry.plan.step, entry.plan.variables, entry.span
-        span.seconds += time.perf_counter() - entry.started
-        taken, calls = entry.plan.taken(entry.ending), list[StepCall]()
-        for each in taken:
-            feeds = entry.feeds if each.feeds is None else self._lasting(each.feeds, {})
-            request = Request(step.series.fetches, step.series.targets, feeds)
-            reads = {} if calls else entry.fresh_reads
+        self._take(entry)
+        step, variables, span, taken = entry.step, entry.variables, entry.span, entry.taken
+        fetches, targets, calls = step.series.fetches, step.series.targets, list[StepCall]()
+        for _, tapped, feeds, is_kept, made in taken:
             calls.append(
                 StepCall(
-                    request,
-                    each.tapped,
+                    Request(fetches, targets, entry.feeds if feeds is None else feeds),
+                    tapped,
                     step=step,
                     variables=variables,
-                    fresh_reads=reads,
-                    is_kept=each.is_kept,
-                    uids=entry.plan.uids,
-                    made=each.made,
+                    fresh_reads={} if calls else entry.fresh_reads,
+                    is_kept=is_kept,
+                    uids=entry.uids,
+                    made=made,
                 )
             )
-        if calls:
+        if calls and entry.count:
             self._count_draws(entry, calls, taken[-1].results)
         error = entry.ending.error
-        if isinstance(error, Exception) and taken and entry.plan.is_loop:
+        if isinstance(error, Exception) and taken and entry.is_loop:
             failing = self._first_to_fail(span, calls)
             calls, error = (calls, None) if failing is None else (calls[: failing + 1], error)
         runs = []
@@ -281,14 +320,14 @@ class Journal:
                 call, error if call.has_failed else None, position, entry.job, self._finalize_all
             )
             runs.append(Unchecked(run, call, each.results, {}))
-        if runs:
+        if runs and not step.is_routine:
             self._read_after(entry, runs)
         self._store.memory.dropped_runs += sum(not call.is_kept for call in calls)
         return runs
 
     def _read_after(self, entry: _Entry, runs: Sequence[Unchecked]) -> None:
         """Reads the variables that could not be had again, or checked, when the span ends."""
-        step, variables, last = entry.plan.step, entry.plan.variables, runs[-1]
+        step, variables, last = entry.step, entry.variables, runs[-1]
         held = [] if step.returns_scalars else [*(last.results or ())]
         is_alone = entry.span is self._span and not step.shares_variables
         if is_alone and step.writes and not last.call.can_advance and entry.ending.error is None:
@@ -352,8 +391,8 @@ class Journal:
         now |= self._read(last_user.keys() - now.keys())
         transfers.finish()
         # A change in one that a running call writes may be that call's doing.
-        for plan in (entry.plan for entry in self._entries):
-            for key in map(plan.variables.__getitem__, plan.step.written):
+        for entry in self._entries:
+            for key in map(entry.variables.__getitem__, entry.step.written):
                 if checking.has_changed(self._badness, key, now.get(key)):
                     del now[key]
         # One that was written after the last call says nothing about that call.
@@ -370,6 +409,9 @@ class Journal:
         if are_some_lost and not all(each.run.is_checked for each in runs):
             self.admit("Some variables were overwritten, or freed, before they could be read.")
         return badness
+
+
+_is_kept = operator.attrgetter("is_kept")
 
 
 def _size_of(value: Any) -> int:

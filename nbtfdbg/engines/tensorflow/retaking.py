@@ -79,7 +79,7 @@ class _Pass:
 
     def __init__(self, steps: Sequence[_Seen], taken: list[Retaken], spare: int) -> None:
         self._steps, self._taken, self._spare = steps, taken, spare
-        self._settled = 0  # steps, up to the last fault on which replay and program agree
+        self._agreed = 0  # steps, up to the last fault on which replay and program agree
         self._dated = 0  # and to the last that showed in a result, which tells its step
         self._rewinds = 0
         # Where variables last began to go bad, unseen by the program, and where that went on to.
@@ -94,11 +94,11 @@ class _Pass:
         taken[:] = [Retaken()] * min(wanted, default=len(steps))
         if not wanted:
             return True
-        self._settled, first = len(taken), steps[len(taken)]
+        self._agreed, first = len(taken), steps[len(taken)]
         self._fork = first.of.run.fork()
         self._state = _State(self._fork.keyframe(), len(taken), first.known)
         while len(taken) <= wanted[-1]:
-            if not self._take_next() and self._settled == wanted[0]:
+            if not self._take_next() and self._agreed == wanted[0]:
                 return False
         for number, each in enumerate(taken):
             if each.start is not None and not each.drift and self._has_drifted:
@@ -127,7 +127,7 @@ class _Pass:
             self._leave_out(number, start) if ours else self._rewind(number)
             return self._spare > 0
         if theirs:
-            self._settled, self._onset, self._rewinds = number + 1, None, 0
+            self._agreed, self._onset, self._rewinds = number + 1, None, 0
             if any(key in each.call.request.fetches for key, _ in theirs):
                 self._dated = number + 1
         is_fault = bool(theirs or self._state.faults - had)
@@ -155,7 +155,7 @@ class _Pass:
     def _rewind(self, number: int) -> None:
         """By one step more each time, so that it does not train on one batch alone."""
         self._rewinds += 1
-        back = max(number + 1 - self._rewinds, self._settled)
+        back = max(number + 1 - self._rewinds, self._agreed)
         del self._taken[back:]
         self._go_on_from(*(self._onset or (number + 1, self._state)), number + 1 - back)
 
@@ -182,7 +182,7 @@ def _faults_in(rows: Rows) -> Faults:
 
 
 def _kinds(has_nan: bool, has_inf: bool) -> list[bool]:
-    return [True] * bool(has_nan) + [False] * bool(has_inf)
+    return [is_nan for is_nan, has in ((True, has_nan), (False, has_inf)) if has]
 
 
 def _updated(faults: Faults, rows: Rows) -> Faults:

@@ -19,7 +19,7 @@ from nbtfdbg.ops.control.optionals import Optional
 from nbtfdbg.runs.calls import Call, Keyframe, Values
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.run import IterationChoice, Table, TensorName
-from nbtfdbg.runs.spans import ReplayedRun, Span
+from nbtfdbg.runs.spans import LateRun, Span
 from nbtfdbg.runtime.observer import DEAD, TableLayout
 
 # For each result and variable that is not finite, whether it has NaN and whether it has Inf.
@@ -27,7 +27,7 @@ Badness = dict[Any, tuple[bool, bool]]
 Rows = dict[Any, np.ndarray]  # the statistics of some results or variables
 
 
-class TensorFlowRun(ReplayedRun):
+class TensorFlowRun(LateRun):
     """It has statistics of its inputs and outputs, once `finalize` is called. All else is
     recomputed."""
 
@@ -35,7 +35,6 @@ class TensorFlowRun(ReplayedRun):
         "_finalize",
         "_step",
         "_variables",
-        "is_final",
         "is_measured",
         "job",
         "position",

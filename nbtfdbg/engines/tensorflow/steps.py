@@ -118,6 +118,12 @@ class Step:
             pending += (each.op for each in op.inputs if each.dtype.is_floating)
         return not self.replaced
 
+    @functools.cached_property
+    def is_routine(self) -> bool:
+        """Whether a call leaves nothing that must be read, counted or let go before the next."""
+        leads_on = self.can_advance or not self.writes
+        return leads_on and self.returns_scalars and not (self.replaced or self.seeded or self.taps)
+
     @property
     def can_advance(self) -> bool:
         return False

@@ -27,7 +27,7 @@ def trained(keras, **compiling):
 @pytest.mark.parametrize(
     ("victim", "steps_per_execution"),
     [
-        ("tensorflow.functions._Call.__init__", 1),
+        ("tensorflow.function_calls._Callee.__init__", 1),
         ("tensorflow.function_steps.FunctionStep.of", 1),
         ("tensorflow.journal.Journal.begin", 1),
         ("tensorflow.journal.Journal._runs_of", 1),

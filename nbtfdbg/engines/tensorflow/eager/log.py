@@ -118,6 +118,10 @@ class Log:
             self.depth or internals.is_tape_active() or (self.step.computes and running_job())
         )
 
+    def is_idle(self) -> bool:
+        """As it is all through a `fit` whose steps are compiled."""
+        return not (self._has_begun() or unpublished or self.depth or internals.is_tape_active())
+
     def _given(self) -> Iterator[Any]:
         """The inputs of the op that is running, before they were converted."""
         if arguments := self.arguments:

@@ -72,7 +72,7 @@ def install(patches: Patches, library: ModuleType) -> None:
     boundaries.append(_end_steps)
     patches.replace(internals.pywrap_tfe, "TFE_Py_FastPathExecute", _around_ops)
     patches.replace(internals.EagerTensorBase, "_numpy", _around_reads)
-    patches.wrap(internals.AtomicFunction, "call_flat", _call_function)
+    patches.replace(internals.AtomicFunction, "call_flat", _around_functions)
     patches.observe(tf.GradientTape, "__enter__", before=_before_tape)
     patches.wrap(tf.GradientTape, "gradient", _gradient)
     patches.wrap(tf.compat.v1.train.Optimizer, "apply_gradients", apply_gradients)
@@ -83,7 +83,7 @@ def _forget() -> None:
     _threads = None
     for hook in list(_logs.values()):
         internals.remove_op_callback(*hook)
-    for kept in (_logs, _callees, boundaries, unpublished):
+    for kept in (_logs, _callees, unpublished):
         kept.clear()
     sites.forget_code()
 
@@ -231,30 +231,40 @@ def _around_reads(original: Method) -> Method:
     return read
 
 
-def _call_function(original: Method, function: Any, /, *inputs: Any) -> Any:
-    """Within a gradient's making or its update, a function is one op of the step."""
-    if (log := current_log()) is None or log.pauses:
-        return original(function, *inputs)
-    pauses, callee = log.pauses, None
-    with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
-        if log.is_in_training() and site_of(sys._getframe()):
-            callee = _callees.get(function) or _callees.setdefault(function, Callee(function))
-            if callee.writes:
-                log.step.computes = True
-                log.before_write(_handles_among(inputs), True)
-        else:
-            log.end(End.CUT)
-            log.use(each for each in inputs if isinstance(each, internals.EagerTensor))
-    log.raise_objection()
-    try:
-        log.pauses, log.callee = pauses + 1, callee
-        this_thread.is_in_eager_step = callee is not None
-        return original(function, *inputs)
-    finally:
-        log.pauses, log.callee, this_thread.is_in_eager_step = pauses, None, False
-        if callee and callee.writes:
+def _around_functions(original: Method) -> Method:
+    def call_flat(function: Any, /, *inputs: Any) -> Any:
+        if (log := current_log()) is None or log.pauses:
+            return original(function, *inputs)
+        pauses, callee = log.pauses, None
+        if not log.is_idle():
             with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
-                log.after_write()
+                callee = _before_function(log, function, inputs)
+        if log.objection is not None:
+            log.raise_objection()
+        try:
+            log.pauses, log.callee = pauses + 1, callee
+            this_thread.is_in_eager_step = callee is not None
+            return original(function, *inputs)
+        finally:
+            log.pauses, log.callee, this_thread.is_in_eager_step = pauses, None, False
+            if callee and callee.writes:
+                with guard(_NOT_FOLLOWED, admit_blind_spot), log.lock:
+                    log.after_write()
+
+    return call_flat
+
+
+def _before_function(log: Log, function: Any, inputs: Sequence[Any]) -> Callee | None:
+    """Within a gradient's making or its update, a function is one op of the step."""
+    if not (log.is_in_training() and site_of(sys._getframe())):
+        log.end(End.CUT)
+        log.use(each for each in inputs if isinstance(each, internals.EagerTensor))
+        return None
+    callee = _callees.get(function) or _callees.setdefault(function, Callee(function))
+    if callee.writes:
+        log.step.computes = True
+        log.before_write(_handles_among(inputs), True)
+    return callee
 
 
 def _before_tape(tape: tf.GradientTape) -> None:
