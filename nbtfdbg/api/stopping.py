@@ -8,6 +8,7 @@ from nbtfdbg.api.handles import Finding, with_handle
 from nbtfdbg.diagnosis import findings
 from nbtfdbg.diagnosis.verdict import Verdict
 from nbtfdbg.engines.keras.training import fit_around
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.kernels.statistics import NAN
 from nbtfdbg.runs.jobs import TRAINING
 from nbtfdbg.runs.lookouts import BadResults, Results
@@ -67,6 +68,7 @@ class Stopper:
         cost, self._last_cost = min(now - started, self._last_cost), now - started
         self._due = now + max(_INTERVAL, cost / _MOST_TIME)
 
+    @keeping_settings
     def _spoiled(self) -> list[tuple[StoredRun, findings.Finding]]:
         """The runs to stop for, each with the finding to tell."""
         since, stopped = self._judged, self._stopped

@@ -21,7 +21,7 @@ def map_structure(function: Callable[[Any], Any], structure: Any) -> Any:
         items = [map_structure(function, item) for item in structure]
         is_named = hasattr(structure, "_fields")
         return type(structure)(*items) if is_named else type(structure)(items)
-    if isinstance(structure, Mapping):
+    if hasattr(structure, "keys") and isinstance(structure, Mapping):  # which alone is slow
         mapped = {key: map_structure(function, structure[key]) for key in _ordered_keys(structure)}
         result = structure.copy() if isinstance(structure, dict) else dict(structure)
         result.update(mapped)

@@ -27,7 +27,7 @@ _DTYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.int32, np.int64)))
 # A task's part of `a` stays in the second-level cache, and repays packing its part of `b`.
 _MAX_BLOCK_ROWS = 256
 _MAX_BLOCK_BYTES = 2048
-_TASKS_PER_THREAD = 4
+_TASKS_PER_THREAD = 8
 
 # A long sum with few outputs is cut into parts, so that threads can share it.
 _MIN_PART_DEPTH = 1024

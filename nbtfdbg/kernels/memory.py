@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from llvmlite import ir
 
@@ -106,6 +107,11 @@ class within_memory:
         set_allocator(self._outer)
         if kind is not None:  # the user may free some memory and try again at once
             _account().next_look = 0.0
+
+
+def copy_within_memory(array: np.ndarray) -> np.ndarray:
+    require_room(array.nbytes)
+    return array.copy()
 
 
 def require_room(nbytes: int) -> None:

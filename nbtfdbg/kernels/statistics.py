@@ -9,7 +9,7 @@ import functools
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -199,22 +199,61 @@ def statistics(program: Program, x: np.ndarray, row: np.ndarray) -> None:
         program.add(_merge, 1, rows, blocks, row)
 
 
+class Meter:
+    """Measures arrays like these again and again, in one native call, on one thread at a time.
+
+    Binding takes longer than reading a batch does. So small arrays are copied into buffers that
+    were bound, and large ones are read at their addresses. `can_meter` must hold of all.
+    """
+
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        self._program, self._rows = Program(), np.empty((len(arrays), _ROW))
+        self._addresses = np.zeros(len(arrays), np.int64)
+        self._buffers: list[np.ndarray | None] = []
+        for number, (x, row) in enumerate(zip(arrays, self._rows)):
+            self._buffers.append(buffer := np.empty(x.shape, x.dtype) if x.size <= _BLOCK else None)
+            if buffer is not None:
+                statistics(self._program, buffer, row)
+                continue
+            blocks, add = -(-x.size // _BLOCK), self._program.add
+            rows, like = self._program.empty((blocks, _ROW), FLOAT64), np.empty(1, x.dtype)
+            address = self._addresses[number:]
+            add(_summarize_blocks_at, blocks, address, like, x.size, rows, cost=x.size * _COST)
+            add(_merge, 1, rows, blocks, row)
+
+    def __call__(self, arrays: Iterable[np.ndarray]) -> np.ndarray:
+        for number, (x, buffer) in enumerate(zip(arrays, self._buffers)):
+            if buffer is None:
+                self._addresses[number] = data_address(x)
+            else:
+                buffer[...] = x
+        self._program.run()
+        return self._rows.copy()
+
+
+def can_meter(x: np.ndarray) -> bool:
+    if x.size <= _BLOCK:
+        return x.dtype.kind in "biuf" or x.dtype in NARROW_TYPES
+    return x.dtype in (FLOAT32, FLOAT64) and x.flags.c_contiguous
+
+
 def statistics_row(x: np.ndarray) -> np.ndarray:
     """`FIELDS` of an array, now. Complex numbers count by size; what is no number has only one."""
     if x.dtype.kind == "c":
         x = np.abs(x)
+    if can_meter(x):
+        return _meter_for(x.size, x.dtype, threading.get_ident())([x.reshape(-1)])[0]
     if x.dtype.kind not in "biuf" and x.dtype not in NARROW_TYPES:
         return np.array([x.size, 0, 0, 0, 0, *[math.nan] * 4])
-    if x.size > _BLOCK and x.dtype in (FLOAT32, FLOAT64) and x.flags.c_contiguous:
-        address, program, row = _bound_to_address(x.size, x.dtype, threading.get_ident())
-        address[0] = data_address(x)
-    elif x.size > _BLOCK:
-        program, row = _bound_to(x)
-    else:
-        buffer, program, row = _bound_to_buffer(x.size, x.dtype, threading.get_ident())
-        buffer[...] = x.reshape(-1)
+    program, row = Program(), np.empty(_ROW)
+    statistics(program, x, row)
     program.run()
-    return row.copy()
+    return row
+
+
+@functools.lru_cache(maxsize=512)
+def _meter_for(size: int, dtype: np.dtype, thread: int) -> Meter:
+    return Meter([np.broadcast_to(np.zeros((), dtype), size)])
 
 
 def statistics_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -233,30 +272,6 @@ def statistics_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
         program.run()
         rows[numbers] = own
     return rows
-
-
-def _bound_to(x: np.ndarray) -> tuple[Program, np.ndarray]:
-    program, row = Program(), np.empty(_ROW)
-    statistics(program, x, row)
-    return program, row
-
-
-@functools.lru_cache(maxsize=256)
-def _bound_to_buffer(size: int, dtype: np.dtype, thread: int) -> tuple[Any, Program, np.ndarray]:
-    """Copying a small array is several times quicker than binding a program to it."""
-    buffer = np.empty(size, dtype)
-    return buffer, *_bound_to(buffer)
-
-
-@functools.lru_cache(maxsize=256)
-def _bound_to_address(size: int, dtype: np.dtype, thread: int) -> tuple[Any, Program, np.ndarray]:
-    """Binding takes longer than reading a batch does."""
-    address, program, row = np.zeros(1, np.int64), Program(), np.empty(_ROW)
-    rows = program.empty((-(-size // _BLOCK), _ROW), FLOAT64)
-    like = np.empty(1, dtype)
-    program.add(_summarize_blocks_at, len(rows), address, like, size, rows, cost=size * _COST)
-    program.add(_merge, 1, rows, len(rows), row)
-    return address, program, row
 
 
 def stats_from_row(row: np.ndarray) -> TensorStats:

@@ -34,7 +34,7 @@ from nbtfdbg.kernels.intrinsics import (
 FUNCTION, TASKS, SHARES, ARGUMENTS = range(4)
 
 # Work, in nanoseconds, below which handing it to another core costs more than it saves.
-SHARE_COST = 1500
+SHARE_COST = 750
 _CHUNKS_PER_THREAD = 4
 _MAX_THREADS = 256
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import operator
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import FIELDS
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.run import Series, StoredRun, Table
@@ -21,7 +23,9 @@ from nbtfdbg.runtime.observer import TableLayout
 CHUNK = 1024  # runs
 _POSITION = ("epoch", "batch")
 _UNKNOWN = -1
+_NOWHERE = [_UNKNOWN] * len(_POSITION)
 _OVERHEAD = 600  # bytes of Python objects around a chunk, a kind or a block
+_layout_of = operator.attrgetter("layout")
 
 
 class _Kind(NamedTuple):
@@ -66,12 +70,17 @@ class Chunk:
         kinds: dict[Any, tuple[int, _Kind]] = {}
         table = []
         for run in runs:
-            error, position = run.lasting_error, run.position or {}
-            job = run.job and Job(run.job.phase, run.job.stack, None, run.job.is_keras2)  # no data
-            key = run.series, type(error), str(error), job and (job.phase, job.stack)
+            error, position, job = run.lasting_error, run.position, run.job
+            key = (
+                run.series,
+                None if error is None else (type(error), str(error)),
+                job and (job.phase, job.stack),
+            )
             if key not in kinds:
+                job = job and Job(job.phase, job.stack, None, job.is_keras2)  # with no data
                 kinds[key] = len(kinds), _Kind(run.series, run.is_recomputed, error, job)
-            table.append([kinds[key][0], run.step, *(position.get(n, _UNKNOWN) for n in _POSITION)])
+            at = [position.get(name, _UNKNOWN) for name in _POSITION] if position else _NOWHERE
+            table.append((kinds[key][0], run.step, *at))
         columns = zlib.compress(np.diff(np.array(table, np.int64).T, prepend=0).tobytes())
         found = [kind for _, kind in kinds.values()]
         return cls(runs[0].index, len(runs), found, columns, _blocks_of(runs))
@@ -102,10 +111,13 @@ class Chunk:
 
 def _blocks_of(runs: Sequence[StoredRun]) -> list[_Block]:
     found: dict[Any, dict[int, list[np.ndarray]]] = collections.defaultdict(dict)
+    places: dict[tuple[Any, ...], tuple[Any, list[tuple[int, Tensor]]]] = {}
     for offset, run in enumerate(runs):
-        if rows := {t: row for t in run.series.fetches for _, row in run.rows_of(t)}:
-            shapes = tuple((tensor, run.shape_of(tensor)) for tensor in rows)
-            found[shapes][offset] = list(rows.values())
+        if (key := (run.series, *map(_layout_of, run.tables))) not in places:
+            places[key] = _places_of_fetches(run)
+        shapes, own = places[key]
+        if own:
+            found[shapes][offset] = [run.tables[number].row_of(tensor) for number, tensor in own]
     return [
         _Block(
             TableLayout({tensor: n for n, (tensor, _) in enumerate(shapes)}, shapes=dict(shapes)),
@@ -114,6 +126,17 @@ def _blocks_of(runs: Sequence[StoredRun]) -> list[_Block]:
         )
         for shapes, rows in found.items()
     ]
+
+
+def _places_of_fetches(run: StoredRun) -> tuple[Any, list[tuple[int, Tensor]]]:
+    """Their shapes, and the table that has each."""
+    shapes, places = {}, {}
+    for fetch in run.series.fetches:
+        own = run.own_tensor(fetch)
+        for number, (layout, _, _) in enumerate(run.tables):
+            if own in layout.rows or own in layout.fixed:
+                shapes[fetch], places[fetch] = layout.shapes[own], (number, own)
+    return tuple(shapes.items()), list(places.values())
 
 
 class Archive:
@@ -158,10 +181,16 @@ class Archive:
             for runs in (self._runs, *(kind.series.runs for kind in chunk.kinds)):
                 runs.hand_over(self)
 
-    def thin(self, run: StoredRun) -> None:
-        """Leaves a run that was taken, and that lives on, no more than the archive has of it."""
-        chunk = self.chunks[run.index // CHUNK]
-        run.tables, run.has_partial_statistics = chunk.tables_at(run.index - chunk.first), True
+    def thin(self, runs: Iterable[StoredRun]) -> None:
+        """Leaves runs that were just taken, and that live on, no more than the archive has."""
+        chunk = self.chunks[-1]
+        blocks = ((x.layout, x.offsets.tolist(), x.rows) for x in chunk.blocks)
+        tables = {
+            n: Table(layout, (), own) for layout, at, rows in blocks for n, own in zip(at, rows)
+        }
+        for run in runs:
+            table = tables.get(run.index - chunk.first)
+            run.tables, run.has_partial_statistics = [] if table is None else [table], True
 
     def recount(self) -> None:
         self.nbytes = sum(chunk.nbytes for chunk in self.chunks)

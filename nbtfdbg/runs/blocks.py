@@ -26,8 +26,8 @@ def stays_apart(array: np.ndarray) -> bool:
 class Blocks:
     """A block lasts as long as any copy in it."""
 
-    def __init__(self) -> None:
-        self._largest_copy = _BLOCK
+    def __init__(self, size: int = _BLOCK) -> None:
+        self._size = self._largest_copy = size
         self._free = np.empty(0, np.uint8)
 
     def copy(self, array: np.ndarray) -> np.ndarray:
@@ -41,17 +41,16 @@ class Blocks:
         return copy
 
     def _block_for(self, array: np.ndarray) -> np.ndarray:
-        return np.empty(_BLOCK, np.uint8)
+        return np.empty(self._size, np.uint8)
 
 
 class PreparedBlocks(Blocks):
     """For a steady stream of copies: another thread takes the next block's page faults."""
 
     def __init__(self, largest_block: int) -> None:
-        super().__init__()
         largest_block = min(largest_block, _BLOCK)
+        super().__init__(min(largest_block, _SMALLEST_PREPARED))
         self._largest_copy = largest_block // _COPIES_IN_PREPARED
-        self._size = min(largest_block, _SMALLEST_PREPARED)
         self._ready: np.ndarray | None = None
 
     def _block_for(self, array: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 from nbtfdbg.graph.errors import AbortedError
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import LookupTable, State
-from nbtfdbg.runs.memory import lasting_copy
+from nbtfdbg.runs.blocks import Blocks, padded
+from nbtfdbg.runs.memory import can_share
 from nbtfdbg.runtime.observer import Request
 
 Outcome = tuple[Operation, list[Any] | BaseException]
@@ -32,11 +33,10 @@ class Keyframe:
     def of(cls, state: State, earlier: Keyframe | None = None) -> Keyframe:
         """Shares with `earlier` the variables that have not changed."""
         before = earlier.variables if earlier else {}
-        variables = {
-            buffer.op: lasting_copy(buffer.array, before.get(buffer.op))
-            for buffer in state.variables.values()
-            if buffer.array is not None
-        }
+        now = {b.op: b.array for b in state.variables.values() if b.array is not None}
+        same = {op: before[op] for op in now if op in before and can_share(now[op], before[op])}
+        blocks = Blocks(sum(padded(now[op]) for op in now if op not in same))
+        variables = {op: same[op] if op in same else blocks.copy(x) for op, x in now.items()}
         return cls(variables, state.share_tables(), dict(state.random_counters), state.entropy)
 
     def holdings(self) -> list[object]:

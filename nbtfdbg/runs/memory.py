@@ -27,11 +27,6 @@ _LOOKUP_ENTRY = 100
 WORTH_COMPARING = 4096  # bytes; smaller arrays are quicker to copy than to compare
 
 
-def lasting_copy(array: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
-    """A copy of `array`, which is `earlier` if that has the same bits."""
-    return earlier if earlier is not None and can_share(array, earlier) else array.copy()
-
-
 def can_share(array: np.ndarray, earlier: np.ndarray) -> bool:
     """Whether two arrays have the same bits, and are large enough for that to matter."""
     is_alike = (earlier.shape, earlier.dtype) == (array.shape, array.dtype)

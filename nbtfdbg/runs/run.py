@@ -43,6 +43,10 @@ class Table(NamedTuple):
     iteration: Iteration
     rows: np.ndarray
 
+    def row_of(self, tensor: Tensor) -> np.ndarray:
+        layout = self.layout
+        return self.rows[layout.rows[tensor]] if tensor in layout.rows else layout.fixed[tensor]
+
 
 @dataclass(eq=False)
 class Series:
@@ -211,15 +215,16 @@ class StoredRun:
         """The tensors in which a NaN or Inf is a fault, as it is in a variable."""
         return self.series.fetches
 
-    def rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
+    def own_tensor(self, tensor: Tensor) -> Tensor:
+        """Or its namesake, if a function was traced again or a graph optimised anew."""
         graph = self.series.graph if self.series.finish else self.graph
-        if tensor.graph is not graph:  # a function traced again, or a graph optimised anew
-            tensor = graph.namesake(tensor)
-        for layout, iteration, rows in self.tables:
-            if tensor in layout.rows:
-                yield iteration, rows[layout.rows[tensor]]
-            elif tensor in layout.fixed:
-                yield iteration, layout.fixed[tensor]
+        return tensor if tensor.graph is graph else graph.namesake(tensor)
+
+    def rows_of(self, tensor: Tensor) -> Iterator[tuple[Iteration, np.ndarray]]:
+        tensor = self.own_tensor(tensor)
+        for table in self.tables:
+            if tensor in table.layout.rows or tensor in table.layout.fixed:
+                yield table.iteration, table.row_of(tensor)
 
     def shape_of(self, tensor: Tensor) -> tuple[int, ...]:
         return next(t.layout.shapes[tensor] for t in self.tables if tensor in t.layout.shapes)

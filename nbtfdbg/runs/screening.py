@@ -73,6 +73,22 @@ class Screen:
             *(r[-1] for r in self.extremes.records()),
         }
 
+    def pass_over(self, runs: Sequence[StoredRun]) -> bool:
+        """Counts the runs as checked, if it is plain that `look` would find nothing in any."""
+        if self._bad or not self.has_checked_values:
+            return False
+        if not all(
+            x.is_checked and x.lasting_error is None and not x.series.index_feeds for x in runs
+        ):
+            return False
+        tables = [table for run in runs for table in run.tables]
+        if any(self._odd_rows.get(layout) != b"" for layout in {each.layout for each in tables}):
+            return False
+        if tables and np.concatenate([each.rows for each in tables])[:, NONFINITE].any():
+            return False
+        self.count, self.checked = self.count + len(runs), self.checked + len(runs)
+        return True
+
     def look(self, run: StoredRun, maker_of: MakerOf) -> None:
         for identity in run.variables_reset():
             self._bad.pop(identity, None)

@@ -74,6 +74,8 @@ class Runs(Sequence["StoredRun"]):
             return recent[wanted - archived] if wanted >= archived else next(self._from(wanted))
         if not archived:
             return recent[position]
+        if wanted.step == 1 and wanted.start >= archived:
+            return recent[wanted.start - archived : max(wanted.stop - archived, 0)]
         if wanted.step == 1:
             return list(itertools.islice(self._from(wanted.start), len(wanted)))
         return [self[each] for each in wanted]

@@ -7,6 +7,7 @@ change that was cut short is finished by whoever comes next.
 from __future__ import annotations
 
 import itertools
+import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -31,7 +32,9 @@ _MANY_GRAPH_BYTES = 2**25
 _ARCHIVE_SHARE = 0.25
 _LEAD_UP_SHARE = 0.125
 _FREED_AT_ONCE = 0.1
+_SCREENED_AT_ONCE = 64  # runs
 _LONGEST_LEAD_UP = 2000  # runs; a finding looks no further back for growth
+_is_final = operator.attrgetter("is_final")
 
 
 class Journal(Protocol):
@@ -175,16 +178,19 @@ class RunStore:
             sightings = self.lineage.sightings[self._screen.sightings :]
             if sightings or self._screen.count < len(self.runs):
                 screen = self._screen.copy()
-                for run in self.runs[screen.count :]:
-                    if not run.is_final:
-                        break
-                    with guard("Some runs were not checked", self.admit):
-                        screen.look(run, self._maker_of)
-                    screen.count += 1
+                runs = list(itertools.takewhile(_is_final, self.runs[screen.count :]))
+                for start in range(0, len(runs), _SCREENED_AT_ONCE):
+                    self._screen_all(screen, runs[start : start + _SCREENED_AT_ONCE])
                 for index, array in itertools.takewhile(lambda x: x.run < screen.count, sightings):
                     screen.sight(self.runs[index], array)
                 self._screen = screen
             return self._screen
+
+    def _screen_all(self, screen: Screen, runs: Sequence[StoredRun]) -> None:
+        for run in () if screen.pass_over(runs) else runs:
+            with guard("Some runs were not checked", self.admit):
+                screen.look(run, self._maker_of)
+            screen.count += 1
 
     def _maker_of(self, number: int) -> StoredRun | None:
         index = self.lineage.maker_of(number)
@@ -234,10 +240,9 @@ class RunStore:
             before = archive.nbytes
             archive.take(runs)
             memory.statistics_bytes += archive.nbytes - before
-            for run, size in zip(runs, sizes):
-                if run not in self._spared:
-                    archive.thin(run)
-                    memory.statistics_bytes -= size
+            thinned = {run: size for run, size in zip(runs, sizes) if run not in self._spared}
+            archive.thin(thinned)
+            memory.statistics_bytes -= sum(thinned.values())
 
     def _lead_up(self, screen: Screen) -> range:
         """The runs before the first fault, whose statistics tell how it came about."""

@@ -11,19 +11,19 @@ import numpy as np
 
 from nbtfdbg.graph.errors import ResourceExhaustedError
 from nbtfdbg.graph.graph import Graph
-from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.registry import OpDef
 from nbtfdbg.graph.state import RunContext, State
-from nbtfdbg.kernels.denormals import flushing_denormals, keeping_denormals
-from nbtfdbg.kernels.memory import within_memory
+from nbtfdbg.kernels.denormals import keeping_denormals
 from nbtfdbg.runtime.execution import Execution
 from nbtfdbg.runtime.nodes import KernelProvider
 from nbtfdbg.runtime.observer import Ending, Observer, Request
 from nbtfdbg.runtime.plan import Plan
+from nbtfdbg.runtime.settings import like_a_kernel
 from nbtfdbg.runtime.tables import VariableStatistics
 
 _MOST_PLANS = 64
+_run_like_a_kernel = like_a_kernel(Plan.run)
 
 
 def embedded_kernels(op: Operation) -> OpDef | None:
@@ -47,9 +47,9 @@ class Executor:
         self.ending = Ending()  # of the run that has just started
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._edits = graph.edits
+        self._context = RunContext(self.state)  # for the runs that call nothing outside
         self._variable_statistics = VariableStatistics(self.state)
 
-    @keeping_settings
     def run(
         self,
         request: Request,
@@ -68,7 +68,7 @@ class Executor:
             try:
                 if request.refusal is not None:
                     raise request.refusal
-                results = self._run(request, observers, context or _LiveContext(self, observers))
+                results = self._run(request, observers, context)
                 ending.is_over = True
             except BaseException as error:
                 ending.error, ending.is_over = error, True
@@ -84,7 +84,7 @@ class Executor:
             return results
 
     def _run(
-        self, request: Request, observers: Sequence[Observer], context: RunContext
+        self, request: Request, observers: Sequence[Observer], context: RunContext | None
     ) -> list[Any]:
         if self._edits != self.graph.edits:
             self._edits = self.graph.edits
@@ -98,9 +98,14 @@ class Executor:
                 self._variable_statistics.catch_up()
             self.state.version += plan.changes_state
             values = [None] * plan.slot_count
+            if context is None:
+                context = self._context if plan.is_compiled else _LiveContext(self, observers)
             execution = Execution(values, context, observers, self._variable_statistics, only)
-            with flushing_denormals(), np.errstate(all="ignore"), within_memory():
+            # Changing the settings takes as long as a small model's step.
+            if plan.is_compiled and only is None and not execution.value_observers:
                 results = plan.run(request.feeds, execution)
+            else:
+                results = _run_like_a_kernel(plan, request.feeds, execution)
             if measured and only is None:
                 self._variable_statistics.mark_current()
             return results

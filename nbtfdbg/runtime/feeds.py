@@ -31,6 +31,9 @@ def prepare_feeds(graph: Graph, feed_dict: Mapping[Any, Any] | None) -> dict[Ten
     feeds = {}
     pending = list(feed_dict.items()) if feed_dict else []
     for key, value in pending:
+        if type(key) is Tensor and key.op.graph is graph:
+            feeds[key] = _as_fed(key, value)
+            continue
         if isinstance(key, SparseTensor):
             if not isinstance(value, tuple | list):
                 raise TypeError(f"Feed {key!r} a tf.SparseTensorValue, not {value!r:.60}.")

@@ -10,22 +10,28 @@ import numpy as np
 from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.errors import InvalidArgumentError
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import VariableBuffer
+from nbtfdbg.kernels.memory import copy_within_memory
 from nbtfdbg.runtime.execution import Execution, PlanStep
 from nbtfdbg.runtime.loops import Loop
 from nbtfdbg.runtime.nodes import KernelProvider, Node, Slot, Subgraph
-from nbtfdbg.runtime.observer import DEAD, Request, TableLayout
+from nbtfdbg.runtime.observer import DEAD, Request
 from nbtfdbg.runtime.schedule import Entry, Group, LoopSchedule, protect_reads, schedule
 from nbtfdbg.runtime.segment import Segment
 from nbtfdbg.runtime.steps import OpStep, step_for
-from nbtfdbg.runtime.tables import measure
+from nbtfdbg.runtime.tables import FeedTable
 from nbtfdbg.runtime.unrolling import Unrolling
 
 
 class Plan:
-    """Owns the buffers of its steps, so only one run may use it at a time."""
+    """Owns the buffers of its steps, so only one run may use it at a time.
 
+    If it `is_compiled`, NumPy computes nothing in its runs, except while a segment is bound.
+    """
+
+    @keeping_settings
     @pausing_collection()
     def __init__(self, request: Request, provider: KernelProvider) -> None:
         subgraph = Subgraph(request.fetches, request.targets, list(request.feeds), provider)
@@ -34,27 +40,21 @@ class Plan:
         self.slot_count = len(subgraph.slots)
         self.changes_state = any(map(_changes_state, subgraph.nodes.values()))
         self._steps = _steps(entries, stable := set[Slot]())
+        self.is_compiled = all(isinstance(step, Segment) for step in self._steps)
         self._unrolling = Unrolling(subgraph, entries, stable)
         _free_spent_values(self._steps)
         self._feeds = {tensor: slot.index for tensor, slot in subgraph.feeds.items()}
         self._fetches = [(t, slot.index) for t, slot in zip(request.fetches, subgraph.fetches)]
-        self._feed_layout: TableLayout | None = None
+        self._feed_table = FeedTable()
 
     def run(self, feeds: Mapping[Tensor, Any], execution: Execution) -> list[Any]:
         values = execution.values
         for tensor, value in feeds.items():
             values[self._feeds[tensor]] = value
         if execution.statistics_observers and feeds:
-            self._feed_layout, table = measure(
-                list(feeds),
-                list(feeds.values()),
-                (),
-                execution.variable_statistics,
-                self._feed_layout,
-                execution.measured_tensors,
-            )
-            execution.report(self._feed_layout, table)
-        unrolled = self._unrolling.step_for(execution)
+            variables, only = execution.variable_statistics, execution.measured_tensors
+            execution.report(*self._feed_table(feeds, variables, only))
+        unrolled = None if self.is_compiled else self._unrolling.step_for(execution)
         for step in self._steps if unrolled is None else [unrolled]:
             step.run(execution)
         return [_result(tensor, values[index]) for tensor, index in self._fetches]
@@ -102,5 +102,5 @@ def _result(tensor: Tensor, value: Any) -> Any:
     if isinstance(value, VariableBuffer):
         value = value.read()
     if isinstance(value, np.ndarray):
-        return value.copy() if value.ndim else value[()]
+        return copy_within_memory(value) if value.ndim else value[()]
     return value

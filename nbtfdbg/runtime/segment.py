@@ -15,6 +15,7 @@ from nbtfdbg.runtime.execution import Execution, holds_array, picker
 from nbtfdbg.runtime.nodes import Level, Slot
 from nbtfdbg.runtime.observer import DEAD
 from nbtfdbg.runtime.schedule import Group
+from nbtfdbg.runtime.settings import like_a_kernel
 
 # Bindings for other shapes are kept within these limits, so that batches of varying length
 # neither rebind on every step nor fill the memory.
@@ -116,6 +117,7 @@ class Segment:
             self._bindings[tuple(key)] = self._bound  # the most recently used come last
             self._key = key
 
+    @like_a_kernel
     def _bind(self, execution: Execution) -> _Bound:
         self._make_room()
         inputs, copies = {}, []

@@ -42,6 +42,15 @@ class Device(NamedTuple):
     incarnation: int
 
 
+class _Resolved(NamedTuple):
+    """Fetches as the graph's own elements. The rest is as in a `Request`."""
+
+    structure: Any
+    tensors: tuple[Tensor, ...]
+    targets: tuple[Operation, ...]
+    callers: frozenset[Tensor | Operation] | None
+
+
 class Session:
     """Runs a graph, and holds its variables. `config` is accepted and has no effect."""
 
@@ -55,6 +64,7 @@ class Session:
         self.graph = graph or get_default_graph()
         self._executor: Executor | None = Executor(self.graph)
         self._defaults = contextlib.ExitStack()
+        self._last: _Resolved | None = None
 
     @property
     def graph_def(self) -> Any:
@@ -73,18 +83,12 @@ class Session:
     ) -> Any:
         """Gives the values of `fetches` in the same structure, with None for an op."""
         executor = self.open_executor()
-        wanted: dict[Tensor | Operation, None] = {}
-        structure = map_structure(lambda fetch: self._resolve(fetch, wanted), fetches)
-        tensors = tuple(element for element in wanted if isinstance(element, Tensor))
-        request = Request(tensors, tuple(op for op in wanted if isinstance(op, Operation)), {})
+        structure, tensors, targets, callers = self._resolved(fetches)
+        request = Request(tensors, targets, {}, None, callers)
         try:
             request.feeds = prepare_feeds(self.graph, feed_dict)
         except FeedError as error:
             request.refusal = error
-        callers = structure
-        while isinstance(callers, ExtendedFetches):
-            callers = callers.callers
-            request.callers = frozenset(flatten(callers)) - {None}
         standing = (*watchers, *self.graph.get_collection(GRAPH_WATCHERS))
         chosen = (*(standing if is_watched.get() else ()), *watchers_of(options))
         observers: list[Observer] = [*map(Guarded, chosen)]
@@ -92,6 +96,24 @@ class Session:
             observers.append(Profiler(run_metadata))
         results = executor.run(request, observers)
         return map_structure(dict(zip(tensors, results)).get, structure)
+
+    def _resolved(self, fetches: Any) -> _Resolved:
+        """A loop asks for the same list again and again."""
+        last = self._last if type(fetches) is list else None
+        if last and [*map(id, fetches)] == [*map(id, last.structure)]:
+            return last
+        wanted: dict[Tensor | Operation, None] = {}
+        inner = structure = map_structure(lambda fetch: self._resolve(fetch, wanted), fetches)
+        while isinstance(inner, ExtendedFetches):
+            inner = inner.callers
+        resolved = _Resolved(
+            structure,
+            tuple(element for element in wanted if isinstance(element, Tensor)),
+            tuple(op for op in wanted if isinstance(op, Operation)),
+            None if inner is structure else frozenset(flatten(inner)) - {None},
+        )
+        self._last = resolved if type(fetches) is list else None
+        return resolved
 
     def open_executor(self) -> Executor:
         if self._executor is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.graph.state import State, VariableBuffer
 from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.program import Program
-from nbtfdbg.kernels.statistics import FIELDS, statistics, statistics_row
+from nbtfdbg.kernels.statistics import FIELDS, Meter, can_meter, statistics, statistics_row
 from nbtfdbg.runtime.nodes import Level, Node
 from nbtfdbg.runtime.observer import TableLayout
 
@@ -71,6 +71,32 @@ def measure(
     if previous and (previous.shapes, previous.variables) == (layout.shapes, layout.variables):
         layout = previous
     return layout, np.array(rows).reshape(len(rows), len(FIELDS))
+
+
+class FeedTable:
+    """Measures a plan's feeds, which mostly have the shapes of the last."""
+
+    def __init__(self) -> None:
+        self._known: tuple[list[Any], TableLayout, Meter | None] | None = None
+
+    def __call__(
+        self,
+        feeds: Mapping[Tensor, Any],
+        variables: VariableStatistics,
+        only: frozenset[Tensor] | None,
+    ) -> tuple[TableLayout, np.ndarray]:
+        arrays = list(feeds.values())
+        kinds = [
+            x.flags.c_contiguous and (x.shape, x.dtype) for x in arrays if type(x) is np.ndarray
+        ]
+        known_kinds, layout, meter = self._known or (None, None, None)
+        if layout and meter and kinds == known_kinds:
+            return layout, meter(arrays)
+        layout, table = measure(list(feeds), arrays, (), variables, layout, only)
+        is_steady = kinds == known_kinds and only is None and len(kinds) == len(arrays)
+        meter = Meter(arrays) if is_steady and all(map(can_meter, arrays)) else None
+        self._known = kinds, layout, meter
+        return layout, table
 
 
 class TableBinder:

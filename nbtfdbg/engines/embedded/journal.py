@@ -19,7 +19,7 @@ from nbtfdbg.ops.control.control_flow import has_loops
 from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.calls import Call, Keyframe, Outcome
-from nbtfdbg.runs.memory import lasting_copy
+from nbtfdbg.runs.feeds import FeedCopier
 from nbtfdbg.runs.run import Series, Table, without_traceback
 from nbtfdbg.runs.spans import ReplayedRun, Span, longest_span
 from nbtfdbg.runs.store import RunStore
@@ -63,7 +63,7 @@ class EmbeddedJournal:
         self._version: int | None = None  # of the state, if the span's calls alone led to it
         self._entries: list[Entry] = []
         self._overlapped = False
-        self._feeds: dict[Tensor, np.ndarray] = {}
+        self._copier = FeedCopier(store.memory.budget)
         # Runs share these, since every full garbage collection walks all that each run holds.
         self._wanted: dict[Any, tuple[tuple[Tensor, ...], tuple[Operation, ...]]] = {}
 
@@ -78,8 +78,7 @@ class EmbeddedJournal:
             span = self._span = Span(self._replayer, keyframe, memory)
         # A second run can begin while the first waits for the user's code.
         self._overlapped, self._version = bool(self._entries), None
-        feeds = {t: lasting_copy(array, self._feeds.get(t)) for t, array in request.feeds.items()}
-        self._feeds.update(feeds)
+        self._copier.make_lasting(feeds := dict(request.feeds))
         wanted = request.fetches, request.targets
         refusal: Any = request.refusal and without_traceback(request.refusal)
         call = Call(Request(*self._wanted.setdefault(wanted, wanted), feeds, refusal))

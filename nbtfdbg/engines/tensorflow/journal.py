@@ -22,7 +22,6 @@ from nbtfdbg.engines.keras.training import running_job
 from nbtfdbg.engines.tensorflow import checking, internals, transfers
 from nbtfdbg.engines.tensorflow.calls import Plan, Reader, Results, Taken
 from nbtfdbg.engines.tensorflow.checking import Checker
-from nbtfdbg.engines.tensorflow.feeds import FeedCopier
 from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
 from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
 from nbtfdbg.engines.tensorflow.runs import Badness, TensorFlowRun, Unchecked, as_numbers
@@ -32,6 +31,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.calls import Keyframe, Values
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.feeds import FeedCopier
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.memory import can_share, size_of
 from nbtfdbg.runs.spans import BUDGET_SHARE, ReplayedRun, Span, longest_span
@@ -81,7 +81,7 @@ class Journal:
         self._sees_writes = sees_writes
         self._replayer = Replayer(TensorFlowFork)
         self._checker = Checker(store)
-        self._copier = FeedCopier(store.memory.budget)
+        self._copier = FeedCopier(store.memory.budget, transfers.is_copy)
         self._span: Span | None = None  # the one that the next call can follow on in
         self._longest = _SHORTEST_SPAN
         self._reading_seconds = 0.0  # what it last took to read and check the variables
@@ -243,7 +243,7 @@ class Journal:
             taken = entry.take(entry.ending)
             for each in taken:
                 if each.feeds is not None:
-                    entry.nbytes += self._copier.make_lasting(each.feeds, {})
+                    entry.nbytes += self._copier.make_lasting(each.feeds)
             entry.taken, entry.take = taken, None
 
     def _last_results(self) -> dict[Tensor, np.ndarray]:

@@ -188,7 +188,7 @@ def test_after_a_call_that_we_missed_replays_are_still_right(tf, guarded, monkey
     with nbtfdbg.record() as recording:
         add(tf.constant(2.0))
         with monkeypatch.context() as once:
-            once.setattr("nbtfdbg.engines.tensorflow.functions.Functions.feeds_of", fail)
+            once.setattr("nbtfdbg.engines.tensorflow.functions.Functions.feed_of", fail)
             add(tf.constant(10.0))
         add(tf.constant(1.0))
     assert [run.tensor("w") for run in recording.runs] == [1, 13]

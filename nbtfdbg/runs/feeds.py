@@ -1,14 +1,13 @@
-"""Copies of what steps were fed, since a tensor may share its memory with a user's array."""
+"""Copies of what steps were fed, since the user may fill the same array again."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.engines.tensorflow import transfers
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.blocks import PreparedBlocks
 from nbtfdbg.runs.memory import WORTH_COMPARING, can_share, size_of
@@ -18,18 +17,21 @@ _BLOCKS_IN_BUDGET = 32  # a run that outlasts its span keeps the block that its 
 
 
 class FeedCopier:
-    def __init__(self, budget: int) -> None:
+    """`is_copy` tells the arrays that need no further one."""
+
+    def __init__(self, budget: int, is_copy: Callable[[np.ndarray], bool] | None = None) -> None:
+        self._is_copy = is_copy
         self._blocks = PreparedBlocks(budget // _BLOCKS_IN_BUDGET)
         self._latest: dict[Tensor, weakref.ref[np.ndarray]] = {}
         self._by_uid = weakref.WeakValueDictionary[int, np.ndarray]()
 
-    def make_lasting(self, feeds: dict[Tensor, Any], uids: Mapping[Tensor, int]) -> int:
+    def make_lasting(self, feeds: dict[Tensor, Any], uids: Mapping[Tensor, int] = {}) -> int:
         """Puts copies in the place of the arrays. Gives about the bytes that are new."""
         nbytes = 0
         for tensor, value in feeds.items():
             if not isinstance(value, np.ndarray):
                 continue
-            if transfers.is_copy(value):
+            if self._is_copy and self._is_copy(value):
                 nbytes += value.nbytes
             elif value.nbytes < WORTH_COMPARING:
                 feeds[tensor] = value.copy()
