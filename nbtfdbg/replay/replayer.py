@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nbtfdbg.graph.collector import pausing_collection
 from nbtfdbg.graph.errors import OpError, ResourceExhaustedError
 from nbtfdbg.graph.graph import Graph
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import MAX, MEAN, MIN, NAN, NEG_INF, statistics_row
 from nbtfdbg.replay.fork import Fork, Measured
@@ -64,6 +66,8 @@ class Replayer:
     def sandbox(self, graph: Graph, keyframe: Keyframe, feeds: Feeds) -> Sandbox:
         return self._fork.sandbox(graph, keyframe, feeds)
 
+    @keeping_settings
+    @pausing_collection()
     def trace(
         self, keyframe: Keyframe, calls: Sequence[Call], number: int, recorded: Sequence[Table]
     ) -> Trace:

@@ -61,6 +61,8 @@ class Spill:
         self._next_trim = 0
         self._regions: list[mmap.mmap] = []
         self._used = 0
+        # By their one element, the size and place of arrays that have no other.
+        self._uniform: dict[tuple[np.dtype, bytes], tuple[int, mmap.mmap, int]] = {}
         self._close_file: Callable[[], object] = lambda: None
 
     @property
@@ -75,16 +77,25 @@ class Spill:
             self._next_trim = self.nbytes + _TRIMMED_EVERY
             trim_heap()
         try:
-            return self._write(array)
+            return self._share(array) if _is_uniform(array) else self._write(array)
         except OSError as error:
             self._close_file()
-            self._regions = []  # each lasts as long as the arrays in it
+            self._regions, self._uniform = [], {}  # each lasts as long as the arrays in it
             raise SpillError(_account_of(error)) from None
 
     def unload(self) -> None:
         """Gives back the memory of what has been read. The arrays stay as they are."""
         for region in self._regions:
             region.madvise(mmap.MADV_DONTNEED)
+
+    def _share(self, array: np.ndarray) -> np.ndarray:
+        """After a fault, most of a step's tensors are all NaN. The largest serves for the rest."""
+        key = array.dtype, array.flat[:1].tobytes()
+        if key not in self._uniform or self._uniform[key][0] < array.size:
+            self._write(array)
+            self._uniform[key] = array.size, self._regions[-1], self._used - padded(array)
+        _, region, offset = self._uniform[key]
+        return np.ndarray(array.shape, array.dtype, region, offset)
 
     def _write(self, array: np.ndarray) -> np.ndarray:
         if not self._regions or self._used + array.nbytes > len(self._regions[-1]):
@@ -106,6 +117,14 @@ class Spill:
         os.ftruncate(self._file.fileno(), size)
         self._regions.append(mmap.mmap(self._file.fileno(), size, prot=mmap.PROT_READ))
         self._used = 0
+
+
+def _is_uniform(array: np.ndarray) -> bool:
+    """Bit for bit."""
+    if array.itemsize not in (2, 4, 8) or not array.flags.c_contiguous:
+        return False
+    bits = array.reshape(-1).view(f"u{array.itemsize}")
+    return bool((bits[:: bits.size // 16] == bits[0]).all() and bits.min() == bits.max())
 
 
 def _account_of(error: OSError) -> str:

@@ -97,7 +97,7 @@ class _Pass:
         self._agreed, first = len(taken), steps[len(taken)]
         self._fork = first.of.run.fork()
         self._state = _State(self._fork.keyframe(), len(taken), first.known)
-        while len(taken) <= wanted[-1]:
+        while len(taken) <= wanted[-1] and not self._is_only_aftermath_left():
             if not self._take_next() and self._agreed == wanted[0]:
                 return False
         for number, each in enumerate(taken):
@@ -105,6 +105,18 @@ class _Pass:
                 taken[number] = each._replace(drift=INEXACT if number < self._dated else _UNDATED)
         taken += [Retaken()] * (len(steps) - len(taken))
         return True
+
+    def _is_only_aftermath_left(self) -> bool:
+        """Whether a result is NaN, and the replay has just the faults that the span ended with."""
+        (end, rows, _), faults = self._steps[-1], self._state.faults
+        if not (self._dated and end.is_whole and faults == _faults_in(rows)):
+            return False
+        return any((fetch, True) in faults for fetch in end.call.request.fetches) and all(
+            each.call.variables is end.call.variables
+            and not each.call.fresh_reads
+            and _faults_in(seen) <= faults
+            for each, seen, _ in self._steps[len(self._taken) :]
+        )
 
     def _take_next(self) -> bool:
         """False if that used up the spare steps, to no avail."""

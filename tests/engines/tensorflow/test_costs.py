@@ -1,11 +1,14 @@
 """What spares a recording time and memory must change nothing that it tells."""
 
 import gc
+import math
 import weakref
 
 import numpy as np
 
 import nbtfdbg
+from nbtfdbg.engines.tensorflow import journal
+from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
 from nbtfdbg.runs import spill
 from nbtfdbg.runs.handles import held
 from nbtfdbg.views.widgets.panels.steps import course, samples
@@ -64,3 +67,41 @@ def test_the_timeline_replays_steps_for_an_inner_tensors_range_only_when_asked(t
     inner = samples(subject, Selection(0, "Exp:0"), "Exp:0")
     assert inner["sampled"]["pending"] == 0
     np.testing.assert_allclose(inner["high"], np.exp([1, 2]), 1e-6)
+
+
+def test_a_replay_through_the_file_writes_its_tensors_of_nan_once(tf, monkeypatch):
+    monkeypatch.setattr(spill, "_MOST_IN_MEMORY", 0)
+    x = np.ones(20_000, np.float32)
+    x[-3] = 2  # so it only looks the same throughout
+
+    @tf.function
+    def step(x):
+        spoiled = tf.sqrt(-x, name="root")
+        return tf.abs(tf.sin(spoiled, name="sine")[:10_000], name="half"), tf.add(x, x, "twice")
+
+    with nbtfdbg.record() as recording:
+        step(tf.constant(x))
+    run = held(recording.findings[0].run)
+    root, sine, twice = (run.trace().values[run.resolve(n)][()] for n in ("root", "sine", "twice"))
+    assert np.shares_memory(root.array, sine.array) and np.isnan(sine.array).all()
+    assert np.isnan(run.tensor("half")).sum() == 10_000
+    np.testing.assert_array_equal(twice.array, 2 * x)
+
+
+def test_steps_that_only_carry_a_fault_on_are_not_taken_again(tf, monkeypatch):
+    monkeypatch.setattr(journal, "_SHORTEST_SPAN", math.inf)
+    first, later = tf.Variable(2.5, name="first"), tf.Variable(0.0, name="later")
+
+    @tf.function
+    def step():
+        later.assign_add(first)
+        return first.assign_add(tf.sqrt(first) * 0 - 1)
+
+    taken, advance = [], FunctionStep.advance
+    monkeypatch.setattr(FunctionStep, "advance", lambda *x: taken.append(x) or advance(*x))
+    with nbtfdbg.record() as recording:
+        for _ in range(50):
+            step()
+    assert len(taken) == 5  # to the fault, and to the step in which it reaches `later`
+    assert [(each.op_type, each.step) for each in recording.findings] == [("Sqrt", 3)]
+    assert np.isnan(recording.runs[40].tensor("later"))
