@@ -20,16 +20,9 @@ if TYPE_CHECKING:
     from nbtfdbg.replay.fork import Fork
     from nbtfdbg.replay.replayer import Replayer
 
-# A span ends when replaying it would take this long, unless keyframes would then cost more than
-# the given share of the running time. It also ends when its calls fill a share of the budget.
-_SPAN_SECONDS = 0.1
-_KEYFRAME_SHARE = 0.03
+# A span ends when its calls fill this share of the budget, if it has not for its time.
 BUDGET_SHARE = 0.125
 _FAR = 16  # calls from a keyframe, past which a replay leaves a waypoint
-
-
-def longest_span(keyframe_seconds: float, share: float = _KEYFRAME_SHARE) -> float:
-    return max(_SPAN_SECONDS, keyframe_seconds / share)
 
 
 class ReplayedRun(StoredRun):

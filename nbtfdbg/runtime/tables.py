@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,8 +102,15 @@ class FeedTable:
 class TableBinder:
     """Adds the launches that fill one table, each right behind the op whose output it reads."""
 
-    def __init__(self, program: Program, nodes: Sequence[Node], known: VariableStatistics) -> None:
+    def __init__(
+        self,
+        program: Program,
+        nodes: Sequence[Node],
+        known: VariableStatistics,
+        launch: Callable[[Program, np.ndarray, np.ndarray], None] = statistics,
+    ) -> None:
         self.layout = TableLayout()
+        self._launch = launch
         self._program = program
         self._known = known
         most = sum(len(node.outputs) + len(node.updated) for node in nodes)
@@ -174,6 +181,6 @@ class TableBinder:
             row = self._rows[id(source)][0]
         else:
             row = self._new_row()
-            statistics(self._program, array, self._table[row])
+            self._launch(self._program, array, self._table[row])
         self._rows[id(array)] = row, array
         return row

@@ -24,6 +24,7 @@ from nbtfdbg.graph.state import RunContext, State, VariableBuffer
 from nbtfdbg.kernels.copying import copy
 from nbtfdbg.kernels.elementwise import elementwise
 from nbtfdbg.kernels.program import Program
+from nbtfdbg.kernels.statistics import statistics
 from nbtfdbg.ops.control.containers import ContainerOp
 from nbtfdbg.ops.state.random import Sampler
 from nbtfdbg.ops.state.variables import Declaration
@@ -144,6 +145,7 @@ class _Walk:
         self._changing: set[Slot] = set()  # those whose values only a run has
         self._uses: dict[Slot, float] = {}  # that are left, of those that hold a buffer
         self._layouts: dict[tuple[Any, ...], TableLayout] = {}
+        self._rows: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by identity, with the buffer
         self._visits = itertools.count()
 
     def through(self, entries: list[Entry]) -> Unrolled:
@@ -184,14 +186,22 @@ class _Walk:
             return
         groups = (each.nodes if isinstance(each, Group) else [each] for each in entries)
         nodes = [node for group in groups for node in group if isinstance(node, Node)]
-        yield (
-            table := _Table(TableBinder(self._program, nodes, execution.variable_statistics), {})
-        )
+        binder = TableBinder(self._program, nodes, execution.variable_statistics, self._measure)
+        yield (table := _Table(binder, {}))
         if (layout := table.binder.layout).shapes or layout.variables:
             layout = self._layouts.setdefault(_key_of(layout), layout)
             self._result.tables.append(
                 BoundTable(layout, iteration, table.binder.table, table.stops)
             )
+
+    def _measure(self, program: Program, array: np.ndarray, row: np.ndarray) -> None:
+        """A buffer that one pass hands to the next is read only once."""
+        if id(array) in self._rows:
+            copy(program, self._rows[id(array)][0], out=row)
+            return
+        statistics(program, array, row)
+        if self._arena.owns(array):  # any other may be a variable's, and change
+            self._rows[id(array)] = row, array
 
     def _visit_loop(self, loop: LoopSchedule, outer: Iteration) -> None:
         nodes = [entry for entry in loop.body if isinstance(entry, Node)]

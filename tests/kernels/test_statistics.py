@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from nbtfdbg.kernels.statistics import tensor_stats
+from nbtfdbg.kernels.statistics import Meter, statistics_row, statistics_rows, tensor_stats
 
 DISTRIBUTIONS = {
     "normal": lambda z, info: z,
@@ -55,3 +55,14 @@ def test_other_dtypes_and_layouts(dtype):
 def test_lists_and_strings():
     assert tensor_stats([1, 2, np.inf]).mean == 1.5
     assert tensor_stats(np.array([b"a", b"b"], object))[:5] == (2, 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.int64, np.float16, np.float32, np.float64])
+def test_arrays_measured_together_get_the_bits_that_each_gets_alone(dtype):
+    rng = np.random.default_rng(3)
+    shapes = [(), (0,), (5, 7), (8192,)] * 20
+    arrays = [np.asarray(rng.normal(90, 3, shape), dtype) for shape in shapes]
+    arrays += [np.float32([1, np.nan, -np.inf, 1e-40])] * 20 + [rng.normal(size=9000)]
+    alone = np.array([statistics_row(x) for x in arrays]).tobytes()
+    assert statistics_rows(arrays).tobytes() == alone
+    assert Meter([np.zeros_like(x) for x in arrays])(arrays).tobytes() == alone

@@ -21,13 +21,20 @@ from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.calls import Call, Keyframe, Outcome
 from nbtfdbg.runs.feeds import FeedCopier
 from nbtfdbg.runs.run import Series, Table, without_traceback
-from nbtfdbg.runs.spans import ReplayedRun, Span, longest_span
+from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import Ending, Request, TableLayout
 
-_KEYFRAME_SHARE = 0.1  # of the time. Our own runtime has some to spare, for quicker browsing.
+_SHORTEST_SPAN, _QUICK_TO_REPLAY = 0.1, 0.25  # seconds
+_LEAST_KEYFRAME_SHARE, _MOST_KEYFRAME_SHARE = 0.02, 0.1  # of the time
+
+
+def _longest_span(keyframe_seconds: float) -> float:
+    """Longer spans make recording cheaper, and shorter ones make browsing quicker."""
+    cheap = min(keyframe_seconds / _LEAST_KEYFRAME_SHARE, _QUICK_TO_REPLAY)
+    return max(_SHORTEST_SPAN, cheap, keyframe_seconds / _MOST_KEYFRAME_SHARE)
 
 
 class EmbeddedRun(ReplayedRun):
@@ -74,7 +81,7 @@ class EmbeddedJournal:
         if span is None or state.version != self._version or span.is_over(self._longest):
             started = time.perf_counter()
             keyframe = Keyframe.of(state, span.keyframe if span else None)
-            self._longest = longest_span(time.perf_counter() - started, _KEYFRAME_SHARE)
+            self._longest = _longest_span(time.perf_counter() - started)
             span = self._span = Span(self._replayer, keyframe, memory)
         # A second run can begin while the first waits for the user's code.
         self._overlapped, self._version = bool(self._entries), None

@@ -34,13 +34,14 @@ from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.feeds import FeedCopier
 from nbtfdbg.runs.jobs import Job
 from nbtfdbg.runs.memory import can_share, size_of
-from nbtfdbg.runs.spans import BUDGET_SHARE, ReplayedRun, Span, longest_span
+from nbtfdbg.runs.spans import BUDGET_SHARE, ReplayedRun, Span
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.guard import Admit, guard
 from nbtfdbg.runtime.observer import Ending, Request
 
 # Opening a step takes about this long anyway, so rolling forward to it may too.
 _SHORTEST_SPAN = 0.5
+_KEYFRAME_SHARE = 0.03  # of the time, at most
 # TensorFlow copies each variable that a keyframe holds to fresh memory, within the next step.
 _COPIED_BYTES_PER_SECOND = 1e9
 _BACKLOG_SHARE = 1 / 128  # of the budget, which does not count it
@@ -208,7 +209,7 @@ class Journal:
         keyframe = Keyframe(values)
         cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
         cost += sum(each.take_seconds() for each in self._streams.values())
-        self._longest = max(_SHORTEST_SPAN, longest_span(cost))
+        self._longest = max(_SHORTEST_SPAN, cost / _KEYFRAME_SHARE)
         return Span(self._replayer, keyframe, self._store.memory)
 
     def end(self) -> Exception | None:

@@ -102,6 +102,20 @@ def test_nan_that_an_op_swallows_is_a_finding(keras, tf):
     ]
 
 
+def test_an_infinity_that_is_meant_does_not_hide_swallowed_nan(tf):
+    best = tf.Variable([0.0, np.inf])
+
+    @tf.function
+    def step(x):
+        best.assign(tf.minimum(best, [-1.0, np.inf]))
+        return tf.cast(tf.argmax(x, 1), tf.float32)
+
+    with nbtfdbg.record() as recording:
+        for x in (X, X, spoiled(X, (3, 0))):
+            step(x.astype("f"))
+    assert [(each.step, each.rows) for each in recording.findings] == [(2, (3,))]
+
+
 def test_a_mask_of_one_column_excuses_no_other(tf):
     @tf.function
     def total(x):

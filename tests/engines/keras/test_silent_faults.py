@@ -219,6 +219,18 @@ def test_a_callback_that_looks_the_wrong_way(program, keras):
     assert "EarlyStopping" in first_finding(recording, "callback_direction").source.text
 
 
+def test_a_fit_that_was_interrupted_has_its_callbacks_checked(program, keras):
+    def interrupt(epoch, logs):
+        if epoch == 3:
+            raise KeyboardInterrupt
+
+    p, impatient = program(), keras.callbacks.LambdaCallback(on_epoch_begin=interrupt)
+    with pytest.raises(KeyboardInterrupt), nbtfdbg.record(trials=0) as recording:
+        slower = keras.callbacks.ReduceLROnPlateau("loss", 0.5, mode="max", patience=1)
+        p.classify(fit={"epochs": 5, "callbacks": [slower, impatient]}).by_fit()
+    assert "ReduceLROnPlateau" in first_finding(recording, "callback_direction").source.text
+
+
 def test_a_split_after_a_shuffle_leaks(program):
     p = program().classify()
     data = p.tf.data.Dataset.from_tensor_slices((p.x, p.y)).shuffle(1000, seed=0)

@@ -242,3 +242,47 @@ def test_each_batch_is_one_run_until_the_data_runs_out(
     assert (finding.op_type, recording.caveats) == ("Placeholder", [])
     if method != "predict" or steps_per_execution == 1:  # Keras 3 predicts a group in one step
         assert finding.batch == 4 and len(recording.runs) == 6
+
+
+@pytest.mark.parametrize("group", [1, 2])
+def test_what_a_callback_does_between_steps_keeps_its_place(keras, group):
+    """Steps become runs later and in bulk, which nobody must be able to tell."""
+    model, kernels, counts = perceptron(keras, steps_per_execution=group), {}, []
+    session, number = nbtfdbg.tf.Session(), nbtfdbg.tf.constant(1.0)
+
+    def meddle(batch, logs):
+        if batch == 2:
+            session.run(number)
+        if batch == 6:
+            model.layers[0].bias.assign(np.ones(8, np.float32))
+        if batch == 8:
+            counts.append(len(recording.runs))
+        kernels[batch] = model.layers[0].get_weights()
+
+    callback = keras.callbacks.LambdaCallback(on_train_batch_begin=meddle)
+    with nbtfdbg.record() as recording:
+        fit(model, batch_size=4, callbacks=[callback])
+    assert [run.phase for run in recording.runs] == ["training"] * 2 + [None] + ["training"] * 9
+    assert counts == [9]
+    steps = [run for run in recording.runs if run.phase]
+    for batch, values in kernels.items():
+        for variable, value in zip(model.layers[0].weights, values):
+            np.testing.assert_array_equal(steps[batch].tensor(variable), value)
+
+
+def test_batches_are_kept_as_they_were_when_a_generator_fills_one_array_again(keras, tf):
+    x = np.zeros((64, 4), np.float32)
+
+    def batches():
+        for number in range(6):
+            x[:] = number
+            yield x, x[:, :1]
+
+    signature = tf.TensorSpec((64, 4)), tf.TensorSpec((64, 1))
+    data = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False  # which would race with the step
+    model = perceptron(keras)
+    with nbtfdbg.record() as recording:
+        model.fit(data.with_options(options), steps_per_epoch=6, shuffle=False, verbose=0)
+    assert [max(fed.max() for fed in run.feeds.values()) for run in recording.runs] == [*range(6)]

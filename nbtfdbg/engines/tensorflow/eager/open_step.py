@@ -288,8 +288,7 @@ class OpenStep:
         owners = (
             frame.f_locals.get("self") for frame in frames if "keras" in frame.f_code.co_filename
         )
-        found = tuple(map(weakref.ref, filter(origins.role_of, owners)))[::-1]
-        return found
+        return tuple(map(weakref.ref, filter(origins.role_of, owners)))[::-1]
 
     def _forward_number(self) -> int | None:
         """A tape hands an op's gradient function the very tuple of attributes that we saw."""

@@ -159,6 +159,8 @@ def _callback_for(log: Log, threads: _Threads) -> Method:
         as a tuple where the program would have had a list. So on its own it returns nothing."""
         if graph is not None:
             return outputs if len(internals.op_callback_list()) > 1 else None
+        if log.pauses and log.callee is None and KINDS.get(op_type) is not Kind.OUTSIDE_WRITE:
+            return None
         try:
             try:
                 log.is_following = True
