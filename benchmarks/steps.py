@@ -5,14 +5,15 @@ usage: python benchmarks/steps.py [--dumps] [VARIANT ...]
 The variants of the workloads' sizes are listed in workloads.py; the default is `usual`. With
 `--dumps`, each engine runs under its own `DumpingDebugWrapperSession`.
 
-The engines take turns in separate processes, so that their thread pools do not meet. Each keeps
-its best round, and their first losses must agree. The mean leaves out the workload with a loop.
+Each engine has a process of its own, so that their thread pools do not meet. They take short turns,
+so that a change in the machine's speed falls on all alike, and the ratio is that of their mean
+times per step. Their first losses must agree. The mean leaves out the workload with a loop.
 """
 
 import contextlib
-import json
+import functools
+import multiprocessing
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,23 +21,24 @@ import time
 import numpy as np
 from workloads import LOOPS, VARIANTS, WORKLOADS
 
-ROUNDS, WINDOWS, WINDOW_SECONDS = 3, 3, 0.25
+WINDOWS, WINDOW_SECONDS = 3, 0.25
+TURNS, TURN_SECONDS = 24, 0.08
 WARM_UP = 16  # runs, by which each engine has compiled what it will
 PEER, MODES = "tensorflow", ("plain", "recorded")
 DUMPING_PEER, DUMPING_MODES = "tensorflow-dumped", ("dumped",)
 
 
+def timed(call, seconds):
+    """The mean time of the calls that fill so many seconds."""
+    start, count = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        call()
+        count += 1
+    return elapsed / count
+
+
 def seconds_per_call(call):
-    """The median of a few windows' means."""
-
-    def window():
-        start, count = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - start) < WINDOW_SECONDS:
-            call()
-            count += 1
-        return elapsed / count
-
-    return statistics.median(window() for _ in range(WINDOWS))
+    return statistics.median(timed(call, WINDOW_SECONDS) for _ in range(WINDOWS))
 
 
 def workloads_for(mode):
@@ -63,51 +65,56 @@ def debugged(mode, session):
         yield session
 
 
-def measure(mode, build, sizes):
+def serve(pipe, mode, variant):
+    """For each workload, sends its first losses, and then a step's time for each turn."""
     if mode in (PEER, DUMPING_PEER):
         import tensorflow.compat.v1 as tf
     else:
         from nbtfdbg import tf
 
-    with tf.Graph().as_default(), tf.Session() as plain:
-        fetches, feed = build(tf, sizes)
-        plain.run(tf.global_variables_initializer())
-        with debugged(mode, plain) as session:
-            losses = [float(session.run(fetches, feed)[0]) for _ in range(3)]
-            for _ in range(0 if mode in (DUMPING_PEER, *DUMPING_MODES) else WARM_UP):
-                session.run(fetches, feed)
-            return seconds_per_call(lambda: session.run(fetches, feed)), losses
+    for build in workloads_for(mode).values():
+        with tf.Graph().as_default(), tf.Session() as plain:
+            fetches, feed = build(tf, VARIANTS[variant])
+            plain.run(tf.global_variables_initializer())
+            with debugged(mode, plain) as session:
+                step = functools.partial(session.run, fetches, feed)
+                pipe.recv()
+                losses = [float(step()[0]) for _ in range(3)]
+                for _ in range(0 if mode in (DUMPING_PEER, *DUMPING_MODES) else WARM_UP):
+                    step()
+                pipe.send(losses)
+                while pipe.recv():
+                    pipe.send(timed(step, TURN_SECONDS))
 
 
-def one_round(mode, variant):
-    command = [sys.executable, __file__, "--round", mode, variant]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+def start(mode, variant):
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=serve, args=[theirs, mode, variant]).start()
+    return ours
+
+
+def ask(pipe):
+    pipe.send(True)
+    return pipe.recv()
 
 
 def compare(variant, modes, peer):
-    rounds = [{mode: one_round(mode, variant) for mode in (*modes, peer)} for _ in range(ROUNDS)]
-    ratios = {mode: [] for mode in modes}
+    pipes, ratios = [start(mode, variant) for mode in (peer, *modes)], []
     print(f"{variant:14}{'TensorFlow':>12}" + "".join(f"{mode:>10}" for mode in modes))
     for name in workloads_for(peer):
-        best = {mode: min(each[mode][name][0] for each in rounds) for mode in rounds[0]}
-        for mode in modes:
-            np.testing.assert_allclose(rounds[0][mode][name][1], rounds[0][peer][name][1], 1e-4)
-            ratios[mode].append(best[mode] / best[peer])
-        latest = "".join(f"{each[-1]:10.2f}" for each in ratios.values())
-        print(f"{name:14}{best[peer] * 1e3:9.2f} ms{latest}")
-    means = (statistics.geometric_mean(each[: len(WORKLOADS)]) for each in ratios.values())
+        expected, *others = map(ask, pipes)
+        np.testing.assert_allclose(others, [expected] * len(others), 1e-4)
+        theirs, *ours = np.mean([list(map(ask, pipes)) for _ in range(TURNS)], axis=0)
+        for pipe in pipes:
+            pipe.send(False)
+        ratios.append(np.divide(ours, theirs))
+        print(f"{name:14}{theirs * 1e3:9.2f} ms" + "".join(f"{x:10.2f}" for x in ratios[-1]))
+    means = map(statistics.geometric_mean, np.transpose(ratios[: len(WORKLOADS)]))
     print(f"{'geometric mean':26}" + "".join(f"{mean:10.2f}" for mean in means), flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--round"]:
-        mode, sizes = sys.argv[2], VARIANTS[sys.argv[3]]
-        builders = workloads_for(mode).items()
-        print(json.dumps({name: measure(mode, build, sizes) for name, build in builders}))
-    else:
-        sides = (DUMPING_MODES, DUMPING_PEER) if "--dumps" in sys.argv else (MODES, PEER)
-        for variant in [word for word in sys.argv[1:] if word != "--dumps"] or ["usual"]:
-            compare(variant, *sides)
+    sides = (DUMPING_MODES, DUMPING_PEER) if "--dumps" in sys.argv else (MODES, PEER)
+    for variant in [word for word in sys.argv[1:] if word != "--dumps"] or ["usual"]:
+        compare(variant, *sides)

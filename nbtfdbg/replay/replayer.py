@@ -18,9 +18,8 @@ from nbtfdbg.replay.fork import Fork, Measured
 from nbtfdbg.replay.sandbox import Feeds, Sandbox
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.run import Table
 from nbtfdbg.runs.trace import Trace, Tracer
-from nbtfdbg.runtime.observer import Iteration, TableLayout
+from nbtfdbg.runtime.observer import Table
 from nbtfdbg.runtime.profile import Profile, Profiler
 
 _TOLERANCE = 0.02  # of a result's range; float16 under XLA needs this much
@@ -161,11 +160,12 @@ class _Checker(Measured):
             for tensor, row in layout.rows.items()
         }
 
-    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        for tensor, row in layout.rows.items():
-            recorded = self._rows.get((tensor, iteration))
-            if recorded is not None and recorded.tobytes() != table[row].tobytes():
-                self.differing = self.differing or tensor.name
+    def statistics(self, tables: Sequence[Table]) -> None:
+        for layout, iteration, rows in tables:
+            for tensor, row in layout.rows.items():
+                recorded = self._rows.get((tensor, iteration))
+                if recorded is not None and recorded.tobytes() != rows[row].tobytes():
+                    self.differing = self.differing or tensor.name
 
 
 def _differences(

@@ -15,10 +15,10 @@ import numpy as np
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import FIELDS
 from nbtfdbg.runs.jobs import Job
-from nbtfdbg.runs.run import Series, StoredRun, Table
+from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.spans import ReplayedRun
-from nbtfdbg.runtime.observer import TableLayout
+from nbtfdbg.runtime.observer import Table, TableLayout
 
 CHUNK = 1024  # runs
 _POSITION = ("epoch", "batch")

@@ -9,8 +9,9 @@ import numpy as np
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.state import LookupTable
-from nbtfdbg.runs.run import StoredRun, Table
+from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.trace import Trace
+from nbtfdbg.runtime.observer import Table
 
 if TYPE_CHECKING:
     from nbtfdbg.runs.calls import Call, Keyframe

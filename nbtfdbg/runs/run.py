@@ -6,7 +6,7 @@ import operator
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from nbtfdbg.runs.jobs import Batch, Job
 from nbtfdbg.runs.sequence import Runs
 from nbtfdbg.runs.trace import Trace
 from nbtfdbg.runtime.nodes import only_carries
-from nbtfdbg.runtime.observer import Iteration, TableLayout
+from nbtfdbg.runtime.observer import Iteration, Table
 from nbtfdbg.runtime.profile import Profile
 
 _LARGE_TRACE = 2**30  # bytes
@@ -34,18 +34,6 @@ class Named(Protocol):
 
 
 TensorName = str | Named
-
-
-class Table(NamedTuple):
-    """The statistics of some of a run's tensors."""
-
-    layout: TableLayout
-    iteration: Iteration
-    rows: np.ndarray
-
-    def row_of(self, tensor: Tensor) -> np.ndarray:
-        layout = self.layout
-        return self.rows[layout.rows[tensor]] if tensor in layout.rows else layout.fixed[tensor]
 
 
 @dataclass(eq=False)

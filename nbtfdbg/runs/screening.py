@@ -12,8 +12,8 @@ from nbtfdbg.graph.errors import OutOfRangeError
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF
 from nbtfdbg.runs.extremes import Extremes
-from nbtfdbg.runs.run import StoredRun, Table
-from nbtfdbg.runtime.observer import TableLayout
+from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runtime.observer import Table, TableLayout
 
 NONFINITE = slice(NAN, NEG_INF + 1)
 MakerOf = Callable[[int], StoredRun | None]  # of a tensor, by its number

@@ -12,8 +12,9 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import Memory, Waypoint
-from nbtfdbg.runs.run import Series, StoredRun, Table
+from nbtfdbg.runs.run import Series, StoredRun
 from nbtfdbg.runs.trace import Trace
+from nbtfdbg.runtime.observer import Table
 from nbtfdbg.runtime.profile import Profile
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from nbtfdbg.graph.state import RunContext, State, VariableBuffer
 from nbtfdbg.kernels.denormals import flushing_denormals
 from nbtfdbg.kernels.memory import within_memory
 from nbtfdbg.runtime.nodes import Node
-from nbtfdbg.runtime.observer import Iteration, Observer, TableLayout
+from nbtfdbg.runtime.observer import Iteration, Observer, Table, TableLayout
 from nbtfdbg.runtime.tables import VariableStatistics
 
 # A file may give a node any attributes, so a kernel can fail in any of these ways.
@@ -54,9 +54,12 @@ class Execution:
         for observer in self.value_observers:
             observer.after_op(op, self.iteration, outputs)
 
-    def report(self, layout: TableLayout, table: np.ndarray) -> None:
+    def report(self, layout: TableLayout, rows: np.ndarray) -> None:
+        self.report_all([Table(layout, self.iteration, rows)])
+
+    def report_all(self, tables: Sequence[Table]) -> None:
         for observer in self.statistics_observers:
-            observer.statistics(layout, self.iteration, table)
+            observer.statistics(tables)
 
 
 class PlanStep(Protocol):

@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,18 @@ class TableLayout:
         )
 
 
+class Table(NamedTuple):
+    """The statistics of some of a run's tensors."""
+
+    layout: TableLayout
+    iteration: Iteration
+    rows: np.ndarray
+
+    def row_of(self, tensor: Tensor) -> np.ndarray:
+        layout = self.layout
+        return self.rows[layout.rows[tensor]] if tensor in layout.rows else layout.fixed[tensor]
+
+
 class Observer:
     """Looks on during one run. It must change nothing, and copy any array that it keeps.
 
@@ -98,8 +110,8 @@ class Observer:
     def run_started(self, executor: Executor, request: Request) -> None:
         """Nothing has run yet, and no other thread can touch the executor's state."""
 
-    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        """Some ops are done. The table is the observer's to keep."""
+    def statistics(self, tables: Sequence[Table]) -> None:
+        """Some ops are done. The tables are the observer's to keep."""
 
     def before_op(self, op: Operation, iteration: Iteration, inputs: Sequence[Any]) -> None:
         """An op is about to run. A variable that it may write is a `VariableBuffer`."""
@@ -136,9 +148,9 @@ class Guarded(Observer):
         self.wants_statistics = self.observer.wants_statistics
         self.wants_values = self.observer.wants_values
 
-    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
+    def statistics(self, tables: Sequence[Table]) -> None:
         try:
-            self.observer.statistics(layout, iteration, table)
+            self.observer.statistics(tables)
         except Exception:  # a loop calls this on every pass, so the guard is made only when needed
             with guard(_UNSEEN, self._give_up):
                 raise

@@ -12,7 +12,7 @@ from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.program import Program
 from nbtfdbg.runtime.execution import Execution, evaluate
 from nbtfdbg.runtime.nodes import Node
-from nbtfdbg.runtime.observer import Iteration, TableLayout
+from nbtfdbg.runtime.observer import Iteration, Table, TableLayout
 
 
 class Draw(NamedTuple):
@@ -57,16 +57,12 @@ class Unrolled:
         except OpError:
             self._report_up_to(program.stopped_at or start, execution)
             raise
-        for layout, execution.iteration, rows, _ in self.tables:
-            execution.report(layout, rows.copy())
-        execution.iteration = ()
+        execution.report_all([Table(x.layout, x.iteration, x.rows.copy()) for x in self.tables])
         for index, value in self.fetches:
             values[index] = value
 
     def _report_up_to(self, position: int, execution: Execution) -> None:
-        for layout, execution.iteration, rows, stops in self.tables:
-            done = {op for op, stop in stops.items() if stop <= position}
-            if done:
-                execution.report(
-                    layout if len(done) == len(stops) else layout.part(done), rows.copy()
-                )
+        for layout, iteration, rows, stops in self.tables:
+            if done := {op for op, stop in stops.items() if stop <= position}:
+                part = layout if len(done) == len(stops) else layout.part(done)
+                execution.report_all([Table(part, iteration, rows.copy())])

@@ -13,8 +13,8 @@ import numpy as np
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.kernels.statistics import FIELDS, MIN
-from nbtfdbg.runs.run import StoredRun, Table
-from nbtfdbg.runtime.observer import TableLayout
+from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runtime.observer import Table, TableLayout
 from nbtfdbg.storage.container import ArrayReader, ArrayWriter, check_limit
 from nbtfdbg.storage.values import ints
 

@@ -16,7 +16,7 @@ from nbtfdbg.kernels.decimals import DecimalText
 from nbtfdbg.kernels.signatures import SignatureTable, sparsity
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, statistics_row
 from nbtfdbg.runtime.executor import Executor
-from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
+from nbtfdbg.runtime.observer import Iteration, Observer, Request, Table, TableLayout
 from nbtfdbg.tensor_tracer.flags import TRACE_BACK, VALUE_MODES, Flags, warn
 from nbtfdbg.tensor_tracer.passes import Passes
 from nbtfdbg.tensor_tracer.selection import Selection, within_steps
@@ -135,7 +135,11 @@ class RunTracer(Observer):
             for tensor, value in request.feeds.items():
                 self._take(tensor, value, is_fed=True)
 
-    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
+    def statistics(self, tables: Sequence[Table]) -> None:
+        for layout, _, rows in tables:
+            self._take_table(layout, rows)
+
+    def _take_table(self, layout: TableLayout, table: np.ndarray) -> None:
         indices, _, _, key = self.probe.places_in(layout)
         self._newest.pop(key, None)  # so that it comes last
         self._newest[key] = layout, table

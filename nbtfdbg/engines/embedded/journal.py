@@ -20,12 +20,12 @@ from nbtfdbg.replay.fork import ExecutorFork
 from nbtfdbg.replay.replayer import Replayer
 from nbtfdbg.runs.calls import Call, Keyframe, Outcome
 from nbtfdbg.runs.feeds import FeedCopier
-from nbtfdbg.runs.run import Series, Table, without_traceback
+from nbtfdbg.runs.run import Series, without_traceback
 from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.guard import guard
-from nbtfdbg.runtime.observer import Ending, Request, TableLayout
+from nbtfdbg.runtime.observer import Ending, Request, Table, TableLayout
 
 _SHORTEST_SPAN, _QUICK_TO_REPLAY = 0.1, 0.25  # seconds
 _LEAST_KEYFRAME_SHARE, _MOST_KEYFRAME_SHARE = 0.02, 0.1  # of the time

@@ -6,14 +6,12 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from nbtfdbg.engines.embedded.journal import EmbeddedJournal
 from nbtfdbg.graph.operation import Operation
-from nbtfdbg.runs.run import Table, without_traceback
+from nbtfdbg.runs.run import without_traceback
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.executor import Executor
-from nbtfdbg.runtime.observer import Iteration, Observer, Request, TableLayout
+from nbtfdbg.runtime.observer import Observer, Request, Table
 
 
 class Recorder:
@@ -47,8 +45,8 @@ class RunRecorder(Observer):
             self._journal = self._recorder.journal_of(executor)
             self._entry = self._journal.begin(executor.state, request, executor.ending)
 
-    def statistics(self, layout: TableLayout, iteration: Iteration, table: np.ndarray) -> None:
-        self._entry.tables.add(Table(layout, iteration, table))
+    def statistics(self, tables: Sequence[Table]) -> None:
+        self._entry.tables.add(tables)
 
     def called_outside(self, op: Operation, outcome: list[Any] | BaseException) -> None:
         if not self._entry.tables.is_cut:

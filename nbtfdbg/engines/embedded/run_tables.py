@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nbtfdbg.runs.memory import table_bytes
-from nbtfdbg.runs.run import Table
 from nbtfdbg.runs.screening import NONFINITE
+from nbtfdbg.runtime.observer import Table
 
 
 class RunTables:
@@ -22,14 +23,15 @@ class RunTables:
         self._late: dict[Any, Table] = {}
         self._seen_bad: dict[Any, np.ndarray] = {}
 
-    def add(self, table: Table) -> None:
-        if self.is_cut:
-            self._add_late(table)
-            return
-        self._early.append(table)
-        if table.iteration:
-            self._room -= table_bytes(table)
-            self.is_cut = self._room < 0
+    def add(self, tables: Sequence[Table]) -> None:
+        for table in tables:
+            if self.is_cut:
+                self._add_late(table)
+                continue
+            self._early.append(table)
+            if table.iteration:
+                self._room -= table_bytes(table)
+                self.is_cut = self._room < 0
 
     def in_order(self) -> list[Table]:
         return [*self._early, *self._late.values()] if self.is_cut else self._early

@@ -20,12 +20,11 @@ from nbtfdbg.engines.tensorflow.retaking import Retaken, retake
 from nbtfdbg.engines.tensorflow.runs import Badness, Unchecked, as_numbers, layout_of, rows_of
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.kernels.statistics import NAN, NEG_INF, POS_INF, statistics_row, statistics_rows
-from nbtfdbg.runs.run import Table
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import has_nonfinite
 from nbtfdbg.runtime.guard import guard
-from nbtfdbg.runtime.observer import TableLayout
+from nbtfdbg.runtime.observer import Table, TableLayout
 
 _LARGE = 2**20  # bytes
 _NOTHING = np.zeros(0, np.float32)

@@ -18,9 +18,9 @@ from nbtfdbg.kernels.statistics import TensorStats, statistics_row
 from nbtfdbg.ops.control.optionals import Optional
 from nbtfdbg.runs.calls import Call, Keyframe, Values
 from nbtfdbg.runs.jobs import Job
-from nbtfdbg.runs.run import IterationChoice, Table, TensorName
+from nbtfdbg.runs.run import IterationChoice, TensorName
 from nbtfdbg.runs.spans import LateRun, Span
-from nbtfdbg.runtime.observer import DEAD, TableLayout
+from nbtfdbg.runtime.observer import DEAD, Table, TableLayout
 
 # For each result and variable that is not finite, whether it has NaN and whether it has Inf.
 Badness = dict[Any, tuple[bool, bool]]

@@ -23,11 +23,11 @@ from nbtfdbg.graph.walks import is_writer
 from nbtfdbg.kernels.statistics import FIELDS, statistics_row
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import DEFAULT_BUDGET
-from nbtfdbg.runs.run import IterationChoice, Series, StoredRun, Table
+from nbtfdbg.runs.run import IterationChoice, Series, StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runs.trace import Trace
-from nbtfdbg.runtime.observer import TableLayout
+from nbtfdbg.runtime.observer import Table, TableLayout
 from nbtfdbg.storage.dumps.entries import Entry, nearest_known, variable_behind
 from nbtfdbg.storage.dumps.traces import build_trace
 
