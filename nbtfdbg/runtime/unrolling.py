@@ -96,10 +96,21 @@ class _BindingContext(RunContext):
         self.changing_inputs: Sequence[bool] = ()
         self._program, self._arena = program, arena
         self._changing: dict[int, np.ndarray] = {}
+        self._copies: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # each with its original
 
     def lasting(self, buffer: np.ndarray) -> np.ndarray:
-        """One that is not ours may be a variable's, which is yet to be written."""
-        return buffer if self._arena.owns(buffer) else copy(self._program, buffer)
+        """One that is not ours may be a variable's. Until that is written, passes share a copy."""
+        if self._arena.owns(buffer):
+            return buffer
+        if id(buffer) not in self._copies:
+            self._arena.hold(copied := copy(self._program, buffer))
+            self._copies[id(buffer)] = copied, buffer
+        return self._copies[id(buffer)][0]
+
+    def note_write(self) -> None:
+        for copied, _ in self._copies.values():
+            self._arena.release(copied)
+        self._copies = {}
 
     def is_changing(self, output: object) -> bool:
         return id(output) in self._changing
@@ -250,6 +261,8 @@ class _Walk:
                 table.binder.add(node, inputs, outputs, None, is_known=not any(changing))
                 table.stops[node.op] = len(self._program)
             self._finish(node, outputs, changing)
+            if node.updated:
+                self._context.note_write()
         for slot in node.inputs:
             self._use(slot)
         self._arena.next_op()
