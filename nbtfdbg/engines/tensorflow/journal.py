@@ -8,36 +8,25 @@ whoever comes next.
 
 from __future__ import annotations
 
-import functools
-import operator
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbtfdbg.engines.activation import this_thread
-from nbtfdbg.engines.keras.training import running_job
-from nbtfdbg.engines.tensorflow import checking, internals, transfers
-from nbtfdbg.engines.tensorflow.calls import Plan, Reader, Results, Taken
+from nbtfdbg.engines.tensorflow import checking, transfers
+from nbtfdbg.engines.tensorflow.calls import Plan, Reader
 from nbtfdbg.engines.tensorflow.checking import Checker
-from nbtfdbg.engines.tensorflow.function_steps import FunctionStep
-from nbtfdbg.engines.tensorflow.replay import StepCall, TensorFlowFork
+from nbtfdbg.engines.tensorflow.entries import Entry, RunMaker
+from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.runs import Badness, TensorFlowRun, Unchecked, as_numbers
-from nbtfdbg.engines.tensorflow.steps import Step, lose_count
-from nbtfdbg.engines.tensorflow.streams import Count, Streams
-from nbtfdbg.graph.operation import Operation, Tensor
-from nbtfdbg.replay.replayer import Replayer
+from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.calls import Keyframe, Values
-from nbtfdbg.runs.errors import NotKeptError
-from nbtfdbg.runs.feeds import FeedCopier
-from nbtfdbg.runs.jobs import Job
-from nbtfdbg.runs.memory import can_share, size_of
+from nbtfdbg.runs.memory import can_share
 from nbtfdbg.runs.spans import BUDGET_SHARE, ReplayedRun, Span
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.guard import Admit, guard
-from nbtfdbg.runtime.observer import Ending, Request
+from nbtfdbg.runtime.observer import Ending
 
 # Opening a step takes about this long anyway, so rolling forward to it may too.
 _SHORTEST_SPAN = 0.5
@@ -47,48 +36,21 @@ _COPIED_BYTES_PER_SECOND = 1e9
 _BACKLOG_SHARE = 1 / 128  # of the budget, which does not count it
 
 
-@dataclass(eq=False, slots=True)
-class _Entry:
-    """A call from its start until the store has its `runs`. Once it has ended, `take` gives way to
-    what it gave, which holds none of TensorFlow's batches."""
-
-    step: Step
-    variables: dict[Operation, Any]
-    feeds: dict[Tensor, Any]
-    uids: Mapping[Tensor, int]
-    take: Callable[[Ending], Sequence[Taken]] | None
-    is_loop: bool
-    ending: Ending
-    span: Span
-    fresh_reads: Values
-    position: Mapping[str, int] | None
-    job: Job | None
-    started: float
-    nbytes: int  # of its feeds, roughly
-    taken: Sequence[Taken] = ()
-    count: Count | None = None  # of the step's seeded ops
-    trial_start: Values | None = None  # the variables, if it is to put that count to the test
-    runs: list[Unchecked] | None = None
-
-
 class Journal:
     """`sees_writes()` tells whether it is still told of the changes that calls do not make."""
 
     def __init__(self, store: RunStore, read: Reader, sees_writes: Callable[[], bool]) -> None:
         self.admit: Admit = store.admit
         self._store = store
-        self._finalize_all = store.finalize
         self._read = read
         self._sees_writes = sees_writes
-        self._replayer = Replayer(TensorFlowFork)
+        self._maker = RunMaker(store, read)
         self._checker = Checker(store)
-        self._copier = FeedCopier(store.memory.budget, transfers.is_copy)
         self._span: Span | None = None  # the one that the next call can follow on in
         self._longest = _SHORTEST_SPAN
         self._reading_seconds = 0.0  # what it last took to read and check the variables
-        self._streams: dict[Step, Streams] = {}
-        self._entries: list[_Entry] = []
-        self._backlog: list[_Entry] = []  # of the open span, and before those
+        self._entries: list[Entry] = []
+        self._backlog: list[Entry] = []  # of the open span, and before those
         self._backlog_bytes, self._most_backlog_bytes = 0, _BACKLOG_SHARE * store.memory.budget
         self._unchecked: dict[TensorFlowRun, Unchecked] = {}
         self._badness: Badness = {}
@@ -163,54 +125,18 @@ class Journal:
                 self._implied.update(wanted)
             if span is None:
                 span = self._new_span(latest | fresh_reads)
-            step, feeds, variables, take, is_loop, seconds, job, uids = plan
-            entry = _Entry(
-                *(step, variables, feeds, uids, take, is_loop, ending, span, fresh_reads),
-                this_thread.position,
-                job or running_job(),
-                time.perf_counter() - seconds,
-                self._copier.make_lasting(feeds, uids),
-            )
-            if step.seeded and not step.has_lost_count:
-                self._note_count(entry)
+            entry = self._maker.entry_for(plan, ending, span, fresh_reads, self._entries)
             self._store.journals[self] = None
             self._entries.append(entry)
             # What overlaps another call cannot be reached by rolling the span forward.
             self._span = span if len(self._entries) == 1 else None
 
-    def _note_count(self, entry: _Entry) -> None:
-        step = entry.step
-        assert isinstance(step, FunctionStep)
-        if any(each.step is step for each in self._entries):  # either may draw first
-            lose_count(self._store, step)
-        streams = self._streams.get(step) or self._streams.setdefault(step, Streams(step))
-        entry.count = streams.count
-        if streams.is_trial_due(entry.span):
-            entry.trial_start = self._read(list(entry.variables.values()))
-
-    def _count_draws(self, entry: _Entry, calls: Sequence[StepCall], results: Results) -> None:
-        step, variables, count = entry.step, entry.variables, entry.count
-        if count is None or step.has_lost_count:
-            return
-        streams, has_failed = self._streams[step], entry.ending.error is not None
-        if entry.trial_start is None or results is None:
-            read = functools.partial(self._read, variables.values())
-            is_known = streams.follow(count, calls, read, has_failed)
-        else:
-            written = [variables[op] for op in step.written]
-            outcome = [*results, *map(self._read(written).get, written)]
-            is_known = streams.try_out(count, calls, entry.span, entry.trial_start, outcome)
-        if not is_known:
-            for call in calls:
-                call.draws = None
-            lose_count(self._store, step)
-
     def _new_span(self, values: Values) -> Span:
         keyframe = Keyframe(values)
         cost = self._reading_seconds + keyframe.nbytes / _COPIED_BYTES_PER_SECOND
-        cost += sum(each.take_seconds() for each in self._streams.values())
+        cost += self._maker.take_trial_seconds()
         self._longest = max(_SHORTEST_SPAN, cost / _KEYFRAME_SHARE)
-        return Span(self._replayer, keyframe, self._store.memory)
+        return Span(self._maker.replayer, keyframe, self._store.memory)
 
     def end(self) -> Exception | None:
         with self._store.lock:
@@ -229,23 +155,14 @@ class Journal:
         is_routine = entry.step.is_routine and entry.position and entry.job
         if not is_routine or entry.span is not self._span or entry.runs is not None:
             return False
-        self._take(entry)
-        if not all(map(_is_kept, entry.taken)):
+        self._maker.take(entry)
+        if not all(each.is_kept for each in entry.taken):
             return False
         self._store.put_off(self._publish_backlog, len(entry.taken))
         self._backlog_bytes += entry.nbytes + len(entry.taken) * StepCall.object_bytes
         self._backlog += self._entries  # no interrupt can come between these two lines
         self._entries = []
         return True
-
-    def _take(self, entry: _Entry) -> None:
-        if entry.take is not None:
-            entry.span.seconds += time.perf_counter() - entry.started
-            taken = entry.take(entry.ending)
-            for each in taken:
-                if each.feeds is not None:
-                    entry.nbytes += self._copier.make_lasting(each.feeds)
-            entry.taken, entry.take = taken, None
 
     def _last_results(self) -> dict[Tensor, np.ndarray]:
         self._publish_backlog()
@@ -262,11 +179,11 @@ class Journal:
                 self._span = None
         self._backlog, self._backlog_bytes = [], 0
 
-    def _publish(self, entry: _Entry) -> bool:
+    def _publish(self, entry: Entry) -> bool:
         """False if it failed."""
         with guard("A step was not recorded", self.admit) as attempt:
             if entry.runs is None:
-                entry.runs = self._runs_of(entry)
+                entry.runs = self._maker.runs_of(entry, leads_on=entry.span is self._span)
             for each in entry.runs:
                 self._unchecked[each.run] = each
                 self._store.add(each.run, entry.span if each.call.is_kept else None, each.call)
@@ -287,72 +204,6 @@ class Journal:
             else:
                 self._span, self._latest = None, {}
             self._entries.remove(entry)
-
-    def _runs_of(self, entry: _Entry) -> list[Unchecked]:
-        self._take(entry)
-        step, variables, span, taken = entry.step, entry.variables, entry.span, entry.taken
-        fetches, targets, calls = step.series.fetches, step.series.targets, list[StepCall]()
-        for _, tapped, feeds, is_kept, made in taken:
-            calls.append(
-                StepCall(
-                    Request(fetches, targets, entry.feeds if feeds is None else feeds),
-                    tapped,
-                    step=step,
-                    variables=variables,
-                    fresh_reads={} if calls else entry.fresh_reads,
-                    is_kept=is_kept,
-                    uids=entry.uids,
-                    made=made,
-                )
-            )
-        if calls and entry.count:
-            self._count_draws(entry, calls, taken[-1].results)
-        error = entry.ending.error
-        if isinstance(error, Exception) and taken and entry.is_loop:
-            failing = self._first_to_fail(span, calls)
-            calls, error = (calls, None) if failing is None else (calls[: failing + 1], error)
-        runs = []
-        for number, (call, each) in enumerate(zip(calls, taken)):
-            call.has_failed = error is not None and call is calls[-1]
-            position = entry.position
-            if number and position:
-                position = {**position, "batch": position["batch"] + number}
-            run = TensorFlowRun(
-                call, error if call.has_failed else None, position, entry.job, self._finalize_all
-            )
-            runs.append(Unchecked(run, call, each.results, {}))
-        if runs and not step.is_routine:
-            self._read_after(entry, runs)
-        self._store.memory.dropped_runs += sum(not call.is_kept for call in calls)
-        return runs
-
-    def _read_after(self, entry: _Entry, runs: Sequence[Unchecked]) -> None:
-        """Reads the variables that could not be had again, or checked, when the span ends."""
-        step, variables, last = entry.step, entry.variables, runs[-1]
-        held = [] if step.returns_scalars else [*(last.results or ())]
-        is_alone = entry.span is self._span and not step.shares_variables
-        if is_alone and step.writes and not last.call.can_advance and entry.ending.error is None:
-            last.call.left = self._read([variables[op] for op in step.written])
-            last.after = entry.fresh_reads | last.call.left
-        elif step.replaced:
-            last.after = self._read([variables[op] for op in step.replaced])
-            held += last.after.values()
-        # They are let go when the span ends, so they bring that nearer.
-        entry.span.call_bytes += sum(map(_size_of, held))
-
-    def _first_to_fail(self, span: Span, more: Sequence[StepCall]) -> int | None:
-        """Of the steps whose batches one call drew. None if it was the drawing that failed."""
-        transfers.finish()
-        calls = [*span.calls, *more]
-        for number, call in enumerate(more):
-            if not call.is_kept:
-                return len(more) - 1  # whose batch, or the one after it, was drawn last
-            try:
-                self._replayer.after(span.keyframe, calls, len(span.calls) + number)
-            except NotKeptError:
-                return number
-        self._replayer.forget(calls)
-        return None
 
     def finalize(self) -> None:
         """Ends the span, and gives its runs their statistics."""
@@ -410,13 +261,6 @@ class Journal:
         if are_some_lost and not all(each.run.is_checked for each in runs):
             self.admit("Some variables were overwritten, or freed, before they could be read.")
         return badness
-
-
-_is_kept = operator.attrgetter("is_kept")
-
-
-def _size_of(value: Any) -> int:
-    return internals.size_of(value) if isinstance(value, internals.EagerTensor) else size_of(value)
 
 
 def _shared(value: Any, earlier: Any) -> Any:

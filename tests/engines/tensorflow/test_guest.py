@@ -30,7 +30,7 @@ def trained(keras, **compiling):
         ("tensorflow.function_calls._Callee.__init__", 1),
         ("tensorflow.function_steps.FunctionStep.of", 1),
         ("tensorflow.journal.Journal.begin", 1),
-        ("tensorflow.journal.Journal._runs_of", 1),
+        ("tensorflow.entries.RunMaker.runs_of", 1),
         ("tensorflow.checking.Checker.check", 1),
         ("keras.training.user_stack", 1),
         ("tensorflow.functions.Functions.before_writes", 1),
