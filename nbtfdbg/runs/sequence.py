@@ -14,46 +14,49 @@ if TYPE_CHECKING:
 
 
 class Runs(Sequence["StoredRun"]):
-    """Reads like a list. An archived run is made an object again when it is asked for."""
+    """Reads like a list. An archived run is made an object again when it is asked for.
+
+    Any thread may read it. So `_archived` and `_recent` are used, and changed, with no call between
+    the two, at which Python could switch threads or raise Ctrl-C.
+    """
 
     def __init__(self) -> None:
-        self._parts: tuple[int, list[StoredRun]] = 0, []  # how many are archived, and the others
+        self._archived = 0
+        self._recent: list[StoredRun] = []
         self._chunks: list[tuple[int, int]] = []  # for each, our first position and its number
         self._archive: Archive
 
     @property
     def recent(self) -> Sequence[StoredRun]:
-        """Those that are not archived."""
-        return self._parts[1]
+        """Those that are not archived. It changes as runs are added."""
+        return self._recent
 
     def put(self, position: int, run: StoredRun) -> None:
         """Appends the run, unless that is done."""
-        archived, recent = self._parts
-        if archived + len(recent) == position:
-            recent.append(run)
+        if self._archived + len(self._recent) == position:
+            self._recent.append(run)
 
     def hand_over(self, archive: Archive) -> None:
         """Lets go of the runs in the archive's last chunk, unless that is done."""
-        (archived, recent), number = self._parts, len(archive.chunks) - 1
-        self._archive = archive
+        number, self._archive = len(archive.chunks) - 1, archive
         if not self._chunks or self._chunks[-1][1] != number:
-            self._chunks.append((archived, number))
-        count = bisect.bisect_left(recent, archive.end, key=operator.attrgetter("index"))
-        self._parts = archived + count, recent[count:]
+            self._chunks.append((self._archived, number))
+        count = bisect.bisect_left(self._recent, archive.end, key=operator.attrgetter("index"))
+        self._archived += count
+        del self._recent[:count]  # a new list would have every run touched, twice and more
 
     def overview(self, most_archived: int) -> list[StoredRun]:
         """The recent runs, after an even choice of about so many of the archived."""
-        archived, recent = self._parts
+        archived, own, recent = self._archived, self._chunks[:], self._recent[:]
         if archived <= most_archived:
             return self[:]
-        chunks = self._chunks[:: -(-len(self._chunks) // most_archived)]
+        chunks = own[:: -(-len(own) // most_archived)]
         each = most_archived // len(chunks)
         heads = (itertools.islice(self._archive.runs(n, self), each) for _, n in chunks)
         return [*itertools.chain.from_iterable(heads), *recent]
 
     def __len__(self) -> int:
-        archived, recent = self._parts
-        return archived + len(recent)
+        return self._archived + len(self._recent)
 
     def __iter__(self) -> Iterator[StoredRun]:
         return self._from(0)
@@ -65,27 +68,25 @@ class Runs(Sequence["StoredRun"]):
     def __getitem__(self, position: slice) -> list[StoredRun]: ...
 
     def __getitem__(self, position: Any) -> Any:
-        archived, recent = self._parts
         try:
-            wanted = range(archived + len(recent))[position]
+            wanted = range(len(self))[position]
         except IndexError:
             raise IndexError(f"There is no run {position}: there are {len(self):,}.") from None
         if isinstance(wanted, int):
-            return recent[wanted - archived] if wanted >= archived else next(self._from(wanted))
-        if not archived:
-            return recent[position]
-        if wanted.step == 1 and wanted.start >= archived:
-            return recent[wanted.start - archived : max(wanted.stop - archived, 0)]
-        if wanted.step == 1:
-            return list(itertools.islice(self._from(wanted.start), len(wanted)))
-        return [self[each] for each in wanted]
+            first = self._archived
+            return self._recent[wanted - first] if wanted >= first else next(self._from(wanted))
+        if wanted.step != 1:
+            return [self[each] for each in wanted]
+        count, start = len(wanted), wanted.start - self._archived
+        if start >= 0:
+            return self._recent[start : start + count]
+        return list(itertools.islice(self._from(wanted.start), count))
 
     def _from(self, position: int) -> Iterator[StoredRun]:
         """Goes on through runs that are added or archived meanwhile, as a list's iterator would."""
         while position < len(self):
-            archived, recent = self._parts
-            if position >= archived:
-                yield recent[position - archived]
+            if position >= self._archived:
+                yield self._recent[position - self._archived]
                 position += 1
                 continue
             which = bisect.bisect(self._chunks, position, key=operator.itemgetter(0)) - 1
