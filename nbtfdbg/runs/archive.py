@@ -184,9 +184,10 @@ class Archive:
     def thin(self, runs: Iterable[StoredRun]) -> None:
         """Leaves runs that were just taken, and that live on, no more than the archive has."""
         chunk = self.chunks[-1]
-        blocks = ((x.layout, x.offsets.tolist(), x.rows) for x in chunk.blocks)
         tables = {
-            n: Table(layout, (), own) for layout, at, rows in blocks for n, own in zip(at, rows)
+            offset: Table(layout, (), own.copy())  # a view would keep all of the block
+            for layout, offsets, rows in chunk.blocks
+            for offset, own in zip(offsets.tolist(), rows)
         }
         for run in runs:
             table = tables.get(run.index - chunk.first)
