@@ -29,6 +29,33 @@ def until_large(tf, x):
     return tf.while_loop(lambda a: tf.reduce_sum(a * a) < 900, lambda a: [a * 1.5 + x], [x])
 
 
+def branching(tf, x):
+    def body(i, a):
+        def odd():
+            return tf.cond(i > 1, lambda: tf.sin(a * x), lambda: tf.ones_like(a) + 2 * x)
+
+        return i + 1, tf.cond(tf.equal(i % 2, 1), odd, lambda: tf.tanh(a) * tf.exp(a / 4))
+
+    return tf.while_loop(lambda i, a: i < 5, body, [0, x])[1]
+
+
+def branching_within(tf, x):
+    """The inner cond's predicate is the same in every pass, and one side has no gradient."""
+    is_on = tf.reduce_sum(x * x) > 0
+
+    def inner(j, b):
+        return j + 1, tf.cond(is_on, lambda: tf.sin(b * x) + b, lambda: tf.zeros(X.shape))
+
+    def outer(i, a):
+        a = tf.while_loop(lambda j, b: j <= i, inner, [0, a])[1]
+        return i + 1, tf.switch_case(i, [lambda: a * x, lambda: a, lambda: tf.cos(a)])
+
+    return tf.while_loop(lambda i, a: i < 3, outer, [0, x])[1]
+
+
+BUILDS = [power, nested, scanned, until_large, branching, branching_within]
+
+
 def imported(graph_def, *names):
     return tf.import_graph_def(graph_def, return_elements=names)
 
@@ -51,12 +78,12 @@ def assert_same_gradient(graph_def, name, expected):
     assert np.abs(expected).max() > 0.01
 
 
-@pytest.mark.parametrize("build", [power, nested, scanned, until_large])
+@pytest.mark.parametrize("build", BUILDS)
 def test_one_of_ours(build):
     assert_same_gradient(*written_by(tf, build))
 
 
-@pytest.mark.parametrize("build", [power, nested, scanned, until_large])
+@pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("version", [1, 2])
 def test_one_of_tensorflows(real_tf, build, version, request):
     if version == 2:
@@ -95,12 +122,26 @@ def test_a_random_op_draws_once_for_both_directions():
     assert slope == pytest.approx(value / 2)
 
 
-def test_one_with_a_cond_says_that_it_cannot():
+def test_a_variable_that_is_read_in_one_branch():
+    with tf.Graph().as_default() as graph:
+        w = tf.Variable(3.0, name="w", use_resource=True)
+        _, y = tf.while_loop(
+            lambda i, a: i < 4,
+            lambda i, a: (i + 1, tf.cond(i > 1, lambda: a * w, lambda: a + 1)),
+            [0, 0.0],
+        )
+    handle, start, y = imported(graph.as_graph_def(), w.handle.name, w.initializer.name, y.name)
+    session = tf.Session()
+    session.run(start)
+    assert session.run([y, *tf.gradients(y, handle)]) == [2 * 3**2, 2 * 2 * 3]
+
+
+def test_one_with_a_loop_in_a_cond_says_that_it_cannot():
     def body(i, a):
-        return i + 1, tf.cond(i > 0, lambda: a * a, lambda: a)
+        return i + 1, tf.cond(i > 0, lambda: power(tf, a), lambda: a)
 
     with tf.Graph().as_default() as graph:
         _, y = tf.while_loop(lambda i, a: i < 3, body, [0, tf.placeholder(tf.float32, [], "x")])
     x, y = imported(graph.as_graph_def(), "x:0", y.name)
-    with pytest.raises(LookupError, match="has a cond in it"):
+    with pytest.raises(LookupError, match="has a cond with a loop in it"):
         tf.gradients(y, x)

@@ -239,9 +239,9 @@ class Backprop:
         seeds = [self._passed_back(variable.exit) for variable in carried]
         if not forward.back_prop or all(seed is None for seed in seeds):
             return
-        if isinstance(forward, ImportedLoop) and forward.has_branches:
+        if isinstance(forward, ImportedLoop) and forward.has_loop_in_branch:
             raise LookupError(
-                f"The imported loop {forward.name} has a cond in it, so it cannot be "
+                f"The imported loop {forward.name} has a cond with a loop in it, so it cannot be "
                 "differentiated. Take the gradient before saving the graph."
             )
         with self._on_behalf_of(forward.variables[0].exit.op):

@@ -4,17 +4,33 @@ from __future__ import annotations
 
 from nbtfdbg.graph.graph import Graph
 from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.ops.builder.build import apply
 from nbtfdbg.ops.control.control_flow import role_of
-from nbtfdbg.tf._api.control.regions import Loop, LoopVariable, Region, building_in, plumb
+from nbtfdbg.tf._api.control.regions import (
+    Loop,
+    LoopVariable,
+    Region,
+    Switched,
+    building_in,
+    dummy_of,
+    plumb,
+)
+
+# For each cond around something, outermost first, its predicate and the side that is meant.
+Gates = tuple[tuple[Tensor, int], ...]
 
 
 class ImportedLoop(Loop):
-    """Its nodes stay as they are, so a random op in it draws once for both directions."""
+    """Its nodes stay as they are, so a random op in it draws once for both directions.
+
+    Its conds stay bare nodes too, which have gradient rules of their own.
+    """
 
     def __init__(self, enter: Operation) -> None:
         super().__init__(enter.attrs["parallel_iterations"])
         self.name = self._attrs["frame_name"] = enter.attrs["frame_name"]
-        self.has_branches = False
+        self.has_loop_in_branch = False
+        self._gates: dict[Tensor | Operation, Gates] = {}
         self._merges: list[Operation] = []
 
     def take(self, op: Operation) -> None:
@@ -28,8 +44,34 @@ class ImportedLoop(Loop):
             self._condition = op.outputs[0]
         elif role == "Merge" and sorted(_roles_behind(op)) == ["Enter", "NextIteration"]:
             self._merges.append(op)
-        elif role == "Merge" or (role == "Switch" and _roles_behind(op)[1] != "LoopCond"):
-            self.has_branches = True
+        elif role == "Merge":
+            self._place(op, self._gates.get(op.inputs[0], ())[:-1])
+        else:
+            self._place(op, self.gates_before(op))
+
+    def gates_before(self, op: Operation) -> Gates:
+        sources: list[Tensor | Operation] = [*op.inputs, *op.control_inputs]
+        return max((self._gates.get(each, ()) for each in sources), key=len, default=())
+
+    def _place(self, op: Operation, gates: Gates) -> None:
+        self._gates[op] = gates
+        for side, tensor in enumerate(op.outputs):
+            self._gates[tensor] = (*gates, (op.inputs[1], side)) if _branches(op) else gates
+
+    def as_switched(self, tensor: Tensor) -> Switched | None:
+        """A list must get something in every pass, so the other side supplies a dummy."""
+        if not (gates := self._gates.get(tensor)):
+            return None
+        (predicate, side), op = gates[-1], tensor.op
+        if _branches(op):
+            return Switched(op.inputs[0], predicate, side)
+        if op.type == "Identity" and self._gates.get(op.inputs[0]) == gates:  # as of a handle
+            return self.as_switched(op.inputs[0])
+        with self.inside():
+            dummy = apply("Switch", dummy_of(tensor.dtype.base_dtype), predicate)[1 - side]
+            merge = plumb(self, "Merge", [tensor, dummy])
+        self._place(merge, gates[:-1])
+        return Switched(merge.outputs[0], predicate, side)
 
     def finish(self) -> None:
         if self._condition is None or not self._merges:
@@ -53,6 +95,10 @@ class ImportedLoop(Loop):
         return variable
 
 
+def _branches(op: Operation) -> bool:
+    return role_of(op) == "Switch" and role_of(op.inputs[1].op) != "LoopCond"
+
+
 def _roles_behind(op: Operation) -> list[str]:
     return [role_of(tensor.op) for tensor in op.inputs]
 
@@ -65,6 +111,8 @@ def adopt_loops(graph: Graph) -> None:
             continue
         loop = next((each for each in _loops_before(op) if each in loops.values()), None)
         if role_of(op) == "Enter":
+            if loop is not None and loop.gates_before(op):
+                loop.has_loop_in_branch = True
             if (key := (loop, op.attrs["frame_name"])) not in loops:
                 with building_in(graph, loop):
                     loops[key] = ImportedLoop(op)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbtfdbg.graph import dtypes
 from nbtfdbg.graph.graph import Graph, get_default_graph
@@ -73,6 +73,14 @@ def empty_list(dtype: dtypes.DType) -> Tensor:
     return apply("EmptyTensorList", ANY_SHAPE, NO_LIMIT, element_dtype=dtype.base_dtype)
 
 
+class Switched(NamedTuple):
+    """One `side` of a `Switch` of `value`."""
+
+    value: Tensor
+    predicate: Tensor
+    side: int
+
+
 class Region:
     """A `ControlFlowContext`. Ops that nothing else holds back wait for its `pivot`."""
 
@@ -130,10 +138,18 @@ class Region:
             self._exports[tensor] = self._export(value)
         return self._exports[tensor]
 
+    def as_switched(self, tensor: Tensor) -> Switched | None:
+        """For a tensor that may be dead while this region runs, as only an imported one's is."""
+        return None
+
     def _recall(self, tensor: Tensor) -> Tensor:
         if tensor in self.forward.origins:
             return self.capture(self.forward.origins[tensor])
         with self.inside():
+            if switched := self.forward.as_switched(tensor):
+                value = apply("Switch", switched.value, switched.predicate)[switched.side]
+                value.dims = tensor.dims
+                return value
             if tensor.op.type == "Const":
                 return constant(tensor.op.attrs["value"])
             exported, dtype = self.forward.export(tensor), tensor.dtype.base_dtype
@@ -199,14 +215,14 @@ class Branch(Region):
 
     def _export(self, tensor: Tensor) -> Tensor:
         with self.conditional.branches[1 - self.index].inside():
-            dummy = _dummy(tensor.dtype.base_dtype)
+            dummy = dummy_of(tensor.dtype.base_dtype)
         return self.conditional.merge(*((dummy, tensor) if self.index else (tensor, dummy)))
 
     def _restore(self, exported: Tensor, dtype: dtypes.DType) -> Tensor:
         return self.capture(exported)
 
 
-def _dummy(dtype: dtypes.DType) -> Tensor:
+def dummy_of(dtype: dtypes.DType) -> Tensor:
     if dtype is dtypes.variant:
         return empty_list(dtypes.float32)
     return constant(b"" if dtype is dtypes.string else False, dtype)
