@@ -38,8 +38,14 @@ _MOST_TRIALS = 1000
 class _Runs(Sequence[Run]):
     """Reads like a list, which grows with the recording."""
 
-    def __init__(self, runs: Sequence[StoredRun]) -> None:
-        self._runs = runs
+    def __init__(self, store: RunStore) -> None:
+        self._store = store
+        store.catch_up()
+
+    @property
+    def _runs(self) -> Sequence[StoredRun]:
+        self._store.publish_backlog()
+        return self._store.runs
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -73,7 +79,7 @@ class Recording(Handle[Analysis]):
     @property
     def runs(self) -> Sequence[Run]:
         """One for each call, in order."""
-        return _Runs(self._held.runs)
+        return _Runs(self._held.store)
 
     @property
     def status(self) -> str:

@@ -92,9 +92,16 @@ class RunStore:
     def put_off(self, publish: Callable[[], None] | None, count: int) -> None:
         """A journal has `count` more runs, which `publish` adds. They come before any other's."""
         earlier, waiting = self._backlog
-        if publish is not None and earlier not in (None, publish):
-            earlier()
+        if publish is not None and publish != earlier:
+            self.publish_backlog()
         self._backlog = publish, count + (waiting if publish == earlier else 0)
+
+    def publish_backlog(self) -> None:
+        if self._backlog[0]:
+            with self.lock:
+                (publish, _), self._backlog = self._backlog, (None, 0)
+                if publish:
+                    publish()
 
     def admit(self, sentence: str) -> None:
         if len(self.blind_spots) < _MOST_BLIND_SPOTS:
@@ -116,9 +123,7 @@ class RunStore:
 
     def add(self, run: StoredRun, span: Span | None = None, call: Call | None = None) -> None:
         """Numbers a run, unless that is done. With a span and its call, it can be replayed."""
-        if publish := self._backlog[0]:
-            self._backlog = None, 0
-            publish()
+        self.publish_backlog()
         self._repair()
         if run.index < 0:
             self._is_torn, self._adding = True, (run, span, call)

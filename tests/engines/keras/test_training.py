@@ -256,11 +256,12 @@ def test_what_a_callback_does_between_steps_keeps_its_place(keras, group):
         if batch == 6:
             model.layers[0].bias.assign(np.ones(8, np.float32))
         if batch == 8:
-            counts.append(len(recording.runs))
+            counts.append(len(runs))
         kernels[batch] = model.layers[0].get_weights()
 
     callback = keras.callbacks.LambdaCallback(on_train_batch_begin=meddle)
     with nbtfdbg.record() as recording:
+        runs = recording.runs
         fit(model, batch_size=4, callbacks=[callback])
     assert [run.phase for run in recording.runs] == ["training"] * 2 + [None] + ["training"] * 9
     assert counts == [9]
