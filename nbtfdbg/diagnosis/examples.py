@@ -12,7 +12,8 @@ import numpy as np
 from nbtfdbg.diagnosis.findings import Finding, grows_by_step
 from nbtfdbg.graph.faults import format_position
 from nbtfdbg.graph.model_spec import DataField
-from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.graph.operation import Operation, Tensor
+from nbtfdbg.graph.walks import upstream
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.replay.causes import data_in
 from nbtfdbg.runs.pipelines import NotFollowedError, SearchWork
@@ -49,21 +50,39 @@ def data_place(run: StoredRun, tensor: Tensor, position: Position) -> str:
     field, data = field_of(run, tensor), run.job and run.job.data
     row, column = f"row {position[0]}", position[1] if len(position) == 2 else None
     if field is not None:
-        examples = examples_of(run, position[:1])
+        examples = examples_of(run, position[:1], tensor.op)
         row = f"row {examples[0]}" if examples else f"{row} of this batch"
     if len(position) > 2:
         return f"{row}, at {format_position(position if field is None else position[1:])}"
     if name := data and field and data.column(field, column or 0):
         return f"{row}, column `{name}`"
-    is_vector = column is None or (field is not None and run.batch()[field].shape[1] == 1)
+    is_vector = column is None or (field is not None and _fed(run, tensor).shape[1] == 1)
     return row if is_vector else f"{row}, column {column}"
 
 
-def examples_of(run: StoredRun, rows: Sequence[int]) -> tuple[int, ...]:
-    """The positions of some rows of a batch in the user's data, with any that are equal to them."""
+def examples_of(run: StoredRun, rows: Sequence[int], op: Operation) -> tuple[int, ...]:
+    """The positions of some of the rows at an op in the user's data, with any that equal them."""
     data = run.job and run.job.data
     found = data.examples_in(run.batch()) if data and rows and run.has_values else None
+    rows = [row + _rows_before(run, op) for row in rows] if found else ()
     return tuple(sorted({n for row in rows if found and row < len(found) for n in found[row]}))
+
+
+def _fed(run: StoredRun, tensor: Tensor) -> np.ndarray:
+    return run.fed_values()[run.own_tensor(tensor)]
+
+
+def _rows_before(run: StoredRun, op: Operation) -> int:
+    """Those of the run's earlier batches than the one that the op works on."""
+    fields = run.graph.model.fields if run.graph.model else {}
+    if len(set(fields.values())) == len(fields):
+        return 0
+    behind = upstream([op])
+    own = next((each for each in fields if each.op in behind), None)
+    if own is None:
+        return 0
+    alike = [each for each in fields if fields[each] == fields[own]]
+    return sum(len(_fed(run, each)) for each in alike[: alike.index(own)])
 
 
 def fed_arrays(run: StoredRun) -> dict[str, np.ndarray]:
@@ -79,7 +98,8 @@ def with_examples(finding: Finding, supplies: Supplies) -> Finding:
     run, data = finding.run, finding.run.job and finding.run.job.data
     is_fed = finding.op_type == "Placeholder"
     field = field_of(run, run.resolve(finding.op)) if is_fed else None
-    examples = examples_of(run, finding.rows)
+    op = run.graph.get_operation_by_name(finding.op) if finding.rows else None
+    examples = () if op is None else examples_of(run, finding.rows, op)
     if data and examples and field is not None:
         examples = tuple(sorted({*examples, *data.nonfinite_examples(run.batch(), field)}))
     elif not (examples or (supplies.candidates(run) and not is_fed)) or _is_the_models(finding):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -123,10 +124,18 @@ class StoredRun:
         return self.job.phase if self.job else None
 
     def batch(self) -> Batch:
-        """Keras's inputs, targets and sample weights."""
+        """Keras's inputs, targets and sample weights. A run may have several batches, as that of
+        `predict` with `steps_per_execution` has, which are joined."""
         model, fed = self.series.graph.model, self.fed_values()
-        fields = model.fields.items() if model else ()
-        return {field: fed[tensor] for tensor, field in fields if np.ndim(fed[tensor])}
+        parts = defaultdict(list)
+        for tensor, data_field in model.fields.items() if model else ():
+            if np.ndim(fed[tensor]):
+                parts[data_field].append(fed[tensor])
+        return {
+            key: np.concatenate(own) if len(own) > 1 else own[0]
+            for key, own in parts.items()
+            if len({each.shape[1:] for each in own}) == 1
+        }
 
     def tensor(self, name: TensorName, iteration: IterationChoice = None) -> np.ndarray:
         """The value that a tensor had. A variable's is the one that the run began with.

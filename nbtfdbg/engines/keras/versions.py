@@ -23,8 +23,12 @@ DRAWING_FUNCTIONS = {
 }
 # The functions that those call for each batch. Keras 2 has one only under XLA.
 STEP_FUNCTIONS = ("one_step_on_data", "run_step")
-# The functions that are given one batch. With each, whether that comes in a list.
-BATCH_FUNCTIONS = {"one_step_on_data": False, "one_step_on_data_distributed": True}
+# The functions that are given their data. With each, whether that is a list of batches.
+BATCH_FUNCTIONS = {
+    "one_step_on_data": False,
+    "one_step_on_data_distributed": True,
+    "multi_step_on_data": True,
+}
 # The frame in which Keras 3 computes a scheduled learning rate. Keras 2 has a variable for it.
 RATE_FUNCTION = "_get_current_learning_rate"
 _OWN_VARIABLES = (

@@ -140,8 +140,9 @@ class FunctionStep(Step):
         if drawing is not None:
             fields = [*zip(drawing.batch, drawing.fields)]
         elif body.name in BATCH_FUNCTIONS and job is not None:
-            (batch,), _ = body.structured_input_signature
-            fields = [*enumerate(fields_of(batch[0] if BATCH_FUNCTIONS[body.name] else batch))]
+            (data,), _ = body.structured_input_signature
+            batches = data if BATCH_FUNCTIONS[body.name] else [data]
+            fields = [*enumerate(field for batch in batches for field in fields_of(batch))]
         spec.fields = {self.fed_inputs[number]: field for number, field in fields if field}
         return spec
 

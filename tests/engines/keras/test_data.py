@@ -102,6 +102,18 @@ def test_nan_that_an_op_swallows_is_a_finding(keras, tf):
     ]
 
 
+@pytest.mark.parametrize("value", [np.nan, -1.0])
+def test_a_row_is_found_among_the_batches_that_predict_takes_at_once(keras, tf, value):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Lambda(tf.math.log)])
+    model.compile(steps_per_execution=4)
+    x = np.abs(X) + 1
+    x[13, 1] = value
+    with nbtfdbg.record() as recording:
+        model.predict(x, batch_size=2, verbose=0)
+    (finding,) = recording.findings
+    assert finding.examples == (13,) and (value < 0 or "row 13, column 1" in finding.message)
+
+
 def test_an_infinity_that_is_meant_does_not_hide_swallowed_nan(tf):
     best = tf.Variable([0.0, np.inf])
 
