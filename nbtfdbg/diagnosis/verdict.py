@@ -13,7 +13,7 @@ from nbtfdbg.diagnosis.nonfinite.faults import LoudFaults
 from nbtfdbg.diagnosis.report import Effort, Report
 from nbtfdbg.diagnosis.risks.search import RiskSearch
 from nbtfdbg.diagnosis.training.check import SilentCheck
-from nbtfdbg.diagnosis.training.divergence import has_diverged, with_cure
+from nbtfdbg.diagnosis.training.divergence import has_diverged, with_causes
 from nbtfdbg.diagnosis.training.registry import RULES
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.run import StoredRun
@@ -65,7 +65,7 @@ class Verdict:
         if effort >= Effort.FULL and self._silent[1] != basis:
             self._probe_indices(screen)
             self._silent = self._check_silent(screen), basis
-        if effort >= Effort.TRIALS and self._trials:
+        if effort >= Effort.TRIALS:
             self._try_fixes()
         search = self._risks.get(screen.count)
         risks, unsought = (search.risks, tuple(search.remarks)) if search else ((), ())
@@ -167,7 +167,7 @@ class Verdict:
         for finding in self._untried():
             cured = [finding]
             with guard("A fix could not be tried", self._store.admit):
-                cured = with_cure(finding, self._trials)
+                cured = with_causes(finding, self._trials)
             self._tried[finding.run, finding.op] = cured
         silent, basis = self._silent
         if silent.awaits_trials:

@@ -9,6 +9,7 @@ from support.silent_scripts import FAULTY, HEALTHY, SGD, Script
 import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.diagnosis.report import Effort
+from nbtfdbg.diagnosis.training.trials import Trials
 from nbtfdbg.experiments.trials.batches import Batches
 from nbtfdbg.experiments.trials.tasks import Readout, Task
 from nbtfdbg.runs.handles import held
@@ -130,6 +131,50 @@ def test_a_suspicion_that_cannot_be_tried_is_not_healthy():
         "Some fixes were not tried, since its model calls code that cannot be run again."
     ]
     assert script.record(trials=0).caveats == []
+
+
+def shuffled(steps):
+    script = Script(steps=steps)
+    np.random.default_rng(0).shuffle(script.ys.reshape(-1))
+    return script.classify()
+
+
+@pytest.mark.parametrize(
+    ("trials", "reason"),
+    [(0.01, "the work allowed for trials ran out"), (0, "trials are turned off")],
+)
+def test_a_model_at_chance_that_cannot_be_trained_again_is_not_healthy(trials, reason):
+    recording = shuffled(120).record(trials=trials)
+    assert recording.status == "PARTLY CHECKED"
+    assert recording.caveats == [
+        "After 120 steps the model may be no better than a guess. Some fixes were not tried, "
+        f"since {reason}."
+    ]
+
+
+def test_after_long_training_unrelated_labels_need_no_trial():
+    assert [x.kind for x in shuffled(300).record(trials=0.01).findings] == ["unrelated_labels"]
+
+
+def test_a_short_trial_can_show_that_labels_were_not_learned_by_heart(monkeypatch):
+    """One feature in a thousand tells, so neighbours do not agree."""
+    monkeypatch.setattr(Trials, "affords_longer", False)
+    script = Script(steps=100)
+    xs = script.rng.normal(size=(*script.ys.shape, 1000))
+    script.ys[:] = xs[..., 0] > 0
+    script.fit(script.entropy(script.logits(script.fed(xs, "wide"), 2, gain=0.01)), SGD(0.1))
+    assert script.record(trials=0.01).status == "PARTLY CHECKED"
+    recording = script.record()
+    assert (recording.status, recording.caveats) == ("HEALTHY", [])
+
+
+def test_a_guess_that_time_might_have_matched_is_left_open(monkeypatch):
+    monkeypatch.setattr(Trials, "affords_longer", False)
+    script = Script(steps=80)
+    script.ys[:, :12] = script.rng.integers(0, 4, (80, 12))  # so no fix does all of the work
+    recording = script.classify(optimizer=SGD(0.002)).record()
+    assert recording.status == "PARTLY CHECKED"
+    assert recording.notes[0].kind == "learning_rate_too_low"
 
 
 def test_held_out_examples_are_never_trained_on():

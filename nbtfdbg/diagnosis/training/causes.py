@@ -17,9 +17,10 @@ from nbtfdbg.graph.wording import lowered, some_of
 
 _ENOUGH = 0.35  # of a constant's error. A fix that gets below it leaves nothing to look for.
 _CLEARLY_BETTER = 0.1  # of a constant's error
-_AT_CHANCE, _OFF_CHANCE = 0.85, 0.2
+AT_CHANCE, _OFF_CHANCE = 0.85, 0.2
 _LONG_RUN = 1000  # steps, after which time is not what a poor model lacks
 SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
+LONG_TRAINING = 300  # steps at chance, which are a fault even if no trial can say so
 
 
 class Suspicion(NamedTuple):
@@ -87,11 +88,16 @@ def choose(suspicions: Sequence[Suspicion], trials: Trials, steps: int) -> list[
     if steps >= REAL_TRAINING and (partial := _partly_working(suspicions, results)):
         return _led_by(max(partial, key=lambda n: results[n].gain), suspicions, results, partial)
     judged = [_without_a_cure(each, results.get(n)) for n, each in enumerate(suspicions)]
+    for number, result in results.items():
+        if _needs_longer(suspicions[number].diagnostic, result, steps) and trials.longer is None:
+            judged[number] = suspicions[number].judged(False)  # no mere guess now, but unsettled
     if any(each.diagnostic.is_sure and each.rank is not Rank.UNEXPLAINED for each in judged):
         return [each for each in judged if each.rank is not Rank.UNEXPLAINED]
     ruled_out = list(dict.fromkeys(x.trial.change for x in results.values() if x.is_useless))
     explained = [each for each in judged if each.rank is not Rank.UNEXPLAINED]
     rest = [each for each in judged if each.rank is Rank.UNEXPLAINED]
+    if rest and rest[0].diagnostic.is_guess and _learns_in_fewer_steps(trials):
+        return explained
     if rest and (longer := trials.longer):
         rest = _unexplained(rest[0], longer, steps, ruled_out)
     return [*explained, *rest]
@@ -102,13 +108,23 @@ def _works(diagnostic: Diagnostic, result: Result, trials: Trials, steps: int) -
         return result.helps or result.is_quicker
     if steps < SHORT_RUN or not diagnostic.is_guess:
         return steps >= SHORT_RUN and result.helps
-    # A model that gets half way there by itself was only in need of time.
-    halfway = (min(result.before.error, result.after.baseline) + result.after.error) / 2
-    if not result.rescues or steps >= _LONG_RUN:
+    if not _needs_longer(diagnostic, result, steps):
         return result.rescues
     if trials.longer is None:  # too costly, so the change must do all of the work
         return result.after.relative <= _ENOUGH
+    # A model that gets half way there by itself was only in need of time.
+    halfway = (min(result.before.error, result.after.baseline) + result.after.error) / 2
     return trials.longer.after.error > halfway
+
+
+def _needs_longer(diagnostic: Diagnostic, result: Result, steps: int) -> bool:
+    """Whether a guess works, unless time alone would have done as much."""
+    return diagnostic.is_guess and result.rescues and SHORT_RUN <= steps < _LONG_RUN
+
+
+def _learns_in_fewer_steps(trials: Trials) -> bool:
+    again = None if trials.affords_longer else trials.again()
+    return again is not None and again.after.relative < AT_CHANCE
 
 
 def _partly_working(suspicions: Sequence[Suspicion], results: dict[int, Result]) -> list[int]:
@@ -117,7 +133,7 @@ def _partly_working(suspicions: Sequence[Suspicion], results: dict[int, Result])
     if not ranks or min(ranks) < Rank.SYMPTOM:
         return []
     suspected = (n for n in results if not suspicions[n].diagnostic.is_guess)
-    stuck = (n for n in suspected if results[n].before.relative >= _AT_CHANCE)
+    stuck = (n for n in suspected if results[n].before.relative >= AT_CHANCE)
     return [n for n in stuck if results[n].gain >= _OFF_CHANCE]
 
 
@@ -201,7 +217,7 @@ def _unexplained(
 ) -> list[Suspicion]:
     """If training for longer helps, this was only an early plateau."""
     is_real = steps >= REAL_TRAINING
-    if longer.after.relative < _AT_CHANCE or (suspicion.diagnostic.is_guess and not is_real):
+    if longer.after.relative < AT_CHANCE or (suspicion.diagnostic.is_guess and not is_real):
         return []
     finding = with_trial(suspicion.finding, longer, works=False)
     if tried:

@@ -13,7 +13,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.findings import Finding
 from nbtfdbg.diagnosis.training import rules  # noqa: F401 (registers them)
-from nbtfdbg.diagnosis.training.causes import Suspicion, choose
+from nbtfdbg.diagnosis.training.causes import AT_CHANCE, REAL_TRAINING, Suspicion, choose
 from nbtfdbg.diagnosis.training.evidence import Evidence, FailedReplayError
 from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank
 from nbtfdbg.diagnosis.training.structure import Structure, has_gradients, needed_by
@@ -43,10 +43,21 @@ class _Case(NamedTuple):
     program: TrialProgram | None
     runs: Sequence[StoredRun]
     steps: int
+    is_at_chance: bool
 
     @property
     def is_open(self) -> bool:
         return self.program is not None and any(each.can_be_tried for each in self.suspicions)
+
+    def gaps(self, obstacle: str) -> list[str]:
+        """The caveat, if a trial that `obstacle` prevented might have made a finding."""
+        is_doubted = self.is_at_chance or any(x.rank is Rank.UNEXPLAINED for x in self.suspicions)
+        is_explained = any(each.diagnostic.is_sure for each in self.suspicions)
+        if obstacle and is_doubted and not is_explained and self.steps >= REAL_TRAINING:
+            doubt = f"After {self.steps:,} steps the model may be no better than a guess."
+            return [f"{doubt} {not_tried(obstacle)}"]
+        is_awaited = any(each.awaits_trial for each in self.suspicions)
+        return [not_tried(obstacle)] if obstacle and is_awaited else []
 
 
 class SilentCheck:
@@ -97,16 +108,19 @@ class SilentCheck:
         tried = copy.copy(self)
         tried.cases, tried.remarks, tried.unchecked = [], [], [*self.unchecked]
         for case in self.cases:
-            suspicions = case.suspicions
             if case.program and case.is_open:
                 with (
                     guard("Fixes could not be tried", tried.unchecked.append),
                     trials_of(case.program, case.runs, case.steps, effort) as trials,
                 ):
-                    suspicions = choose(suspicions, trials, case.steps)
-                    is_gap = any(each.awaits_trial for each in suspicions)
-                    (tried.unchecked if is_gap else tried.remarks).extend(trials.remarks())
-            tried.cases.append(case._replace(suspicions=suspicions, program=None))
+                    case = case._replace(suspicions=choose(case.suspicions, trials, case.steps))
+                    if gaps := case.gaps(trials.obstacle):
+                        tried.unchecked += gaps
+                    elif trials.obstacle:
+                        tried.remarks.append(not_tried(trials.obstacle))
+                    unsure = (x.diagnostic for x in case.suspicions if not x.diagnostic.is_sure)
+                    tried.unchecked += [each.blind_spot for each in unsure if each.blind_spot]
+            tried.cases.append(case._replace(program=None))
         tried.conclude()
         return tried
 
@@ -155,11 +169,15 @@ class SilentCheck:
             suspicions = list(self._suspicions(evidence))
         if _is_continued(evidence, loops):  # so how far it got is no fault
             suspicions = [each for each in suspicions if each.diagnostic.is_sure]
-        is_open = self._will_try and any(each.can_be_tried for each in suspicions)
-        program = evidence.program if is_open else None
-        if is_open and evidence.obstacle and any(each.awaits_trial for each in suspicions):
-            self.unchecked.append(not_tried(evidence.obstacle))
-        self.cases.append(_Case(suspicions, program, runs, evidence.step_count))
+        is_open = any(each.can_be_tried for each in suspicions)
+        program = evidence.program if is_open and self._will_try else None
+        is_at_chance = (evidence.error or 0) >= AT_CHANCE and not evidence.is_adversarial
+        case = _Case(suspicions, program, runs, evidence.step_count, is_at_chance)
+        if is_open and self._will_try:
+            self.unchecked += case.gaps(evidence.obstacle)
+        elif is_open and is_at_chance and case.steps >= REAL_TRAINING:
+            self.unchecked += case.gaps("trials are turned off")
+        self.cases.append(case)
 
     def _suspicions(self, evidence: Evidence) -> Iterator[Suspicion]:
         is_explained = False

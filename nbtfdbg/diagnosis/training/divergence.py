@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.training.outliers import outliers_in, quantities_in
 from nbtfdbg.diagnosis.training.programs import kept_rows, program_of
 from nbtfdbg.diagnosis.training.registry import Diagnostic
 from nbtfdbg.diagnosis.training.remedies import Remedies, step_size
+from nbtfdbg.diagnosis.training.rules.staleness import idle_norms, not_told_of_training
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.trials import OUT_OF_WORK, not_tried, trials_of
 from nbtfdbg.diagnosis.training.values import numbers, op_of, rms, source_of, span
@@ -35,7 +36,34 @@ def has_diverged(finding: Finding) -> bool:
     return finding.kind == "nonfinite" and finding.step > 0 and (has_grown or is_huge)
 
 
-def with_cure(finding: Finding, effort: float) -> list[Finding]:
+def with_causes(finding: Finding, effort: float) -> list[Finding]:
+    """A lower rate can make up for a mistake, so the mistake is told and advised first."""
+    first, *rest = _with_cure(finding, effort) if effort else [finding]
+    if (mistake := _unnormalised(finding)) is None:
+        return [first, *rest]
+    fix = f"{mistake.fix} If that is not enough: {first.fix}"
+    return [dataclasses.replace(first, fix=fix), mistake, *rest]
+
+
+def _unnormalised(finding: Finding) -> Finding | None:
+    """Training may diverge too soon for the rule to be applied, but one step shows this."""
+    run, spec = finding.run, finding.run.graph.model
+    if not (spec and run.has_values and any(x.kind == "BatchNormalization" for x in spec.layers)):
+        return None
+    sample = Sample(run, completed(run.trace()))
+    if not (idle := idle_norms(sample, spec)):
+        return None
+    found = not_told_of_training(sample, spec, idle, run.step + 1, idle[0].weights[0])
+    if not found.is_sure:
+        return None
+    told = (
+        f"{found.message} Values that it should normalise are free to grow, and training diverges."
+    )
+    mistake = finding_at(found.op, "never_in_training_mode", run, told, found.fix)
+    return dataclasses.replace(mistake, source=found.stack[0], callers=found.stack[1:])
+
+
+def _with_cure(finding: Finding, effort: float) -> list[Finding]:
     """The finding as it was, unless a change lets training stay finite and learn.
 
     In Keras, it then points at the line to change. Elsewhere it keeps the line of the op that
@@ -61,7 +89,7 @@ def with_cure(finding: Finding, effort: float) -> list[Finding]:
         results = (trials.best_of(each) for each in (of_data, remedies.rates(size, False)))
         result = next((x for x in results if x and (x.helps or x.is_quicker)), None)
     if result is None:
-        return _with_details(finding, trials.remarks())
+        return _with_details(finding, [not_tried(trials.obstacle)] if trials.obstacle else [])
     tried = with_trial(finding, result, works=True)
     kind, cause = suspects.get(result.remedy.change) or _too_high(model)
     if result.remedy.change in suspects:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nbtfdbg.diagnosis.examples import field_of, the_data
 from nbtfdbg.diagnosis.training.heads import width_of
 from nbtfdbg.diagnosis.training.model import ModelInfo
+from nbtfdbg.diagnosis.training.programs import Inference
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Remedy
 from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.values import op_of, source_of
@@ -46,7 +48,10 @@ def quantities_in(sample: Sample, model: ModelInfo) -> list[Quantity]:
     ]
 
 
-def outliers_in(quantity: Quantity, examples: np.ndarray, run: StoredRun) -> Diagnostic | None:
+def outliers_in(
+    quantity: Quantity, examples: np.ndarray, run: StoredRun, judge: Inference | None = None
+) -> Diagnostic | None:
+    """With a `judge`, the fix is tried in its graph first."""
     value = quantity.value
     table = examples.reshape(-1, width_of(value))
     if len(table) < _FEWEST_ROWS:
@@ -74,11 +79,13 @@ def outliers_in(quantity: Quantity, examples: np.ndarray, run: StoredRun) -> Dia
         f"{format_number(median[column])}, give or take {format_number(spread[column])}.",
         Fix("remove_outliers"),
         is_sure=False,
-        remedies=[Remedy(_without(quantity, median, np.where(is_bad, _FAR * spread, np.inf)))],
+        remedies=_without(quantity, median, np.where(is_bad, _FAR * spread, np.inf), judge),
     )
 
 
-def _without(quantity: Quantity, median: np.ndarray, reach: np.ndarray) -> Change:
+def _without(
+    quantity: Quantity, median: np.ndarray, reach: np.ndarray, judge: Inference | None
+) -> list[Remedy]:
     """An input can be filled in. A target that is not known cannot be judged."""
     tensor, low, high = quantity.value.tensor, median - reach, median + reach
 
@@ -86,10 +93,19 @@ def _without(quantity: Quantity, median: np.ndarray, reach: np.ndarray) -> Chang
         rows = columns[tensor].reshape(len(columns[tensor]), -1, len(median))
         return np.asarray(((rows >= low) & (rows <= high)).all(axis=(1, 2)))
 
+    def filled(batch: np.ndarray) -> np.ndarray:
+        rows = batch.reshape(-1, len(median))
+        rows = np.where((rows < low) | (rows > high), median, rows)
+        return rows.reshape(batch.shape).astype(batch.dtype)
+
     if quantity.is_target and not tensor.op.inputs:
-        return Change("Without those examples", keeps=keeps)
+        return [Remedy(Change("Without those examples", keeps=keeps))]
     rewrite = changes.outliers_replaced(tensor, low, high, median)
-    return Change("With those replaced by the median", [rewrite])
+    change = Change("With those replaced by the median", [rewrite])
+    if judge is None:
+        return [Remedy(change)]
+    feeds = {judge.twins[source_of(quantity.value).tensor]: filled}
+    return [Remedy(dataclasses.replace(change, feeds=feeds), judge=judge), Remedy(change)]
 
 
 def _column(run: StoredRun, value: Value, number: int) -> str:

@@ -54,6 +54,7 @@ class Diagnostic(NamedTuple):
     `remedies` works. One that `is_guess` has no evidence but a poor model, and is never a note.
 
     `run` is where it first held, and `stack` the lines to blame if they are not those of `op`.
+    `blind_spot` is a caveat on what its trials cannot see, for when they do not bear it out.
     """
 
     op: Operation
@@ -65,6 +66,7 @@ class Diagnostic(NamedTuple):
     is_guess: bool = False
     stack: tuple[SourceLine, ...] = ()
     trial: Trial | None = None  # one that took no training
+    blind_spot: str = ""
 
 
 class Rule(NamedTuple):

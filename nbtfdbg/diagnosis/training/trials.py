@@ -19,7 +19,7 @@ from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.run import StoredRun
 
 _FEWEST_STEPS, _USUAL_STEPS, _LONGER = 20, 150, 3
-_RESERVED = 0.25
+_RESERVED, _LAST_SHARE = 0.25, 0.75  # for training longer: of all the work, and of what is left
 _SHARE_OF_WORK, _SHARE_FOR_TESTS = 1 / 14, 1 / 250  # for one curve, and for one point on it
 # Errors, as shares of the error before, or of a constant prediction's.
 _CUT_TO, _HARDLY_CUT_TO = 0.6, 0.9
@@ -87,16 +87,35 @@ class Trials:
         self._tests: dict[object, Test] = {}
         self._failures: list[str] = []
 
+    @property
+    def affords_longer(self) -> bool:
+        """Twice the loop's steps are the fewest that tell anything."""
+        spare = _LAST_SHARE * (self._bench.work.left + self._reserve)
+        return 2 * self._own_steps <= max(self._most_steps, spare / self._bench.program.step_work)
+
     @functools.cached_property
     def longer(self) -> Result | None:
         """Training on unchanged, which tells a short run or an early plateau from a fault."""
+        if not self.affords_longer:
+            self._failures.append(OUT_OF_WORK)
+            return None
         steps = min(_LONGER * max(self._own_steps, _FEWEST_STEPS * _LONGER), self._most_steps)
-        self._bench.work.left += self._reserve
-        remedy = Remedy(Change("With longer training"), against=self._bench.last_run, steps=steps)
-        return self.result_of(remedy) if steps >= 2 * self._own_steps else None
+        return self._unchanged("With longer training", max(steps, 2 * self._own_steps))
 
-    def remarks(self) -> list[str]:
-        return list(map(not_tried, self._failures[:1]))
+    def again(self) -> Result | None:
+        """Where `longer` costs too much, this can still show that the model learns."""
+        return self._unchanged("Trained again", min(self._own_steps, self._most_steps))
+
+    def _unchanged(self, words: str, steps: int) -> Result | None:
+        self._bench.work.left += self._reserve
+        self._reserve = 0
+        self._most_steps = max(self._most_steps, steps)
+        return self.result_of(Remedy(Change(words), against=self._bench.last_run, steps=steps))
+
+    @property
+    def obstacle(self) -> str:
+        """Why a trial that was asked for was not made, if one was not."""
+        return next(iter(self._failures), "")
 
     def best_of(self, remedies: Sequence[Remedy]) -> Result | None:
         """A later one must be clearly better."""
@@ -110,7 +129,8 @@ class Trials:
             gain = best.after.error - result.after.error if best else np.inf
             if best is None or gain > result.after.noise or (is_downwards and np.isnan(gain)):
                 best = result
-            if best.after.relative <= _EXCELLENT:
+            # What helps in a judge's graph cannot be compared with errors in another.
+            if best.after.relative <= _EXCELLENT or (best.remedy.judge and best.helps):
                 break
         return best
 

@@ -368,3 +368,47 @@ def test_sentinels_before_a_batch_normalisation(program):
     x.flat[::23] = -9999
     body = [p.layers.BatchNormalization(momentum=0.8), *p.dense()]
     first_finding(p.classify(body, x).record("fit"), "outliers")
+
+
+def rare_sentinels(p, **options):
+    """Few batches have one, but each of those spoils the moving variance of the telling column."""
+    y, x = (p.x[:, 0] > 0).astype(int), p.x.copy()
+    x[::400, 0] = 1e6
+    return p.classify([p.layers.BatchNormalization(momentum=0.9), *p.dense()], x, y, **options)
+
+
+def test_sentinels_that_spoil_only_the_moving_averages(program):
+    p = rare_sentinels(program(LONG))
+    with nbtfdbg.record() as recording:
+        p.by_fit()
+        assert recording.status == "PARTLY CHECKED" and "moving averages" in recording.caveats[0]
+        predicted = p.model.predict(p.plan.x[:256], verbose=0).argmax(-1)
+    assert (predicted != p.plan.y[:256]).mean() > 0.3
+    trial = first_finding(recording, "outliers").trial
+    assert trial.before > 0.3 and trial.after < 0.1
+
+
+@pytest.mark.parametrize(
+    ("way", "trials", "training"),
+    [("eager", 1, None), ("function", 0, None), ("function", 0, False)],
+)
+def test_a_divergence_for_want_of_training_mode(program, way, trials, training):
+    p = program()
+    layers = [p.layers.BatchNormalization(), *p.dense(), *p.dense(None, units=1)]
+    p.train(layers, p.targets, p.keras.losses.mse, p.x * 300, p.sgd(0.05), training=training)
+    p.plan.loss = lambda y, z: p.tf.square(y - z)
+    if training is False:  # said in so many words, so it is meant
+        call = p.model.call
+        p.model.call = lambda x, **_: call(x, training=False)
+    overflow, *causes = p.record(way, trials=trials).findings
+    assert overflow.kind == "nonfinite" and overflow.step < 10
+    assert [each.kind for each in causes] == ["never_in_training_mode"] * (training is None)
+    assert ("training=True" in overflow.fix) == (training is None)
+    assert all("self.model(data[0]" in each.source.text for each in causes)
+
+
+@pytest.mark.newest
+def test_shuffled_labels_under_a_recurrent_layer(program):
+    p = program(100)
+    p.classify([p.layers.GRU(8)], np.repeat(p.x[:, None], 30, 1), p.rng.permutation(p.y))
+    assert first_finding(p.record("fit"), "unrelated_labels").trial.steps == 200

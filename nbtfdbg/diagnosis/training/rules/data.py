@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.advice.edits.intents import NewKeyword
+from nbtfdbg.diagnosis.training import parts
+from nbtfdbg.diagnosis.training.causes import LONG_TRAINING
 from nbtfdbg.diagnosis.training.evidence import FEWEST, Evidence
 from nbtfdbg.diagnosis.training.heads import width_of
 from nbtfdbg.diagnosis.training.model import Head
@@ -34,6 +36,10 @@ _CODES = 10  # a table of so few rows, or an input of so few values, holds categ
 _PADDED, _UNKNOWN = 0.4, 0.7
 _RECURRENT = ("RNN", "LSTM", "GRU", "Bidirectional")
 _BEYOND = 2  # times the range of a generator's activation
+_NO_INFERENCE = (
+    "Outliers in the inputs may have spoiled the moving averages of a batch normalisation. That "
+    "was not checked, since the recording has no evaluation or prediction to try it in."
+)
 
 
 def _only_head(evidence: Evidence) -> Head | None:
@@ -100,7 +106,7 @@ def unrelated_labels(evidence: Evidence) -> Iterator[Diagnostic]:
             "their labels no more than any two, and the model does no better than a guess on "
             "examples that it has not seen.",
             Fix("shuffle_together"),
-            is_sure=False,
+            is_sure=evidence.is_stuck and evidence.step_count >= LONG_TRAINING,
             is_guess=not evidence.is_stuck,
         )
 
@@ -141,10 +147,14 @@ def sorted_examples(evidence: Evidence) -> Iterator[Diagnostic]:
 
 @rule("outliers", Rank.SETTING)
 def outliers(evidence: Evidence) -> Iterator[Diagnostic]:
-    for each in quantities_in(evidence.last, evidence.model):
-        yield from filter(
-            None, [outliers_in(each, evidence.examples(each.value), evidence.last.run)]
-        )
+    sample = evidence.last
+    for each in quantities_in(sample, evidence.model):
+        # A batch without them is normalised as it should be, so training mode may hide the harm.
+        is_averaged = not each.is_target and any(parts.moving_averages(sample))
+        source, uses = source_of(each.value).tensor, evidence.inferences if is_averaged else ()
+        judge = next((x for x in uses if source in x.twins and x.program), None)
+        if found := outliers_in(each, evidence.examples(each.value), sample.run, judge):
+            yield found._replace(blind_spot=_NO_INFERENCE if is_averaged and not judge else "")
 
 
 @rule("unmasked_padding", Rank.SETTING)

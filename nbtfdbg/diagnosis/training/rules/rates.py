@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbtfdbg.diagnosis.training import parts
-from nbtfdbg.diagnosis.training.causes import REAL_TRAINING
+from nbtfdbg.diagnosis.training.causes import LONG_TRAINING
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.model import Optimizer
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
@@ -25,7 +25,6 @@ _DOMINANT, _SHRUNK = 3, 0.3
 _WIPED = 0.05  # the share of a weight that decay takes in a step
 _DECAYED, _RAISED_RATE = 100, 10
 _RATE_SETTERS = ("LearningRateScheduler", "ReduceLROnPlateau")
-_LONG_TRAINING = 3 * REAL_TRAINING
 # For each of Keras's settings, the range beyond which it is suspected, and a usual value.
 _SETTINGS = {
     "weight_decay": (0, 0.2, 0.004),
@@ -222,5 +221,5 @@ def loss_not_falling(evidence: Evidence) -> Iterator[Diagnostic]:
             f"The model has learned nothing in {evidence.step_count:,} steps, and no rule found a "
             "reason: its loss is not falling, and a constant prediction would do as well.",
             Fix("train_longer"),
-            is_sure=evidence.step_count >= _LONG_TRAINING,
+            is_sure=evidence.step_count >= LONG_TRAINING,
         )

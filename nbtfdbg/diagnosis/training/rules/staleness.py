@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from nbtfdbg.advice.edits.intents import CompileAgain
 from nbtfdbg.diagnosis.training import parts
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
+from nbtfdbg.diagnosis.training.sample import Sample
 from nbtfdbg.diagnosis.training.values import layer_of, names_of, numbers
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.model_spec import FitSpec, LayerSpec, ModelSpec
+from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.wording import some_of
 from nbtfdbg.runs.jobs import Job
 
@@ -76,27 +78,28 @@ def never_in_training_mode(evidence: Evidence) -> Iterator[Diagnostic]:
     sample, spec = evidence.last, evidence.model.spec
     if spec is None or not sample.updates:
         return
-    norms = [x for x in spec.layers if x.kind == "BatchNormalization"]
-    norms = [x for x in norms if any(weight in sample.updates for weight in x.weights)]
     dropouts = [x for x in spec.layers if "Dropout" in x.kind and x.settings.get("rate")]
     dropouts = [
         x for x in dropouts if x.parent and any(w in sample.updates for w in x.parent.weights)
     ]
     is_dropping = any("Random" in event.op.type for event in sample.events)
-    # A normalisation that was trained before may be kept in inference mode on purpose.
-    idle = [x for x in norms if all(_is_untouched(evidence, x))]
-    idle += dropouts if not is_dropping and len(idle) == len(norms) else []
-    first = next(iter(evidence.model.layers.values()), None)
-    if not idle or first is None:
-        return
-    inside = (e.op for e in sample.forward if layer_of(e.op) is idle[0])
-    op = next(inside, first.product.op)
+    idle = idle_norms(sample, spec)
+    idle += dropouts if not is_dropping and idle == _trained_norms(sample, spec) else []
+    if idle and (first := next(iter(evidence.model.layers.values()), None)):
+        yield not_told_of_training(sample, spec, idle, evidence.step_count, first.product.op)
+
+
+def not_told_of_training(
+    sample: Sample, spec: ModelSpec, idle: Sequence[LayerSpec], steps: int, otherwise: Operation
+) -> Diagnostic:
+    """It blames the call that ran the first of the layers, or if that has no op, `otherwise`."""
+    op = next((e.op for e in sample.forward if layer_of(e.op) is idle[0]), otherwise)
     calls = [line for line in op.stack if all(line not in x.stack for x in spec.layers)]
     is_meant = any("training" in line.text and "False" in line.text for line in op.stack)
     names = some_of([f"`{layer.name}`" for layer in idle])
-    yield Diagnostic(
+    return Diagnostic(
         op,
-        f"{names} never got training=True in {evidence.step_count:,} training steps. So batch "
+        f"{names} never got training=True in {steps:,} training steps. So batch "
         "normalisation never updates its statistics, and dropout drops nothing.",
         Fix("pass_training"),
         is_sure=not is_meant and bool(calls),
@@ -104,7 +107,17 @@ def never_in_training_mode(evidence: Evidence) -> Iterator[Diagnostic]:
     )
 
 
-def _is_untouched(evidence: Evidence, layer: LayerSpec) -> Iterator[bool]:
+def _trained_norms(sample: Sample, spec: ModelSpec) -> list[LayerSpec]:
+    norms = [x for x in spec.layers if x.kind == "BatchNormalization"]
+    return [x for x in norms if any(weight in sample.updates for weight in x.weights)]
+
+
+def idle_norms(sample: Sample, spec: ModelSpec) -> list[LayerSpec]:
+    """With their initial statistics. One that was trained before may be kept so on purpose."""
+    return [x for x in _trained_norms(sample, spec) if all(_is_untouched(sample, x))]
+
+
+def _is_untouched(sample: Sample, layer: LayerSpec) -> Iterator[bool]:
     for variable in (each for each in layer.variables if each not in layer.weights):
-        value = evidence.last.trace.variables.get(variable)
+        value = sample.trace.variables.get(variable)
         yield value is None or (value.event is None and bool(np.isin(numbers(value), (0, 1)).all()))
