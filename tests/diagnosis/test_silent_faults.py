@@ -104,8 +104,7 @@ def test_four_replays_and_the_statistics_of_fetches_are_enough(name, monkeypatch
     recording, replayed, trace = faulty(name).record(), [], ReplayedRun.trace
     archive, runs = held(recording).store.archive, list(held(recording).runs)
     archive.take(runs)
-    for run in runs:
-        archive.thin(run)
+    archive.thin(runs)
     monkeypatch.setattr(ReplayedRun, "trace", lambda run: replayed.append(run) or trace(run))
     assert kinds(recording.findings) == kinds(recording.findings) == [FAULTY[name][0]]
     assert [run.step for run in replayed] == [0, STEPS // 2, STEPS - 2, STEPS - 1]
