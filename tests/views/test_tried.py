@@ -34,7 +34,7 @@ SENTENCE = "With <b>$2$</b>, the error fell from 39% to 5% in 150 steps."
 
 def with_trial(finding, _):
     intent = NewNumber(
-        (finding.source._replace(lineno=int(finding.source.lineno)),), "scale", 500, 2
+        (finding.source._replace(lineno=int(finding.source.lineno)),), "penalty", 500, 2
     )
     return dataclasses.replace(finding, trial=TRIAL, edit=edit_for([intent]))
 

@@ -64,7 +64,7 @@ def test_stock_parts_cost_no_replay(keras):
         keras.layers.Dense(3, "exponential", kernel_regularizer="l2"),
     ]
     recording = fitted(keras, layers, "poisson", TOKENS, CLASSES, "adam", metrics=["mape"])
-    with mock.patch.object(search, "Step", side_effect=AssertionError):
+    with mock.patch.object(search, "ReplayedStep", side_effect=AssertionError):
         assert recording.risks == []
 
 
