@@ -19,8 +19,9 @@ from nbtfdbg.runs.spans import ReplayedRun, Span
 from nbtfdbg.runtime.guard import Admit, guard
 
 _PINNED_WHATEVER_THE_BUDGET = 3
-_SURVIVORS_SHARE = 0.5  # of the room for values; the latest steps have the rest
-_MOST_SURVIVORS = 128
+# Survivors are too many if they pass both a count and its share of the room for values. The latest
+# steps have the rest.
+_SURVIVOR_LIMITS = {0: 0.5, 16: 0.25, 128: 0.0}
 _MOST_CALLS_IN_SURVIVOR = 4
 _LEAD_UP = 40  # runs
 
@@ -80,8 +81,11 @@ class Retention:
                 return
 
     def _has_too_many_survivors(self) -> bool:
-        room = _SURVIVORS_SHARE * self._memory.room_for_values
-        return len(self._survivors) > _MOST_SURVIVORS or sum(self._survivors.values()) > room
+        count, nbytes = len(self._survivors), sum(self._survivors.values())
+        room = self._memory.room_for_values
+        return any(
+            count > most and nbytes >= share * room for most, share in _SURVIVOR_LIMITS.items()
+        )
 
     def _most_crowded(self) -> Span:
         """The survivor that leaves the smallest gap. The first and the latest go last."""

@@ -173,3 +173,16 @@ def test_steps_far_from_a_keyframe_replay_in_any_order():
         assert [recording.runs[1 + n].tensor("loss") for n in order] == [losses[n] for n in order]
         last = model.step(90)
     assert recording.runs[-1].tensor("loss") == last
+
+
+def test_many_old_states_leave_most_of_the_room_to_the_latest_steps(monkeypatch):
+    monkeypatch.setattr("nbtfdbg.engines.embedded.journal._longest_span", lambda _: 0.0)
+    w, session = tf.Variable(np.zeros(2**15, np.float32), name="w"), tf.Session()
+    step = w.assign_add(tf.ones(2**15)).op
+    session.run(w.initializer)
+    with nbtfdbg.record(memory_budget=100 * 2**17) as recording:  # about 90 states
+        for _ in range(300):
+            session.run(step)
+    kept = [run.step for run in recording.runs if held(run).has_values]
+    assert kept[0] == 0 and sum(step < 200 for step in kept) >= 12
+    assert kept[-60:] == list(range(240, 300))

@@ -301,7 +301,7 @@ def test_a_generator_cannot_reach_the_real_examples(program, keras):
     assert "-1 to 1" in first_finding(recording, "generator_range").message
 
 
-@pytest.mark.parametrize("way", ["fit", pytest.param("eager", marks=pytest.mark.newest)])
+@pytest.mark.parametrize("way", WAYS)
 def test_labels_of_other_inputs_are_not_healthy(program, way):
     p = program(100)
     p.classify(y=p.rng.permutation(p.y))
