@@ -12,6 +12,7 @@ times per step. Their first losses must agree. The mean leaves out the workload 
 
 import contextlib
 import functools
+import gc
 import multiprocessing
 import statistics
 import sys
@@ -73,6 +74,7 @@ def serve(pipe, mode, variant):
         from nbtfdbg import tf
 
     for build in workloads_for(mode).values():
+        gc.collect()  # the recording of the workload before
         with tf.Graph().as_default(), tf.Session() as plain:
             fetches, feed = build(tf, VARIANTS[variant])
             plain.run(tf.global_variables_initializer())
