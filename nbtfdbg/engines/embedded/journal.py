@@ -27,7 +27,7 @@ from nbtfdbg.runtime.executor import Executor
 from nbtfdbg.runtime.guard import guard
 from nbtfdbg.runtime.observer import Ending, Request, Table, TableLayout
 
-_SHORTEST_SPAN, _QUICK_TO_REPLAY = 0.1, 0.25  # seconds
+_SHORTEST_SPAN, _QUICK_TO_REPLAY = 0.1, 0.15  # seconds
 _LEAST_KEYFRAME_SHARE, _MOST_KEYFRAME_SHARE = 0.02, 0.1  # of the time
 
 
