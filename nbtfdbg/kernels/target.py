@@ -9,8 +9,10 @@ IS_X86 = TRIPLE.startswith("x86_64")
 IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
 
 CPU_NAME: str = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+# LLVM also calls a processor "generic" if that is newer than itself, and still knows its features.
+_IS_PORTABLE = os.environ.get("NUMBA_CPU_NAME") == "generic"
 CPU_FEATURES: str = os.environ.get(
-    "NUMBA_CPU_FEATURES", "" if CPU_NAME == "generic" else llvm.get_host_cpu_features().flatten()
+    "NUMBA_CPU_FEATURES", "" if _IS_PORTABLE else llvm.get_host_cpu_features().flatten()
 )
 
 

@@ -1,9 +1,5 @@
 """A loop that runs very long, or until it is interrupted, stays within the recording's memory."""
 
-import _thread
-import signal
-import threading
-
 import numpy as np
 import pytest
 
@@ -11,6 +7,7 @@ import nbtfdbg
 from nbtfdbg import tf
 from nbtfdbg.runs import memory
 from nbtfdbg.runs.handles import held
+from nbtfdbg.runtime.observer import GRAPH_WATCHERS, Observer
 from nbtfdbg.views.queries.places import first_place
 
 PASSES = 3000
@@ -22,12 +19,14 @@ def little_room(monkeypatch):
     monkeypatch.setattr(memory, "_LEAST_FOR_STATISTICS", 0)
 
 
-@pytest.fixture
-def interruptible():
-    """A shell's background job ignores SIGINT, and so do the processes that it starts."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+class Interrupter(Observer):
+    """Stands for Ctrl-C in a loop. A timer's could come in a finalizer, where Python drops it."""
+
+    wants_statistics = True
+
+    def statistics(self, tables):
+        if any(table.iteration == (100,) for table in tables):
+            raise KeyboardInterrupt
 
 
 def summing_roots(limit, negative_at):
@@ -68,13 +67,13 @@ def test_a_nan_late_in_a_long_loop_is_named_with_its_pass(little_room):
     assert "larger memory_budget" in finding.fix
 
 
-def test_an_interrupt_leaves_the_session_and_the_recording_usable(interruptible):
+def test_an_interrupt_leaves_the_session_and_the_recording_usable():
     limit = tf.placeholder(tf.int32, [])
     total, session = summing_roots(limit, -1), tf.Session()
+    tf.add_to_collection(GRAPH_WATCHERS, Interrupter)
     with nbtfdbg.record() as recording:
         session.run(total, {limit: 2})
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.1, _thread.interrupt_main).start()
             session.run(total, {limit: 10**7})
         assert first_place(held(recording)).run is held(recording.runs[0])
         assert session.run(total, {limit: 3}) == 3

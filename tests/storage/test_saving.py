@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -85,8 +86,9 @@ def test_an_opened_recording_is_the_saved_one_and_calls_nothing(path):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.filterwarnings("ignore:The values of run")  # another processor may round differently
 def test_the_file_of_version_1_still_opens():
+    # Another processor may round differently. A mark would give way to the module's.
+    warnings.filterwarnings("ignore", "The values of run")
     opened = nbtfdbg.open(VERSION_1)
     nan, gather, feed = opened.findings
     assert (nan.kind, nan.op, nan.step, str(nan.source)) == (
