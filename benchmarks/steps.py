@@ -92,7 +92,7 @@ def serve(pipe, mode, variant):
 def start(mode, variant):
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    context.Process(target=serve, args=[theirs, mode, variant]).start()
+    context.Process(target=serve, args=[theirs, mode, variant], daemon=True).start()
     return ours
 
 

@@ -165,8 +165,10 @@ class Recording(Handle[Analysis]):
 
     def __repr__(self) -> str:
         # Debuggers and test runners call this unasked, so it must not train.
-        count = len(self._held.with_effort(Effort.FULL, lambda: self._held.findings))
-        return f"<Recording of {len(self.runs)} runs, with {counted(count, 'finding')}>"
+        report = self._held.with_effort(Effort.FULL, self._held.report)
+        found = counted(len(report.findings), "finding")
+        so_far = " so far" if report.is_preliminary else ""
+        return f"<Recording of {len(self.runs)} runs, with {found}{so_far}>"
 
     def _ipython_display_(self) -> None:
         views().show(self._held)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from nbtfdbg.diagnosis.findings import LOUD_KINDS, RISK, Finding, grows_by_step
 from nbtfdbg.diagnosis.ignoring import Ignored
@@ -15,9 +15,9 @@ from nbtfdbg.diagnosis.risks.search import RiskSearch
 from nbtfdbg.diagnosis.training.check import SilentCheck
 from nbtfdbg.diagnosis.training.divergence import has_diverged, with_causes
 from nbtfdbg.diagnosis.training.registry import RULES
-from nbtfdbg.graph.wording import some_of
+from nbtfdbg.graph.wording import counted, some_of
 from nbtfdbg.runs.run import StoredRun
-from nbtfdbg.runs.screening import Screen
+from nbtfdbg.runs.screening import NONFINITE, Screen
 from nbtfdbg.runs.store import RunStore, Stop, last_interrupt
 from nbtfdbg.runtime.guard import guard
 
@@ -48,7 +48,7 @@ class Verdict:
     def loud_findings(self) -> list[Finding]:
         """The NaNs, Infs and errors so far. Unlike `report`, it is cheap enough for every step."""
         self._examine(self._screened())
-        return self._heeded(self._loud.findings)
+        return self._loud.heeded
 
     def seek_risks(self) -> None:
         screen = self._screened()
@@ -70,8 +70,9 @@ class Verdict:
         search = self._risks.get(screen.count)
         risks, unsought = (search.risks, tuple(search.remarks)) if search else ((), ())
         loud, (silent, silent_basis) = self._loud, self._silent
-        awaits_trials = silent.awaits_trials or bool(self._trials and self._untried())
-        is_preliminary = silent_basis != basis or awaits_trials
+        is_untried = silent.awaits_trials or bool(self._untried())
+        awaits_trials = is_untried and bool(self._trials)
+        is_preliminary = silent_basis != basis or is_untried
         unchecked = [*store.blind_spots]
         if loud.examined < len(screen.suspects):
             unchecked.append("The diagnosis was interrupted. Display the recording to finish it.")
@@ -81,7 +82,7 @@ class Verdict:
         with guard("Harmless NaN and Inf could not be listed", unchecked.append):
             notes = self._harmless(loud, screen)
         unchecked += [*loud.unchecked, *self._gaps(screen), *silent.unchecked]
-        cured = (self._tried.get((x.run, x.op), [x]) for x in self._heeded(loud.findings))
+        cured = (self._tried.get((x.run, x.op), [x]) for x in loud.heeded)
         told = self._heeded([finding for each in cured for finding in each])
         return Report(
             runs=len(store.runs),
@@ -148,26 +149,29 @@ class Verdict:
         ]
         spoiled = {each.run for each in screen.suspects if any(x.is_nan for x in each.sinks)}
         spoiled.update(each.run for each in faults)
-        sound = [run for run in runs if not (run.is_aftermath or run in spoiled)]
+        sinks = {x.holder for each in screen.suspects if each.run in spoiled for x in each.sinks}
+        lasting = {x for x in runs if x.is_aftermath or _has_bad_fetch(x, sinks)} - spoiled
+        sound = [run for run in runs if not (run in lasting or run in spoiled)]
         sound.sort(key=operator.attrgetter("index"))
         silent = SilentCheck(sound, self._ignored.covers, will_try=bool(self._trials))
-        if faults and not heeded and (count := sum(run.is_aftermath for run in runs)):
+        if faults and lasting and not heeded:
             silent.unchecked.append(
-                f"An ignored NaN lasts, so {count:,} runs were not checked for silent faults."
+                f"An ignored NaN or Inf kept {counted(len(lasting), 'more run')} from the check "
+                "for silent faults."
             )
         for run in silent.failed_replays:
             self._loud = self._loud.with_failed_replay(run, screen)
         return silent
 
     def _untried(self) -> list[Finding]:
-        first = self._heeded(self._loud.findings)[:1]
+        first = self._loud.heeded[:1]
         return [x for x in first if has_diverged(x) and (x.run, x.op) not in self._tried]
 
     def _try_fixes(self) -> None:
         for finding in self._untried():
             cured = [finding]
             with guard("A fix could not be tried", self._store.admit):
-                cured = with_causes(finding, self._trials)
+                cured = with_causes(finding, self._trials, self._ignored.covers)
             self._tried[finding.run, finding.op] = cured
         silent, basis = self._silent
         if silent.awaits_trials:
@@ -200,6 +204,11 @@ class Verdict:
 
     def _stop(self) -> Stop | None:
         return self._store.stop or last_interrupt(self._store.runs)
+
+
+def _has_bad_fetch(run: StoredRun, among: Collection[object]) -> bool:
+    fetches = (each for each in run.series.fetches if each in among) if among else ()
+    return any(row[NONFINITE].any() for each in fetches for _, row in run.rows_of(each))
 
 
 def _not_yet_told(silent: Sequence[Finding], loud: Sequence[Finding]) -> Iterator[Finding]:

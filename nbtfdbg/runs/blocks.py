@@ -5,9 +5,13 @@ from __future__ import annotations
 import contextlib
 import mmap
 import threading
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
+Key = TypeVar("Key")
 _SMALLEST_COPY = 2**15
 _ALIGNMENT = 64
 _BLOCK = 2**25
@@ -21,6 +25,17 @@ def padded(array: np.ndarray) -> int:
 
 def stays_apart(array: np.ndarray) -> bool:
     return array.nbytes < _SMALLEST_COPY or array.dtype.hasobject
+
+
+def without_waste(arrays: Mapping[Key, Any]) -> dict[Key, Any]:
+    """For those that outlast the rest of their blocks. Any that would keep a block which they do
+    not half fill is copied."""
+    blocks = {k: x.base for k, x in arrays.items() if isinstance(getattr(x, "base", 0), np.ndarray)}
+    used = Counter[int]()
+    for key, block in blocks.items():
+        used[id(block)] += arrays[key].nbytes
+    sparse = [key for key, block in blocks.items() if 2 * used[id(block)] < block.nbytes]
+    return {**arrays, **{key: arrays[key].copy() for key in sparse}}
 
 
 class Blocks:

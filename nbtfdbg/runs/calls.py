@@ -11,7 +11,7 @@ import numpy as np
 from nbtfdbg.graph.errors import AbortedError
 from nbtfdbg.graph.operation import Operation
 from nbtfdbg.graph.state import LookupTable, State
-from nbtfdbg.runs.blocks import Blocks, padded
+from nbtfdbg.runs.blocks import Blocks, padded, without_waste
 from nbtfdbg.runs.memory import can_share
 from nbtfdbg.runtime.observer import Request
 
@@ -35,6 +35,7 @@ class Keyframe:
         before = earlier.variables if earlier else {}
         now = {b.op: b.array for b in state.variables.values() if b.array is not None}
         same = {op: before[op] for op in now if op in before and can_share(now[op], before[op])}
+        same = without_waste(same)
         blocks = Blocks(sum(padded(now[op]) for op in now if op not in same))
         variables = {op: same[op] if op in same else blocks.copy(x) for op, x in now.items()}
         return cls(variables, state.share_tables(), dict(state.random_counters), state.entropy)

@@ -223,9 +223,6 @@ class StoredRun:
             if tensor in table.layout.rows or tensor in table.layout.fixed:
                 yield table.iteration, table.row_of(tensor)
 
-    def shape_of(self, tensor: Tensor) -> tuple[int, ...]:
-        return next(t.layout.shapes[tensor] for t in self.tables if tensor in t.layout.shapes)
-
     def variable_rows(self) -> dict[Operation, np.ndarray]:
         """The statistics of each variable that the run touched, as it left them."""
         return {

@@ -6,9 +6,8 @@ import dataclasses
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nbtfdbg.graph.operation import Tensor
+from nbtfdbg.runs.blocks import without_waste
 from nbtfdbg.runs.calls import Call, Keyframe
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.memory import Memory, Waypoint
@@ -168,7 +167,7 @@ class Span:
         self._let_go(self.runs[count:])
         del self.runs[count:], self.calls[count:]
         for call in self.calls:
-            feeds = {tensor: _standing_alone(x) for tensor, x in call.request.feeds.items()}
+            feeds = without_waste(call.request.feeds)
             call.request = dataclasses.replace(call.request, feeds=feeds)
         self.count_again()
 
@@ -198,8 +197,3 @@ class Span:
         yield from self.keyframe.holdings()
         for call in self.calls:
             yield from call.arrays()
-
-
-def _standing_alone(feed: object) -> object:
-    """A feed that was cut from a block would keep all of that."""
-    return feed.copy() if isinstance(feed, np.ndarray) and feed.base is not None else feed

@@ -34,6 +34,7 @@ _LEAD_UP_SHARE = 0.125
 _FREED_AT_ONCE = 0.1
 _SCREENED_AT_ONCE = 64  # runs
 _LONGEST_LEAD_UP = 2000  # runs; a finding looks no further back for growth
+_NOT_CHECKED = "Some runs were not checked"
 _is_final = operator.attrgetter("is_final")
 
 
@@ -82,25 +83,26 @@ class RunStore:
         self._spared: dict[StoredRun, None] = {}  # archived, but with all their statistics
         self._adding: tuple[StoredRun, Span | None, Call | None] | None = None
         self._is_torn = False
-        self._backlog: tuple[Callable[[], None] | None, int] = None, 0
+        self._publish: Callable[[], None] | None = None  # adds the runs that are put off
+        self._count_with_backlog = 0
 
     @property
     def run_count(self) -> int:
         """With those that are put off. Any thread may ask, without the lock."""
-        return len(self.runs) + self._backlog[1]
+        return max(len(self.runs), self._count_with_backlog)
 
-    def put_off(self, publish: Callable[[], None] | None, count: int) -> None:
+    def put_off(self, publish: Callable[[], None], count: int) -> None:
         """A journal has `count` more runs, which `publish` adds. They come before any other's."""
-        earlier, waiting = self._backlog
-        if publish is not None and publish != earlier:
+        if publish != self._publish:
             self.publish_backlog()
-        self._backlog = publish, count + (waiting if publish == earlier else 0)
+            self._count_with_backlog = len(self.runs)
+        self._publish, self._count_with_backlog = publish, self._count_with_backlog + count
 
     def publish_backlog(self) -> None:
-        if self._backlog[0]:
+        if self._publish is not None:
             with self.lock:
-                (publish, _), self._backlog = self._backlog, (None, 0)
-                if publish:
+                publish, self._publish = self._publish, None
+                if publish is not None:
                     publish()
 
     def admit(self, sentence: str) -> None:
@@ -192,8 +194,10 @@ class RunStore:
             return self._screen
 
     def _screen_all(self, screen: Screen, runs: Sequence[StoredRun]) -> None:
-        for run in () if screen.pass_over(runs) else runs:
-            with guard("Some runs were not checked", self.admit):
+        with guard(_NOT_CHECKED, self.admit):
+            runs = () if screen.pass_over(runs) else runs
+        for run in runs:
+            with guard(_NOT_CHECKED, self.admit):
                 screen.look(run, self._maker_of)
             screen.count += 1
 

@@ -2,8 +2,7 @@
 
 It goes through the schedule as a run would, but with buffers in place of the values that change.
 Counters, conditions and indices are then worked out on the way. Control flow and containers only
-hand buffers on, so nothing is left of them. The kernels and their order stay those of the plan's
-steps, and so do the bits.
+hand buffers on, so nothing is left of them. Each op keeps its kernel, and so its bits.
 """
 
 from __future__ import annotations

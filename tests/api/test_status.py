@@ -123,3 +123,11 @@ def test_an_ignored_finding_does_not_hide_its_like():
     with nbtfdbg.record(ignore="w") as recording:
         session.run(w * 2), session.run(v * 2)
     assert [(each.kind, each.op) for each in recording.findings] == [("nonfinite_at_start", "v")]
+
+
+def test_an_overflow_is_not_taken_for_the_aftermath_of_an_ignored_nan():
+    x, session = tf.placeholder(tf.float32, []), tf.Session()
+    with nbtfdbg.record(ignore="root") as recording:
+        session.run(tf.sqrt(x, name="root"), {x: -1})
+        session.run(tf.square(x, name="square"), {x: 1e31})
+    assert [each.op for each in recording.findings] == ["square"]

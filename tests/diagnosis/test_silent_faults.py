@@ -175,7 +175,16 @@ def test_steps_that_an_ignored_nan_spoiled_are_not_healthy():
     script.xs[1, 0, 0] = np.nan
     recording = script.classify().record(ignore="x")
     assert recording.status == "PARTLY CHECKED"
-    assert "22 runs were not checked for silent faults" in recording.caveats[0]
+    assert "kept 22 more runs from the check for silent faults" in recording.caveats[0]
+
+
+def test_steps_with_an_ignored_infinite_loss_are_not_healthy():
+    script = Script()
+    loss = script.entropy(script.logits(script.hidden()))
+    script.fit(loss - tf.log(tf.stop_gradient(0 * loss), name="penalty"))
+    recording = script.record(ignore="penalty")
+    assert (recording.status, recording.findings) == ("PARTLY CHECKED", [])
+    assert "kept 23 more runs" in recording.caveats[0]
 
 
 def test_a_loop_with_handwritten_gradients_is_told_why_it_was_not_judged():

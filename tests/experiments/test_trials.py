@@ -1,6 +1,7 @@
 """Trials on the embedded runtime, and the scores that they go by."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -107,16 +108,23 @@ def test_an_effort_holds_again_after_one_within_it():
 
 def test_repr_trains_nothing():
     recording = recorded("tiny rate")
-    assert repr(recording) == "<Recording of 25 runs, with 1 finding>"
+    assert repr(recording) == "<Recording of 25 runs, with 1 finding so far>"
     assert held(recording).with_effort(Effort.FULL, held(recording).report).is_preliminary
+    assert recording.findings and repr(recording).endswith("with 1 finding>")
 
 
-def test_without_trials_no_batches_are_held_for_them():
+def test_without_trials_no_batches_are_held_for_them(monkeypatch):
+    made, initialize = [], Batches.__init__
+
+    def note(batches, *arguments, **keywords):
+        made.append(weakref.ref(batches))
+        initialize(batches, *arguments, **keywords)
+
+    monkeypatch.setattr(Batches, "__init__", note)
     recording = recorded("tiny rate", trials=0)
     assert recording.findings
     gc.collect()
-    batches = (each for each in gc.get_objects() if type(each) is Batches)
-    assert not any(each.run.graph is tf.get_default_graph() for each in batches)
+    assert made and not any(each() for each in made)
 
 
 def test_a_suspicion_that_cannot_be_tried_is_not_healthy():

@@ -58,6 +58,15 @@ def test_a_tensor_needs_no_quotes_and_a_slip_gets_one_line(shell, tmp_path, monk
         assert printed.count("\n") == 1, line
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so do the processes that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("is_in_the_cell", [True, False])
 def test_an_interrupt_shows_none_of_our_frames(shell, capsys, monkeypatch, is_in_the_cell):
     def interrupt(*_):

@@ -10,6 +10,7 @@ from support.models import regression
 
 import nbtfdbg
 from nbtfdbg import tf
+from nbtfdbg.runs.calls import Keyframe
 from nbtfdbg.runs.handles import held
 
 
@@ -186,3 +187,29 @@ def test_many_old_states_leave_most_of_the_room_to_the_latest_steps(monkeypatch)
     kept = [run.step for run in recording.runs if held(run).has_values]
     assert kept[0] == 0 and sum(step < 200 for step in kept) >= 12
     assert kept[-60:] == list(range(240, 300))
+
+
+def blocks_bytes(arrays):
+    owners = [each if each.base is None else each.base for each in arrays]
+    return sum({id(each): each.nbytes for each in owners}.values())
+
+
+def test_sessions_that_come_and_go_share_the_blocks_for_their_feeds():
+    x = tf.placeholder(tf.float32, [10_000])
+    total = tf.reduce_sum(x)
+    with nbtfdbg.record() as recording:
+        for step in range(20):
+            tf.Session().run(total, {x: np.full(10_000, step)})
+    assert blocks_bytes(held(run).fed_values()[x] for run in recording.runs) <= 2**23
+
+
+def test_a_variable_that_stays_does_not_keep_the_old_values_of_others():
+    trunk, head = tf.Variable(tf.zeros([2**18])), tf.Variable(tf.zeros([2**14]))
+    session = tf.Session()
+    session.run(tf.global_variables_initializer())
+    state = session.open_executor().state
+    earlier = Keyframe.of(state)
+    session.run(trunk.assign_add(tf.ones([2**18])))
+    later = Keyframe.of(state, earlier)
+    assert blocks_bytes(later.holdings()) == later.nbytes
+    assert Keyframe.of(state, later).variables[head.op] is later.variables[head.op]

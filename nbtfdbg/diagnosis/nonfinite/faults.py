@@ -57,6 +57,11 @@ class LoudFaults:
         self._returned: tuple[Returned, ...] = ()
         self._variables: dict[object, Start] = {}  # what each bad one counts as from now on
 
+    @property
+    def heeded(self) -> list[Finding]:
+        """Only these may stand for a later fault, or an ignored one would hide it."""
+        return [each for each in self.findings if not self._is_ignored(each)]
+
     def with_next(self, screen: Screen, may_replay: bool = True) -> LoudFaults:
         suspect = screen.suspects[self.examined]
         return self._copy(self.examined + 1).examine(suspect, screen, may_replay)
@@ -196,7 +201,7 @@ class LoudFaults:
         """Max pooling turns NaN into the lowest float, which overflows again further on."""
         is_huge = any(_NEARLY_INFINITE < abs(each.value) < np.inf for each in finding.inputs)
         program = finding.run.series.program
-        return is_huge and any(f.run.series.program is program for f in self.findings)
+        return is_huge and any(f.run.series.program is program for f in self.heeded)
 
     def _report(self, key: object, finding: Finding, trace: Trace | None = None) -> None:
         """With the `trace` that it was found in, a finding is put to the test."""
@@ -225,7 +230,7 @@ class LoudFaults:
         if trace.is_partial:
             if finding := coarse.describe(run, sink, Fix("dump_whole_tensors")):
                 self._report(_dedup_key(finding), finding)
-        elif not self.findings:
+        elif not self.heeded:
             remedy = Fix("allow_replay") if run.has_values else Fix("larger_budget")
             finding = coarse.describe(run, sink, remedy)
             # Where only some tensors have statistics, only a feed is sure to be the first.

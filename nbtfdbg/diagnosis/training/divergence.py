@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -36,10 +36,12 @@ def has_diverged(finding: Finding) -> bool:
     return finding.kind == "nonfinite" and finding.step > 0 and (has_grown or is_huge)
 
 
-def with_causes(finding: Finding, effort: float) -> list[Finding]:
+def with_causes(
+    finding: Finding, effort: float, is_ignored: Callable[[Finding], bool]
+) -> list[Finding]:
     """A lower rate can make up for a mistake, so the mistake is told and advised first."""
     first, *rest = _with_cure(finding, effort) if effort else [finding]
-    if (mistake := _unnormalised(finding)) is None:
+    if (mistake := _unnormalised(finding)) is None or is_ignored(mistake):
         return [first, *rest]
     fix = f"{mistake.fix} If that is not enough: {first.fix}"
     return [dataclasses.replace(first, fix=fix), mistake, *rest]
@@ -50,7 +52,10 @@ def _unnormalised(finding: Finding) -> Finding | None:
     run, spec = finding.run, finding.run.graph.model
     if not (spec and run.has_values and any(x.kind == "BatchNormalization" for x in spec.layers)):
         return None
-    sample = Sample(run, completed(run.trace()))
+    try:
+        sample = Sample(run, completed(run.trace()))
+    except NotKeptError:
+        return None
     if not (idle := idle_norms(sample, spec)):
         return None
     found = not_told_of_training(sample, spec, idle, run.step + 1, idle[0].weights[0])

@@ -127,9 +127,11 @@ class Trials:
                 continue
             is_downwards = remedy.follows and result.after.error == np.inf  # from divergence too
             gain = best.after.error - result.after.error if best else np.inf
+            # Errors in a judge's graph cannot be compared with those in another.
+            if best is not None and best.remedy.judge and not remedy.judge and result.helps:
+                gain = np.inf
             if best is None or gain > result.after.noise or (is_downwards and np.isnan(gain)):
                 best = result
-            # What helps in a judge's graph cannot be compared with errors in another.
             if best.after.relative <= _EXCELLENT or (best.remedy.judge and best.helps):
                 break
         return best

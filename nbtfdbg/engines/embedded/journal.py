@@ -59,7 +59,7 @@ class Entry:
 
 
 class EmbeddedJournal:
-    def __init__(self, executor: Executor, store: RunStore) -> None:
+    def __init__(self, executor: Executor, store: RunStore, copier: FeedCopier) -> None:
         graph, provider = executor.graph, executor.provider
         self._executor = weakref.ref(executor)
         self._graph = graph
@@ -70,7 +70,7 @@ class EmbeddedJournal:
         self._version: int | None = None  # of the state, if the span's calls alone led to it
         self._entries: list[Entry] = []
         self._overlapped = False
-        self._copier = FeedCopier(store.memory.budget)
+        self._copier = copier
         # Runs share these, since every full garbage collection walks all that each run holds.
         self._wanted: dict[Any, tuple[tuple[Tensor, ...], tuple[Operation, ...]]] = {}
 

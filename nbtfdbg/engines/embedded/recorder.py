@@ -8,6 +8,7 @@ from typing import Any
 
 from nbtfdbg.engines.embedded.journal import EmbeddedJournal
 from nbtfdbg.graph.operation import Operation
+from nbtfdbg.runs.feeds import FeedCopier
 from nbtfdbg.runs.run import without_traceback
 from nbtfdbg.runs.store import RunStore
 from nbtfdbg.runtime.executor import Executor
@@ -17,6 +18,7 @@ from nbtfdbg.runtime.observer import Observer, Request, Table
 class Recorder:
     def __init__(self, store: RunStore) -> None:
         self.store = store
+        self._copier = FeedCopier(store.memory.budget)  # for all, since it holds large blocks
         self._journals: weakref.WeakKeyDictionary[Executor, EmbeddedJournal] = (
             weakref.WeakKeyDictionary()
         )
@@ -26,7 +28,7 @@ class Recorder:
 
     def journal_of(self, executor: Executor) -> EmbeddedJournal:
         if executor not in self._journals:
-            self._journals[executor] = EmbeddedJournal(executor, self.store)
+            self._journals[executor] = EmbeddedJournal(executor, self.store, self._copier)
         return self._journals[executor]
 
 

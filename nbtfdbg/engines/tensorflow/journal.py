@@ -173,20 +173,22 @@ class Journal:
     def _publish_backlog(self) -> None:
         if not self._backlog:
             return
-        self._store.put_off(None, 0)
+        self._store.publish_backlog()  # which is ours, and comes back here once
+        is_reachable = True  # by a replay of its span, which cannot skip a call
         for entry in self._backlog:
-            if not self._publish(entry):
-                self._span = None
+            if not self._publish(entry, is_reachable):
+                self._span, is_reachable = None, False
         self._backlog, self._backlog_bytes = [], 0
 
-    def _publish(self, entry: Entry) -> bool:
+    def _publish(self, entry: Entry, is_reachable: bool = True) -> bool:
         """False if it failed."""
         with guard("A step was not recorded", self.admit) as attempt:
             if entry.runs is None:
                 entry.runs = self._maker.runs_of(entry, leads_on=entry.span is self._span)
             for each in entry.runs:
                 self._unchecked[each.run] = each
-                self._store.add(each.run, entry.span if each.call.is_kept else None, each.call)
+                span = entry.span if is_reachable and each.call.is_kept else None
+                self._store.add(each.run, span, each.call)
                 if each.call.made:
                     self._store.lineage.add(each.run.index, each.call.made)
         if entry.runs:

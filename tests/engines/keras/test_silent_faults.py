@@ -400,7 +400,9 @@ def test_a_divergence_for_want_of_training_mode(program, way, trials, training):
     if training is False:  # said in so many words, so it is meant
         call = p.model.call
         p.model.call = lambda x, **_: call(x, training=False)
-    overflow, *causes = p.record(way, trials=trials).findings
+    recording = p.record(way, trials=trials)
+    assert "so far" in repr(recording)  # or else a notebook would not wait for the cause
+    overflow, *causes = recording.findings
     assert overflow.kind == "nonfinite" and overflow.step < 10
     assert [each.kind for each in causes] == ["never_in_training_mode"] * (training is None)
     assert ("training=True" in overflow.fix) == (training is None)

@@ -48,6 +48,19 @@ def test_a_failure_of_ours_is_a_caveat(keras, victim, steps_per_execution, guard
     assert recording.status != "HEALTHY" and "planted" in " ".join(recording.caveats)
 
 
+def test_no_step_is_replayed_past_one_that_was_not_recorded(keras, guarded, monkeypatch):
+    from nbtfdbg.engines.tensorflow.entries import RunMaker
+
+    makers = iter([RunMaker.runs_of, fail, RunMaker.runs_of, RunMaker.runs_of])
+    monkeypatch.setattr(RunMaker, "runs_of", lambda *args, **named: next(makers)(*args, **named))
+    with nbtfdbg.record() as recording:
+        trained(keras)
+    assert len(recording.runs) == 3
+    assert recording.runs[0].feeds
+    with pytest.raises(LookupError):
+        recording.runs[1].feeds  # noqa: B018
+
+
 def test_a_device_with_no_room_for_a_replay_costs_only_the_diagnosis(tf, monkeypatch):
     def no_room(*_):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
