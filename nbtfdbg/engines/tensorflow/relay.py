@@ -7,8 +7,10 @@ That copies nothing, and needs no eager op to fetch the batch afterwards.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -81,10 +83,26 @@ _relays: weakref.WeakKeyDictionary[tf.data.Iterator, Relay | None] = weakref.Wea
 _drawn: weakref.WeakValueDictionary[int, Drawn] = weakref.WeakValueDictionary()  # by relay
 
 
+class _DrawingThread(threading.local):
+    has_lasting_state = False
+
+    def keep_state(self) -> None:
+        """Each time that a thread of TensorFlow's enters Python, a state is made for it and then
+        freed, which takes as long as all the rest. One more claim on it makes it last. The thread
+        belongs to the op that draws, and the program's own Python runs on others."""
+        if not self.has_lasting_state:
+            ctypes.pythonapi.PyGILState_Ensure()
+            self.has_lasting_state = True
+
+
+_this_thread = _DrawingThread()
+
+
 def _show(number: np.int64, *parts: Any) -> tuple[()]:
     """TensorFlow calls this on a thread of its own, which Ctrl-C does not reach."""
     with guard(NOT_KEPT, admit_blind_spot):
         _drawn[int(number)].add(parts)
+        _this_thread.keep_state()
     return ()
 
 
