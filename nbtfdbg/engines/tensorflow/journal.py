@@ -20,6 +20,8 @@ from nbtfdbg.engines.tensorflow.checking import Checker
 from nbtfdbg.engines.tensorflow.entries import Entry, RunMaker
 from nbtfdbg.engines.tensorflow.replay import StepCall
 from nbtfdbg.engines.tensorflow.runs import Badness, TensorFlowRun, Unchecked, as_numbers
+from nbtfdbg.graph.collector import pausing_collection
+from nbtfdbg.graph.interrupts import keeping_settings
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.calls import Keyframe, Values
 from nbtfdbg.runs.memory import can_share
@@ -207,6 +209,8 @@ class Journal:
                 self._span, self._latest = None, {}
             self._entries.remove(entry)
 
+    @keeping_settings
+    @pausing_collection()  # objects that outlive a young collection bring a full one nearer
     def finalize(self) -> None:
         """Ends the span, and gives its runs their statistics."""
         self.flush()
