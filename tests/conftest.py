@@ -1,5 +1,6 @@
 """Fixtures for what a user may lack: TensorFlow, the shared cases and Chromium."""
 
+import gc
 import logging
 import os
 import shutil
@@ -84,6 +85,13 @@ def shell(tmp_path, monkeypatch):
 def guarded(monkeypatch):
     """The guard as users have it."""
     monkeypatch.delenv("NBTFDBG_STRICT")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """Walking the libraries' objects in every full collection took a seventh of the time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
