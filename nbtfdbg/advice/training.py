@@ -82,6 +82,16 @@ WORDINGS: dict[str, Wording] = {
     # Layers.
     "find_lost_signal": "Check its axis, and the size of that axis: to normalise a single number, "
     "or to average what was just normalised, leaves a constant.",
+    "normalise_other_axis": "Normalise over an axis that has several values, project to more "
+    "features first, or remove the normalisation.",
+    "larger_batches": "Use batches of 16 examples or more, or a layer normalisation in its place.",
+    "preprocess_as_pretrained": ByDialect(
+        "Preprocess the inputs as they were when those layers were trained.",
+        "Preprocess the inputs as they were when those layers were trained. Each model in "
+        "keras.applications has a preprocess_input for that.",
+    ),
+    "rescaled_before_pretrained": "Give the inputs the scale that they had when those layers were "
+    "trained. Some models, such as EfficientNet, rescale by themselves and take pixels up to 255.",
     "check_layer": "Check its arguments against the range and the axes of its input, or remove it.",
     "dropout_before_output": "Move the dropout before the last layer, or remove it.",
     # Gradients.
@@ -89,6 +99,11 @@ WORDINGS: dict[str, Wording] = {
         "Use ReLU or a gated cell, or add residual connections or normalisation.",
         keras='Use activation="relu" or keras.layers.LSTM, or add residual connections or '
         "keras.layers.LayerNormalization.",
+    ),
+    "shorten_memory": ByDialect(
+        "Mask any padding, shorten the sequences, or pool the outputs of all steps.",
+        keras="Mask any padding, shorten the sequences, or give the layer return_sequences=True "
+        "and follow it with keras.layers.GlobalMaxPooling1D.",
     ),
     "larger_initial_weights": ByDialect(
         "Start from weights of about 1/sqrt(inputs), or add residual connections.",
@@ -128,6 +143,7 @@ WORDINGS: dict[str, Wording] = {
     "softmax_over_classes": "Take the softmax over the classes, with axis=-1.",
     "swap_labels_and_logits": ByDialect(
         "Pass them by name: labels=y, logits=output.",
+        tf2="A loss takes the labels first, and then the model's output.",
         keras="A loss takes the labels first: loss(y_true, y_pred).",
     ),
     "labels_from_zero": ByDialect(

@@ -55,6 +55,7 @@ class LayerSpec(Component):
 class OptimizerSpec(Component):
     variables: list[Operation] = field(default_factory=list)
     rate: Tensor | None = None  # a variable, or what a schedule gives
+    schedule: Component | None = None
 
 
 class FitSpec(NamedTuple):

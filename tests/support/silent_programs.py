@@ -193,7 +193,8 @@ def twice_seen(p, labels):
 
 
 def decayed(p):
-    return p.classify(optimizer=p.sgd(p.keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.3)))
+    schedule = p.keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.3)
+    return p.classify(optimizer=p.sgd(schedule))
 
 
 def slow_averages(p):
@@ -207,6 +208,14 @@ def of_two_classes(p):
 
 def renumbered(p):
     return p.classify(valid=(p.x[:200], (p.y[:200] + 1) % CLASSES))
+
+
+def pretrained_on(p, scale):
+    """A frozen base, whose normalisation has the statistics of features of that size."""
+    base = [p.layers.Dense(16, use_bias=False, trainable=False), p.layers.BatchNormalization(trainable=False), p.layers.Activation("tanh")]  # fmt: skip
+    p.classify(base, p.x * 100)
+    base[1].moving_variance.assign((scale * p.x @ base[0].get_weights()[0]).var(0))
+    return p
 
 
 # By the kind of finding that each must give first.
@@ -250,6 +259,8 @@ SHORT_PROGRAMS = {
     "inference_mode": slow_averages,
     "overfitting": renumbered,
     "signal_lost": lambda p: p.classify([*p.dense(), p.op(lambda h: p.tf.tile(p.tf.reduce_mean(h, 0, keepdims=True), [BATCH, 1]))]),
+    "normalised_to_nothing": lambda p: p.classify([p.layers.LayerNormalization(), p.layers.Flatten(), *p.dense()], p.x[..., None]),
+    "missing_preprocessing": lambda p: pretrained_on(p, 25_000),
     "never_in_training_mode": lambda p: p.classify([*p.dense(), p.layers.BatchNormalization()], training=None),
 }  # fmt: skip
 

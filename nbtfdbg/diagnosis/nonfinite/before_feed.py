@@ -163,7 +163,9 @@ def _in_source(origin: InSource) -> str:
     elif position:
         places.append(f"element {format_position(position)}")
     where = f", as {format_number(origin.number)} in {', '.join(places)}" if places else ""
-    return f"It was already in the data that {origin.maker} was given{where}."
+    # That one is mostly called by a helper of Keras's, and not by the user.
+    taker = "the dataset" if origin.maker == "from_tensors" else origin.maker
+    return f"It was already in the data that {taker} was given{where}."
 
 
 def _from_function(finding: Finding, made: Finding) -> Finding:

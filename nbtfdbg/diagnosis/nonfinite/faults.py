@@ -18,7 +18,7 @@ from nbtfdbg.diagnosis.nonfinite.before_feed import followed
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
 from nbtfdbg.diagnosis.nonfinite.handovers import Returned, element_like, with_use
 from nbtfdbg.diagnosis.nonfinite.origins import Path, Search, Start
-from nbtfdbg.diagnosis.nonfinite.swallowed import how_it_was_lost
+from nbtfdbg.diagnosis.nonfinite.swallowed import FUSED, how_it_was_lost, was_fused_away
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
@@ -102,7 +102,8 @@ class LoudFaults:
         except NotKeptError as error:
             self.unchecked.append(f"Run {run.index} could not be examined. {error}")
             return Trace()
-        if trace.doubt and not suspect.feeds:  # a replay may well pass on a NaN that was lost
+        # A replay may well pass on a NaN that the program lost.
+        if trace.doubt and not (suspect.feeds or was_fused_away(run, trace)):
             self.unchecked.append(f"The account of run {run.index} may be wrong: {trace.doubt}.")
         return trace
 
@@ -209,6 +210,8 @@ class LoudFaults:
             if trace is not None and trace.drift:
                 told = f"The numbers here may not be the program's: {trace.drift}."
                 finding = dataclasses.replace(finding, details=(*finding.details, told))
+            if trace is not None and was_fused_away(finding.run, trace):
+                finding = dataclasses.replace(finding, details=(*finding.details, FUSED))
             if trace is not None and len(self.findings) < _MOST_CONFIRMED:
                 with guard("A finding could not be put to the test", self.unchecked.append):
                     finding = confirmed(finding, trace)

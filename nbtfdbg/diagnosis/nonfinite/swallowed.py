@@ -9,13 +9,30 @@ import numpy as np
 from nbtfdbg.replay.causes import sources_of
 from nbtfdbg.replay.rerun import Rerun
 from nbtfdbg.runs.run import StoredRun
+from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
 
 # Ops that look for NaN, and ops that give a number for it without being asked to.
 _TESTS = ("IsNan", "IsFinite")
 _COMPARISONS = ("Equal", "NotEqual")
 _SWALLOWERS = ("Relu", "LeakyRelu", "Max", "Min", "ClipByValue", "Sign", "Bucketize", "ArgM")
+_FUSABLE = ("Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid")
 _STAND_INS = (0.5, -3.0)
+FUSED = (
+    "The loss stayed finite only because TensorFlow fused a layer with its activation, which turns "
+    "NaN into a number."
+)
+
+
+def was_fused_away(run: StoredRun, trace: Trace) -> bool:
+    """Whether NaN in the data went through an activation to a result of the replay, although the
+    program's own result had none."""
+    if not (trace.doubt and any(each.has_nonfinite for each in trace.feeds.values())):
+        return False
+    finite = (t for t in run.outcomes() for _, row in run.rows_of(t) if not row[NONFINITE].any())
+    results = (value for tensor in finite for value in trace.values.get(tensor, {}).values())
+    inputs = (event.inputs[0] for event in trace.events if event.op.type in _FUSABLE)
+    return all(any(value.has_nonfinite for value in each) for each in (results, inputs))
 
 
 def how_it_was_lost(run: StoredRun, trace: Trace, feed: Value) -> str | None:
@@ -32,10 +49,7 @@ def how_it_was_lost(run: StoredRun, trace: Trace, feed: Value) -> str | None:
             swallowers.append(event.op)
     results = (x for tensor in run.outcomes() for x in trace.values.get(tensor, {}).values())
     if not carriers.isdisjoint((*results, *trace.variables.values())):
-        return (
-            "The loss stayed finite only because TensorFlow fused a layer with its activation, "
-            "which turns NaN into a number. So the results for that example mean nothing."
-        )
+        return f"{FUSED} So the results for that example mean nothing."
     if swallowers and not trace.is_partial and _matters(run, trace, feed, tests):
         return (
             f"{swallowers[0].name} ({swallowers[0].type}) turns it into a number, so nothing "

@@ -110,6 +110,7 @@ def _inputs(sample: Sample) -> list[Value]:
         if event.op.type != "Mul"
         or any(source_of(x).variable in sample.updates for x in event.inputs)
         for value in event.inputs
+        if not made_by(value, "Rsqrt")  # a normalisation's, which its scale is multiplied with
     )
     data = sample.from_data - sample.learned
     return list(dict.fromkeys(_sequence_of(x) for x in operands if x in data and size_of(x) > 1))

@@ -21,6 +21,7 @@ ACTIVATION_RANGES = {
     "Relu6": (0, 6),
     "Softplus": (0, math.inf),
 }
+FUSED_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
 ADD_OR_BIAS = ("Add", "AddV2", "BiasAdd")
 SELECTIONS = ("Select", "SelectV2")

@@ -9,7 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nbtfdbg.diagnosis.training.model import ModelInfo
-from nbtfdbg.diagnosis.training.op_types import ADD_OR_BIAS, COPIES, RESHAPES, SELECTIONS
+from nbtfdbg.diagnosis.training.op_types import (
+    ADD_OR_BIAS,
+    COPIES,
+    FUSED_NORMS,
+    RESHAPES,
+    SELECTIONS,
+)
 from nbtfdbg.diagnosis.training.sample import Sample, is_gradient
 from nbtfdbg.diagnosis.training.values import ancestors, made_by, numbers, op_of, size_of, source_of
 from nbtfdbg.experiments.trials.changes import Point
@@ -20,7 +26,7 @@ from nbtfdbg.runs.trace import Event, Value
 _SUMS = (*RESHAPES, *ADD_OR_BIAS, "AddN", "Pack", "Sum")
 _SCALINGS = ("Mul", "RealDiv")
 _MASK_TESTS = ("GreaterEqual", "Greater", "Less", "LessEqual", "Floor")
-_STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_STATISTICS = ("Mean", "Sum", *FUSED_NORMS)
 FUSED_SHARE = "exponential_avg_factor"  # one less the momentum, where an op does the averaging
 
 

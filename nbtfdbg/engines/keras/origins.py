@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import gc
 import importlib
+import operator
 import sys
 import weakref
 from dataclasses import dataclass
@@ -29,10 +30,10 @@ class Role(enum.Enum):
     LOSS = "losses", "Loss"
     OPTIMIZER = "optimizers", "Optimizer"
     CALLBACK = "callbacks", "Callback"
+    SCHEDULE = "optimizers.schedules", "LearningRateSchedule"
 
     def class_in(self, keras: ModuleType) -> type:
-        module, name = self.value
-        return getattr(getattr(keras, module), name)
+        return operator.attrgetter(".".join(self.value))(keras)
 
 
 @dataclass(eq=False)
@@ -104,12 +105,21 @@ def _note_compiled(model: versions.Model, /, *_: object, **__: object) -> None:
 
 
 def _install(patches: Patches, keras: ModuleType) -> None:
-    for role in Role:
-        patches.observe(role.class_in(keras), "__init__", after=_note_made)
+    for base in (role.class_in(keras) for role in Role):
+        # The base of the schedules has no constructor.
+        for kind in [base] if "__init__" in vars(base) else _stock_subclasses(base):
+            patches.observe(kind, "__init__", after=_note_made)
     patches.observe(keras.Model, "compile", after=_note_compiled)
     adapting = importlib.import_module(f"{__package__}.adapting")  # which needs NumPy
     patches.observe(keras.layers.Normalization, "adapt", after=adapting.note_adapted)
     patches.on_undo(_searched.clear)
+
+
+def _stock_subclasses(base: type) -> list[type]:
+    kinds: list[type] = base.__subclasses__()
+    return [
+        x for x in kinds if "__init__" in vars(x) and x.__module__.startswith(versions.LIBRARIES)
+    ]
 
 
 def _install_all(patches: Patches) -> None:

@@ -122,6 +122,8 @@ class _Survey:
         spec = OptimizerSpec(**_described(optimizer), variables=self._ops_of(optimizer))
         if (rate := versions.rate_variable(optimizer)) is not None:
             spec.rate = next((op.outputs[0] for op in self._ops_for([rate])), None)
+        schedules = (x for x in versions.rates_of(optimizer) if origins.role_of(x) is Role.SCHEDULE)
+        spec.schedule = next((Component(**_described(each)) for each in schedules), None)
         spec.state = self._state_of(given)
         self.spec.optimizers.append(spec)
 

@@ -194,9 +194,12 @@ def build_optimizer(optimizer: Optimizer, model: Model) -> None:
             build(model.trainable_variables)
 
 
-def rate_variable(optimizer: Optimizer) -> Variable | None:
+def rates_of(optimizer: Optimizer) -> tuple[Any, ...]:
     """Asking Keras 3 for `learning_rate` would run a schedule, which may be the user's code."""
     own = vars(optimizer)
-    kept = own.get("_current_learning_rate"), own.get("_learning_rate")
     legacy = own.get("_hyper", {}).get("learning_rate")
-    return next((each for each in (*kept, legacy) if hasattr(each, "assign")), None)
+    return own.get("_current_learning_rate"), own.get("_learning_rate"), legacy
+
+
+def rate_variable(optimizer: Optimizer) -> Variable | None:
+    return next((each for each in rates_of(optimizer) if hasattr(each, "assign")), None)

@@ -197,11 +197,15 @@ def glorot(seed: int) -> ArrayFunction:
     return draw
 
 
-def padding_first(rows: np.ndarray) -> np.ndarray:
-    """Moves the steps of zeros in each sequence to its start."""
-    return rows[np.arange(len(rows))[:, None], np.argsort(is_unpadded(rows), 1, kind="stable")]
+def padding_first(sequences: Tensor) -> Rewrite:
+    """Moves the steps of zeros at the end of each to its start. No gradient goes back to them."""
 
+    def build(x: Tensor) -> Tensor:
+        shape = apply("Shape", x)
+        steps = apply("Reshape", x, apply("Pack", [shape[0], shape[1], -1]))
+        is_real = cast(apply("Any", apply("NotEqual", steps, _number(0, x)), 2), dtypes.int32)
+        positions = apply("Range", 0, shape[1], 1)
+        lengths = apply("Max", is_real * (positions + 1), 1, keep_dims=True)
+        return apply("GatherV2", x, (positions + lengths) % shape[1], 1, batch_dims=1)
 
-def is_unpadded(rows: np.ndarray) -> np.ndarray:
-    """For each step of each sequence."""
-    return np.count_nonzero(rows.reshape(*rows.shape[:2], -1), axis=2) > 0
+    return lambda copy: copy.reroute(sequences, build)

@@ -147,6 +147,11 @@ def test_nan_behind_a_relu_is_a_finding(keras):
     assert (finding.phase, finding.examples) == ("validation", (40,))
 
 
+def test_nan_that_only_the_weights_show_is_told_without_doubt(keras):
+    recording = fitted(line_model(keras, "relu"), spoiled(X, (3, 0)), Y)
+    assert recording.findings[0].examples == (3,) and recording.caveats == []
+
+
 def test_nan_that_is_masked_on_purpose_stays_a_note(keras, tf):
     def loss(truth, guess):
         return tf.square(tf.where(tf.math.is_nan(truth), tf.stop_gradient(guess), truth) - guess)

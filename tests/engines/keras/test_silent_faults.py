@@ -183,10 +183,87 @@ def other_id_for_padding(p):
     return p.classify([p.layers.Embedding(50, 4), p.layers.Flatten()], words)
 
 
+def one_at_a_time(p):
+    return p.head("sigmoid", 1, p.yes, "binary_crossentropy", fit={"batch_size": 1})
+
+
+def well_prepared(p):
+    return silent_programs.pretrained_on(p, 100)
+
+
 @pytest.mark.newest
-@pytest.mark.parametrize("make", [padded_targets, few_of_many_classes, other_id_for_padding])
+@pytest.mark.parametrize(
+    "make",
+    [padded_targets, few_of_many_classes, other_id_for_padding, one_at_a_time, well_prepared],
+)
 def test_what_only_looks_like_a_fault(program, make):
     assert make(program()).record("fit").status == "HEALTHY"
+
+
+def test_inputs_are_tried_on_the_scale_of_a_pretrained_base(program):
+    finding = silent_programs.pretrained_on(program(), 25_000).record("fit").findings[0]
+    assert (finding.kind, finding.trial.change) == (
+        "missing_preprocessing",
+        "With the inputs * 255",
+    )
+
+
+def test_a_batch_normalisation_of_one_example(program):
+    p = program(1)
+    p.classify([p.layers.BatchNormalization(), *p.dense()], fit={"batch_size": 1})
+    (finding,) = p.record("fit", trials=0).findings
+    assert finding.kind == "normalised_to_nothing" and "a batch of one" in finding.message
+
+
+@pytest.mark.newest
+def test_the_biases_of_attention_are_no_identical_units(program):
+    p = program()
+    inputs = p.keras.Input((8, 1))
+    attended = p.layers.MultiHeadAttention(2, 4)(inputs, inputs)
+    block = p.keras.Model(inputs, p.layers.LayerNormalization()(attended))
+    recording = p.classify([block, p.layers.Flatten()], p.x[..., None]).record("fit", trials=0)
+    assert [each.kind for each in recording.findings] == ["normalised_to_nothing"]
+    assert "identical_units" not in [each.kind for each in recording.notes]
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("activation", [None, "sigmoid"])
+def test_swapped_arguments_are_blamed_where_the_loss_is_called(program, activation):
+    p = program(4)
+    with nbtfdbg.record(trials=0) as recording:
+        entropy = p.keras.losses.BinaryCrossentropy(from_logits=activation is None)
+        p.head(activation, 1, p.yes, lambda y, z: entropy(z, y)).by_tape()
+    finding = first_finding(recording, "bad_labels")
+    assert "entropy(z, y)" in finding.source.text and "labels=" not in finding.fix
+
+
+@pytest.mark.newest
+def test_a_schedule_is_blamed_where_it_was_made(program):
+    with nbtfdbg.record() as recording:
+        silent_programs.decayed(program(LONG)).by_fit()
+    finding = first_finding(recording, "learning_rate_schedule")
+    assert finding.source.text.startswith("schedule =") and "decay_steps=1," in finding.message
+
+
+@pytest.mark.newest
+def test_padding_that_the_model_itself_adds_is_tried_in_front(program):
+    p = silent_programs.padded(program(LONG))
+    words = ["ash", "elm", "fir", "oak"]
+    tokens = p.layers.TextVectorization(output_sequence_length=10, vocabulary=words)
+    model = p.keras.Sequential([p.keras.Input((), dtype="string"), tokens, p.model])
+    model.compile(p.optimizer, p.entropy)
+    with nbtfdbg.record() as recording:
+        model.fit(p.tf.constant(np.array(words)[p.y]), p.y, verbose=0)
+    assert first_finding(recording, "unmasked_padding").trial.after == 0
+
+
+@pytest.mark.newest
+def test_a_gated_layer_that_forgets_is_not_told_to_become_one(program):
+    p = program()
+    x = p.rng.normal(size=(len(p.x), 41, 8)).astype("float32")
+    p.classify([p.layers.LSTM(4)], x, optimizer=p.sgd(0.3))
+    finding = first_finding(p.record("fit", trials=0), "vanishing_gradient")
+    assert "41 steps" in finding.message and "return_sequences" in finding.fix
 
 
 def test_a_rate_of_dropout_changed_too_late_is_stale(program):

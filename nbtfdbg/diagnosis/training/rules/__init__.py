@@ -8,6 +8,7 @@ from nbtfdbg.diagnosis.training.rules import (
     gradients,  # noqa: F401
     layers,  # noqa: F401
     losses,  # noqa: F401
+    normalization,  # noqa: F401
     outputs,  # noqa: F401
     rates,  # noqa: F401
     scales,  # noqa: F401

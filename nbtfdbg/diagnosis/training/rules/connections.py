@@ -8,7 +8,7 @@ import numpy as np
 
 from nbtfdbg.diagnosis.training.causes import SHORT_RUN
 from nbtfdbg.diagnosis.training.evidence import Evidence
-from nbtfdbg.diagnosis.training.op_types import ASSIGNMENTS, COPIES, RESHAPES
+from nbtfdbg.diagnosis.training.op_types import ASSIGNMENTS, COPIES, FUSED_NORMS, RESHAPES
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
 from nbtfdbg.diagnosis.training.sample import Sample, is_gradient
 from nbtfdbg.diagnosis.training.structure import collection, has_gradients, needed_by
@@ -34,7 +34,7 @@ from nbtfdbg.runs.jobs import TRAINING
 
 _BUILT_AGAIN = 3
 _UPKEEP = (*ASSIGNMENTS, "SaveV2", "Merge", "IsVariableInitialized", "VarIsInitializedOp")
-_STATISTICS = ("Mean", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_STATISTICS = ("Mean", *FUSED_NORMS)
 
 
 def _is_never_updated(evidence: Evidence, variable: Operation) -> bool:
@@ -48,7 +48,8 @@ def no_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
     sample = evidence.last
     reached = ancestors(evidence.model.objectives, passing_gradient)
     # A weight that the loss reaches only through a penalty learns nothing from the data.
-    batches = [v for v in reached if v in sample.from_data and size_of(v) > 1]
+    of_data = (v for v in reached if v in sample.from_data and size_of(v))
+    batches = [v for v in of_data if size_of(v) > 1 or v.array.ndim > 1]  # even of one example
     supervised = set(ancestors(batches, passing_gradient) if sample.from_data else reached)
     supervised_variables = {value.variable for value in supervised}
     labels = [each.labels for each in evidence.model.outputs if each.predictions in sample.learned]

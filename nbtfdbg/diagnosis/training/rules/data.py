@@ -16,6 +16,7 @@ from nbtfdbg.diagnosis.training.op_types import ACTIVATION_RANGES, LOOKUPS, RESH
 from nbtfdbg.diagnosis.training.outliers import outliers_in, quantities_in
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, Remedy, rule
 from nbtfdbg.diagnosis.training.values import (
+    ancestors,
     called,
     made_by,
     numbers,
@@ -167,13 +168,15 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
     is_recurrent |= any(x.kind.endswith(_RECURRENT) for x in layers)  # eagerly, Python loops
     for value in _sequences(evidence, with_floats=is_recurrent):
         rows = evidence.examples(value)
-        is_real = changes.is_unpadded(rows)
+        is_real = np.count_nonzero(rows.reshape(*rows.shape[:2], -1), axis=2)
         trailing = (np.cumsum(is_real[:, ::-1], 1) == 0).mean()
         source = _fed_as(evidence, value)
         if trailing < _PADDED or len(rows) < FEWEST or _may_be_masked(evidence, source):
             continue
-        is_fed = source in sample.data and source.array.ndim > 1
-        change = Change("With the padding in front", feeds={source.tensor: changes.padding_first})
+        answers = (*evidence.model.predictions, *(x.predictions for x in evidence.model.heads))
+        if any(each.array.shape[:-1] == value.array.shape[:2] for each in answers):
+            continue  # each step has an answer of its own, which does not wait for the padding
+        change = Change("With the padding in front", [changes.padding_first(value.tensor)])
         user = next(iter(sample.users[value]), None)
         effect = (
             "The recurrent layer forgets the sequence" if is_recurrent else "It drowns the rest"
@@ -184,7 +187,7 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
             f"masks it. {effect} as the model reads on through the zeros.",
             Fix("mask_padding"),
             is_sure=evidence.is_stuck and trailing >= _UNKNOWN,
-            remedies=[Remedy(change)] if is_recurrent and is_fed else [],
+            remedies=[Remedy(change)] if is_recurrent else [],
         )
 
 
@@ -199,7 +202,8 @@ def _may_be_masked(evidence: Evidence, source: Value) -> bool:
     sample, labels = evidence.last, {head.labels for head in evidence.model.heads}
     tests = (e for e in sample.forward if e.op.type in ("Equal", "NotEqual", "Greater", "Sign"))
     used = (source_of(x) for x in sample.data if x in sample.forward_values)
-    others = {x for x in used if not x.is_floating} - {source, *labels, *evidence.model.targets}
+    text = ancestors([source])  # which the model may itself split into tokens
+    others = {x for x in used if not x.is_floating} - {*text, *labels, *evidence.model.targets}
     return bool(others) or any(source_of(event.inputs[0]) is source for event in tests)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from nbtfdbg.runs.trace import Event, Value
 
 _VANISHED, _VANISHED_IN_TIME, _EXPLODED = 1e-3, 1e-4, 1e3
 _LEFT_BEHIND = 1e-2  # the first layer's movement, over that of the weight that moved most
+_RECURRENT = 8  # uses of one weight in a step
 _STEPS_TO_LOWER_A_SCALE = 20  # a loss scale starts at 2**15, and each overflow halves it
 
 
@@ -46,13 +47,14 @@ def _gain(evidence: Evidence, sample: Sample) -> float:
     return norms[-1][1] / norms[0][1] if len(norms) > 2 and norms[0][1] > 0 else np.nan
 
 
-def _activation_gains(sample: Sample) -> list[tuple[Operation, float]]:
-    """Each squashing activation, with the factor by which it shrank the gradient."""
+def _activation_gains(sample: Sample, gates: Container[Operation]) -> list[tuple[Operation, float]]:
+    """Each squashing activation, with the factor by which it shrank the gradient. Gates stand
+    beside its path, so theirs do not multiply."""
     return [
         (event.op.forward, rms(numbers(event.outputs[0])) / rms(numbers(event.inputs[1])))
         for event in sample.events
         if event.op.forward and event.op.type in ("SigmoidGrad", "TanhGrad")
-        if numbers(event.inputs[1]).any()
+        if event.op.forward not in gates and numbers(event.inputs[1]).any()
     ]
 
 
@@ -69,9 +71,13 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
     is_still = evidence.movement(next(iter(layers))) <= _LEFT_BEHIND * furthest
     if not is_still and not (max(gains) <= _VANISHED_IN_TIME and evidence.is_stuck):
         return
-    norms, passes = _gradient_norms(evidence, sample), _activation_gains(sample)
+    gates = dict.fromkeys(op for op, each in evidence.model.activations.items() if each.is_gate)
+    norms, passes = _gradient_norms(evidence, sample), _activation_gains(sample, gates)
     factor = float(np.prod([factor for _, factor in passes]))
-    if factor <= gains[-1] ** 0.5:
+    if gates and (steps := _most_uses_of_a_weight(sample)) >= _RECURRENT:
+        op, why = next(iter(gates)), f"The gates forget over the {steps:,} steps of a sequence."
+        fix = Fix("shorten_memory")
+    elif factor <= gains[-1] ** 0.5:
         lines = Counter((op.type, op.source) for op, _ in passes)
         op = max((op for op, _ in passes), key=lambda op: (lines[op.type, op.source], -op.id))
         why = f"{len(passes):,} passes through {op.type} multiply it by {factor:.0e}."
@@ -85,6 +91,11 @@ def vanishing_gradient(evidence: Evidence) -> Iterator[Diagnostic]:
         f"{_at(*norms[-1])}, so the first layers hardly learn. {why}",
         fix,
     )
+
+
+def _most_uses_of_a_weight(sample: Sample) -> int:
+    factors = (source_of(x).variable for e in sample.of_type(*PRODUCTS) for x in e.inputs)
+    return max(Counter(filter(None, factors)).values(), default=0)
 
 
 @rule("exploding_gradient", Rank.SYMPTOM)

@@ -25,6 +25,7 @@ from nbtfdbg.diagnosis.training.values import (
 )
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.operation import Operation
 from nbtfdbg.kernels.statistics import MAX, MIN
 from nbtfdbg.ops.common.idioms import CLIPS
 from nbtfdbg.runs.trace import Event, Value
@@ -33,6 +34,7 @@ _SOFTMAX_LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWi
 _SOFTMAXES = ("Softmax", "LogSoftmax", *_SOFTMAX_LOSSES)
 _FROM_LOGITS = (LossKind.SOFTMAX, LossKind.SPARSE_SOFTMAX, LossKind.SIGMOID)
 _SHARE = 0.1  # of the examples, for bad labels and for logits that a ReLU cuts off
+_EPSILON = 1e-5  # more than a loss keeps a probability away from 0 and 1
 _SUM_TOLERANCE = 0.05
 _CLIPPED = 0.2
 _UNREACHABLE = 0.25  # of the targets' variance
@@ -152,6 +154,9 @@ def _sums_to_one(rows: np.ndarray) -> np.ndarray:
 
 @rule("bad_labels", Rank.MISTAKE)
 def bad_labels(evidence: Evidence) -> Iterator[Diagnostic]:
+    # Beside a cross-entropy, its reverse is a known remedy for noisy labels.
+    if not evidence.model.outputs and (swap := _swapped_probabilities(evidence.first)):
+        yield swap
     for sample, model in evidence.models.items():
         for output in model.outputs:
             if diagnostic := _swapped(sample, output) or _impossible_labels(sample, output):
@@ -177,11 +182,32 @@ def _swapped(sample: Sample, output: Output) -> Diagnostic | None:
         return None
     if labels not in sample.learned or not np.isin(numbers(logits), (0, 1)).all():
         return None
+    return _told_of_swap(event.op, "logits", labels)
+
+
+def _swapped_probabilities(sample: Sample) -> Diagnostic | None:
+    """The log is taken of the labels, which a loss clips to just within 0 and 1."""
+    for event in sample.of_type("Mul"):
+        for factor, labels in event.inputs, event.inputs[::-1]:
+            log = made_by(factor, "Log")
+            if log and factor in sample.from_data - sample.learned and labels in sample.learned:
+                given = numbers(log.inputs[0])
+                whole = given.round()
+                if set(np.unique(whole)) == {0, 1} and np.abs(given - whole).max() < _EPSILON:
+                    return _told_of_swap(event.op, "predictions", labels)
+    return None
+
+
+def _told_of_swap(op: Operation, role: str, labels: Value) -> Diagnostic:
+    """It blames the call of a loss, and not where that was made."""
+    spec = op.graph.model
+    made_at = {line for loss in spec.losses for line in loss.stack[:1]} if spec else set()
     return Diagnostic(
-        event.op,
-        f"The labels and logits of {event.op.name} are swapped: its logits, {logits.name}, are "
-        f"given zeros and ones, and its labels are the model's output, {span(labels)}.",
+        op,
+        f"The labels and {role} of the loss are swapped: as {role} it is given zeros and ones, and "
+        f"as labels the model's output, {span(labels)}.",
         Fix("swap_labels_and_logits"),
+        stack=tuple(line for line in op.stack if line not in made_at) if made_at else (),
     )
 
 

@@ -15,6 +15,7 @@ from nbtfdbg.diagnosis.training.remedies import LEAST_SCALE, step_size
 from nbtfdbg.diagnosis.training.values import called, names_of, numbers, op_of, rms
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
+from nbtfdbg.graph.model_spec import Component
 from nbtfdbg.graph.source import SourceLine
 from nbtfdbg.runs.spans import ReplayedRun
 
@@ -146,11 +147,16 @@ def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
     is_decayed = rates[0] > _DECAYED * max(rates[1:]) and not evidence.is_good
     if is_decayed or (max(rates) > _RAISED_RATE * rates[0] > 0 and evidence.may_guess):
         at, how = (1, "decays too fast") if is_decayed else (np.argmax(rates), "rises too high")
+        schedule = _schedule_of(evidence)
+        period = schedule and is_decayed and schedule.settings.get("decay_steps")
+        setting = (
+            f" It has decay_steps={period}, of {evidence.step_count:,} steps." if period else ""
+        )
         yield Diagnostic(
             optimizer.op,
             f"The learning rate's schedule {how}: "
             f"it began at {format_number(rates[0])}, and was {format_number(rates[at])} by step "
-            f"{evidence.steps[at]}.",
+            f"{evidence.steps[at]}.{setting}",
             Fix("slower_decay") if is_decayed else Fix("lower_schedule"),
             is_sure=False,
             remedies=[Remedy(evidence.remedies.steady_rate(rates[0]), against=last)],
@@ -164,7 +170,13 @@ def _schedules_lines(evidence: Evidence, optimizer: Optimizer) -> tuple[SourceLi
     setters = [each for each in fit.callbacks if each.kind in _RATE_SETTERS] if fit else []
     if job and setters:
         return setters[0].stack or job.stack
-    return optimizer.stack if evidence.model.spec else ()
+    schedule = _schedule_of(evidence)
+    return (schedule and schedule.stack) or (optimizer.stack if evidence.model.spec else ())
+
+
+def _schedule_of(evidence: Evidence) -> Component | None:
+    optimizers = evidence.model.spec.optimizers if evidence.model.spec else []
+    return optimizers[0].schedule if optimizers else None
 
 
 @rule("learning_rate_too_low", Rank.LAST_RESORT)

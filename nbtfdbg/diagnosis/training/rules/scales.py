@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbtfdbg.diagnosis.examples import data_name
+from nbtfdbg.diagnosis.examples import the_data
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.op_types import RESHAPES
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
@@ -85,8 +85,8 @@ def unscaled_input(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _named(evidence: Evidence, value: Value) -> str:
-    name = data_name(evidence.first.run, source_of(value).tensor)
-    return f"the {name} have values" if name.endswith("inputs") else f"{name} has values"
+    name = the_data(evidence.first.run, source_of(value).tensor)
+    return f"{name} {'have' if name.endswith((' inputs', ' targets')) else 'has'} values"
 
 
 @rule("unscaled_targets", Rank.SETTING)
@@ -99,8 +99,9 @@ def unscaled_targets(evidence: Evidence) -> Iterator[Diagnostic]:
         if not 1 / _LARGE_TARGET < rms(labels) < _LARGE_TARGET:
             yield Diagnostic(
                 op_of(head.labels),
-                f"The targets are badly scaled: they span {span(head.labels)}. A new model gives "
-                "values of about 1, and takes too long to move so far from that scale.",
+                f"The targets are badly scaled: {_named(evidence, head.labels)} from "
+                f"{span(head.labels)}. A new model gives values of about 1, and takes too long to "
+                "move so far from that scale.",
                 Fix("standardise_targets"),
                 is_sure=False,
                 remedies=evidence.remedies.scaled_targets(head, labels),

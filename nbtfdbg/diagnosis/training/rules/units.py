@@ -9,8 +9,17 @@ import numpy as np
 from nbtfdbg.diagnosis.training.evidence import Evidence
 from nbtfdbg.diagnosis.training.op_types import ADD_OR_BIAS, LOOKUPS, PRODUCTS, RESHAPES, SELECTIONS
 from nbtfdbg.diagnosis.training.registry import Diagnostic, Rank, rule
-from nbtfdbg.diagnosis.training.sample import Sample
-from nbtfdbg.diagnosis.training.values import ancestors, called, numbers, op_of, rms, size_of
+from nbtfdbg.diagnosis.training.sample import Sample, Update
+from nbtfdbg.diagnosis.training.values import (
+    ancestors,
+    called,
+    numbers,
+    op_of,
+    operands,
+    rms,
+    size_of,
+    source_of,
+)
 from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.operation import Operation
@@ -26,6 +35,7 @@ _FLAT = 0.975  # beyond this, a tanh has less than 5% of its slope at 0
 _SATURATED, _SATURATED_THROUGHOUT = 0.6, 0.7
 _ALIKE = 1e-4
 _FLATTENS = "passes back a quarter of the gradient at most, at each layer that has one"
+_ADDING = (*ADD_OR_BIAS, *RESHAPES)
 _LINEAR = (*PRODUCTS, *ADD_OR_BIAS, *RESHAPES, *SELECTIONS, *LOOKUPS, "Mul", "Mean", "ConcatV2")
 
 
@@ -52,6 +62,8 @@ def dead_units(evidence: Evidence) -> Iterator[Diagnostic]:
         is_enough = examples >= _FEWEST_EXAMPLES or (share == 1 and examples > 1)
         if share < _MOSTLY_DEAD or not is_enough or firings.size * examples < _FEWEST_ELEMENTS:
             continue
+        if not numbers(evidence.model.activations[op].event.inputs[0]).any():
+            continue  # nothing reaches them, so the cause lies before
         # Where even the live units seldom fire, the others may only have had no occasion to.
         is_sparse = share < 1 and firings[firings > 0].mean() < _FIRINGS
         signs = [evidence.is_poor, share >= _NEARLY_ALL_DEAD, not is_sparse]
@@ -117,7 +129,7 @@ def identical_units(evidence: Evidence) -> Iterator[Diagnostic]:
 def _stayed_alike(evidence: Evidence) -> Iterator[Diagnostic]:
     for variable, update in evidence.last.updates.items():
         weights, gradient = update.after, update.gradient
-        if gradient is None or weights.ndim < 2 or not size_of(gradient):
+        if gradient is None or not size_of(gradient) or not _is_matrix(evidence.last, update):
             continue
         layer = evidence.model.layers.get(variable)
         is_zero = not weights.any() and not numbers(gradient).any()
@@ -153,8 +165,19 @@ def _began_alike(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _constant_at_first(evidence: Evidence) -> list[Operation]:
-    updates = evidence.first.updates.items()
-    return [v for v, x in updates if x.before.ndim > 1 and _are_alike(-1, x.before)]
+    sample = evidence.first
+    matrices = {v: x.before for v, x in sample.updates.items() if _is_matrix(sample, x)}
+    return [
+        variable
+        for variable, weights in matrices.items()
+        if weights.shape[-1] > 1 and _are_alike(-1, weights)
+    ]
+
+
+def _is_matrix(sample: Sample, update: Update) -> bool:
+    """The biases of attention have two axes too, and rightly begin at 0."""
+    users = (e for e in sample.forward if update.old in map(source_of, operands(e)))
+    return update.old.array.ndim > 1 and any(e.op.type not in _ADDING for e in users)
 
 
 @rule("hidden_activation", Rank.SETTING)

@@ -99,7 +99,8 @@ def _scales(evidence: Evidence, inference: Inference, tensor: Tensor) -> Diagnos
             afters.append(_as_in(inference, evidence, {**examples, tensor: moved}))
         after, measure = min(afters), measure_of(evidence.bench.program.readouts)
         trial = Trial("With them on the training's scale", 0, before.error, after.error, measure)
-        works = helps(before, after)
+        if not ((works := helps(before, after)) or is_other_unit):
+            return None  # a trend or an outlier moves them too, and does no harm that this undoes
     twin = inference.twins[tensor]
     return Diagnostic(
         twin.op,
