@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # A span ends when its calls fill this share of the budget, if it has not for its time.
 BUDGET_SHARE = 0.125
 _FAR = 16  # calls from a keyframe, past which a replay leaves a waypoint
+_OVERHEAD = 2000  # bytes of Python objects: a span's, its keyframe's, and an archived run's
 
 
 class ReplayedRun(StoredRun):
@@ -118,7 +119,7 @@ class Span:
         """Appends the run, or finishes doing so. The keyframe counts from the first on."""
         memory = self._memory
         if not self.calls:
-            memory.hold(self.keyframe.holdings())
+            memory.hold(self.keyframe.holdings(), _OVERHEAD)
         if not self.calls or self.calls[-1] is not call:
             self.calls.append(call)
         if len(self.runs) < len(self.calls):
@@ -183,14 +184,17 @@ class Span:
         for run in runs:
             if run.place and run.place[0] is self:
                 memory.dropped_runs, run.place = memory.dropped_runs + 1, None
-        memory.release(self.arrays(), sum(call.object_bytes for call in self.calls))
+        memory.release(self.arrays(), self._object_bytes())
         self.replayer.forget(self.calls)
         if memory.waypoint and memory.waypoint.span is self:
             self.replayer.forget(memory.waypoint.calls)
             memory.waypoint = None
 
     def count_again(self) -> None:
-        self._memory.hold(self.arrays(), sum(call.object_bytes for call in self.calls))
+        self._memory.hold(self.arrays(), self._object_bytes())
+
+    def _object_bytes(self) -> int:
+        return _OVERHEAD + sum(call.object_bytes for call in self.calls)
 
     def arrays(self) -> Iterator[object]:
         """What takes up its memory."""

@@ -1,7 +1,8 @@
 """The memory budget counts all that a recording keeps alive."""
 
 import gc
-import tracemalloc
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -44,27 +45,37 @@ def test_growth_before_a_fault_outlasts_a_long_tail(no_floor):
     assert finding.growth.positions[-1] == 12 and len(finding.growth.positions) > 10
 
 
-def test_an_endless_loop_stops_growing(no_floor, monkeypatch):
-    monkeypatch.setattr("nbtfdbg.runs.archive.CHUNK", 256)
-    x, session = tf.placeholder(tf.float32, []), tf.Session()
-    doubled, budget = x * 2, 400_000
+ENDLESS_LOOP = """
+import gc, tracemalloc
+import nbtfdbg
+from nbtfdbg import tf
+from nbtfdbg.runs import archive, memory
 
-    def traced_after(steps):
-        for step in range(steps):
-            session.run(doubled, {x: step})
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+archive.CHUNK, memory._LEAST_FOR_STATISTICS = 256, 0
+x, session = tf.placeholder(tf.float32, []), tf.Session()
+doubled, budget = x * 2, 400_000
 
-    with nbtfdbg.record(memory_budget=budget):  # The first imports modules and loads kernels.
-        traced_after(1024)
-    tracemalloc.start()
-    try:
-        with nbtfdbg.record(memory_budget=budget) as recording:
-            early, late = traced_after(1024), traced_after(2048)
-    finally:
-        tracemalloc.stop()
-    assert late < 1.5 * budget and (late - early) / 2048 < 30
-    assert len(recording.runs) == 1024 + 2048 and recording.status == "HEALTHY"
+def traced_after(steps):
+    for step in range(steps):
+        session.run(doubled, {x: step})
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]
+
+with nbtfdbg.record(memory_budget=budget):  # The first imports modules and loads kernels.
+    traced_after(1024)
+tracemalloc.start()
+with nbtfdbg.record(memory_budget=budget) as recording:
+    sizes = [traced_after(1024) for _ in range(8)]
+tracemalloc.stop()
+assert max(sizes) < 1.25 * budget and (sizes[-1] - sizes[0]) / (7 * 1024) < 10, sizes
+assert len(recording.runs) == 8 * 1024 and recording.status == "HEALTHY"
+"""
+
+
+def test_an_endless_loop_stops_growing():
+    """It has a process of its own, since what other tests left running would be traced too."""
+    done = subprocess.run([sys.executable, "-c", ENDLESS_LOOP], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_archived_runs_read_like_any_others(no_floor, monkeypatch, tmp_path):
