@@ -55,6 +55,8 @@ WORDINGS: dict[str, Wording] = {
     "bound_feedback": "Find what feeds this value back from step to step, and keep it bounded.",
     "bound_loop_state": "Stop the loop's state from growing: bound it with tanh or normalisation, "
     "or scale the recurrent weights down until their spectral radius is at most 1.",
+    "schedule_diverges": "Training diverges since the rate was raised. Check what the {schedule} "
+    "returns, and lower its peak from {rate}.",
     "diverges": ByDialect(
         "Training diverges. Lower the learning rate{from_rate}, or clip the gradients.",
         tf2="Training diverges. Lower the learning rate{from_rate}, or clip the gradients with "

@@ -140,6 +140,7 @@ WORDINGS: dict[str, Wording] = {
         keras='Name the axis that holds the choices. For one output, use activation="sigmoid" and '
         "keras.losses.BinaryCrossentropy.",
     ),
+    "softmax_over_axis": "Name the axis that holds the choices, with axis={axis}.",
     "softmax_over_classes": "Take the softmax over the classes, with axis=-1.",
     "swap_labels_and_logits": ByDialect(
         "Pass them by name: labels=y, logits=output.",
@@ -271,6 +272,10 @@ WORDINGS: dict[str, Wording] = {
         "Train for longer, and check that inputs and labels are shuffled together.",
         keras="Train for more epochs, and check that inputs and labels are shuffled together.",
     ),
+    "check_pairs": "Check that inputs and labels are shuffled together, and that the inputs hold "
+    "what the labels depend on. Then see whether the model can fit a single batch.",
+    "noisy_labels": "If the labels are mostly noise, as counts of rare events are, that may be "
+    "all that there is to learn. If not, give the model better inputs.",
     "check_batches": ByDialect(
         "Check how batches are filled and preprocessed, and which array is fed here.",
         tf2="Check how batches are filled and preprocessed, and which array is passed here.",

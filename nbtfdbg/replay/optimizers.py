@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from nbtfdbg.graph.model_spec import OptimizerSpec
+from nbtfdbg.graph.model_spec import Component, FitSpec, OptimizerSpec
 from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.trace import Event, Trace
 
 _RATE_ARGUMENTS = ("lr", "alpha")
+_RATE_SETTERS = ("LearningRateScheduler", "ReduceLROnPlateau")
 
 
 def optimizer_of(update: Event) -> OptimizerSpec | None:
@@ -25,6 +26,13 @@ def optimizer_of(update: Event) -> OptimizerSpec | None:
             seen.add(event)
             behind += event.inputs
     return None
+
+
+def rate_setter(optimizer: OptimizerSpec | None, fit: FitSpec | None) -> Component | None:
+    """The callback or the schedule that overrules the rate that an optimizer was given."""
+    callbacks = (each for each in (fit.callbacks if fit else ()) if each.kind in _RATE_SETTERS)
+    first = min(callbacks, key=lambda each: _RATE_SETTERS.index(each.kind), default=None)
+    return first or (optimizer.schedule if optimizer else None)
 
 
 def rate_tensor(trace: Trace, update: Event | None = None) -> Tensor | None:

@@ -27,6 +27,7 @@ from nbtfdbg.runs.screening import Sink
 from nbtfdbg.runs.trace import Event, Trace, Value, bad_rows
 
 _MOST_ELEMENTS = 8
+_FEWEST_IN_A_COLUMN = 8
 _ACCOUNT_OF_A_GAP = Explanation(
     "of its own arithmetic or of inputs that the dump lacks; it is the first such op in the dump",
     Fix("dump_more_tensors"),
@@ -159,7 +160,18 @@ def _fed(run: StoredRun, element: TracedElement) -> Finding:
         number = format_number(element.number)
         message = f"The data has {number} in the {data_name(run, value.tensor)}, {where}."
     fix = Fix("clean_data")
+    if _fills_column(element):
+        message += f" So have all {len(value.array):,} rows of this batch."
+        fix = Fix("column_of_nan")
     return _counted(run, element, message, fix, op_type="Placeholder", details=details)
+
+
+def _fills_column(element: TracedElement) -> bool:
+    """To drop such rows would leave none."""
+    array = element.value.array
+    if array.ndim not in (1, 2) or len(array) < _FEWEST_IN_A_COLUMN or element.badness != "NaN":
+        return False
+    return bool(np.isnan(array[(slice(None), *element.position[1:])]).all())
 
 
 def _at_start(run: StoredRun, trace: Trace, element: TracedElement) -> Finding:

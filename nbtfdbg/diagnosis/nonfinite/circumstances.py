@@ -21,7 +21,7 @@ from nbtfdbg.graph.sampling import evenly
 from nbtfdbg.kernels.statistics import statistics_row
 from nbtfdbg.ops.control.control_flow import role_of
 from nbtfdbg.replay.causes import sources_of
-from nbtfdbg.replay.optimizers import optimizer_of, rate_in, rate_tensor
+from nbtfdbg.replay.optimizers import optimizer_of, rate_in, rate_setter, rate_tensor
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import NONFINITE
 from nbtfdbg.runs.trace import Event, Trace, Value
@@ -120,7 +120,8 @@ def add_history(
     if growth and not is_by_step:
         fix = advice_for(run, Fix("bound_loop_state"))
         return dataclasses.replace(finding, message=message, fix=fix)
-    fix = advice_for(run, cure_for_divergence(run, trace, update, feeds))
+    cure = _cure_in_schedule(run, trace, update) if raised else None
+    fix = advice_for(run, cure or cure_for_divergence(run, trace, update, feeds))
     return _at_optimizer(dataclasses.replace(finding, message=message, fix=fix), update)
 
 
@@ -167,6 +168,15 @@ def _at_optimizer(finding: Finding, update: Event | None) -> Finding:
     own = f"The op itself is from {finding.source}." if finding.source != stack[0] else ""
     details = (*finding.details, *filter(None, [own]))
     return dataclasses.replace(finding, source=stack[0], callers=stack[1:], details=details)
+
+
+def _cure_in_schedule(run: StoredRun, trace: Trace, update: Event | None) -> Fix | None:
+    """To lower the optimizer's own rate would be in vain."""
+    setter = rate_setter(update and optimizer_of(update), run.job and run.job.fit_spec)
+    if setter is None or (rate := rate_in(trace, update)) is None:
+        return None
+    name = f"{setter.kind} ({setter.stack[0]})" if setter.stack else setter.kind
+    return Fix("schedule_diverges", schedule=name, rate=format_number(rate))
 
 
 def cure_for_divergence(

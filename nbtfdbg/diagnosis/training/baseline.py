@@ -24,9 +24,17 @@ def relative_error(outputs: Iterable[Output]) -> float | None:
         if not output.is_unweighted:
             return None
         by_op.setdefault(output.event.op, []).append(output)
+    if len(by_op) == 1 and _is_lone_log(next(iter(by_op.values()))[0]):
+        return None
     errors = [_errors(group) for group in by_op.values()]
     error, baseline = np.sum(errors, axis=0) if errors else (np.nan, np.nan)
     return float(error / baseline) if baseline > 0 and error >= 0 else None
+
+
+def _is_lone_log(output: Output) -> bool:
+    """One label times one log is only a term of some other likelihood, such as Poisson's."""
+    shape = output.predictions.array.shape
+    return output.loss_kind is LossKind.LOG and len(shape) > 1 and shape[-1] == 1
 
 
 def _errors(group: Sequence[Output]) -> tuple[float, float]:

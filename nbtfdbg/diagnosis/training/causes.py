@@ -13,6 +13,7 @@ from nbtfdbg.diagnosis.training.registry import RULES, Diagnostic, Rank, Remedy
 from nbtfdbg.diagnosis.training.trials import Result, Trials
 from nbtfdbg.diagnosis.wording import advice_for
 from nbtfdbg.experiments.trials.changes import Change
+from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.wording import lowered, some_of
 
 _ENOUGH = 0.35  # of a constant's error. A fix that gets below it leaves nothing to look for.
@@ -21,6 +22,11 @@ AT_CHANCE, _OFF_CHANCE = 0.85, 0.2
 _LONG_RUN = 1000  # steps, after which time is not what a poor model lacks
 SHORT_RUN, REAL_TRAINING = 40, 100  # steps. In a shorter run, a suspicion stays one.
 LONG_TRAINING = 300  # steps at chance, which are a fault even if no trial can say so
+_NOT_FALLING = "loss_not_falling"
+_LITTLE_LEARNED = (
+    "The model has learned something of the labels, but is only a little better than a constant, "
+    "also after longer training."
+)
 
 
 class Suspicion(NamedTuple):
@@ -220,6 +226,12 @@ def _unexplained(
     if longer.after.relative < AT_CHANCE or (suspicion.diagnostic.is_guess and not is_real):
         return []
     finding = with_trial(suspicion.finding, longer, works=False)
+    if longer.shows_skill:
+        fix = advice_for(finding.run, Fix("noisy_labels"))
+        finding = dataclasses.replace(finding, kind=_NOT_FALLING, message=_LITTLE_LEARNED, fix=fix)
+        return [] if suspicion.diagnostic.is_guess else [suspicion.judged(False, finding)]
+    if finding.kind == _NOT_FALLING:  # whose advice, to train for longer, has just failed
+        finding = dataclasses.replace(finding, fix=advice_for(finding.run, Fix("check_pairs")))
     if tried:
         ruled_out = f"Training again did no better {some_of(list(map(lowered, tried)), 6)}."
         finding = dataclasses.replace(finding, details=(ruled_out, *finding.details))

@@ -30,7 +30,7 @@ _STOCK_LOSSES = {
     Task.CLASSES: "(sparse)?categorical(focal)?crossentropy",
     Task.BINARY: "binary(focal)?crossentropy|bce",
     Task.REGRESSION: "m[sa][lp]?e|mean(squared|absolute)(logarithmic|percentage)?error|huber"
-    "(loss)?|logcosh",
+    "(loss)?|logcosh|poisson",
 }
 _FEWEST_LABELS = 16  # to take zeros and ones for classes, where the loss does not
 
@@ -106,7 +106,8 @@ def _recognised(outputs: Sequence[Output], model: ModelInfo, sample: Sample) -> 
             labels = next((x for x in fed if size_of(x) == size_of(labels)), labels)
         head = _head(given, activation, labels, made_for, output.event.op)
         # Other likelihoods, such as Poisson's, have labels times a log too.
-        is_known = output.loss_kind is not LossKind.LOG or has_both or stock_loss(model.spec)
+        is_entropy = stock_loss(model.spec) in (Task.CLASSES, Task.BINARY)
+        is_known = output.loss_kind is not LossKind.LOG or has_both or is_entropy
         if head and (is_known or head.task is Task.CLASSES):
             yield head._replace(takes_logits=takes_logits, is_bypassed=bypassed is not None)
 
@@ -134,7 +135,9 @@ def _as_compiled(model: ModelInfo, sample: Sample) -> Iterator[Head]:
         is_masked = made_for is not Task.REGRESSION and given.array.ndim == 3
         activation, op = made_by(given, *ACTIVATIONS), model.objectives[0].tensor.op
         if not is_masked and (head := _head(given, activation, labels, made_for, op)):
-            yield head
+            # A batch of rare counts may hold only zeros and ones.
+            are_counts = model.spec and model.spec.losses[0].kind.lower() == "poisson"
+            yield head._replace(task=Task.REGRESSION) if are_counts else head
 
 
 def _head(

@@ -25,7 +25,7 @@ _SHARE_OF_WORK, _SHARE_FOR_TESTS = 1 / 14, 1 / 250  # for one curve, and for one
 _CUT_TO, _HARDLY_CUT_TO = 0.6, 0.9
 _LEAST_GAIN, _LARGE_GAIN, _GAIN_OF_A_GUESS = 0.08, 0.25, 0.35
 _USEFUL, _POOR, _EXCELLENT = 0.85, 0.6, 0.1
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS, _SKILLED = 2, 3
 OUT_OF_WORK = "the work allowed for trials ran out"
 
 
@@ -67,6 +67,12 @@ class Result(NamedTuple):
         return (
             min(self.before.error, self.after.baseline) - self.after.error
         ) / self.after.baseline
+
+    @property
+    def shows_skill(self) -> bool:
+        """Both models beat a constant, if only a little, and follow the labels beyond chance."""
+        scores = self.before, self.after
+        return all(x.skill >= _SKILLED and x.error <= x.baseline + x.noise for x in scores)
 
     @property
     def rescues(self) -> bool:

@@ -30,13 +30,15 @@ class Score(NamedTuple):
     """`baseline` is the error of the best constant prediction, and `noise` the standard error.
 
     `relative` is the first over the second, or less if another fair view of the task says so: a
-    model may rank a rare class well and never predict it.
+    model may rank a rare class well and never predict it. `skill` is the covariance of predictions
+    and labels, in standard errors, which shows what was learned where most of the error is noise.
     """
 
     error: float
     baseline: float
     noise: float
     relative: float
+    skill: float = 0
 
 
 class Readout(NamedTuple):
@@ -59,18 +61,20 @@ class Readout(NamedTuple):
             score = _binary(predictions, labels, self.threshold)
         else:
             score = _regression(predictions, labels)
-        is_finite = np.isfinite(predictions).all()
-        return score if is_finite else score._replace(error=np.inf, relative=np.inf)
+        if not np.isfinite(predictions).all():
+            return score._replace(error=np.inf, relative=np.inf)
+        return score._replace(skill=_skill(predictions, labels))
 
 
 def mean_score(scores: Sequence[Score]) -> Score:
     """Several outputs count alike, so one far worse than a constant must not hide the others."""
     if len(scores) == 1:
         return scores[0]
-    errors, baselines, noises, relatives = np.array(scores).T
+    errors, baselines, noises, relatives, skills = np.array(scores).T
     error = np.minimum(errors / baselines, _FAR_WORSE).mean() if np.inf not in errors else np.inf
     relative = np.minimum(relatives, _FAR_WORSE).mean()
-    return Score(float(error), 1, float(np.mean(noises / baselines)), float(relative))
+    noise = np.mean(noises / baselines)
+    return Score(float(error), 1, float(noise), float(relative), float(skills.min()))
 
 
 def measure_of(readouts: Sequence[Readout]) -> str:
@@ -81,6 +85,15 @@ def classes_in(labels: np.ndarray, rows: int) -> np.ndarray:
     """From their numbers, or from rows of shares."""
     table = labels.reshape(rows, -1)
     return table.argmax(1) if table.shape[1] > 1 else table[:, 0].astype(np.int64)
+
+
+def _skill(predictions: np.ndarray, labels: np.ndarray) -> float:
+    if labels.size != predictions.size:  # the numbers of classes
+        labels = labels.reshape(-1, 1) == np.arange(predictions.shape[-1])
+    ours, theirs = (each.reshape(len(predictions), -1) for each in (predictions, labels))
+    products = ((ours - ours.mean(0)) * (theirs - theirs.mean(0))).sum(1)
+    spread = products.std() / len(products) ** 0.5
+    return float(products.mean() / spread) if spread > 0 else 0
 
 
 def _share(wrong: np.ndarray, baseline: float, other_view: float = np.inf) -> Score:

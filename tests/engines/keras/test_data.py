@@ -47,6 +47,15 @@ def test_every_bad_row_of_a_shuffled_frame_is_listed(keras, steps_per_execution,
     assert repr(recording.runs[0]) == "<Run 0: step 0 of training>"
 
 
+def test_a_column_of_nan_is_not_mended_by_dropping_rows(keras):
+    frame = pd.DataFrame(X, columns=["age", "staff", "pay"]).assign(staff=1)
+    (finding,) = fitted(line_model(keras), (frame - frame.mean()) / frame.std(), Y).findings
+    assert "column `staff`. So have all 8 rows" in finding.message
+    assert "constant column" in finding.fix
+    (finding,) = fitted(line_model(keras), spoiled(X, (slice(7), 1)), Y, shuffle=False).findings
+    assert "drop or fill in" in finding.fix
+
+
 def test_a_split_counts_rows_in_the_whole_series(keras):
     targets = pd.Series(spoiled(Y, 55), name="tomorrow")
     recording = fitted(line_model(keras), X, targets, validation_split=0.2, epochs=2)

@@ -104,6 +104,7 @@ def test_divergence_is_the_optimizers_and_says_that_the_rate_was_raised(keras, l
     assert "optimizers.SGD" in finding.source.text
     assert "the learning rate went from 0.01 to 50 at step 18 (epoch 3)" in finding.details[0]
     assert "from 50" in finding.fix
+    assert "LearningRateScheduler (" in finding.fix
 
 
 def test_a_schedule_that_rises_is_named(keras):
@@ -112,6 +113,7 @@ def test_a_schedule_that_rises_is_named(keras):
     model.compile(keras.optimizers.SGD(rates), "mse")
     finding = fitted(model, epochs=8).findings[0]
     assert "the learning rate went from 0.01 to 50 at step 1" in finding.details[0]
+    assert "PiecewiseConstantDecay" in finding.fix
 
 
 def test_one_odd_batch_is_a_jump_and_no_steady_growth(keras):

@@ -393,6 +393,54 @@ def test_a_model_that_learns_nothing_says_what_was_ruled_out(program, way):
     p.classify([p.layers.Lambda(lambda x: p.tf.sin(1000 * x[:, 1:]), (7,)), *p.dense()])
     finding = first_finding(p.record(way), "loss_not_falling")
     assert "learning rate" in finding.details[0]
+    assert "more epochs" not in finding.fix
+
+
+def weak_quantities(p, strength):
+    noise = p.rng.normal(size=p.targets.shape)
+    return p.head(None, 1, (strength * p.x[:, :1] + noise).astype("float32"), "mse")
+
+
+def weak_classes(p, strength):
+    y = (strength * p.x[:, :4] + p.rng.normal(size=(len(p.x), 4))).argmax(1)
+    return p.head(None, 4, y, p.entropy)
+
+
+def weak_counts(p, strength):
+    counts = p.rng.poisson(np.exp(2 * strength * p.x[:, :1] - 1.5)).astype("float32")
+    return p.head("exponential", 1, counts, "poisson")
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("make", [weak_quantities, weak_classes, weak_counts])
+def test_a_weak_signal_is_told_from_none(program, keras, make):
+    def recorded(strength):
+        p = program(300)
+        strengths = np.full((len(p.x), 1), strength)
+        strengths[-64:] *= -1  # the rules judge by the last two batches, which may be unlucky
+        make(p, strengths)
+        p.optimizer = keras.optimizers.Adam(0.003)
+        return p.record("fit")
+
+    first_finding(recorded(0), "unrelated_labels")
+    weak = recorded(0.25)
+    assert weak.status == "HEALTHY"
+    assert ["a little better" in note.message for note in weak.notes] == [True]
+
+
+def test_attention_is_told_the_axis_of_its_softmax(program):
+    p = program()
+    pooling = [p.op(p.tf.nn.softmax), p.layers.Flatten()]
+    p.classify([p.layers.Reshape((4, 2)), p.layers.Dense(1), *pooling])
+    assert "axis=1" in first_finding(p.record("fit"), "softmax_axis").fix
+
+
+def test_padding_that_is_forgotten_needs_no_trial(program):
+    p = silent_programs.padded(program())
+    p.optimizer = p.sgd(0.001)
+    with nbtfdbg.record(trials=0) as recording:
+        p.by_fit()
+    first_finding(recording, "unmasked_padding")
 
 
 def test_divergence_gets_the_rate_that_works(program):

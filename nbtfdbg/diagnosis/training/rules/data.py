@@ -181,12 +181,13 @@ def unmasked_padding(evidence: Evidence) -> Iterator[Diagnostic]:
         effect = (
             "The recurrent layer forgets the sequence" if is_recurrent else "It drowns the rest"
         )
+        is_forgotten = is_recurrent and evidence.shows("signal_lost")
         yield Diagnostic(
             user.op if user and not value.is_floating else op_of(source),
             f"{trailing:.0%} of the input is padding at the ends of its sequences, and nothing "
             f"masks it. {effect} as the model reads on through the zeros.",
             Fix("mask_padding"),
-            is_sure=evidence.is_stuck and trailing >= _UNKNOWN,
+            is_sure=is_forgotten or (evidence.is_stuck and trailing >= _UNKNOWN),
             remedies=[Remedy(change)] if is_recurrent else [],
         )
 

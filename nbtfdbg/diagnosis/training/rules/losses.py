@@ -131,7 +131,7 @@ def softmax_axis(evidence: Evidence) -> Iterator[Diagnostic]:
                 event.op,
                 f"{called(event.op)} takes a softmax over an axis of size 1 ({logits.name} is "
                 f"{list(logits.array.shape)}). That is always 1, {effect}.",
-                Fix("sigmoid_for_one_output"),
+                _cure_for_narrow_softmax(event, evidence),
                 remedies=evidence.remedies.usual_heads(),
             )
     for output in _outputs(evidence, LossKind.LOG):
@@ -146,6 +146,15 @@ def softmax_axis(evidence: Evidence) -> Iterator[Diagnostic]:
                 f"to 1, but its predictions to about {format_number(given.sum(-1).mean())}.",
                 Fix("softmax_over_classes"),
             )
+
+
+def _cure_for_narrow_softmax(event: Event, evidence: Evidence) -> Fix:
+    """Within a model, as in attention, the choices lie along another axis."""
+    axes = [axis for axis, size in enumerate(event.inputs[0].array.shape) if axis and size > 1]
+    is_last = any(head.activation is event for head in evidence.model.heads)
+    if axes and evidence.model.heads and not is_last:
+        return Fix("softmax_over_axis", axis=str(axes[-1]))
+    return Fix("sigmoid_for_one_output")
 
 
 def _sums_to_one(rows: np.ndarray) -> np.ndarray:

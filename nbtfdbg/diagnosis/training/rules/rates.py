@@ -17,6 +17,7 @@ from nbtfdbg.graph.faults import format_number
 from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.graph.model_spec import Component
 from nbtfdbg.graph.source import SourceLine
+from nbtfdbg.replay.optimizers import rate_setter
 from nbtfdbg.runs.spans import ReplayedRun
 
 _LARGE_STEP, _RAISED, _SPIKE, _DIVERGED, _ROUGH_STEP = 0.2, 1.5, 3, 10, 0.05
@@ -25,7 +26,6 @@ _MODEST_STEP = 4e-3
 _DOMINANT, _SHRUNK = 3, 0.3
 _WIPED = 0.05  # the share of a weight that decay takes in a step
 _DECAYED, _RAISED_RATE = 100, 10
-_RATE_SETTERS = ("LearningRateScheduler", "ReduceLROnPlateau")
 # For each of Keras's settings, the range beyond which it is suspected, and a usual value.
 _SETTINGS = {
     "weight_decay": (0, 0.2, 0.004),
@@ -147,7 +147,7 @@ def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
     is_decayed = rates[0] > _DECAYED * max(rates[1:]) and not evidence.is_good
     if is_decayed or (max(rates) > _RAISED_RATE * rates[0] > 0 and evidence.may_guess):
         at, how = (1, "decays too fast") if is_decayed else (np.argmax(rates), "rises too high")
-        schedule = _schedule_of(evidence)
+        schedule = _setter_of(evidence)
         period = schedule and is_decayed and schedule.settings.get("decay_steps")
         setting = (
             f" It has decay_steps={period}, of {evidence.step_count:,} steps." if period else ""
@@ -165,18 +165,16 @@ def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
         )
 
 
-def _schedules_lines(evidence: Evidence, optimizer: Optimizer) -> tuple[SourceLine, ...]:
-    fit, job = evidence.model.fit, evidence.last.run.job
-    setters = [each for each in fit.callbacks if each.kind in _RATE_SETTERS] if fit else []
-    if job and setters:
-        return setters[0].stack or job.stack
-    schedule = _schedule_of(evidence)
-    return (schedule and schedule.stack) or (optimizer.stack if evidence.model.spec else ())
-
-
-def _schedule_of(evidence: Evidence) -> Component | None:
+def _setter_of(evidence: Evidence) -> Component | None:
     optimizers = evidence.model.spec.optimizers if evidence.model.spec else []
-    return optimizers[0].schedule if optimizers else None
+    return rate_setter(optimizers[0] if optimizers else None, evidence.model.fit)
+
+
+def _schedules_lines(evidence: Evidence, optimizer: Optimizer) -> tuple[SourceLine, ...]:
+    setter, fit, job = _setter_of(evidence), evidence.model.fit, evidence.last.run.job
+    if job and fit and setter and setter in fit.callbacks:
+        return setter.stack or job.stack
+    return (setter and setter.stack) or (optimizer.stack if evidence.model.spec else ())
 
 
 @rule("learning_rate_too_low", Rank.LAST_RESORT)
