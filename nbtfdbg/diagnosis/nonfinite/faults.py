@@ -24,6 +24,7 @@ from nbtfdbg.graph.operation import Operation, Tensor
 from nbtfdbg.ops.state.variables import DECLARATION_TYPES
 from nbtfdbg.replay.causes import TracedElement, element_at
 from nbtfdbg.runs.errors import NotKeptError
+from nbtfdbg.runs.jobs import PREDICTION, VALIDATION
 from nbtfdbg.runs.run import StoredRun
 from nbtfdbg.runs.screening import Screen, Sink, Suspect, is_failure
 from nbtfdbg.runs.supplies import Supplies
@@ -32,7 +33,7 @@ from nbtfdbg.runtime.guard import guard
 
 _MOST_CONFIRMED = 3  # each costs a few replays
 _MOST_ALIKE = 32  # sinks that are followed back, of the hundreds that one NaN may spoil
-_NEARLY_INFINITE = 1e30
+_HUGE, _NEARLY_INFINITE = 1e10, 1e30
 _FOUND_BAD = (Start.VARIABLE, Start.ASSIGNED)
 
 
@@ -199,10 +200,16 @@ class LoudFaults:
         return False
 
     def _is_aftermath(self, finding: Finding) -> bool:
-        """Max pooling turns NaN into the lowest float, which overflows again further on."""
-        is_huge = any(_NEARLY_INFINITE < abs(each.value) < np.inf for each in finding.inputs)
-        program = finding.run.series.program
-        return is_huge and any(f.run.series.program is program for f in self.heeded)
+        """Max pooling turns NaN into the lowest float, which overflows again further on. And
+        weights that have diverged overflow in validation too, even while they are finite."""
+        sizes = [abs(each.value) for each in finding.inputs if np.isfinite(each.value)]
+        run, size = finding.run, max(sizes, default=0)
+        if size > _HUGE and run.phase in (VALIDATION, PREDICTION):
+            diverged = (each.run for each in self.heeded if grows_by_step(each.growth))
+            if any(set(x.variables_used()) & set(run.variables_used()) for x in diverged):
+                return True
+        program = run.series.program
+        return size > _NEARLY_INFINITE and any(f.run.series.program is program for f in self.heeded)
 
     def _report(self, key: object, finding: Finding, trace: Trace | None = None) -> None:
         """With the `trace` that it was found in, a finding is put to the test."""

@@ -107,6 +107,15 @@ def test_divergence_is_the_optimizers_and_says_that_the_rate_was_raised(keras, l
     assert "LearningRateScheduler (" in finding.fix
 
 
+def test_weights_that_diverged_are_not_blamed_again_in_validation(keras):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(50.0), "mse")
+    stop = keras.callbacks.TerminateOnNaN()
+    recording = fitted(model, epochs=8, callbacks=[stop], validation_data=(X, Y))
+    assert np.isfinite(model.get_weights()[0]).all()
+    assert [each.phase for each in recording.findings if each.kind == "nonfinite"] == ["training"]
+
+
 def test_a_schedule_that_rises_is_named(keras):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     rates = keras.optimizers.schedules.PiecewiseConstantDecay([9], [0.01, 50.0])
