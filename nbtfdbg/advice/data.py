@@ -30,7 +30,8 @@ WORDINGS: dict[str, Wording] = {
         "(np.isfinite finds them).",
     ),
     "column_of_nan": "Check how that column was made, or drop it. Scaling a constant column "
-    "divides 0 by 0, and pandas gives NaN where a map, a conversion or an index matches nothing.",
+    "divides 0 by 0, and pandas gives NaN where a map, a conversion or an index matches nothing. "
+    "If it is NaN only in some rows, as at the start of a rolling window, drop those.",
     "numpy_division": "The divisor is zero there, as the standard deviation or the range of a "
     "constant example is, and 0/0 is NaN. Add a small constant to it, or leave such examples out.",
     "numpy_root_or_log": "The log of zero is -Inf, and a negative number has no log or root. Keep "

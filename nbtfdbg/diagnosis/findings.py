@@ -55,6 +55,11 @@ class Growth(NamedTuple):
     magnitudes: tuple[float, ...]
 
 
+def has_huge_input(finding: Finding, least: float = 1e10) -> bool:
+    """By default, one that only training which has diverged would give."""
+    return any(least < abs(each.value) < math.inf for each in finding.inputs)
+
+
 def grows_by_step(growth: Growth | None) -> bool:
     """As when training diverges, and not within one step's loop."""
     return growth is not None and growth.over == "step"

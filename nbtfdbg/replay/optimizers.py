@@ -9,7 +9,6 @@ from nbtfdbg.graph.operation import Tensor
 from nbtfdbg.runs.trace import Event, Trace
 
 _RATE_ARGUMENTS = ("lr", "alpha")
-_RATE_SETTERS = ("LearningRateScheduler", "ReduceLROnPlateau")
 
 
 def optimizer_of(update: Event) -> OptimizerSpec | None:
@@ -28,11 +27,13 @@ def optimizer_of(update: Event) -> OptimizerSpec | None:
     return None
 
 
-def rate_setter(optimizer: OptimizerSpec | None, fit: FitSpec | None) -> Component | None:
-    """The callback or the schedule that overrules the rate that an optimizer was given."""
-    callbacks = (each for each in (fit.callbacks if fit else ()) if each.kind in _RATE_SETTERS)
-    first = min(callbacks, key=lambda each: _RATE_SETTERS.index(each.kind), default=None)
-    return first or (optimizer.schedule if optimizer else None)
+def rate_setter(
+    optimizer: OptimizerSpec | None, fit: FitSpec | None, has_risen: bool
+) -> Component | None:
+    """The callback or the schedule that can have raised an optimizer's rate, or else lowered it."""
+    kinds = ["LearningRateScheduler"] + ([] if has_risen else ["ReduceLROnPlateau"])
+    callbacks = (each for each in (fit.callbacks if fit else ()) if each.kind in kinds)
+    return next(callbacks, optimizer.schedule if optimizer else None)
 
 
 def rate_tensor(trace: Trace, update: Event | None = None) -> Tensor | None:

@@ -173,7 +173,7 @@ def _at_optimizer(finding: Finding, update: Event | None) -> Finding:
 def _cure_in_schedule(run: StoredRun, trace: Trace, update: Event | None) -> Fix | None:
     """To lower the optimizer's own rate would be in vain."""
     optimizer = optimizer_of(update) if update else None
-    setter = rate_setter(optimizer, run.job.fit_spec if run.job else None)
+    setter = rate_setter(optimizer, run.job.fit_spec if run.job else None, has_risen=True)
     if setter is None or (rate := rate_in(trace, update)) is None:
         return None
     name = f"{setter.kind} ({setter.stack[0]})" if setter.stack else setter.kind

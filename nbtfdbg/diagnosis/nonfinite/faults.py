@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nbtfdbg.diagnosis.examples import field_of, with_examples
-from nbtfdbg.diagnosis.findings import Finding, grows_by_step
+from nbtfdbg.diagnosis.findings import Finding, grows_by_step, has_huge_input
 from nbtfdbg.diagnosis.nonfinite import accounts, coarse, errors, harmless
 from nbtfdbg.diagnosis.nonfinite.before_feed import followed
 from nbtfdbg.diagnosis.nonfinite.confirming import confirmed
@@ -33,7 +33,7 @@ from nbtfdbg.runtime.guard import guard
 
 _MOST_CONFIRMED = 3  # each costs a few replays
 _MOST_ALIKE = 32  # sinks that are followed back, of the hundreds that one NaN may spoil
-_HUGE, _NEARLY_INFINITE = 1e10, 1e30
+_NEARLY_INFINITE = 1e30
 _FOUND_BAD = (Start.VARIABLE, Start.ASSIGNED)
 
 
@@ -202,14 +202,13 @@ class LoudFaults:
     def _is_aftermath(self, finding: Finding) -> bool:
         """Max pooling turns NaN into the lowest float, which overflows again further on. And
         weights that have diverged overflow in validation too, even while they are finite."""
-        sizes = [abs(each.value) for each in finding.inputs if np.isfinite(each.value)]
-        run, size = finding.run, max(sizes, default=0)
-        if size > _HUGE and run.phase in (VALIDATION, PREDICTION):
+        run = finding.run
+        if has_huge_input(finding) and run.phase in (VALIDATION, PREDICTION):
             diverged = (each.run for each in self.heeded if grows_by_step(each.growth))
             if any(set(x.variables_used()) & set(run.variables_used()) for x in diverged):
                 return True
-        program = run.series.program
-        return size > _NEARLY_INFINITE and any(f.run.series.program is program for f in self.heeded)
+        is_told = any(each.run.series.program is run.series.program for each in self.heeded)
+        return is_told and has_huge_input(finding, _NEARLY_INFINITE)
 
     def _report(self, key: object, finding: Finding, trace: Trace | None = None) -> None:
         """With the `trace` that it was found in, a finding is put to the test."""

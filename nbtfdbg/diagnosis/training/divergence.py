@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from nbtfdbg.diagnosis.findings import Finding, grows_by_step
+from nbtfdbg.diagnosis.findings import Finding, grows_by_step, has_huge_input
 from nbtfdbg.diagnosis.training.causes import with_trial
 from nbtfdbg.diagnosis.training.completion import completed
 from nbtfdbg.diagnosis.training.keras_model import model_on
@@ -26,14 +26,13 @@ from nbtfdbg.graph.fixes import Fix
 from nbtfdbg.runs.errors import NotKeptError
 from nbtfdbg.runs.trace import Value
 
-_HUGE, _UNSCALED = 1e10, 10
+_UNSCALED = 10
 _MOST_RUNS = 5000
 
 
 def has_diverged(finding: Finding) -> bool:
-    has_grown = grows_by_step(finding.growth)
-    is_huge = any(_HUGE < abs(each.value) < np.inf for each in finding.inputs)
-    return finding.kind == "nonfinite" and finding.step > 0 and (has_grown or is_huge)
+    has_grown = grows_by_step(finding.growth) or has_huge_input(finding)
+    return finding.kind == "nonfinite" and finding.step > 0 and has_grown
 
 
 def with_causes(

@@ -107,6 +107,20 @@ def test_divergence_is_the_optimizers_and_says_that_the_rate_was_raised(keras, l
     assert "LearningRateScheduler (" in finding.fix
 
 
+def test_a_callback_that_only_lowers_the_rate_is_not_blamed_for_its_rise(keras):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.01), "mse")
+    callbacks = [
+        keras.callbacks.ReduceLROnPlateau("loss"),
+        keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda epoch, logs: model.optimizer.learning_rate.assign(50.0)
+        ),
+    ]
+    finding = fitted(model, epochs=8, callbacks=callbacks).findings[0]
+    assert "went from 0.01 to 50" in finding.details[0]
+    assert "ReduceLROnPlateau" not in finding.fix
+
+
 def test_weights_that_diverged_are_not_blamed_again_in_validation(keras):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     model.compile(keras.optimizers.SGD(50.0), "mse")

@@ -147,7 +147,8 @@ def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
     is_decayed = rates[0] > _DECAYED * max(rates[1:]) and not evidence.is_good
     if is_decayed or (max(rates) > _RAISED_RATE * rates[0] > 0 and evidence.may_guess):
         at, how = (1, "decays too fast") if is_decayed else (np.argmax(rates), "rises too high")
-        schedule = _setter_of(evidence)
+        specs = evidence.model.spec.optimizers if evidence.model.spec else []
+        schedule = rate_setter(next(iter(specs), None), evidence.model.fit, not is_decayed)
         period = schedule and is_decayed and schedule.settings.get("decay_steps")
         setting = (
             f" It has decay_steps={period}, of {evidence.step_count:,} steps." if period else ""
@@ -161,17 +162,14 @@ def learning_rate_schedule(evidence: Evidence) -> Iterator[Diagnostic]:
             is_sure=False,
             remedies=[Remedy(evidence.remedies.steady_rate(rates[0]), against=last)],
             is_guess=not is_decayed,
-            stack=_schedules_lines(evidence, optimizer),
+            stack=_schedules_lines(evidence, optimizer, schedule),
         )
 
 
-def _setter_of(evidence: Evidence) -> Component | None:
-    optimizers = evidence.model.spec.optimizers if evidence.model.spec else []
-    return rate_setter(optimizers[0] if optimizers else None, evidence.model.fit)
-
-
-def _schedules_lines(evidence: Evidence, optimizer: Optimizer) -> tuple[SourceLine, ...]:
-    setter, fit, job = _setter_of(evidence), evidence.model.fit, evidence.last.run.job
+def _schedules_lines(
+    evidence: Evidence, optimizer: Optimizer, setter: Component | None
+) -> tuple[SourceLine, ...]:
+    fit, job = evidence.model.fit, evidence.last.run.job
     if job and fit and setter and setter in fit.callbacks:
         return setter.stack or job.stack
     return (setter and setter.stack) or (optimizer.stack if evidence.model.spec else ())
